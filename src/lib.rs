@@ -1,1 +1,12 @@
 //! An in-memory Kafka cluster for tests, that you can break on purpose.
+
+mod deadlines;
+mod error;
+mod kafka;
+mod outbox;
+mod spelling;
+mod trace;
+
+pub use error::{Error, ErrorKind};
+pub use kafka::{Api, ErrorCode};
+pub use trace::{Answer, Event, EventKind};

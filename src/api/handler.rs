@@ -1,0 +1,155 @@
+//! What every request implements, and the context in which it is handled.
+
+use bytes::Bytes;
+use kafka_protocol::protocol::{Decodable, Message, StrBytes};
+
+use super::encode::Response;
+use crate::engine::Engine;
+use crate::fault::{Injection, Summary};
+use crate::kafka::{BrokerId, ErrorCode, Name, Refusal, Time, TopicPartition};
+use crate::outbox::Watch;
+use crate::trace::Answer;
+
+pub(super) trait Handler: Decodable + Message + Send + 'static {
+    type Response: Response;
+
+    /// Polls, heartbeats and lookups reach the trace only when they fail or meet a fault.
+    const QUIET: bool = false;
+
+    fn read(body: Bytes, version: i16) -> Result<Self, String> {
+        super::decode::guarded(body, version)
+    }
+
+    /// Notes what fault selectors can match: partitions, transactional ids and groups.
+    fn describe(&self, _engine: &Engine, _summary: &mut Summary) {}
+
+    /// Each unit of work goes through [`Call::attempt`] or one of its kin, which is how faults inject errors.
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response>;
+}
+
+pub(crate) enum Outcome<R> {
+    Reply(R),
+    Wait(Wait<R>),
+    /// A Produce with acks=0.
+    NoReply,
+    Close(String),
+}
+
+/// A parked reply. It is polled whenever something that it watches changes, and must answer at its deadline.
+pub(crate) struct Wait<R> {
+    pub watch: Vec<Watch>,
+    pub deadline: Option<Time>,
+    pub poll: Poll<R>,
+}
+
+type Poll<R> = Box<dyn FnMut(&mut Engine, &mut Call) -> Option<R> + Send>;
+
+/// One request in progress.
+pub(crate) struct Call {
+    pub version: i16,
+    pub broker: BrokerId,
+    pub client_id: Option<Name>,
+    pub injection: Option<Injection>,
+    /// The first error in the reply, and what it says of each partition, for the trace.
+    pub error: Option<ErrorCode>,
+    pub answers: Vec<Answer>,
+}
+
+impl Call {
+    /// Does work that concerns the whole request, or one of its groups or transactional ids.
+    pub(super) fn attempt<T>(
+        &mut self,
+        work: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let result = self.before(None, None).and_then(|()| work());
+        self.after(None, None, result)
+    }
+
+    pub(super) fn attempt_topic<T>(
+        &mut self,
+        topic: &str,
+        work: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let result = self.before(Some(topic), None).and_then(|()| work());
+        self.after(Some(topic), None, result)
+    }
+
+    pub(super) fn attempt_partition<T>(
+        &mut self,
+        id: &TopicPartition,
+        work: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let result = self
+            .before(Some(&id.topic), Some(id.partition))
+            .and_then(|()| work());
+        self.after_partition(id, None, result)
+    }
+
+    /// The first half of an attempt, for work that waits between the halves: refuses it under an `error` fault.
+    pub(super) fn before(
+        &self,
+        topic: Option<&str>,
+        partition: Option<i32>,
+    ) -> Result<(), Refusal> {
+        match &self.injection {
+            Some(injection) if !injection.after_apply => injection.strike(topic, partition),
+            _ => Ok(()),
+        }
+    }
+
+    /// The second half: puts an injected error in the result's place, and notes what the client is told.
+    pub(super) fn after<T>(
+        &mut self,
+        topic: Option<&str>,
+        partition: Option<i32>,
+        result: Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let injected = self
+            .injection
+            .as_ref()
+            .map_or(Ok(()), |injection| injection.strike(topic, partition));
+        let result = injected.and(result);
+        self.error = self
+            .error
+            .or(result.as_ref().err().map(|refusal| refusal.error));
+        result
+    }
+
+    pub(super) fn after_partition<T>(
+        &mut self,
+        id: &TopicPartition,
+        offset: Option<i64>,
+        result: Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let result = self.after(Some(&id.topic), Some(id.partition), result);
+        let error = result.as_ref().err().map(|refusal| refusal.error);
+        self.answers.push(Answer {
+            topic: id.topic.clone(),
+            partition: id.partition,
+            error,
+            offset,
+        });
+        result
+    }
+}
+
+/// The `error_code` field for a result.
+pub(super) fn code<T>(result: &Result<T, Refusal>) -> i16 {
+    result
+        .as_ref()
+        .err()
+        .map_or(0, |refusal| refusal.error.code())
+}
+
+/// The `error_message` field for a result.
+pub(super) fn message<T>(result: &Result<T, Refusal>) -> Option<StrBytes> {
+    result.as_ref().err()?.reason.as_deref().map(|reason| {
+        // A reason may quote the client, and the field holds 32 KiB at most.
+        text(&reason.chars().take(1000).collect::<String>())
+    })
+}
+
+/// A string field, or any of the wire's wrappers around one.
+pub(super) fn text<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from_string(text.to_owned()).into()
+}
