@@ -6,7 +6,14 @@ import os
 import pytest
 
 from cluster import Klamm
-from toolchains import KAFKA_CLIENTS, Go, Java
+from real_kafka import RealKafka
+from toolchains import BROKER, KAFKA_CLIENTS, Go, Java, run
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real-kafka", action="store_true", help="make the `cluster` fixture a real Kafka broker"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -33,8 +40,26 @@ def klamm(start_klamm):
 
 
 @pytest.fixture(scope="session")
+def real_kafka(tmp_path_factory):
+    broker = RealKafka(tmp_path_factory.mktemp("kafka"))
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture
+def cluster(request):
+    """klamm, or with --real-kafka the real broker."""
+    return request.getfixturevalue("real_kafka" if request.config.option.real_kafka else "klamm")
+
+
+@pytest.fixture(scope="session")
 def java():
-    return Java(KAFKA_CLIENTS)
+    return Java.of(KAFKA_CLIENTS)
+
+
+@pytest.fixture(scope="session")
+def java_with_all_of_kafka():
+    return Java(run(BROKER, "classpath").strip())
 
 
 @pytest.fixture(scope="session")

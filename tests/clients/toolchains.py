@@ -9,6 +9,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
+BROKER = ROOT / "tests" / "kafka" / "broker"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "klamm" / "clients"
 
 KAFKA_VERSION = "4.3.1"
@@ -62,7 +63,7 @@ def debian_program(name):
 
 
 class Java:
-    """A classpath of Maven artifacts, each given as `group:artifact:version`."""
+    """Compiles and runs Java against a classpath."""
 
     # These programs are short, so they are quicker without the optimising compiler.
     FLAGS = (
@@ -71,30 +72,29 @@ class Java:
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     )
 
-    def __init__(self, *artifacts):
-        self.artifacts = (*artifacts, "org.slf4j:slf4j-simple:1.7.36")
-        self.classpath = (cached("maven", self.artifacts, self._resolve) / "classpath").read_text()
+    def __init__(self, classpath):
+        self.classpath = classpath
 
-    def _resolve(self, folder):
+    @classmethod
+    def of(cls, *artifacts):
+        """With these Maven artifacts, each given as `group:artifact:version`."""
         coordinates = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
         dependencies = "".join(
-            f"<dependency>{coordinates(*a.split(':'))}</dependency>" for a in self.artifacts
+            f"<dependency>{coordinates(*artifact.split(':'))}</dependency>"
+            for artifact in (*artifacts, "org.slf4j:slf4j-simple:1.7.36")
         )
-        (folder / "pom.xml").write_text(
+        pom = (
             f"<project><modelVersion>4.0.0</modelVersion>{coordinates('klamm', 'clients', 0)}"
             f"<dependencies>{dependencies}</dependencies></project>"
         )
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
-        options = {"MAVEN_OPTS": " ".join([os.environ.get("MAVEN_OPTS", ""), *self.FLAGS])}
-        run(
-            "mvn",
-            "--batch-mode",
-            "--quiet",
-            goal,
-            "-Dmdep.outputFile=classpath",
-            cwd=folder,
-            env=options,
-        )
+
+        def resolve(folder):
+            (folder / "pom.xml").write_text(pom)
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
+            options = {"MAVEN_OPTS": " ".join([os.environ.get("MAVEN_OPTS", ""), *cls.FLAGS])}
+            run("mvn", "-B", "-q", goal, "-Dmdep.outputFile=classpath", cwd=folder, env=options)
+
+        return cls((cached("maven", [pom], resolve) / "classpath").read_text())
 
     def compile(self, *sources):
         """Compiles Java files with warnings denied, and returns the folder of their classes."""

@@ -1,0 +1,114 @@
+"""The clients under test, and how to talk to their drivers.
+
+A driver finds the cluster in KAFKA_BOOTSTRAP_SERVERS, reads one command a line, and answers each
+with `ok WORDS` or `error TEXT`. It leaves every other setting of its client at the default.
+
+    open CODEC MODE TRANSACTIONAL_ID     a new producer; MODE is default, idempotent or transactional
+    send TOPIC KEY VALUE                 waits for the delivery; answers PARTITION OFFSET
+    begin, commit, abort
+    consume TOPIC GROUP PROTOCOL COUNT   joins, reads COUNT committed values from the group's
+                                         offsets or the start, commits and leaves; answers the values
+"""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cluster import PATIENCE
+from toolchains import HERE, KAFKA_CLIENTS, Go, Java, cached, debian_program, run
+
+DRIVERS = HERE / "drivers"
+
+
+def java(artifact):
+    return Java.of(artifact).command("Driver", DRIVERS / "Driver.java")
+
+
+def python(name):
+    return [sys.executable, DRIVERS / f"with_{name}.py"]
+
+
+def old_confluent_kafka(version):
+    install = [sys.executable, "-m", "pip", "install", "--quiet", f"confluent-kafka=={version}"]
+    folder = cached("confluent-kafka", [version], lambda into: run(*install, "--target", into))
+    return ["env", f"PYTHONPATH={folder}", *python("confluent_kafka")]
+
+
+def kcat():
+    debian_program("kcat")
+    return python("kcat")
+
+
+def kafkajs(version):
+    install = ["npm", "install", "--no-audit", "--no-fund", f"kafkajs@{version}"]
+    folder = cached("kafkajs", [version], lambda into: run(*install, "--prefix", into))
+    return ["env", f"NODE_PATH={folder}/node_modules", "node", DRIVERS / "with_kafkajs.js"]
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    command: Callable[[], list]
+    codecs: tuple = ("gzip", "snappy", "lz4", "zstd")
+    protocols: tuple = ("classic",)
+    exactly_once: bool = True
+    """Whether it has idempotence and transactions."""
+
+
+BOTH = ("classic", "consumer")
+CLIENTS = [
+    Client("java", lambda: java(KAFKA_CLIENTS), protocols=BOTH),
+    Client("java-3", lambda: java("org.apache.kafka:kafka-clients:3.9.1")),
+    Client("confluent-kafka", lambda: python("confluent_kafka"), protocols=BOTH),
+    Client("confluent-kafka-old", lambda: old_confluent_kafka("2.6.1")),
+    Client("kafka-python", lambda: python("kafka_python")),
+    Client("aiokafka", lambda: python("aiokafka")),
+    Client("kcat", kcat),
+    Client("kafkajs", lambda: kafkajs("2.2.4"), codecs=("gzip",)),
+    Client("franz-go", lambda: [Go().build(), "franz-go"], protocols=BOTH),
+    Client("sarama", lambda: [Go().build(), "sarama"]),
+    Client("kafka-go", lambda: [Go().build(), "kafka-go"], exactly_once=False),
+]
+
+
+class ClientError(Exception):
+    pass
+
+
+class Driver:
+    def __init__(self, client, bootstrap):
+        self.process = subprocess.Popen(
+            client.command(),
+            env=os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __call__(self, *words):
+        print(*words, file=self.process.stdin, flush=True)
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0], f"no answer to {words[0]}"
+        line = self.process.stdout.readline()
+        if line.startswith("error"):
+            raise ClientError(line)
+        assert line.startswith("ok"), f"the driver answered {words[0]} with {line!r}"
+        return line.split()[1:]
+
+    def open(self, mode="default", codec="none", transactional_id="-"):
+        self("open", codec, mode, transactional_id)
+        return self
+
+    def send(self, topic, value, key="key"):
+        return tuple(map(int, self("send", topic, key, value)))
+
+    def consume(self, topic, count, protocol="classic"):
+        return self("consume", topic, f"{topic}-readers", protocol, count)
+
+    def stop(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.communicate()

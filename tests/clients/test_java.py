@@ -1,0 +1,41 @@
+import os
+import subprocess
+from collections import Counter
+
+from cluster import PATIENCE, wait_for
+from toolchains import HERE, ROOT
+from topics import Topic
+
+
+def test_the_lost_reply_example_holds_at_every_step(klamm, java_with_all_of_kafka):
+    output = java_with_all_of_kafka.run(ROOT / "examples" / "LostReply.java", env=klamm.env)
+
+    assert output.endswith("retries answered without an append: 1\n")
+    assert [r["value"] for r in klamm.records("payments")[10:]] == ["pay alice 10"]
+
+
+def test_streams_counts_exactly_while_responses_are_lost(klamm, java_with_all_of_kafka, tmp_path):
+    lines, counts = Topic(klamm, 2, name="lines"), Topic(klamm, 2, name="counts")
+    written = ["count-words-repartition", "count-totals-changelog", "counts"]
+    text = ["to be or not to be", "that is the question", "not to be is not the answer"] * 10
+    totals = Counter()
+
+    def updates():
+        return sorted(f"{word}={n + 1}" for word, total in totals.items() for n in range(total))
+
+    command = java_with_all_of_kafka.command("WordCount", HERE / "apps" / "WordCount.java")
+    environment = os.environ | klamm.env
+    with subprocess.Popen([*command, tmp_path], stdin=subprocess.PIPE, env=environment) as app:
+        for _ in range(3):
+            faults = [klamm.fault("drop-response", api="Produce", topic=t) for t in written]
+            faults.append(klamm.fault("drop-response", api="EndTxn", times=2))
+            lines.produce(text, key=str)
+            totals.update(" ".join(text).split())
+
+            wait_for(lambda: len(counts.values()) >= totals.total(), "the counts")
+            assert [klamm.hits(fault) for fault in faults] == [1, 1, 1, 2]
+        app.communicate(timeout=PATIENCE)
+
+    assert app.returncode == 0
+    assert sorted(counts.values()) == updates()
+    assert len(klamm.trace("duplicate")) >= 9
