@@ -1,5 +1,6 @@
 //! An in-memory Kafka cluster for tests, that you can break on purpose.
 
+mod config;
 mod deadlines;
 mod error;
 mod kafka;

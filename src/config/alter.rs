@@ -1,0 +1,133 @@
+//! Changes to the configs of a running cluster.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use super::broker::{MIN_ISR, check_together, has_effect};
+use super::table::{BROKER, TOPIC, Table, Type, items};
+use super::{BrokerConfig, Settings, TopicConfig};
+use crate::kafka::{BrokerId, ErrorCode, Refusal};
+
+/// What to do to one config. The last two are for lists.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Change<'a> {
+    Set(&'a str),
+    Delete,
+    Append(&'a str),
+    Subtract(&'a str),
+}
+
+fn apply(
+    table: Table,
+    mut settings: Settings,
+    changes: &[(&str, Change)],
+) -> Result<Settings, Refusal> {
+    for &(name, change) in changes {
+        let value = match change {
+            Change::Set(value) => value.to_owned(),
+            Change::Delete => {
+                settings.remove(name);
+                continue;
+            }
+            Change::Append(operand) | Change::Subtract(operand) => {
+                let definition = table.find(name)?;
+                if definition.kind != Type::List {
+                    let reason = format!("{name} is not a list, so it can only be set or deleted");
+                    return Err(ErrorCode::InvalidConfig.because(reason));
+                }
+                let old = settings.get(name).map(String::as_str);
+                let old = old.or(definition.default).unwrap_or_default();
+                let mut list: Vec<_> = items(old).filter(|item| !item.is_empty()).collect();
+                if let Change::Append(_) = change {
+                    let mut present: BTreeSet<_> = list.iter().copied().collect();
+                    list.extend(items(operand).filter(|item| present.insert(item)));
+                } else {
+                    let unwanted: BTreeSet<_> = items(operand).collect();
+                    list.retain(|item| !unwanted.contains(item));
+                }
+                list.join(",")
+            }
+        };
+        settings.insert(name.to_owned(), value);
+    }
+    Ok(settings)
+}
+
+impl TopicConfig {
+    /// The overrides that these changes would leave, not yet checked.
+    pub(crate) fn changed(&self, changes: &[(&str, Change)]) -> Result<Settings, Refusal> {
+        apply(TOPIC, self.overrides.clone(), changes)
+    }
+}
+
+impl BrokerConfig {
+    /// The dynamic settings that these changes would leave for a broker, or else for the cluster.
+    pub(crate) fn changed(
+        &self,
+        broker: Option<BrokerId>,
+        changes: &[(&str, Change)],
+    ) -> Result<Settings, Refusal> {
+        let settings = match broker {
+            Some(broker) => self.layers.per_broker.get(&broker),
+            None => Some(&self.layers.cluster),
+        };
+        apply(BROKER, settings.cloned().unwrap_or_default(), changes)
+    }
+
+    pub(crate) fn check_dynamic(
+        &self,
+        broker: Option<BrokerId>,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        self.with_dynamic(broker, settings).map(drop)
+    }
+
+    /// Replaces the dynamic settings of a broker, or else the cluster's. Topics must then be
+    /// resolved again.
+    pub(crate) fn set_dynamic(
+        &mut self,
+        broker: Option<BrokerId>,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        let mut next = self.with_dynamic(broker, settings)?;
+        next.warned = mem::take(&mut self.warned);
+        next.warn_of(settings, has_effect);
+        for name in settings.keys() {
+            if broker.is_some() && has_effect(name) {
+                next.warn(format!(
+                    "{name} is set for one broker, but in klamm it takes effect on all"
+                ));
+            }
+        }
+        *self = next;
+        Ok(())
+    }
+
+    fn with_dynamic(&self, broker: Option<BrokerId>, settings: &Settings) -> Result<Self, Refusal> {
+        // The broker checks these before the controller does, and has only one code for them.
+        let invalid = |refusal: Refusal| ErrorCode::InvalidRequest.because(refusal.to_string());
+        for (name, value) in settings {
+            let definition = BROKER.find(name).map_err(invalid)?;
+            if !definition.is_dynamic() {
+                let reason = format!("{name} cannot change while the cluster runs");
+                return Err(ErrorCode::InvalidRequest.because(reason));
+            }
+            if definition.is_per_broker() && broker.is_none() {
+                let reason = format!("{name} can only be set for one broker at a time");
+                return Err(ErrorCode::InvalidRequest.because(reason));
+            }
+            definition.check(value).map_err(invalid)?;
+        }
+        let mut layers = self.layers.clone();
+        match broker {
+            Some(broker) => drop(layers.per_broker.insert(broker, settings.clone())),
+            None => layers.cluster = settings.clone(),
+        }
+        check_together(&layers).map_err(invalid)?;
+        if settings.contains_key(MIN_ISR) == broker.is_some() {
+            let reason = format!("{MIN_ISR} must stay set for the cluster, and for no one broker");
+            return Err(ErrorCode::InvalidConfig.because(reason));
+        }
+        Ok(Self::resolve(layers, self.transaction_version))
+    }
+}
