@@ -3,11 +3,13 @@
 mod config;
 mod deadlines;
 mod error;
+mod group;
 mod kafka;
 mod outbox;
 mod spelling;
 mod trace;
 
 pub use error::{Error, ErrorKind};
+pub use group::{AssignedPartition, GroupOffset, GroupState, MemberState};
 pub use kafka::{Api, ErrorCode};
 pub use trace::{Answer, Event, EventKind};

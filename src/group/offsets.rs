@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{GroupCoordinator, Identity, Membership};
 use crate::config::GroupConfig;
-use crate::kafka::{ErrorCode, Name, Offset, Refusal, Time, TopicPartition, coordinator_partition};
+use crate::kafka::{ErrorCode, Name, Offset, Time, TopicPartition, coordinator_partition};
 use crate::outbox::Outbox;
 use crate::trace::EventKind;
 
@@ -50,7 +50,13 @@ pub(crate) struct Offsets {
     writes: u64,
 }
 
-fn record(group: &Name, partition: &TopicPartition, stored: &Stored, pending: bool, out: &mut Outbox) {
+fn record(
+    group: &Name,
+    partition: &TopicPartition,
+    stored: &Stored,
+    pending: bool,
+    out: &mut Outbox,
+) {
     let event = EventKind::OffsetCommit {
         group: group.clone(),
         offset: stored.position.offset,
@@ -123,10 +129,15 @@ impl GroupCoordinator {
         config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
-        // Kafka counts the metadata in Java's characters.
+        // Kafka counts the metadata in Java's characters. It must also fit the oldest OffsetFetch.
         let fits = |commit: &Commit| {
-            commit.position.metadata.encode_utf16().count() as i64 <= config.offset_metadata_max_bytes
+            let metadata = &commit.position.metadata;
+            metadata.encode_utf16().count() as i64 <= config.offset_metadata_max_bytes
+                && i16::try_from(metadata.len()).is_ok()
         };
+        if commits.is_empty() {
+            return Ok(Vec::new());
+        }
         if by.generation < 0 {
             self.create_if_absent(id, config, out.now);
         }
@@ -210,16 +221,21 @@ impl GroupCoordinator {
         Ok(group.map(|group| &group.offsets))
     }
 
+    pub(crate) fn check_offset_delete(&self, id: &str) -> Result<(), ErrorCode> {
+        match self.groups.get(id).map(|group| &group.membership) {
+            Some(Membership::Classic(group)) => group.check_offset_delete(),
+            Some(Membership::Consumer(_)) => Ok(()),
+            None => Err(ErrorCode::GroupIdNotFound),
+        }
+    }
+
     /// Deletes those of the offsets that no member reads, and answers for each.
     pub(crate) fn delete_offsets(
         &mut self,
         id: &str,
         partitions: &[TopicPartition],
-    ) -> Result<Vec<Result<(), ErrorCode>>, Refusal> {
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
         let group = self.groups.get_mut(id).ok_or(ErrorCode::GroupIdNotFound)?;
-        if let Membership::Classic(group) = &group.membership {
-            group.check_offset_delete()?;
-        }
         let is_read = group.membership.reads();
         let mut doomed = BTreeSet::new();
         let results = partitions.iter().map(|partition| {

@@ -93,7 +93,13 @@ fn group_state(group: &Group) -> GroupState {
         coordinator: 0,
         members,
         offsets: group.offsets.committed.iter().map(offset).collect(),
-        pending_offsets: group.offsets.pending.values().flatten().map(offset).collect(),
+        pending_offsets: group
+            .offsets
+            .pending
+            .values()
+            .flatten()
+            .map(offset)
+            .collect(),
     }
 }
 

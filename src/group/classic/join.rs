@@ -44,7 +44,7 @@ pub(crate) struct Joined {
 }
 
 impl JoinReply {
-    pub(super) fn refused(member_id: &str, error: ErrorCode) -> Self {
+    pub(crate) fn refused(member_id: &str, error: ErrorCode) -> Self {
         Self {
             member_id: member_id.into(),
             result: Err(error),
@@ -88,7 +88,10 @@ impl Classic {
         let who = join.who;
         if !self.has_room_for(who.member_id, cx.config.max_size) {
             self.take(&who.member_id.into(), ErrorCode::GroupMaxSizeReached, cx);
-            return Ok(ready(JoinReply::refused("", ErrorCode::GroupMaxSizeReached)));
+            return Ok(ready(JoinReply::refused(
+                "",
+                ErrorCode::GroupMaxSizeReached,
+            )));
         }
         if !self.supports(&join) {
             return Err(ErrorCode::InconsistentGroupProtocol);
@@ -137,10 +140,13 @@ impl Classic {
     fn shared<'a>(&self, offered: &'a [Protocol]) -> BTreeSet<&'a str> {
         let names = |protocols: &'a [Protocol]| protocols.iter().map(|protocol| &*protocol.name);
         let all = names(offered).collect();
-        self.members.values().fold(all, |shared: BTreeSet<_>, member| {
-            let own = member.protocols.iter();
-            own.filter_map(|own| shared.get(&*own.name).copied()).collect()
-        })
+        self.members
+            .values()
+            .fold(all, |shared: BTreeSet<_>, member| {
+                let own = member.protocols.iter();
+                own.filter_map(|own| shared.get(&*own.name).copied())
+                    .collect()
+            })
     }
 
     fn join_without_id(&mut self, join: Join, cx: &mut Context) -> Promise<JoinReply> {
@@ -182,7 +188,13 @@ impl Classic {
     }
 
     /// A static member has restarted: it takes its old place, with no rebalance if the group is stable.
-    fn replace(&mut self, old: &Name, id: Name, join: Join, cx: &mut Context) -> Promise<JoinReply> {
+    fn replace(
+        &mut self,
+        old: &Name,
+        id: Name,
+        join: Join,
+        cx: &mut Context,
+    ) -> Promise<JoinReply> {
         let mut member = self
             .take(old, ErrorCode::FencedInstanceId, cx)
             .expect("found by its instance id");
@@ -256,7 +268,11 @@ impl Classic {
         let shared = self.shared(&any.protocols);
         let mut votes = BTreeMap::<&Name, usize>::new();
         for member in self.members.values() {
-            if let Some(choice) = member.protocols.iter().find(|own| shared.contains(&*own.name)) {
+            if let Some(choice) = member
+                .protocols
+                .iter()
+                .find(|own| shared.contains(&*own.name))
+            {
                 *votes.entry(&choice.name).or_default() += 1;
             }
         }
@@ -303,7 +319,9 @@ impl Classic {
 
     pub(super) fn complete_join_if_ready(&mut self, cx: &mut Context) {
         let joined = |member: &Member| member.joining.is_some();
-        if self.phase == Phase::Joining && self.pending.is_empty() && self.members.values().all(joined)
+        if self.phase == Phase::Joining
+            && self.pending.is_empty()
+            && self.members.values().all(joined)
         {
             self.complete_join(cx);
         }

@@ -252,9 +252,8 @@ impl Classic {
 
     fn sync(&mut self, sync: &Sync, cx: &mut Context) -> Result<Promise<SyncReply>, ErrorCode> {
         let id = self.check_generation(sync.who, sync.generation)?;
-        let differs = |sent: Option<&str>, own: &str| {
-            sent.is_some_and(|sent| !own.is_empty() && sent != own)
-        };
+        let differs =
+            |sent: Option<&str>, own: &str| sent.is_some_and(|sent| !own.is_empty() && sent != own);
         if differs(sync.protocol_type, &self.protocol_type)
             || differs(sync.protocol, &self.protocol)
         {
@@ -331,7 +330,13 @@ impl Classic {
                     self.evict(&[id], super::SESSION_EXPIRED, cx);
                 }
             }
-            (Timer::Phase, Phase::Gathering { remaining_ms, grown }) if grown && remaining_ms > 0 => {
+            (
+                Timer::Phase,
+                Phase::Gathering {
+                    remaining_ms,
+                    grown,
+                },
+            ) if grown && remaining_ms > 0 => {
                 self.phase = Self::gather(remaining_ms, cx);
             }
             (Timer::Phase, Phase::Gathering { .. } | Phase::Joining) => self.complete_join(cx),

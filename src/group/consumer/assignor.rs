@@ -22,7 +22,9 @@ impl Assignor {
     }
 
     pub(super) fn named(name: &str) -> Result<Self, Refusal> {
-        let found = [Self::Uniform, Self::Range].into_iter().find(|own| own.name() == name);
+        let found = [Self::Uniform, Self::Range]
+            .into_iter()
+            .find(|own| own.name() == name);
         found.ok_or_else(|| {
             ErrorCode::UnsupportedAssignor.because(format!(
                 "ServerAssignor {name} is not supported. Supported assignors: uniform, range."
@@ -30,7 +32,11 @@ impl Assignor {
         })
     }
 
-    pub(super) fn assign(self, members: &mut BTreeMap<Name, Member>, topics: &BTreeMap<u128, TopicView>) {
+    pub(super) fn assign(
+        self,
+        members: &mut BTreeMap<Name, Member>,
+        topics: &BTreeMap<u128, TopicView>,
+    ) {
         let mut members = Vec::from_iter(members.values_mut());
         match self {
             Self::Uniform => uniform(&mut members, topics),
@@ -45,7 +51,9 @@ fn range(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
     members.iter_mut().for_each(|member| member.target.clear());
     for topic in topics.values() {
         let mut partitions = 0..topic.partitions;
-        let readers = members.iter_mut().filter(|own| own.topics.contains(&topic.id));
+        let readers = members
+            .iter_mut()
+            .filter(|own| own.topics.contains(&topic.id));
         let readers = Vec::from_iter(readers);
         for (left, member) in (1..=readers.len()).rev().zip(readers) {
             let share = partitions.len().div_ceil(left);
@@ -58,12 +66,18 @@ fn range(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
 fn uniform(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
     let mut placed = BTreeSet::<Partition>::new();
     for member in members.iter_mut() {
-        member.target.retain(|(topic, _)| member.topics.contains(topic));
+        member
+            .target
+            .retain(|(topic, _)| member.topics.contains(topic));
         placed.extend(&member.target);
     }
-    let all = topics.values().flat_map(|topic| (0..topic.partitions).map(|index| (topic.id, index)));
+    let all = topics
+        .values()
+        .flat_map(|topic| (0..topic.partitions).map(|index| (topic.id, index)));
     for partition in all.filter(|partition| !placed.contains(partition)) {
-        let readers = members.iter_mut().filter(|own| own.topics.contains(&partition.0));
+        let readers = members
+            .iter_mut()
+            .filter(|own| own.topics.contains(&partition.0));
         if let Some(member) = readers.min_by_key(|own| own.target.len()) {
             member.target.insert(partition);
         }
@@ -79,9 +93,16 @@ fn uniform(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
 fn next_move(members: &mut [&mut Member]) -> Option<(usize, usize, Partition)> {
     members.sort_by_key(|member| member.target.len());
     members.iter().enumerate().rev().find_map(|(from, giver)| {
-        let takers = members.iter().take_while(|own| own.target.len() + 2 <= giver.target.len());
+        let takers = members
+            .iter()
+            .take_while(|own| own.target.len() + 2 <= giver.target.len());
         takers.enumerate().find_map(|(to, taker)| {
-            let last_of = |&topic| giver.target.range((topic, 0)..=(topic, i32::MAX)).next_back();
+            let last_of = |&topic| {
+                giver
+                    .target
+                    .range((topic, 0)..=(topic, i32::MAX))
+                    .next_back()
+            };
             Some((from, to, *taker.topics.iter().find_map(last_of)?))
         })
     })

@@ -7,7 +7,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use super::member::Pattern;
 use super::{Assignor, Consumer, Member, Partition, TopicView};
 use crate::config::GroupConfig;
-use crate::group::{Context, GroupCoordinator, Identity, Membership, Timer, not_found, not_of_protocol};
+use crate::group::{
+    Context, GroupCoordinator, Identity, Membership, Timer, not_found, not_of_protocol,
+};
 use crate::kafka::{ErrorCode, Name, Refusal};
 use crate::outbox::Outbox;
 
@@ -157,9 +159,16 @@ impl Consumer {
                      the instance id is owned by {old} member."
                 )));
             }
-            let mut member = self.take(&old.clone(), cx).expect("found by its instance id");
+            let old = old.clone();
+            if id != old {
+                self.evict(
+                    std::slice::from_ref(&id),
+                    "lost its id to a static member",
+                    cx,
+                );
+            }
+            let mut member = self.take(&old, cx).expect("found by its instance id");
             member.epoch = JOIN;
-            self.evict(std::slice::from_ref(&id), "lost its id to a static member", cx);
             self.members.insert(id.clone(), member);
         }
         self.members.entry(id.clone()).or_default();
@@ -182,9 +191,15 @@ impl Consumer {
         let member = self.member(&id);
         member.client_id = beat.client_id;
         member.assignor = assignor.or(member.assignor);
-        member.instance_id = beat.who.instance_id.map(Name::from).or(member.instance_id.take());
+        member.instance_id = beat
+            .who
+            .instance_id
+            .map(Name::from)
+            .or(member.instance_id.take());
         member.rack_id = beat.rack_id.map(Name::from).or(member.rack_id.take());
-        member.rebalance_timeout_ms = beat.rebalance_timeout_ms.unwrap_or(member.rebalance_timeout_ms);
+        member.rebalance_timeout_ms = beat
+            .rebalance_timeout_ms
+            .unwrap_or(member.rebalance_timeout_ms);
         let mut resubscribed = false;
         if let Some(names) = beat.topic_names {
             resubscribed |= names != member.topic_names;
@@ -207,7 +222,10 @@ impl Consumer {
         }
         let epoch_before = self.members[&id].epoch;
         let moved = self.reconcile(&id, beat.owned.as_ref(), cx);
-        cx.schedule(Timer::Session(id.clone()), cx.config.consumer_session_timeout_ms);
+        cx.schedule(
+            Timer::Session(id.clone()),
+            cx.config.consumer_session_timeout_ms,
+        );
 
         let member = &self.members[&id];
         let (assigned, revoking) = (member.assigned.len(), member.revoking.len());
@@ -215,7 +233,9 @@ impl Consumer {
             JOIN => Some(format!("{id} joined")),
             _ if resubscribed => Some(format!("{id} changed its subscription")),
             _ if topics_changed => Some("the subscribed topics changed".into()),
-            _ if moved && revoking > 0 => Some(format!("{id} must give up {revoking} of its partitions")),
+            _ if moved && revoking > 0 => {
+                Some(format!("{id} must give up {revoking} of its partitions"))
+            }
             _ if moved || reassigned || member.epoch != epoch_before => {
                 Some(format!("{id} holds {assigned} of the partitions"))
             }
@@ -249,7 +269,12 @@ impl Consumer {
     }
 
     /// Moves a member towards its target. True if its assigned partitions changed.
-    fn reconcile(&mut self, id: &Name, owned: Option<&BTreeSet<Partition>>, cx: &mut Context) -> bool {
+    fn reconcile(
+        &mut self,
+        id: &Name,
+        owned: Option<&BTreeSet<Partition>>,
+        cx: &mut Context,
+    ) -> bool {
         if self.members[id].is_reconciled(self.assignment_epoch) {
             return false;
         }

@@ -102,7 +102,11 @@ impl Member {
         if epoch == self.epoch || epoch < self.epoch && behind_by_one_reply() {
             return Ok(());
         }
-        let how = if epoch > self.epoch { "greater" } else { "smaller" };
+        let how = if epoch > self.epoch {
+            "greater"
+        } else {
+            "smaller"
+        };
         Err(ErrorCode::FencedMemberEpoch.because(format!(
             "The consumer group member has a {how} member epoch ({epoch}) than the one known by the \
              group coordinator ({}). The member must abandon all its partitions and rejoin.",
@@ -131,12 +135,12 @@ impl Member {
         };
         // Until it has let go of the last lot, only dropping a subscription takes more from it.
         let overdue = still_owns(&self.revoking);
-        let (kept, lost) = std::mem::take(&mut self.assigned)
-            .into_iter()
-            .partition(|(partition, _)| match overdue {
+        let (kept, lost) = std::mem::take(&mut self.assigned).into_iter().partition(
+            |(partition, _)| match overdue {
                 true => self.topics.contains(&partition.0),
                 false => self.target.contains(partition),
-            });
+            },
+        );
         self.assigned = kept;
         if overdue {
             self.revoking.extend::<BTreeMap<_, _>>(lost);

@@ -95,7 +95,10 @@ impl Consumer {
     }
 
     pub(super) fn members_of(&self, client: impl Fn(&str) -> bool) -> Vec<Name> {
-        let members = self.members.iter().filter(|(_, own)| client(&own.client_id));
+        let members = self
+            .members
+            .iter()
+            .filter(|(_, own)| client(&own.client_id));
         members.map(|(id, _)| id.clone()).collect()
     }
 
@@ -118,8 +121,10 @@ impl Consumer {
             Some((holder, _)) => Err(ErrorCode::FencedInstanceId.because(format!(
                 "Static member {id} with instance id {instance} was fenced by member {holder}."
             ))),
-            None => Err(ErrorCode::UnknownMemberId
-                .because(format!("Instance id {instance} is unknown."))),
+            None => {
+                Err(ErrorCode::UnknownMemberId
+                    .because(format!("Instance id {instance} is unknown.")))
+            }
         }
     }
 

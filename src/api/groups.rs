@@ -1,0 +1,159 @@
+//! What the requests about groups share.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::protocol::StrBytes;
+
+use super::handler::{Call, Outcome, Wait, code};
+use crate::engine::Engine;
+use crate::group::{Commit, Identity, Position, Promise};
+use crate::kafka::{ErrorCode, Name, Refusal, TopicPartition};
+use crate::outbox::Watch;
+
+/// Every client is said to be here, as the core knows no sockets.
+pub(super) const CLIENT_HOST: &str = "/127.0.0.1";
+
+pub(super) fn identity<'a>(member_id: &'a str, instance_id: &'a Option<StrBytes>) -> Identity<'a> {
+    Identity {
+        member_id,
+        instance_id: instance_id.as_deref(),
+    }
+}
+
+/// For the requests that, unlike OffsetCommit and its kin, do not allow the empty group id.
+pub(super) fn check_group(engine: &Engine, call: &Call, group: &str) -> Result<(), Refusal> {
+    if group.is_empty() {
+        return Err(ErrorCode::InvalidGroupId.into());
+    }
+    engine.brokers.check_group_coordinator(call.broker, group)
+}
+
+/// Kafka cannot parse a string that an older version could not carry, and one that we kept would spoil later replies.
+pub(super) fn close_if_too_long<'a, R>(
+    kept: impl IntoIterator<Item = &'a str>,
+) -> Option<Outcome<R>> {
+    let length = kept.into_iter().map(str::len).max()?;
+    (length > i16::MAX as usize)
+        .then(|| Outcome::Close(format!("a string field has {length} bytes")))
+}
+
+/// Each once, so that repeating a name cannot multiply the reply.
+pub(super) fn distinct<T: Ord + Clone>(
+    items: impl IntoIterator<Item = T>,
+) -> impl Iterator<Item = T> {
+    let mut seen = BTreeSet::new();
+    items
+        .into_iter()
+        .filter(move |item| seen.insert(item.clone()))
+}
+
+/// The bits of the operations on a group that a client may carry out, or Kafka's value for "not asked".
+pub(super) fn authorized_operations(asked: bool) -> i32 {
+    // Read, Delete, Describe, DescribeConfigs and AlterConfigs.
+    let all = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+    if asked { all } else { i32::MIN }
+}
+
+/// Replies when the promise is kept, or when this broker stops being the group's coordinator.
+pub(super) fn when_kept<T: Clone + Send + Sync + 'static, R: 'static>(
+    group: &str,
+    promise: Promise<T>,
+    call: &mut Call,
+    respond: fn(Result<T, Refusal>, &mut Call) -> R,
+) -> Outcome<R> {
+    if let Some(reply) = promise.get() {
+        return Outcome::Reply(respond(Ok(reply.clone()), call));
+    }
+    let group = Name::from(group);
+    Outcome::Wait(Wait {
+        watch: vec![Watch::Group(group.clone())],
+        deadline: None,
+        poll: Box::new(move |engine, call| {
+            let here = engine.brokers.check_group_coordinator(call.broker, &group);
+            let reply = here.map(|()| promise.get().cloned()).transpose()?;
+            Some(respond(reply, call))
+        }),
+    })
+}
+
+/// Nests rows under their topics, in the order that each topic first appears.
+pub(super) fn by_topic<K: Ord + Clone, T>(
+    rows: impl IntoIterator<Item = (K, T)>,
+) -> Vec<(K, Vec<T>)> {
+    let mut places = BTreeMap::new();
+    let mut topics = Vec::<(K, Vec<T>)>::new();
+    for (topic, row) in rows {
+        let place = *places.entry(topic.clone()).or_insert_with(|| {
+            topics.push((topic, Vec::new()));
+            topics.len() - 1
+        });
+        topics[place].1.push(row);
+    }
+    topics
+}
+
+/// Each topic with its partitions' indexes and error codes.
+pub(super) type Codes = Vec<(Name, Vec<(i32, i16)>)>;
+
+/// Refuses the partitions that are unknown or meet a fault, has `work` answer for the rest,
+/// and lists the refused ones first, as Kafka does.
+pub(super) fn on_known_partitions<T>(
+    engine: &mut Engine,
+    call: &mut Call,
+    rows: impl Iterator<Item = (TopicPartition, T)>,
+    work: impl FnOnce(
+        &mut Engine,
+        Vec<(TopicPartition, T)>,
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
+) -> Codes {
+    let (mut results, mut known) = (Vec::new(), Vec::new());
+    for (id, row) in rows {
+        match call.before(Some(&id.topic), Some(id.partition)) {
+            Ok(()) if engine.topics.contains(&id) => known.push((id, row)),
+            Ok(()) => results.push((id, Err(ErrorCode::UnknownTopicOrPartition))),
+            Err(refusal) => results.push((id, Err(refusal.error))),
+        }
+    }
+    let ids = Vec::from_iter(known.iter().map(|(id, _)| id.clone()));
+    let answers = work(engine, known).unwrap_or_else(|error| vec![Err(error); ids.len()]);
+    results.extend(ids.into_iter().zip(answers));
+    by_topic(results.into_iter().map(|(id, result)| {
+        let result = call.after_partition(&id, None, result.map_err(Refusal::from));
+        (id.topic, (id.partition, code(&result)))
+    }))
+}
+
+pub(super) fn position(offset: i64, leader_epoch: i32, metadata: &Option<StrBytes>) -> Position {
+    Position {
+        offset,
+        leader_epoch: leader_epoch.max(-1),
+        metadata: metadata.as_deref().unwrap_or_default().into(),
+    }
+}
+
+pub(super) fn commits(engine: &Engine, rows: Vec<(TopicPartition, Position)>) -> Vec<Commit> {
+    let commit = |(partition, position): (TopicPartition, Position)| Commit {
+        topic_id: engine
+            .topics
+            .get(&partition.topic)
+            .map_or(0, |topic| topic.id),
+        partition,
+        position,
+    };
+    rows.into_iter().map(commit).collect()
+}
+
+/// A topic's partitions with one shared copy of its name.
+pub(super) fn partitions_of<T>(
+    topic: &str,
+    partitions: impl IntoIterator<Item = (i32, T)>,
+) -> impl Iterator<Item = (TopicPartition, T)> {
+    let topic = Name::from(topic);
+    let partitions = partitions.into_iter();
+    partitions.map(move |(index, row)| (TopicPartition::new(topic.clone(), index), row))
+}
+
+/// A row as fault selectors see it.
+pub(super) fn selectable<T>((id, _): (TopicPartition, T)) -> (Name, Option<i32>) {
+    (id.topic, Some(id.partition))
+}

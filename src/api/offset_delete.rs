@@ -1,0 +1,57 @@
+//! OffsetDelete v0.
+
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+
+use super::groups::{check_group, on_known_partitions, partitions_of, selectable};
+use super::handler::{Call, Handler, Outcome, code, text};
+use crate::engine::Engine;
+use crate::fault::Summary;
+use crate::kafka::TopicPartition;
+
+impl Handler for OffsetDeleteRequest {
+    type Response = OffsetDeleteResponse;
+
+    fn describe(&self, _engine: &Engine, summary: &mut Summary) {
+        summary.groups.push(self.group_id.as_str().into());
+        summary.partitions.extend(rows(self).map(selectable));
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let group = self.group_id.as_str();
+        let checked = call.before(None, None).and_then(|()| {
+            check_group(engine, call, group)?;
+            Ok(engine.groups.check_offset_delete(group)?)
+        });
+        if checked.is_err() {
+            let code = code(&call.after(None, None, checked));
+            return Outcome::Reply(OffsetDeleteResponse::default().with_error_code(code));
+        }
+        let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
+            let partitions = Vec::from_iter(rows.into_iter().map(|(id, ())| id));
+            engine.groups.delete_offsets(group, &partitions)
+        });
+        let topics = codes.into_iter().map(|(topic, partitions)| {
+            let partitions = partitions.into_iter().map(|(index, code)| {
+                OffsetDeleteResponsePartition::default()
+                    .with_partition_index(index)
+                    .with_error_code(code)
+            });
+            OffsetDeleteResponseTopic::default()
+                .with_name(text(&topic))
+                .with_partitions(partitions.collect())
+        });
+        Outcome::Reply(OffsetDeleteResponse::default().with_topics(topics.collect()))
+    }
+}
+
+fn rows(request: &OffsetDeleteRequest) -> impl Iterator<Item = (TopicPartition, ())> {
+    request.topics.iter().flat_map(|topic| {
+        partitions_of(
+            &topic.name,
+            topic.partitions.iter().map(|p| (p.partition_index, ())),
+        )
+    })
+}

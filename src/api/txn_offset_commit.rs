@@ -1,0 +1,87 @@
+//! TxnOffsetCommit v0-5.
+
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+
+use super::groups::{
+    check_group, close_if_too_long, commits, identity, on_known_partitions, partitions_of,
+    position, selectable,
+};
+use super::handler::{Call, Handler, Outcome, text};
+use crate::engine::Engine;
+use crate::fault::Summary;
+use crate::group::{Committer, Position};
+use crate::kafka::{Producer, TopicPartition};
+
+impl Handler for TxnOffsetCommitRequest {
+    type Response = TxnOffsetCommitResponse;
+
+    fn describe(&self, _engine: &Engine, summary: &mut Summary) {
+        summary
+            .transactional_ids
+            .push(self.transactional_id.as_str().into());
+        summary.groups.push(self.group_id.as_str().into());
+        summary.partitions.extend(rows(self).map(selectable));
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let (group, version) = (self.group_id.as_str(), call.version);
+        if let Some(close) = close_if_too_long([group]) {
+            return close;
+        }
+        let producer = Producer {
+            id: self.producer_id.0,
+            epoch: self.producer_epoch,
+        };
+        let by = Committer {
+            who: identity(&self.member_id, &self.group_instance_id),
+            generation: self.generation_id,
+            producer_id: Some(producer.id),
+            knows_epochs: false,
+            retention_ms: None,
+        };
+        let checked = check_group(engine, call, group);
+        let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
+            // Verifying can open a transaction, which a request with nothing to commit must not do.
+            if rows.is_empty() {
+                return Ok(Vec::new());
+            }
+            checked
+                .and_then(|()| {
+                    engine.verify_offsets(&self.transactional_id, producer, group, version)
+                })
+                .map_err(|refusal| refusal.error)?;
+            let commits = commits(engine, rows);
+            engine
+                .groups
+                .commit(group, &by, commits, &engine.config.group, &mut engine.out)
+        });
+        let topics = codes.into_iter().map(|(topic, partitions)| {
+            let partitions = partitions.into_iter().map(|(index, code)| {
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(index)
+                    .with_error_code(code)
+            });
+            TxnOffsetCommitResponseTopic::default()
+                .with_name(text(&topic))
+                .with_partitions(partitions.collect())
+        });
+        Outcome::Reply(TxnOffsetCommitResponse::default().with_topics(topics.collect()))
+    }
+}
+
+fn rows(request: &TxnOffsetCommitRequest) -> impl Iterator<Item = (TopicPartition, Position)> {
+    request.topics.iter().flat_map(|topic| {
+        let partitions = topic.partitions.iter().map(|p| {
+            let position = position(
+                p.committed_offset,
+                p.committed_leader_epoch,
+                &p.committed_metadata,
+            );
+            (p.partition_index, position)
+        });
+        partitions_of(&topic.name, partitions)
+    })
+}
