@@ -21,6 +21,8 @@ pub enum ErrorKind {
     TimedOut,
     /// The operating system refused a port, a thread or a file.
     Io,
+    /// klamm met a bug of its own and has stopped serving.
+    Failed,
 }
 
 impl Error {

@@ -1,3 +1,5 @@
 //! The `klamm` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    klamm::cli::main()
+}

@@ -1,17 +1,19 @@
 //! What every request implements, and the context in which it is handled.
 
 use bytes::Bytes;
-use kafka_protocol::protocol::{Decodable, Message, StrBytes};
+use kafka_protocol::protocol::{Decodable, StrBytes};
+use uuid::Uuid;
 
-use super::encode::Response;
+use super::decode::Header;
+use super::encode::{Encoded, Response, encode};
 use crate::engine::Engine;
 use crate::fault::{Injection, Summary};
 use crate::kafka::{BrokerId, ErrorCode, Name, Refusal, Time, TopicPartition};
 use crate::outbox::Watch;
 use crate::trace::Answer;
 
-pub(super) trait Handler: Decodable + Message + Send + 'static {
-    type Response: Response;
+pub(super) trait Handler: Decodable + Send + 'static {
+    type Response: Response + 'static;
 
     /// Polls, heartbeats and lookups reach the trace only when they fail or meet a fault.
     const QUIET: bool = false;
@@ -25,6 +27,45 @@ pub(super) trait Handler: Decodable + Message + Send + 'static {
 
     /// Each unit of work goes through [`Call::attempt`] or one of its kin, which is how faults inject errors.
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response>;
+}
+
+/// A decoded request of any type.
+pub(crate) trait Job: Send {
+    fn describe(&self, engine: &Engine, summary: &mut Summary);
+    fn is_quiet(&self) -> bool;
+    fn handle(self: Box<Self>, engine: &mut Engine, call: &mut Call) -> Outcome<Encoded>;
+}
+
+pub(super) fn read<H: Handler>(header: Header, body: Bytes) -> Result<Box<dyn Job>, String> {
+    Ok(Box::new((header, H::read(body, header.version)?)))
+}
+
+impl<H: Handler> Job for (Header, H) {
+    fn describe(&self, engine: &Engine, summary: &mut Summary) {
+        self.1.describe(engine, summary);
+    }
+
+    fn is_quiet(&self) -> bool {
+        H::QUIET
+    }
+
+    fn handle(self: Box<Self>, engine: &mut Engine, call: &mut Call) -> Outcome<Encoded> {
+        let (header, request) = *self;
+        match request.handle(engine, call) {
+            Outcome::Reply(response) => Outcome::Reply(encode(header, response)),
+            Outcome::Wait(Wait {
+                watch,
+                deadline,
+                mut poll,
+            }) => Outcome::Wait(Wait {
+                watch,
+                deadline,
+                poll: Box::new(move |engine, call| Some(encode(header, poll(engine, call)?))),
+            }),
+            Outcome::NoReply => Outcome::NoReply,
+            Outcome::Close(reason) => Outcome::Close(reason),
+        }
+    }
 }
 
 pub(crate) enum Outcome<R> {
@@ -56,6 +97,18 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    pub(crate) fn new(version: i16, summary: &Summary) -> Self {
+        let (broker, client_id) = (summary.broker, summary.client_id.clone());
+        Self {
+            version,
+            broker,
+            client_id,
+            injection: None,
+            error: None,
+            answers: Vec::new(),
+        }
+    }
+
     /// Does work that concerns the whole request, or one of its groups or transactional ids.
     pub(super) fn attempt<T>(
         &mut self,
@@ -152,4 +205,16 @@ pub(super) fn message<T>(result: &Result<T, Refusal>) -> Option<StrBytes> {
 /// A string field, or any of the wire's wrappers around one.
 pub(super) fn text<T: From<StrBytes>>(text: &str) -> T {
     StrBytes::from_string(text.to_owned()).into()
+}
+
+/// The topic that a request gives by name or, from some version on, by id. `None` for an unknown id.
+pub(super) fn topic_name(engine: &Engine, by_id: bool, name: &str, id: Uuid) -> Option<Name> {
+    if by_id {
+        engine
+            .topics
+            .by_id(id.as_u128())
+            .map(|topic| topic.name.clone())
+    } else {
+        Some(engine.topics.name(name))
+    }
 }

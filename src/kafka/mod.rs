@@ -74,6 +74,16 @@ pub(crate) enum Isolation {
     ReadCommitted,
 }
 
+impl Isolation {
+    pub(crate) fn from_wire(level: i8) -> Self {
+        if level == 1 {
+            Self::ReadCommitted
+        } else {
+            Self::ReadUncommitted
+        }
+    }
+}
+
 /// An error for a client, with the reason that its code alone would lose.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Refusal {
@@ -119,3 +129,5 @@ pub(crate) fn coordinator_partition(id: &str) -> i32 {
 pub(crate) const COORDINATOR_PARTITIONS: i32 = 50;
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(crate) const TRANSACTION_STATE_TOPIC: &str = "__transaction_state";
+/// 22 characters of base64, as Kafka's own are.
+pub(crate) const CLUSTER_ID: &str = "klamm-test-cluster-00A";

@@ -153,9 +153,14 @@ pub enum EventKind {
         api: Api,
         broker: i32,
     },
-    /// An action was carried out. `words` spells it out in full.
+    /// An action was carried out. `words` spells it out in full. One from a rule's `then` may have been `refused`.
     #[non_exhaustive]
-    Action { action: String, words: String },
+    Action {
+        action: String,
+        words: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        refused: Option<String>,
+    },
     /// A request ended. `sent` is true if its reply was handed to a connection not known to be closed.
     /// `error` is the first error in that reply, and `partitions` is what it says of each partition.
     #[non_exhaustive]

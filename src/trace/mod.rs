@@ -40,6 +40,11 @@ impl Trace {
         });
     }
 
+    /// Takes back the last event: the announcement of an action that was then refused.
+    pub(crate) fn retract(&mut self) {
+        self.events.pop_back();
+    }
+
     /// Events count from 1, so this is 0 before the first.
     pub(crate) fn last_seq(&self) -> u64 {
         self.dropped + self.events.len() as u64

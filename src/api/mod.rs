@@ -1,0 +1,84 @@
+//! The wire protocol, one file for each request. This is the only user of `kafka-protocol`.
+
+mod decode;
+mod encode;
+mod handler;
+
+use bytes::Bytes;
+use kafka_protocol::messages as wire;
+use kafka_protocol::protocol::{Message, VersionRange};
+
+pub(crate) use decode::{Request, decode, frame_size};
+pub(crate) use encode::{Encoded, Frame};
+pub(crate) use handler::{Call, Job, Outcome, Wait};
+
+use crate::kafka::Api;
+
+/// An API that is served, at every version that `kafka-protocol` has.
+struct Served {
+    api: Api,
+    versions: VersionRange,
+    read: fn(decode::Header, Bytes) -> Result<Box<dyn Job>, String>,
+}
+
+macro_rules! served {
+    ($($api:ident: $request:ident,)*) => {
+        const SERVED: &[Served] = &[
+            $(Served { api: Api::$api, versions: wire::$request::VERSIONS, read: handler::read::<wire::$request> },)*
+        ];
+    };
+}
+
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
+mod api_versions;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
+mod delete_groups;
+mod describe_groups;
+mod end_txn;
+mod fetch;
+mod find_coordinator;
+mod groups;
+mod heartbeat;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
+mod list_offsets;
+mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod produce;
+mod sync_group;
+mod transactions;
+mod txn_offset_commit;
+
+served! {
+    Produce: ProduceRequest,
+    Fetch: FetchRequest,
+    ListOffsets: ListOffsetsRequest,
+    Metadata: MetadataRequest,
+    FindCoordinator: FindCoordinatorRequest,
+    ApiVersions: ApiVersionsRequest,
+    InitProducerId: InitProducerIdRequest,
+    OffsetForLeaderEpoch: OffsetForLeaderEpochRequest,
+    AddPartitionsToTxn: AddPartitionsToTxnRequest,
+    AddOffsetsToTxn: AddOffsetsToTxnRequest,
+    EndTxn: EndTxnRequest,
+    ConsumerGroupDescribe: ConsumerGroupDescribeRequest,
+    ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest,
+    DeleteGroups: DeleteGroupsRequest,
+    DescribeGroups: DescribeGroupsRequest,
+    Heartbeat: HeartbeatRequest,
+    JoinGroup: JoinGroupRequest,
+    LeaveGroup: LeaveGroupRequest,
+    ListGroups: ListGroupsRequest,
+    OffsetCommit: OffsetCommitRequest,
+    OffsetDelete: OffsetDeleteRequest,
+    OffsetFetch: OffsetFetchRequest,
+    SyncGroup: SyncGroupRequest,
+    TxnOffsetCommit: TxnOffsetCommitRequest,
+}

@@ -1,0 +1,28 @@
+//! What the requests to the transaction coordinator share.
+
+use crate::engine::Engine;
+use crate::kafka::{BrokerId, ErrorCode, Refusal};
+use crate::trace::EventKind;
+
+/// Does `work` if this broker coordinates the id. Versions before PRODUCER_FENCED existed get the older code for it.
+pub(super) fn coordinate<T>(
+    engine: &mut Engine,
+    broker: BrokerId,
+    transactional_id: &str,
+    knows_fenced: bool,
+    work: impl FnOnce(&mut Engine) -> Result<T, Refusal>,
+) -> Result<T, Refusal> {
+    engine
+        .brokers
+        .check_transaction_coordinator(broker, transactional_id)?;
+    work(engine).map_err(|mut refusal| {
+        if refusal.error == ErrorCode::ProducerFenced && !knows_fenced {
+            refusal.error = ErrorCode::InvalidProducerEpoch;
+        }
+        engine.out.record(EventKind::Reject {
+            error: refusal.error,
+            reason: refusal.to_string(),
+        });
+        refusal
+    })
+}

@@ -1,0 +1,196 @@
+//! The handle through which a Rust test owns a cluster.
+
+mod builder;
+
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+
+pub use builder::Builder;
+
+use crate::engine::Standing;
+use crate::fault::{Action, Fault, Rule};
+use crate::net::Hub;
+use crate::server::Server;
+use crate::state::{Record, State};
+use crate::{Error, ErrorKind};
+
+/// A running cluster. It serves from its own thread, so it works alike in `#[test]` and `#[tokio::test]`, and stops on drop.
+///
+/// ```
+/// use klamm::{Action, Cluster};
+///
+/// let cluster = Cluster::builder().topic("orders", 1).start()?;
+/// // Point a Kafka client at `cluster.bootstrap()`, then break something.
+/// cluster.act(Action::stop_broker().broker(1))?;
+/// assert_eq!(cluster.state().partition("orders", 0).unwrap().leader, Some(2));
+/// # Ok::<(), klamm::Error>(())
+/// ```
+///
+/// # Panics
+///
+/// Should klamm ever meet a bug of its own, it closes its ports. From then on the methods that return a
+/// `Result` give [`ErrorKind::Failed`], and the others, like the drop, panic, so that no test passes by accident.
+pub struct Cluster {
+    pub(crate) hub: Arc<Hub>,
+    bootstrap: String,
+    control: String,
+    thread: Option<(tokio::sync::oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Cluster {
+    /// Starts three brokers on free ports.
+    pub fn start() -> Result<Self, Error> {
+        Self::builder().start()
+    }
+
+    /// For any other settings.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// The value for a client's `bootstrap.servers`: every broker's `host:port` in id order, with commas.
+    pub fn bootstrap(&self) -> &str {
+        &self.bootstrap
+    }
+
+    /// The URL of the control API and the timeline.
+    pub fn control(&self) -> &str {
+        &self.control
+    }
+
+    fn look<T>(&self, look: impl FnOnce(&mut Server) -> T) -> T {
+        self.hub
+            .step(look)
+            .unwrap_or_else(|failure| panic!("{failure}"))
+    }
+
+    /// Adds a rule, and gives its id.
+    pub fn add_fault(&self, fault: Fault) -> Result<u64, Error> {
+        Ok(self.hub.step(|server| server.add_fault(fault))??.id)
+    }
+
+    /// Removes a rule, with any requests that it holds.
+    pub fn remove_fault(&self, id: u64) -> Result<(), Error> {
+        self.hub.step(|server| server.remove_fault(id).map(drop))?
+    }
+
+    /// The rules, in the order that they were added.
+    pub fn faults(&self) -> Vec<Rule> {
+        self.look(|server| server.faults.rules().to_vec())
+    }
+
+    /// How often a rule has fired.
+    pub fn hits(&self, id: u64) -> Result<u64, Error> {
+        self.hub.step(|server| Ok(server.faults.get(id)?.hits))?
+    }
+
+    /// Blocks until a rule has fired `hits` times.
+    pub fn wait_for_hits(&self, id: u64, hits: u64, timeout: Duration) -> Result<(), Error> {
+        match block_on(
+            self.hub.watch(|server| server.faults.reached(id, hits)),
+            timeout,
+        ) {
+            Some(reached) => reached?.map(drop),
+            None => Err(self.hub.step(|server| server.faults.timed_out(id, hits))?),
+        }
+    }
+
+    /// Carries out an action. It has taken effect when this returns; on an error, nothing has changed.
+    pub fn act(&self, action: Action) -> Result<(), Error> {
+        self.hub.act(&action)
+    }
+
+    /// The brokers, partitions, transactions and groups, as they are now.
+    pub fn state(&self) -> State {
+        self.look(|server| server.engine.state())
+    }
+
+    /// Blocks until `condition` holds, and gives the state in which it did.
+    pub fn wait_until(
+        &self,
+        timeout: Duration,
+        mut condition: impl FnMut(&State) -> bool,
+    ) -> Result<State, Error> {
+        let started = Instant::now();
+        let mut seen = None;
+        loop {
+            // The condition runs outside the lock, so it may use this cluster, or panic.
+            let changed = self.hub.watch(|server| {
+                (seen.replace(server.changes) != Some(server.changes))
+                    .then(|| server.engine.state())
+            });
+            let left = timeout.checked_sub(started.elapsed());
+            match block_on(changed, left.unwrap_or_default()).transpose()? {
+                Some(state) if condition(&state) => return Ok(state),
+                Some(_) if left.is_some() => {}
+                _ => {
+                    return Err(Error::new(
+                        ErrorKind::TimedOut,
+                        format!("the cluster did not reach the awaited state in {timeout:?}"),
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Every offset of the leader's log, markers and aborted records included.
+    pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<Record>, Error> {
+        let standings = self.hub.step(|server| {
+            server
+                .engine
+                .standings(topic, Some(partition), 0, usize::MAX)
+        })??;
+        Ok(standings.iter().flat_map(Standing::records).collect())
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster")
+            .field("bootstrap", &self.bootstrap)
+            .field("control", &self.control)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        let health = self.hub.step(|_| ());
+        self.hub.close_ports();
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
+            // The thread only drops its tasks, so this is brief, and no connection outlives the test.
+            drop(thread.join());
+        }
+        if let (Err(failure), false) = (health, thread::panicking()) {
+            panic!("{failure}");
+        }
+    }
+}
+
+/// Unlike a runtime's own, this may be called from within any runtime. `None` on time-out.
+fn block_on<T>(future: impl Future<Output = T>, timeout: Duration) -> Option<T> {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let (started, waker) = (
+        Instant::now(),
+        Waker::from(Arc::new(Unpark(thread::current()))),
+    );
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(output);
+        }
+        thread::park_timeout(timeout.checked_sub(started.elapsed())?);
+    }
+}

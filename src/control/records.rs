@@ -1,0 +1,85 @@
+//! `/v1/records`: one page of a partition's log as JSON.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+use super::routes::Query;
+use super::{Reply, json};
+use crate::engine::Standing;
+use crate::net::Hub;
+use crate::state::Record;
+use crate::{Error, ErrorKind};
+
+const DEFAULT_LIMIT: usize = 10_000;
+/// A page ends early once its keys and values have reached this size.
+const PAGE_BYTES: usize = 64 << 20;
+
+pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
+    let topic: String = query
+        .get("topic")?
+        .ok_or_else(|| Error::invalid("say which topic: /v1/records?topic=NAME&partition=0"))?;
+    let (partition, from) = (query.get("partition")?, query.get("from")?.unwrap_or(0));
+    let limit = query.get("limit")?.unwrap_or(DEFAULT_LIMIT);
+    // One more than the limit shows whether another page follows.
+    let standings = hub.step(|server| {
+        server
+            .engine
+            .standings(&topic, partition, from, limit.saturating_add(1))
+    })??;
+    let render = move || {
+        let (mut records, mut size) = (Vec::new(), 0);
+        for record in standings.iter().flat_map(Standing::records) {
+            if records.len() == limit || size >= PAGE_BYTES {
+                return json(&json!({ "records": records, "next": record.offset }));
+            }
+            size += 1000
+                + [&record.key, &record.value]
+                    .into_iter()
+                    .flatten()
+                    .map(Vec::len)
+                    .sum::<usize>();
+            records.push(record_json(&record));
+        }
+        json(&json!({ "records": records, "next": null }))
+    };
+    tokio::task::spawn_blocking(render)
+        .await
+        .map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))
+}
+
+fn record_json(record: &Record) -> Value {
+    let Record {
+        offset,
+        timestamp,
+        producer_id,
+        visible,
+        status,
+        ..
+    } = record;
+    let headers = record
+        .headers
+        .iter()
+        .map(|(name, value)| with_bytes(json!({ "key": name }), "value", value.as_deref()));
+    let headers: Vec<Value> = headers.collect();
+    let mut object = json!({ "offset": offset, "timestamp": timestamp, "producer_id": producer_id, "headers": headers, "visible": visible, "status": status });
+    if let Some(commits) = record.commits {
+        object["commits"] = commits.into();
+    }
+    with_bytes(
+        with_bytes(object, "key", record.key.as_deref()),
+        "value",
+        record.value.as_deref(),
+    )
+}
+
+/// Under `name` if they are null or UTF-8, and otherwise under `name_base64`.
+fn with_bytes(mut object: Value, name: &str, bytes: Option<&[u8]>) -> Value {
+    match bytes
+        .map(|bytes| str::from_utf8(bytes).map_err(|_| BASE64_STANDARD.encode(bytes)))
+        .transpose()
+    {
+        Ok(text) => object[name] = text.into(),
+        Err(base64) => object[format!("{name}_base64")] = base64.into(),
+    }
+    object
+}

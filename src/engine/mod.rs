@@ -1,0 +1,154 @@
+//! The cluster's state. It routes effects and deadlines between the partitions and the two coordinators.
+
+mod actions;
+mod brokers;
+mod markers;
+mod produce;
+mod topics;
+mod view;
+
+pub(crate) use brokers::{Address, Broker, Brokers, Coordinator};
+pub(crate) use produce::Verification;
+pub(crate) use topics::{Layout, Topics};
+pub(crate) use view::Standing;
+
+use crate::config::BrokerConfig;
+use crate::deadlines::Deadlines;
+use crate::group::GroupCoordinator;
+use crate::kafka::{Refusal, Time, TopicPartition};
+use crate::outbox::{Outbox, Watch};
+use crate::partition::Partition;
+use crate::txn::TxnCoordinator;
+
+/// Kafka's interval between sweeps for expired producers. Expiring them on the dot would forget
+/// a producer of old timestamps between a send and its retry, which Kafka almost never does.
+const PRODUCER_SWEEP_MS: i64 = 600_000;
+
+pub(crate) struct Engine {
+    pub config: BrokerConfig,
+    pub brokers: Brokers,
+    pub topics: Topics,
+    pub transactions: TxnCoordinator,
+    pub groups: GroupCoordinator,
+    pub out: Outbox,
+    /// While set, no follower copies anything: the leader is about to crash.
+    pub crashing: bool,
+    markers: markers::Markers,
+    partition_deadlines: Deadlines<TopicPartition>,
+    last_producer_sweep: Time,
+    memory: usize,
+    max_memory: usize,
+    warned_full: bool,
+}
+
+impl Engine {
+    pub(crate) fn new(
+        config: BrokerConfig,
+        addresses: Vec<Address>,
+        seed: u64,
+        max_memory: usize,
+        now: Time,
+    ) -> Self {
+        Self {
+            config,
+            brokers: Brokers::new(addresses),
+            topics: Topics::new(seed),
+            transactions: TxnCoordinator::default(),
+            groups: GroupCoordinator::new(seed),
+            out: Outbox::new(now),
+            crashing: false,
+            markers: markers::Markers::default(),
+            partition_deadlines: Deadlines::default(),
+            last_producer_sweep: now,
+            memory: 0,
+            max_memory,
+            warned_full: false,
+        }
+    }
+
+    /// The one way to change a partition: afterwards its followers catch up, and whatever waits on it is woken.
+    pub(crate) fn change_partition<T>(
+        &mut self,
+        id: &TopicPartition,
+        change: impl FnOnce(&mut Partition, &mut Outbox) -> T,
+    ) -> Result<T, Refusal> {
+        let partition = self.topics.partition_mut(id)?;
+        self.memory -= partition.log().memory();
+        let result = change(partition, &mut self.out);
+        if !self.crashing {
+            partition.replicate(&mut self.out);
+        }
+        self.memory += partition.log().memory();
+        self.partition_deadlines.set(
+            &partition.id,
+            partition.next_deadline(self.config.replica_lag_time_max_ms),
+        );
+        self.out.wake(Watch::Partition(partition.id.clone()));
+        Ok(result)
+    }
+
+    /// Changes every partition of one topic, or of all.
+    fn change_partitions(
+        &mut self,
+        topic: Option<&str>,
+        mut change: impl FnMut(&mut Partition, &mut Outbox),
+    ) {
+        let ids: Vec<TopicPartition> = match topic {
+            Some(topic) => self
+                .topics
+                .get(topic)
+                .iter()
+                .flat_map(|topic| &topic.partitions)
+                .map(|partition| partition.id.clone())
+                .collect(),
+            None => self
+                .topics
+                .partitions()
+                .map(|partition| partition.id.clone())
+                .collect(),
+        };
+        for id in ids {
+            self.change_partition(&id, &mut change)
+                .expect("it was just listed");
+        }
+    }
+
+    fn next_producer_sweep(&self) -> Time {
+        self.last_producer_sweep
+            .after((self.config.producer_id_expiration_ms / 4).clamp(10, PRODUCER_SWEEP_MS))
+    }
+
+    pub(crate) fn next_deadline(&self) -> Time {
+        let others = [
+            self.partition_deadlines.earliest(),
+            self.transactions.next_deadline(),
+            self.groups.next_deadline(),
+            self.brokers.restarts.earliest(),
+        ];
+        others
+            .into_iter()
+            .flatten()
+            .fold(self.next_producer_sweep(), Time::min)
+    }
+
+    /// Does all that is due at `out.now`.
+    pub(crate) fn expire(&mut self) {
+        let (now, lag_ms) = (self.out.now, self.config.replica_lag_time_max_ms);
+        while let Some(broker) = self.brokers.restarts.pop_due(now) {
+            self.restart_broker(broker);
+        }
+        while let Some(id) = self.partition_deadlines.pop_due(now) {
+            self.change_partition(&id, |partition, out| partition.expire(lag_ms, out))
+                .expect("a deadline goes with its partition");
+        }
+        self.transactions.expire(&self.config, &mut self.out);
+        self.groups.expire(&self.config.group, &mut self.out);
+        if self.next_producer_sweep() <= now {
+            self.last_producer_sweep = now;
+            let last_heard_of = now.0.saturating_sub(self.config.producer_id_expiration_ms);
+            self.change_partitions(None, |partition, _| {
+                partition.expire_producers(last_heard_of)
+            });
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Requests in progress that wait for a time, a change or a release.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::exchange::Exchange;
+use crate::api::{Encoded, Job, Outcome, Wait};
+use crate::deadlines::Deadlines;
+use crate::kafka::Time;
+use crate::limits;
+use crate::outbox::Watch;
+
+pub(super) enum Stage {
+    /// Not yet applied, until its deadline.
+    Delayed(Box<dyn Job>),
+    /// Not yet applied, until this rule is released.
+    Held(Box<dyn Job>, u64),
+    Waiting(Wait<Encoded>),
+    /// Done, and kept from the client until its deadline.
+    Ending(Outcome<Encoded>),
+}
+
+#[derive(Default)]
+pub(super) struct Parked {
+    requests: BTreeMap<u64, (Exchange, Stage)>,
+    watchers: BTreeMap<Watch, BTreeSet<u64>>,
+    deadlines: Deadlines<u64>,
+}
+
+impl Parked {
+    pub(super) fn park(&mut self, exchange: Exchange, stage: Stage, deadline: Option<Time>) {
+        if let Stage::Waiting(wait) = &stage {
+            for watch in &wait.watch {
+                self.watchers
+                    .entry(watch.clone())
+                    .or_default()
+                    .insert(exchange.number);
+            }
+        }
+        self.deadlines.set(&exchange.number, deadline);
+        self.requests.insert(exchange.number, (exchange, stage));
+    }
+
+    pub(super) fn get_mut(&mut self, request: u64) -> Option<&mut (Exchange, Stage)> {
+        self.requests.get_mut(&request)
+    }
+
+    pub(super) fn take(&mut self, request: u64) -> Option<(Exchange, Stage)> {
+        let parked = self.requests.remove(&request)?;
+        self.deadlines.set(&request, None);
+        if let (_, Stage::Waiting(wait)) = &parked {
+            for watch in &wait.watch {
+                if self
+                    .watchers
+                    .get_mut(watch)
+                    .is_some_and(|watchers| watchers.remove(&request) && watchers.is_empty())
+                {
+                    self.watchers.remove(watch);
+                }
+            }
+        }
+        Some(parked)
+    }
+
+    pub(super) fn drop_if_idle(&mut self, request: u64) {
+        if self
+            .requests
+            .get(&request)
+            .is_some_and(|(exchange, _)| exchange.quiet && exchange.fired.is_empty())
+        {
+            self.take(request);
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.deadlines.earliest()
+    }
+
+    pub(super) fn take_due(&mut self, now: Time) -> Option<(Exchange, Stage)> {
+        let request = self.deadlines.pop_due(now)?;
+        self.take(request)
+    }
+
+    fn held(&self, rule: Option<u64>) -> impl Iterator<Item = &Exchange> {
+        let holds = move |stage: &Stage| matches!(stage, Stage::Held(_, holder) if rule.is_none_or(|rule| rule == *holder));
+        self.requests
+            .values()
+            .filter(move |(_, stage)| holds(stage))
+            .map(|(exchange, _)| exchange)
+    }
+
+    pub(super) fn can_hold(&self, size: usize) -> bool {
+        let (count, bytes) = self.held(None).fold((1, size), |(count, bytes), exchange| {
+            (count + 1, bytes + exchange.size)
+        });
+        count <= limits::HELD_REQUESTS && bytes <= limits::HELD_BYTES
+    }
+
+    /// Those of one rule, or of all, in order of arrival.
+    pub(super) fn take_held(&mut self, rule: Option<u64>) -> Vec<(Exchange, Stage)> {
+        let held: Vec<u64> = self.held(rule).map(|exchange| exchange.number).collect();
+        held.into_iter()
+            .filter_map(|request| self.take(request))
+            .collect()
+    }
+
+    /// The requests that watch any of `changes`, or `all` that watch anything, in order of arrival.
+    pub(super) fn woken(&self, changes: impl Iterator<Item = Watch>, all: bool) -> BTreeSet<u64> {
+        if all {
+            return self.watchers.values().flatten().copied().collect();
+        }
+        changes
+            .filter_map(|watch| self.watchers.get(&watch))
+            .flatten()
+            .copied()
+            .collect()
+    }
+}

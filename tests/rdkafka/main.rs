@@ -1,0 +1,4 @@
+//! klamm as a real client, librdkafka, sees it.
+
+mod clients;
+mod transactions;
