@@ -92,6 +92,17 @@ pub(super) fn by_topic<K: Ord + Clone, T>(
     topics
 }
 
+/// Clients understand these errors only on a partition, and all others only on the group.
+pub(super) fn is_of_partition(refusal: &Refusal) -> bool {
+    matches!(
+        refusal.error,
+        ErrorCode::GroupSubscribedToTopic
+            | ErrorCode::TopicAuthorizationFailed
+            | ErrorCode::UnknownTopicOrPartition
+            | ErrorCode::UnstableOffsetCommit
+    )
+}
+
 /// Each topic with its partitions' indexes and error codes.
 pub(super) type Codes = Vec<(Name, Vec<(i32, i16)>)>;
 

@@ -5,7 +5,7 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::groups::{check_group, on_known_partitions, partitions_of, selectable};
+use super::groups::{check_group, is_of_partition, on_known_partitions, partitions_of, selectable};
 use super::handler::{Call, Handler, Outcome, code, text};
 use crate::engine::Engine;
 use crate::fault::Summary;
@@ -21,18 +21,20 @@ impl Handler for OffsetDeleteRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let group = self.group_id.as_str();
-        let checked = call.before(None, None).and_then(|()| {
-            check_group(engine, call, group)?;
-            Ok(engine.groups.check_offset_delete(group)?)
-        });
-        if checked.is_err() {
-            let code = code(&call.after(None, None, checked));
-            return Outcome::Reply(OffsetDeleteResponse::default().with_error_code(code));
-        }
+        let checked = check_group(engine, call, group)
+            .and_then(|()| Ok(engine.groups.check_offset_delete(group)?));
+        let result = match call.attempt(|| checked.clone()) {
+            Err(refusal) if is_of_partition(&refusal) => checked.clone(),
+            result => result,
+        };
         let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
             let partitions = Vec::from_iter(rows.into_iter().map(|(id, ())| id));
+            checked.map_err(|refusal| refusal.error)?;
             engine.groups.delete_offsets(group, &partitions)
         });
+        if result.is_err() {
+            return Outcome::Reply(OffsetDeleteResponse::default().with_error_code(code(&result)));
+        }
         let topics = codes.into_iter().map(|(topic, partitions)| {
             let partitions = partitions.into_iter().map(|(index, code)| {
                 OffsetDeleteResponsePartition::default()

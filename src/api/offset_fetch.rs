@@ -8,12 +8,12 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::groups::{by_topic, distinct, partitions_of, selectable};
+use super::groups::{by_topic, distinct, is_of_partition, partitions_of, selectable};
 use super::handler::{Call, Handler, Outcome, code, text};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::group::Position;
-use crate::kafka::{ErrorCode, Name, Refusal, TopicPartition};
+use crate::kafka::{ErrorCode, Name, TopicPartition};
 
 /// What is asked of one group.
 struct Query<'a> {
@@ -124,15 +124,6 @@ impl Query<'_> {
             partitions_of(topic, indexes.iter().map(|index| (*index, ())))
         })
     }
-}
-
-/// Clients understand these errors only on a partition, and all others only on the group.
-fn is_of_partition(refusal: &Refusal) -> bool {
-    use ErrorCode::{TopicAuthorizationFailed, UnknownTopicOrPartition, UnstableOffsetCommit};
-    matches!(
-        refusal.error,
-        UnstableOffsetCommit | UnknownTopicOrPartition | TopicAuthorizationFailed
-    )
 }
 
 fn fetch(query: &Query, require_stable: bool, engine: &Engine, call: &mut Call) -> (i16, Found) {

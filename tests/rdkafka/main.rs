@@ -1,4 +1,5 @@
 //! klamm as a real client, librdkafka, sees it.
 
 mod clients;
+mod groups;
 mod transactions;
