@@ -31,21 +31,35 @@ macro_rules! served {
 
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod admin;
+mod alter_configs;
 mod api_versions;
+mod configs;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_partitions;
+mod create_topics;
 mod delete_groups;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
 mod describe_groups;
+mod describe_log_dirs;
+mod describe_producers;
+mod describe_transactions;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod groups;
 mod heartbeat;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
 mod list_groups;
 mod list_offsets;
+mod list_transactions;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -55,6 +69,7 @@ mod produce;
 mod sync_group;
 mod transactions;
 mod txn_offset_commit;
+mod write_txn_markers;
 
 served! {
     Produce: ProduceRequest,
@@ -81,4 +96,17 @@ served! {
     OffsetFetch: OffsetFetchRequest,
     SyncGroup: SyncGroupRequest,
     TxnOffsetCommit: TxnOffsetCommitRequest,
+    CreateTopics: CreateTopicsRequest,
+    DeleteTopics: DeleteTopicsRequest,
+    CreatePartitions: CreatePartitionsRequest,
+    DeleteRecords: DeleteRecordsRequest,
+    DescribeConfigs: DescribeConfigsRequest,
+    AlterConfigs: AlterConfigsRequest,
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest,
+    DescribeCluster: DescribeClusterRequest,
+    DescribeLogDirs: DescribeLogDirsRequest,
+    DescribeProducers: DescribeProducersRequest,
+    DescribeTransactions: DescribeTransactionsRequest,
+    ListTransactions: ListTransactionsRequest,
+    WriteTxnMarkers: WriteTxnMarkersRequest,
 }

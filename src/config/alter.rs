@@ -5,7 +5,7 @@ use std::mem;
 
 use super::broker::{MIN_ISR, check_together, has_effect};
 use super::table::{BROKER, TOPIC, Table, Type, items};
-use super::{BrokerConfig, Settings, TopicConfig};
+use super::{BrokerConfig, Settings};
 use crate::kafka::{BrokerId, ErrorCode, Refusal};
 
 /// What to do to one config. The last two are for lists.
@@ -53,60 +53,39 @@ fn apply(
     Ok(settings)
 }
 
-impl TopicConfig {
-    /// The overrides that these changes would leave, not yet checked.
-    pub(crate) fn changed(&self, changes: &[(&str, Change)]) -> Result<Settings, Refusal> {
-        apply(TOPIC, self.overrides.clone(), changes)
-    }
+/// The overrides that these changes would leave on a topic, not yet checked.
+pub(crate) fn changed_overrides(
+    overrides: Settings,
+    changes: &[(&str, Change)],
+) -> Result<Settings, Refusal> {
+    apply(TOPIC, overrides, changes)
 }
 
 impl BrokerConfig {
-    /// The dynamic settings that these changes would leave for a broker, or else for the cluster.
-    pub(crate) fn changed(
-        &self,
-        broker: Option<BrokerId>,
-        changes: &[(&str, Change)],
-    ) -> Result<Settings, Refusal> {
-        let settings = match broker {
-            Some(broker) => self.layers.per_broker.get(&broker),
-            None => Some(&self.layers.cluster),
-        };
-        apply(BROKER, settings.cloned().unwrap_or_default(), changes)
-    }
-
-    pub(crate) fn check_dynamic(
-        &self,
-        broker: Option<BrokerId>,
-        settings: &Settings,
-    ) -> Result<(), Refusal> {
-        self.with_dynamic(broker, settings).map(drop)
-    }
-
-    /// Replaces the dynamic settings of a broker, or else the cluster's. Topics must then be
-    /// resolved again.
-    pub(crate) fn set_dynamic(
-        &mut self,
-        broker: Option<BrokerId>,
-        settings: &Settings,
-    ) -> Result<(), Refusal> {
-        let mut next = self.with_dynamic(broker, settings)?;
-        next.warned = mem::take(&mut self.warned);
-        next.warn_of(settings, has_effect);
-        for name in settings.keys() {
-            if broker.is_some() && has_effect(name) {
-                next.warn(format!(
-                    "{name} is set for one broker, but in klamm it takes effect on all"
-                ));
-            }
+    /// The dynamic settings of a broker, or else the cluster's.
+    pub(crate) fn dynamic(&self, broker: Option<BrokerId>) -> Settings {
+        match broker {
+            Some(broker) => self
+                .layers
+                .per_broker
+                .get(&broker)
+                .cloned()
+                .unwrap_or_default(),
+            None => self.layers.cluster.clone(),
         }
-        *self = next;
-        Ok(())
     }
 
-    fn with_dynamic(&self, broker: Option<BrokerId>, settings: &Settings) -> Result<Self, Refusal> {
+    /// The config that would result if those settings were `base` with these changes.
+    pub(crate) fn with_dynamic(
+        &self,
+        broker: Option<BrokerId>,
+        base: Settings,
+        changes: &[(&str, Change)],
+    ) -> Result<Self, Refusal> {
+        let settings = apply(BROKER, base, changes)?;
         // The broker checks these before the controller does, and has only one code for them.
         let invalid = |refusal: Refusal| ErrorCode::InvalidRequest.because(refusal.to_string());
-        for (name, value) in settings {
+        for (name, value) in &settings {
             let definition = BROKER.find(name).map_err(invalid)?;
             if !definition.is_dynamic() {
                 let reason = format!("{name} cannot change while the cluster runs");
@@ -120,14 +99,30 @@ impl BrokerConfig {
         }
         let mut layers = self.layers.clone();
         match broker {
-            Some(broker) => drop(layers.per_broker.insert(broker, settings.clone())),
-            None => layers.cluster = settings.clone(),
+            Some(broker) => drop(layers.per_broker.insert(broker, settings)),
+            None => layers.cluster = settings,
         }
         check_together(&layers).map_err(invalid)?;
-        if settings.contains_key(MIN_ISR) == broker.is_some() {
+        let per_broker = broker.is_some() && changes.iter().any(|(name, _)| *name == MIN_ISR);
+        if per_broker || !layers.cluster.contains_key(MIN_ISR) {
             let reason = format!("{MIN_ISR} must stay set for the cluster, and for no one broker");
             return Err(ErrorCode::InvalidConfig.because(reason));
         }
         Ok(Self::resolve(layers, self.transaction_version))
+    }
+
+    /// Takes a config from [`BrokerConfig::with_dynamic`]. Topics must then be resolved again.
+    pub(crate) fn replace(&mut self, mut next: Self) {
+        next.warned = mem::take(&mut self.warned);
+        next.warn_of(&next.dynamic(None), has_effect);
+        for settings in next.layers.per_broker.clone().values() {
+            next.warn_of(settings, has_effect);
+            for name in settings.keys().filter(|name| has_effect(name)) {
+                next.warn(format!(
+                    "{name} is set for one broker, but in klamm it takes effect on all"
+                ));
+            }
+        }
+        *self = next;
     }
 }

@@ -11,10 +11,9 @@ mod topic;
 
 use std::collections::BTreeMap;
 
-pub(crate) use alter::Change;
+pub(crate) use alter::{Change, changed_overrides};
 pub(crate) use broker::{BrokerConfig, GroupConfig};
 pub(crate) use describe::Entry;
-pub(crate) use layers::Source;
 pub(crate) use table::Type;
 pub(crate) use topic::{Compression, TopicConfig};
 

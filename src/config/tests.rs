@@ -1,3 +1,4 @@
+use super::layers::Source;
 use super::table::{BROKER, TOPIC};
 use super::*;
 use crate::kafka::ErrorCode;
@@ -109,8 +110,8 @@ fn a_dynamic_setting_wins_until_it_is_deleted() {
     let mut config = broker("producer.id.expiration.ms=1");
     let mut change = |broker, change| {
         let changes = [("producer.id.expiration.ms", change)];
-        let settings = config.changed(broker, &changes)?;
-        config.set_dynamic(broker, &settings)?;
+        let next = config.with_dynamic(broker, config.dynamic(broker), &changes)?;
+        config.replace(next);
         Ok::<_, crate::kafka::Refusal>(config.producer_id_expiration_ms)
     };
     assert_eq!(change(Some(2), Change::Set("3")), Ok(3));

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use super::brokers::Seat;
 use super::{Coordinator, Engine};
-use crate::kafka::{BrokerId, ErrorCode, Name, OFFSETS_TOPIC, TopicPartition};
+use crate::kafka::{
+    BrokerId, COORDINATOR_PARTITIONS, ErrorCode, Name, OFFSETS_TOPIC, Producer, Refusal,
+    TopicPartition,
+};
 use crate::log::Marker;
 use crate::partition::Appended;
 
@@ -87,6 +90,51 @@ impl Engine {
                 self.markers.deliveries.insert(id, delivery);
             }
         }
+    }
+
+    /// A marker that a client sends past the coordinator. Gives the one that awaits replication, if any.
+    pub(crate) fn write_marker(
+        &mut self,
+        broker: BrokerId,
+        id: &TopicPartition,
+        marker: Marker,
+    ) -> Result<Option<Appended>, Refusal> {
+        if &*id.topic == OFFSETS_TOPIC && (0..COORDINATOR_PARTITIONS).contains(&id.partition) {
+            if self.brokers.seat(Coordinator::Group, id.partition).broker != broker {
+                return Err(ErrorCode::NotLeaderOrFollower.into());
+            }
+            self.groups.complete_transaction(
+                id.partition,
+                marker.producer.id,
+                marker.committed,
+                &mut self.out,
+            );
+            return Ok(None);
+        }
+        if !self.topics.partition(id)?.has_replica_on(broker) {
+            return Err(ErrorCode::UnknownTopicOrPartition.into());
+        }
+        if marker.producer.id == Producer::NONE.id || marker.producer.epoch < 0 {
+            return Err(
+                ErrorCode::UnknownServerError.because("a marker needs a producer id and an epoch")
+            );
+        }
+        // A marker that ends a transaction is always let in, or a full cluster could never be freed.
+        let ends_one = self
+            .topics
+            .partition(id)?
+            .log()
+            .producers()
+            .has_open_transaction(marker.producer.id);
+        if self.memory >= self.max_memory && !ends_one {
+            return Err(
+                ErrorCode::PolicyViolation.because("klamm's logs have reached --max-memory")
+            );
+        }
+        self.change_partition(id, |partition, out| {
+            partition.append_marker(broker, marker, false, out)
+        })?
+        .map(Some)
     }
 
     /// Whether this partition is done with.

@@ -113,6 +113,10 @@ impl Engine {
         }
     }
 
+    pub(crate) fn total_and_free_memory(&self) -> [usize; 2] {
+        [self.max_memory, self.max_memory.saturating_sub(self.memory)]
+    }
+
     fn next_producer_sweep(&self) -> Time {
         self.last_producer_sweep
             .after((self.config.producer_id_expiration_ms / 4).clamp(10, PRODUCER_SWEEP_MS))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Engine;
-use crate::config::TopicConfig;
+use crate::config::{BrokerConfig, TopicConfig};
 use crate::kafka::{
     BrokerId, ErrorCode, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC, TopicPartition,
 };
@@ -106,7 +106,12 @@ impl Topics {
         Ok(())
     }
 
-    fn check_free(&self, name: &str) -> Result<(), Refusal> {
+    pub(crate) fn new_id(&mut self) -> u128 {
+        // The top bit is clear so that the id's base64 never starts with '-', which tools take for a flag.
+        self.ids.u128(2..1 << 127)
+    }
+
+    pub(crate) fn check_free(&self, name: &str) -> Result<(), Refusal> {
         Self::check_name(name)?;
         if matches!(name, OFFSETS_TOPIC | TRANSACTION_STATE_TOPIC) {
             return Err(ErrorCode::InvalidTopicException.because(format!(
@@ -206,27 +211,16 @@ impl Engine {
         }
     }
 
-    /// All the checks of [`Engine::create_topic`], which change nothing.
-    pub(crate) fn plan_topic(
-        &mut self,
-        name: &str,
-        layout: Layout,
-        overrides: BTreeMap<String, String>,
-    ) -> Result<(Vec<Vec<BrokerId>>, TopicConfig), Refusal> {
-        self.topics.check_free(name)?;
-        let config = self.config.topic(overrides)?;
-        Ok((self.assign(layout, 0)?, config))
-    }
-
     pub(crate) fn create_topic(
         &mut self,
         name: &str,
         layout: Layout,
         overrides: BTreeMap<String, String>,
     ) -> Result<(), Refusal> {
-        let (assignment, config) = self.plan_topic(name, layout, overrides)?;
-        // The top bit is clear so that the id's base64 never starts with '-', which tools take for a flag.
-        let (name, id) = (Name::from(name), self.topics.ids.u128(2..1 << 127));
+        self.topics.check_free(name)?;
+        let config = self.config.topic(overrides)?;
+        let assignment = self.assign(layout, 0)?;
+        let (name, id) = (Name::from(name), self.topics.new_id());
         self.topics.names.insert(id, name.clone());
         self.topics.by_name.insert(
             name.clone(),
@@ -278,6 +272,19 @@ impl Engine {
             partition.reconfigure(config.clone(), out)
         });
         Ok(())
+    }
+
+    /// Puts new broker configs in force, also for the topics that inherit from them.
+    pub(crate) fn reconfigure(&mut self, config: BrokerConfig) {
+        self.config.replace(config);
+        let changed = self.topics.iter().filter_map(|topic| {
+            let config = self.config.resolve_topic(topic.config.overrides.clone());
+            (config != *topic.config).then(|| (topic.name.clone(), config))
+        });
+        for (name, config) in Vec::from_iter(changed) {
+            self.reconfigure_topic(&name, config)
+                .expect("it was just listed");
+        }
     }
 
     pub(crate) fn delete_topic(&mut self, name: &str) -> Result<(), Refusal> {

@@ -6,6 +6,8 @@ mod error_code;
 use std::fmt;
 use std::sync::Arc;
 
+use regex_lite::{Regex, RegexBuilder};
+
 pub use api::Api;
 pub use error_code::ErrorCode;
 
@@ -116,6 +118,14 @@ impl fmt::Display for Refusal {
             None => self.error.fmt(f),
         }
     }
+}
+
+/// A client's regular expression, which the whole of a name must match.
+pub(crate) fn whole_name_regex(source: &str) -> Result<Regex, regex_lite::Error> {
+    // The limit bounds the work of matching it against every name.
+    let compile = |text: &str| RegexBuilder::new(text).size_limit(256 * 1024).build();
+    // Alone first, or the wrapping could close a stray bracket.
+    compile(source).and_then(|_| compile(&format!("^(?:{source})$")))
 }
 
 /// The partition of `__consumer_offsets` or `__transaction_state` that an id belongs to.

@@ -67,6 +67,12 @@ impl Producers {
         self.by_id.iter().map(|(id, state)| (*id, state))
     }
 
+    pub(crate) fn has_open_transaction(&self, id: i64) -> bool {
+        self.by_id
+            .get(&id)
+            .is_some_and(|state| state.transaction_first_offset.is_some())
+    }
+
     /// Decides without changing anything, so a refusal cannot leave half an update.
     pub(crate) fn admit(&self, batch: &Batch) -> Admission {
         let Some(producer) = batch.producer() else {

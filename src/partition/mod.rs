@@ -15,7 +15,7 @@ pub(crate) use write::Appended;
 
 use crate::config::TopicConfig;
 use crate::kafka::{BrokerId, ErrorCode, LeaderEpoch, Offset, Refusal, Time, TopicPartition};
-use crate::log::Log;
+use crate::log::{Batch, Log};
 use crate::outbox::Outbox;
 
 pub(crate) struct Partition {
@@ -108,6 +108,17 @@ impl Partition {
         self.replicas
             .iter()
             .position(|replica| replica.broker == broker)
+    }
+
+    pub(crate) fn has_replica_on(&self, broker: BrokerId) -> bool {
+        self.index_of(broker).is_some()
+    }
+
+    /// The bytes of this broker's replica, if it has one.
+    pub(crate) fn size_on(&self, broker: BrokerId) -> Option<usize> {
+        let replica = &self.replicas[self.index_of(broker)?];
+        let missing: usize = self.log.batches_from(replica.shared).map(Batch::size).sum();
+        Some(self.log.size() - missing + replica.diverged.iter().map(Batch::size).sum::<usize>())
     }
 
     /// `None` also while the leader is stopped and nobody has taken over.

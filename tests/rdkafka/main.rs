@@ -1,5 +1,6 @@
 //! klamm as a real client, librdkafka, sees it.
 
+mod admin;
 mod clients;
 mod groups;
 mod transactions;

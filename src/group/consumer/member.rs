@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex_lite::{Regex, RegexBuilder};
+use regex_lite::Regex;
 
 use super::{Assignor, Partition, TopicView};
-use crate::kafka::{ErrorCode, Name, Refusal, TopicPartition};
-
-/// Bounds the work of matching a client's expression against every topic.
-const REGEX_SIZE_LIMIT: usize = 256 * 1024;
+use crate::kafka::{ErrorCode, Name, Refusal, TopicPartition, whole_name_regex};
 
 #[derive(Default)]
 pub(crate) struct Member {
@@ -46,10 +43,7 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub(super) fn new(source: &str) -> Result<Self, Refusal> {
-        let compile = |text: &str| RegexBuilder::new(text).size_limit(REGEX_SIZE_LIMIT).build();
-        // Alone first, or the wrapping could close a stray bracket.
-        let regex = compile(source).and_then(|_| compile(&format!("^(?:{source})$")));
-        let regex = regex.map_err(|error| {
+        let regex = whole_name_regex(source).map_err(|error| {
             ErrorCode::InvalidRegularExpression.because(format!(
                 "SubscribedTopicRegex `{source}` is not a valid regular expression: {error}."
             ))
