@@ -1,12 +1,18 @@
 //! The command line.
 
+mod client;
+mod faults;
 mod flags;
+mod inspect;
 mod serve;
+mod table;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::client::Client;
+use self::faults::FaultCommand;
 use self::flags::ClusterFlags;
 use crate::ErrorKind;
 
@@ -24,6 +30,31 @@ struct Arguments {
 enum Command {
     /// Serve until SIGINT or SIGTERM (the default)
     Serve(ClusterFlags),
+    /// Add, list, remove or wait for a running cluster's fault rules
+    Fault {
+        #[command(flatten)]
+        client: Client,
+        #[command(subcommand)]
+        command: FaultCommand,
+    },
+    /// Carry out an action on a running cluster
+    Do {
+        #[command(flatten)]
+        client: Client,
+        /// An action and field=value pairs, such as: stop-broker broker=1
+        #[arg(required = true)]
+        words: Vec<String>,
+    },
+    /// Show the brokers, partitions, transactions and groups
+    State(Client),
+    /// Show every offset of a topic or partition, markers and aborted records included
+    Log {
+        #[command(flatten)]
+        client: Client,
+        /// The topic, and optionally one of its partitions
+        #[arg(value_name = "TOPIC[/PARTITION]")]
+        place: String,
+    },
 }
 
 /// The whole of the `klamm` binary.
@@ -34,18 +65,23 @@ pub fn main() -> ExitCode {
         .with_target(false)
         .without_time()
         .init();
+    let success = |()| ExitCode::SUCCESS;
     let result = match arguments
         .command
         .unwrap_or(Command::Serve(arguments.cluster))
     {
         Command::Serve(flags) => serve::serve(&flags),
+        Command::Fault { client, command } => faults::fault(&client, command).map(success),
+        Command::Do { client, words } => faults::act(&client, &words).map(success),
+        Command::State(client) => inspect::state(&client).map(success),
+        Command::Log { client, place } => inspect::log(&client, &place).map(success),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("klamm: {error}");
-        ExitCode::from(if error.kind() == ErrorKind::Failed {
-            1
-        } else {
-            2
+        eprintln!("klamm: {}", table::escape(&error.to_string()));
+        ExitCode::from(match error.kind() {
+            ErrorKind::Failed => 1,
+            ErrorKind::TimedOut => 124,
+            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Io => 2,
         })
     })
 }

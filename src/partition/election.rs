@@ -51,7 +51,7 @@ impl Partition {
         if !replica.running {
             return refuse("it is stopped");
         }
-        if !unclean && !replica.in_sync && !(replica.eligible && self.running_leader().is_none()) {
+        if !(unclean || replica.in_sync || replica.eligible && self.running_leader().is_none()) {
             return refuse(&hint);
         }
         self.make_leader(index, "elect-leader", out);
