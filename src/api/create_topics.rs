@@ -69,7 +69,8 @@ fn check_total<'a>(
     let counts = topics.map(
         |topic| match (topic.assignments.len(), topic.num_partitions) {
             (0, -1) => engine.config.num_partitions.into(),
-            (0, count) => count.max(0).into(),
+            // A topic that will be refused counts too, which bounds the work.
+            (0, count) => count.max(1).into(),
             (assigned, _) => assigned as i64,
         },
     );

@@ -121,3 +121,21 @@ fn a_dynamic_setting_wins_until_it_is_deleted() {
     assert_eq!(change(Some(2), Change::Delete), Ok(2));
     assert_eq!(change(None, Change::Delete), Ok(1));
 }
+
+#[test]
+fn kafkas_numbers_of_configs_are_described() {
+    let config = broker("");
+    assert_eq!(config.describe_topic(&Settings::new()).len(), 33);
+    assert_eq!(config.describe_broker(1, Settings::new()).len(), 340);
+}
+
+#[test]
+fn the_manual_lists_every_config_that_has_an_effect() {
+    let manual = std::fs::read_to_string("docs/configuration.md").unwrap();
+    let broker = BROKER.all().map(|known| known.name);
+    let effective =
+        broker.filter(|name| broker::has_effect(name) && !name.starts_with("log.retention."));
+    for name in effective.chain(topic::EFFECTIVE) {
+        assert!(manual.contains(&format!("| `{name}` |")), "{name}");
+    }
+}

@@ -3,4 +3,7 @@
 mod admin;
 mod clients;
 mod groups;
+mod operations;
+#[path = "../support/mod.rs"]
+mod support;
 mod transactions;
