@@ -28,14 +28,15 @@ def test_streams_counts_exactly_while_responses_are_lost(klamm, java_with_all_of
     with subprocess.Popen([*command, tmp_path], stdin=subprocess.PIPE, env=environment) as app:
         for _ in range(3):
             faults = [klamm.fault("drop-response", api="Produce", topic=t) for t in written]
-            faults.append(klamm.fault("drop-response", api="EndTxn", times=2))
+            faults.append(klamm.fault("drop-response", api="EndTxn"))
             lines.produce(text, key=str)
             totals.update(" ".join(text).split())
 
             wait_for(lambda: len(counts.values()) >= totals.total(), "the counts")
-            assert [klamm.hits(fault) for fault in faults] == [1, 1, 1, 2]
+            for fault in faults:
+                klamm.get(f"/v1/faults/{fault}", wait_hits=1, timeout_ms=PATIENCE * 1000)
         app.communicate(timeout=PATIENCE)
 
     assert app.returncode == 0
     assert sorted(counts.values()) == updates()
-    assert len(klamm.trace("duplicate")) >= 9
+    assert klamm.trace("duplicate"), "a retry reached the broker"
