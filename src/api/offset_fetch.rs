@@ -8,7 +8,9 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::groups::{by_topic, distinct, is_of_partition, partitions_of, selectable};
+use super::groups::{
+    by_topic, close_if_too_long, distinct, is_of_partition, partitions_of, selectable,
+};
 use super::handler::{Call, Handler, Outcome, code, text};
 use crate::engine::Engine;
 use crate::fault::Summary;
@@ -59,6 +61,13 @@ impl Handler for OffsetFetchRequest {
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let topics = queries(&self)
+            .chain([only_query(&self)])
+            .flat_map(|query| query.topics)
+            .flatten();
+        if let Some(close) = close_if_too_long(topics.map(|(name, _)| name)) {
+            return close;
+        }
         let response = OffsetFetchResponse::default();
         if call.version < 8 {
             let (code, found) = fetch(&only_query(&self), self.require_stable, engine, call);

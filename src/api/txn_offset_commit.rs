@@ -28,7 +28,8 @@ impl Handler for TxnOffsetCommitRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let (group, version) = (self.group_id.as_str(), call.version);
-        if let Some(close) = close_if_too_long([group]) {
+        let names = self.topics.iter().map(|topic| topic.name.as_str());
+        if let Some(close) = close_if_too_long(names.chain([group])) {
             return close;
         }
         let producer = Producer {

@@ -35,7 +35,11 @@ fn client(id: &str) -> Client {
 }
 
 impl Client {
-    fn send(&self, rig: &mut Rig, topics: &Topics) -> Result<HeartbeatReply, ErrorCode> {
+    fn send(
+        &self,
+        rig: &mut Rig,
+        topics: &Topics,
+    ) -> Result<(i32, BTreeSet<Partition>), ErrorCode> {
         let beat = Heartbeat {
             who: Identity {
                 member_id: &self.id,
@@ -63,12 +67,13 @@ impl Client {
             &rig.config,
             &mut rig.out,
         );
-        reply.map_err(|refusal| refusal.error)
+        let reply = reply.map_err(|refusal| refusal.error)?;
+        Ok((reply.epoch, reply.assignment.unwrap_or_default()))
     }
 
     fn beat(&mut self, rig: &mut Rig, topics: &Topics) -> Vec<i32> {
         (self.epoch, self.owned) = match self.send(rig, topics) {
-            Ok(reply) if reply.epoch > 0 => (reply.epoch, reply.assignment.unwrap()),
+            Ok((epoch, assigned)) if epoch > 0 => (epoch, assigned),
             _ => (0, BTreeSet::new()),
         };
         self.owned.iter().map(|(_, index)| *index).collect()
