@@ -4,6 +4,9 @@ mod admin;
 mod clients;
 mod groups;
 mod operations;
+mod records;
+mod replication;
+mod retries;
 #[path = "../support/mod.rs"]
 mod support;
 mod transactions;
