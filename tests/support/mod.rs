@@ -5,4 +5,5 @@
 
 pub mod batch;
 pub mod client;
+pub mod requests;
 pub mod wire;
