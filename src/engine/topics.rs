@@ -176,6 +176,9 @@ impl Engine {
                     );
                     return Err(ErrorCode::InvalidReplicationFactor.because(reason));
                 }
+                if !self.brokers.iter().any(|broker| broker.running) {
+                    return Err(ErrorCode::InvalidReplicationFactor.because("no broker is running"));
+                }
                 let count = partitions.unwrap_or(self.config.num_partitions).max(0) as usize;
                 check_room(count)?;
                 let spread = |partition: usize| {

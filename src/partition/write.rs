@@ -174,7 +174,9 @@ impl Partition {
         let kept = self
             .log
             .end_of_epoch(appended.leader_epoch)
-            .is_some_and(|(_, end)| end >= appended.end_offset);
+            .is_some_and(|(epoch, end)| {
+                epoch == appended.leader_epoch && end >= appended.end_offset
+            });
         if let Err(deposed) = self.check_leader(broker) {
             Some(Err(deposed))
         } else if !kept {

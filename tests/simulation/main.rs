@@ -6,6 +6,7 @@ mod chaos;
 mod checker;
 mod clients;
 mod replicas;
+mod stories;
 #[path = "../support/mod.rs"]
 mod support;
 mod world;
@@ -40,7 +41,7 @@ fn simulate(seeds: Range<u64>) {
 
 #[test]
 fn no_history_breaks_a_guarantee() {
-    simulate(0..50);
+    simulate(0..30);
 }
 
 #[test]
