@@ -171,17 +171,9 @@ impl Builder {
         } else {
             self.host
         };
-        if self.host.is_unspecified() && self.advertise.is_none() {
-            tracing::warn!(
-                "clients will be told to use {local_host}, which other machines cannot reach: give --advertise HOST"
-            );
-        }
-        if !self.host.is_loopback() {
-            tracing::warn!(
-                "the control API is open to the network on {}, without any authentication",
-                self.host
-            );
-        }
+        self.warnings()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        nth_port(self.port, self.brokers - 1, "--port")?;
         let (host, first_port) = self
             .advertise
             .clone()
@@ -236,6 +228,23 @@ impl Builder {
         })
     }
 
+    fn warnings(&self) -> impl Iterator<Item = &'static str> {
+        let unreachable = self.host.is_unspecified() && self.advertise.is_none();
+        let warnings = [
+            (
+                unreachable,
+                "clients will be told to use 127.0.0.1, which other machines cannot reach: give --advertise HOST",
+            ),
+            (
+                !self.host.is_loopback(),
+                "with this --host the control API is open to the network, without any authentication",
+            ),
+        ];
+        warnings
+            .into_iter()
+            .filter_map(|(applies, warning)| applies.then_some(warning))
+    }
+
     pub(crate) fn config(&self) -> Result<BrokerConfig, Error> {
         if !(1..=limits::BROKERS).contains(&self.brokers) {
             return Err(Error::invalid(format!(
@@ -269,4 +278,14 @@ impl Builder {
     pub(crate) fn broker_count(&self) -> i32 {
         self.brokers
     }
+}
+
+#[test]
+fn listening_beyond_loopback_is_warned_about() {
+    let warnings = |builder: Builder| builder.warnings().collect::<Vec<_>>().join("; ");
+    let everywhere = Builder::new().host(Ipv4Addr::UNSPECIFIED);
+    assert_eq!(warnings(Builder::new()), "");
+    assert!(warnings(everywhere.clone()).contains("--advertise"));
+    let advertised = warnings(everywhere.advertise("kafka", None));
+    assert!(advertised.contains("open to the network") && !advertised.contains("--advertise"));
 }

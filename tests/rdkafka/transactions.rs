@@ -1,5 +1,9 @@
 //! Commits, aborts, fencing and time-outs.
 
+use kafka_protocol::messages::WriteTxnMarkersRequest;
+use kafka_protocol::messages::write_txn_markers_request::{
+    WritableTxnMarker, WritableTxnMarkerTopic,
+};
 use klamm::{Cluster, Status};
 use rdkafka::Message;
 use rdkafka::consumer::Consumer;
@@ -7,6 +11,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer as _;
 
 use crate::clients::*;
+use crate::support::client::Client;
+use crate::support::wire::text;
 
 const BALANCE: &str = "customer.balance";
 
@@ -169,4 +175,54 @@ fn a_read_process_write_loop_killed_mid_transaction_gives_each_output_once() {
         ["A", "B", "B", "C", "D"]
     );
     assert_eq!(read_committed(&cluster, "output"), ["A", "B", "C", "D"]);
+}
+
+/// Aborts a transaction whose last Produce is held on its way, and then lets that Produce arrive.
+fn release_a_write_after_its_abort(cluster: &Cluster) {
+    let producer = transactional(cluster, "t", &[("message.timeout.ms", "3000")]);
+    send(&producer, "orders", "in time");
+    let held = fault(cluster, "hold-request api=Produce");
+    let retries = fault(cluster, "drop-request api=Produce times=always");
+    assert!(start_send(&producer, "orders", "late").offset().is_err());
+    producer.abort_transaction(PATIENCE).unwrap();
+    assert_eq!(cluster.hits(held), Ok(1));
+    cluster.remove_fault(retries).unwrap();
+    act(cluster, &format!("release fault={held}"));
+    send(&crate::clients::producer(cluster, &[]), "orders", "plain");
+}
+
+#[test]
+fn with_verification_a_write_that_arrives_after_its_abort_is_refused() {
+    let cluster = Cluster::start().unwrap();
+    release_a_write_after_its_abort(&cluster);
+    assert_eq!(read_uncommitted(&cluster, "orders"), ["in time", "plain"]);
+    assert_eq!(read_committed(&cluster, "orders"), ["plain"]);
+}
+
+#[test]
+fn without_verification_it_hangs_until_an_administrator_aborts_it() {
+    let cluster = Cluster::builder()
+        .set("transaction.partition.verification.enable", false)
+        .start()
+        .unwrap();
+    release_a_write_after_its_abort(&cluster);
+    let hanging = partition(&cluster, "orders");
+    assert_eq!((hanging.last_stable_offset, hanging.high_watermark), (2, 4));
+    assert_eq!(read_committed(&cluster, "orders"), [""; 0]);
+
+    // librdkafka cannot send this request, which Kafka's transactions tool uses.
+    let topic = WritableTxnMarkerTopic::default()
+        .with_name(text("orders"))
+        .with_partition_indexes(vec![0]);
+    let abort = WritableTxnMarker::default()
+        .with_producer_id(hanging.open_transactions[0].producer_id.into())
+        .with_topics(vec![topic]);
+    let mut administrator = Client::connect(&cluster.state().brokers[0].address).unwrap();
+    administrator
+        .call(
+            1,
+            &WriteTxnMarkersRequest::default().with_markers(vec![abort]),
+        )
+        .unwrap();
+    assert_eq!(read_committed(&cluster, "orders"), ["plain"]);
 }

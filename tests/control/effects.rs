@@ -1,0 +1,286 @@
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest, ProduceResponse};
+use klamm::{Action, Api, Cluster, ErrorCode, ErrorKind, Fault};
+
+use crate::support::batch::Batch;
+use crate::support::client::{Client, PATIENCE};
+use crate::{PRODUCE, connect, produce};
+
+/// Broker 1 leads both partitions of `orders`.
+fn start(fault: Fault) -> (Cluster, Client) {
+    let cluster = Cluster::builder().fault(fault).start().unwrap();
+    cluster
+        .act(
+            Action::create_topic()
+                .topic("orders")
+                .partitions(2)
+                .assignment([1, 2, 3]),
+        )
+        .unwrap();
+    let client = connect(cluster.bootstrap());
+    (cluster, client)
+}
+
+fn one() -> ProduceRequest {
+    produce(&[0], &Batch::of(["x"]))
+}
+
+fn ends(cluster: &Cluster) -> Vec<i64> {
+    cluster
+        .state()
+        .partitions
+        .iter()
+        .map(|partition| partition.log_end_offset)
+        .collect()
+}
+
+fn answers(response: &ProduceResponse) -> Vec<(i16, i64)> {
+    response.responses[0]
+        .partition_responses
+        .iter()
+        .map(|answer| (answer.error_code, answer.base_offset))
+        .collect()
+}
+
+#[test]
+fn an_error_strikes_only_the_matching_partitions() {
+    for (fault, stored) in [
+        (Fault::error(), [1, 0]),
+        (Fault::error_after_apply(), [1, 1]),
+    ] {
+        let (cluster, mut client) = start(fault.partition(1).code(ErrorCode::NotEnoughReplicas));
+        let response = client
+            .call(PRODUCE, &produce(&[0, 1], &Batch::of(["x"])))
+            .unwrap();
+        assert_eq!(
+            (answers(&response), ends(&cluster), cluster.hits(1)),
+            (vec![(0, 0), (19, -1)], stored.to_vec(), Ok(1))
+        );
+    }
+}
+
+#[test]
+fn no_reply_closes_the_connection_after_earlier_replies_and_discards_later_requests() {
+    for (fault, stored) in [
+        (Fault::drop_request(), 1),
+        (Fault::drop_response(), 2),
+        (Fault::drop_response().ms(20), 2),
+    ] {
+        let (cluster, mut client) = start(fault.skip(1));
+        (0..3).for_each(|_| client.send(PRODUCE, &one()).unwrap());
+        assert_eq!(
+            answers(&client.receive::<ProduceRequest>(PRODUCE).unwrap()),
+            [(0, 0)]
+        );
+        assert_eq!(
+            client.receive_frame().unwrap_err().kind(),
+            std::io::ErrorKind::UnexpectedEof
+        );
+        assert_eq!((ends(&cluster)[0], cluster.hits(1)), (stored, Ok(1)));
+    }
+}
+
+#[test]
+fn with_hang_the_connection_stays_open_and_silent() {
+    let (cluster, mut client) = start(Fault::drop_response().hang(true));
+    (0..2).for_each(|_| client.send(PRODUCE, &one()).unwrap());
+    cluster.wait_for_hits(1, 1, PATIENCE).unwrap();
+    // By the time that another client has been served, a reply or a close would have been sent.
+    connect(cluster.bootstrap())
+        .call(0, &ApiVersionsRequest::default())
+        .unwrap();
+    client.stream.set_nonblocking(true).unwrap();
+    assert_eq!(
+        client.receive_frame().unwrap_err().kind(),
+        std::io::ErrorKind::WouldBlock
+    );
+    assert_eq!(ends(&cluster), [1, 0]);
+}
+
+#[test]
+fn a_held_request_is_applied_at_its_release_after_its_connection_has_closed() {
+    let (cluster, mut client) = start(Fault::hold_request());
+    assert!(
+        client
+            .call(PRODUCE, &produce(&[0], &Batch::of(["held"])))
+            .is_err()
+    );
+    connect(cluster.bootstrap()).call(PRODUCE, &one()).unwrap();
+    assert_eq!((ends(&cluster), cluster.hits(1)), (vec![1, 0], Ok(1)));
+
+    // The second release finds nothing.
+    (0..2).for_each(|_| cluster.act(Action::release().fault(1)).unwrap());
+    let values: Vec<_> = cluster
+        .records("orders", 0)
+        .unwrap()
+        .into_iter()
+        .map(|record| record.value.unwrap())
+        .collect();
+    assert_eq!(values, [&b"x"[..], b"held"]);
+}
+
+#[test]
+fn a_delay_falls_before_or_after_the_write() {
+    for (fault, stored) in [(Fault::delay_request(), 0), (Fault::delay_response(), 1)] {
+        let (cluster, mut client) = start(fault.clone().ms(3_600_000));
+        client.send(PRODUCE, &one()).unwrap();
+        cluster.wait_for_hits(1, 1, PATIENCE).unwrap();
+        assert_eq!(ends(&cluster)[0], stored);
+
+        let (_, started) = (cluster.add_fault(fault.ms(30)).unwrap(), Instant::now());
+        assert_eq!(
+            answers(&connect(cluster.bootstrap()).call(PRODUCE, &one()).unwrap()),
+            [(0, stored)]
+        );
+        assert!(started.elapsed() >= Duration::from_millis(29));
+    }
+}
+
+#[test]
+fn a_crashed_broker_holds_the_only_copy_and_answers_only_acks_1() {
+    for acks in [1, -1] {
+        let (cluster, mut client) = start(Fault::crash_broker().api(Api::Produce));
+        assert_eq!(
+            client.call(PRODUCE, &one().with_acks(acks)).is_ok(),
+            acks == 1
+        );
+        let state = cluster.state();
+        let ends: Vec<i64> = state.partitions[0]
+            .replicas
+            .iter()
+            .map(|replica| replica.log_end_offset)
+            .collect();
+        assert_eq!(
+            (ends, state.brokers[0].running, cluster.hits(1)),
+            (vec![1, 0, 0], false, Ok(1))
+        );
+    }
+}
+
+#[test]
+fn a_write_that_waits_on_a_deposed_leader_is_refused_and_may_survive() {
+    let (cluster, mut client) = start(Fault::observe());
+    cluster.act(Action::pause_follower().broker(3)).unwrap();
+    client.send(PRODUCE, &one()).unwrap();
+    cluster.wait_for_hits(1, 1, PATIENCE).unwrap();
+    cluster
+        .act(Action::elect_leader().topic("orders").partition(0))
+        .unwrap();
+
+    assert_eq!(
+        answers(&client.receive::<ProduceRequest>(PRODUCE).unwrap())[0].0,
+        ErrorCode::NotLeaderOrFollower.code()
+    );
+    assert_eq!(
+        (cluster.state().partitions[0].leader, ends(&cluster)[0]),
+        (Some(2), 1)
+    );
+}
+
+#[test]
+fn a_mistaken_action_is_refused_with_its_cause_and_changes_nothing() {
+    let (cluster, mut client) = start(Fault::observe());
+    cluster
+        .act(Action::set_isr().topic("orders").partition(0).isr([1]))
+        .unwrap();
+    cluster.act(Action::stop_broker().broker(3)).unwrap();
+    client.call(PRODUCE, &one()).unwrap();
+    let before = format!("{:?}", cluster.state());
+    for (words, cause) in [
+        ("stop-broker broker=4", "there is no broker 4"),
+        ("stop-broker", "needs broker"),
+        ("pause-follower", "needs broker"),
+        (
+            "pause-follower broker=2 topic=order",
+            r#"did you mean "orders"?"#,
+        ),
+        ("elect-leader topic=orders", "say which partition"),
+        (
+            "elect-leader topic=orders partition=2",
+            "there is no partition 2",
+        ),
+        (
+            "elect-leader topic=orders partition=0 broker=2",
+            "unclean=true",
+        ),
+        (
+            "elect-leader topic=orders partition=0 broker=3 unclean=true",
+            "it is stopped",
+        ),
+        ("set-isr topic=orders partition=1 isr=2", "omits the leader"),
+        (
+            "set-isr topic=orders partition=0 isr=1,2",
+            "below the high watermark",
+        ),
+        (
+            "set-isr topic=orders partition=0 isr=1,3",
+            "broker 3 is stopped",
+        ),
+        (
+            "step-follower topic=orders partition=1 broker=2",
+            "not paused",
+        ),
+        (
+            "step-follower topic=orders partition=1 broker=1",
+            "it is the leader",
+        ),
+        ("move-coordinator", "either transactional_id or group"),
+        ("move-coordinator group=g broker=3", "it is stopped"),
+        (
+            "expire-transaction transactional_id=t",
+            "unknown transactional id",
+        ),
+        ("release fault=1", "only hold-request holds"),
+        ("release fault=2", "there is no fault rule 2"),
+        ("create-topic topic=orders", "already exists"),
+        ("create-topic topic=new replicas=4", "number of brokers"),
+        (
+            "create-topic topic=new config.min.insync.replica=2",
+            "min.insync.replicas",
+        ),
+        ("crash-client", "klamm run"),
+    ] {
+        let error = cluster.act(words.parse().unwrap()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{words}: {error}");
+    }
+    assert!(cluster.add_fault(Fault::drop_request().broker(4)).is_err());
+    assert!(
+        cluster
+            .add_fault(Fault::observe().then(Action::stop_broker().broker(4)))
+            .is_err()
+    );
+    assert_eq!(
+        (format!("{:?}", cluster.state()), cluster.faults().len()),
+        (before, 1)
+    );
+}
+
+#[tokio::test]
+async fn the_handle_blocks_and_drops_inside_a_runtime() {
+    fn shareable<T: Send + Sync>(value: T) -> T {
+        value
+    }
+    let (cluster, mut client) = shareable(start(Fault::observe()));
+    assert_eq!(
+        cluster
+            .wait_for_hits(1, 1, Duration::ZERO)
+            .unwrap_err()
+            .kind(),
+        ErrorKind::TimedOut
+    );
+    assert_eq!(
+        cluster
+            .wait_until(Duration::ZERO, |_| false)
+            .unwrap_err()
+            .kind(),
+        ErrorKind::TimedOut
+    );
+    cluster
+        .act(Action::stop_broker().broker(2))
+        .and_then(|()| cluster.act(Action::start_broker().broker(2)))
+        .unwrap();
+    client.call(PRODUCE, &one()).unwrap();
+    drop(cluster);
+    assert!(client.call(PRODUCE, &one()).is_err());
+}
