@@ -93,9 +93,10 @@ impl Handler for WriteTxnMarkersRequest {
         .collect();
         let deadline = engine.out.now.after(TIMEOUT_MS);
         let mut poll = move |engine: &mut Engine, call: &mut Call| {
-            let settled = writes
-                .iter_mut()
-                .fold(true, |all, write| write.advance(engine, call.broker) && all);
+            let mut settled = true;
+            for write in &mut writes {
+                settled &= write.advance(engine, call.broker);
+            }
             (settled || engine.out.now >= deadline).then(|| respond(&writes, call))
         };
         match poll(engine, call) {
