@@ -4,8 +4,9 @@ use bytes::Bytes;
 
 use crate::engine::{Address, Standing};
 use crate::kafka::Time;
+use crate::report::Snapshot;
 use crate::server::{Delivery, Output, Server};
-use crate::{Action, Builder, Error, Event, Fault, Record, State};
+use crate::{Action, Builder, Error, Event, Fault, Identity, Record, Report, State};
 
 /// What a connection gets.
 #[derive(Debug)]
@@ -103,6 +104,11 @@ impl Core {
             .iter()
             .flat_map(Standing::records)
             .collect())
+    }
+
+    /// As on [`Cluster`](crate::Cluster).
+    pub fn report(&self) -> Report {
+        Snapshot::take(&self.0).report(&Identity::Record)
     }
 
     /// The events after the one numbered `seq`.

@@ -37,6 +37,7 @@ mod log;
 mod net;
 mod outbox;
 mod partition;
+mod report;
 mod server;
 mod spelling;
 mod state;
@@ -48,8 +49,9 @@ pub use error::{Error, ErrorKind};
 pub use fault::{Action, Fault, Rule};
 pub use group::{AssignedPartition, GroupOffset, GroupState, MemberState};
 pub use kafka::{Api, ErrorCode};
+pub use report::{Counts, Finding, FindingKind, Identity, Report};
 pub use state::{
     BrokerState, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
     TransactionState,
 };
-pub use trace::{Answer, Event, EventKind};
+pub use trace::{Answer, Event, EventKind, Payload};

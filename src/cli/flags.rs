@@ -1,6 +1,7 @@
 //! The flags that describe a cluster.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -38,6 +39,12 @@ pub(super) struct ClusterFlags {
     /// Refuse Produce once the logs take this much
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = size)]
     max_memory: usize,
+    /// Save every event as JSON Lines, or the timeline page at the end
+    #[arg(long, value_name = "FILE.jsonl|FILE.html")]
+    pub(super) trace: Option<PathBuf>,
+    /// Show keys, values and headers in the trace, the report and the timeline
+    #[arg(long)]
+    payloads: bool,
 }
 
 impl ClusterFlags {
@@ -55,6 +62,7 @@ impl ClusterFlags {
             builder = builder.advertise(host, *first_port);
         }
         builder.topics.clone_from(&self.topics);
+        builder.trace.clone_from(&self.trace);
         builder = self
             .settings
             .iter()
@@ -64,6 +72,7 @@ impl ClusterFlags {
             .cloned()
             .fold(builder, Builder::fault)
             .seed(self.seed)
+            .payloads(self.payloads)
             .max_memory(self.max_memory)
     }
 }

@@ -1,9 +1,11 @@
 //! The settings of a cluster, and its start.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::Cluster;
+use super::trace_file::TraceFile;
 use crate::config::BrokerConfig;
 use crate::engine::{Address, Engine};
 use crate::fault::{Action, Fault};
@@ -31,6 +33,8 @@ pub struct Builder {
     faults: Vec<Fault>,
     seed: u64,
     max_memory: usize,
+    payloads: bool,
+    pub(crate) trace: Option<PathBuf>,
     pub(crate) topics: Vec<Action>,
     pub(crate) client: Client,
 }
@@ -47,6 +51,8 @@ impl Builder {
             faults: Vec::new(),
             seed: 0,
             max_memory: 2 << 30,
+            payloads: false,
+            trace: None,
             topics: Vec::new(),
             client: Client::Unsupervised,
         }
@@ -113,6 +119,19 @@ impl Builder {
     /// The bytes that all logs together may take before Produce is refused; 2 GiB by default.
     pub fn max_memory(self, max_memory: usize) -> Self {
         Self { max_memory, ..self }
+    }
+
+    /// Saves the trace. A `.jsonl` file gets every event as it happens; a `.html` file gets the timeline when the cluster stops.
+    pub fn trace(self, path: impl Into<PathBuf>) -> Self {
+        Self {
+            trace: Some(path.into()),
+            ..self
+        }
+    }
+
+    /// Lets keys, values and headers into the trace, the report and the timeline; off by default.
+    pub fn payloads(self, payloads: bool) -> Self {
+        Self { payloads, ..self }
     }
 
     /// Starts the cluster on a thread of its own. Every port accepts connections when this returns.
@@ -214,16 +233,19 @@ impl Builder {
             .unwrap_or_default()
             .as_millis() as i64;
         let on_loopback = self.host.is_loopback();
-        let hub = Hub::start(
-            self.server(config, addresses, Time(now))?,
-            ports,
-            &tokio::runtime::Handle::current(),
-        );
+        let path = self.trace.clone();
+        let mut server = self.server(config, addresses, Time(now))?;
+        // Last, so that a start that fails leaves an earlier trace alone.
+        let trace_file = path
+            .map(|path| TraceFile::create(path, &mut server))
+            .transpose()?;
+        let hub = Hub::start(server, ports, &tokio::runtime::Handle::current());
         tokio::spawn(control::serve(hub.clone(), on_loopback));
         Ok(Cluster {
             hub,
             bootstrap,
             control,
+            trace_file,
             thread: None,
         })
     }
@@ -267,6 +289,7 @@ impl Builder {
             self.seed,
             self.client,
         );
+        server.engine.out.trace.payloads = self.payloads;
         self.topics.iter().try_for_each(|topic| server.act(topic))?;
         self.faults
             .into_iter()

@@ -1,8 +1,10 @@
 //! The handle through which a Rust test owns a cluster.
 
 mod builder;
+mod trace_file;
 
 use std::fmt;
+use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -11,11 +13,14 @@ use std::time::{Duration, Instant};
 
 pub use builder::Builder;
 
+use self::trace_file::TraceFile;
 use crate::engine::Standing;
 use crate::fault::{Action, Fault, Rule};
 use crate::net::Hub;
+use crate::report::{Identity, Report, Snapshot};
 use crate::server::Server;
 use crate::state::{Record, State};
+use crate::trace::Event;
 use crate::{Error, ErrorKind};
 
 /// A running cluster. It serves from its own thread, so it works alike in `#[test]` and `#[tokio::test]`, and stops on drop.
@@ -38,6 +43,7 @@ pub struct Cluster {
     pub(crate) hub: Arc<Hub>,
     bootstrap: String,
     control: String,
+    trace_file: Option<TraceFile>,
     thread: Option<(tokio::sync::oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -146,6 +152,37 @@ impl Cluster {
         })??;
         Ok(standings.iter().flat_map(Standing::records).collect())
     }
+
+    /// The events after the one numbered `seq`; 0 gives all. The trace holds the last 120,000, so the first may come later.
+    pub fn trace(&self, seq: u64) -> Vec<Event> {
+        self.look(|server| server.events(seq))
+    }
+
+    /// What went wrong so far, taking equal records for one operation.
+    pub fn report(&self) -> Report {
+        self.report_with(Identity::Record)
+    }
+
+    /// What went wrong so far, with `identity` to name an operation.
+    pub fn report_with(&self, identity: Identity) -> Report {
+        self.look(|server| Snapshot::take(server)).report(&identity)
+    }
+
+    /// Writes the trace as it is now: JSON Lines to a `.jsonl` file, or the timeline to a `.html` file.
+    pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        match &self.trace_file {
+            // That file is already being written, and holds more than the trace does.
+            Some(file) if file.is_streaming() && file.path == path.as_ref() => Ok(()),
+            _ => trace_file::save(&self.hub, path.as_ref(), &Identity::Record),
+        }
+    }
+
+    /// Completes the file of [`Builder::trace`], as the drop would, but with a choice of identity and an error to act on.
+    pub(crate) fn finish_trace(&mut self, identity: &Identity) -> Result<(), Error> {
+        self.trace_file
+            .take()
+            .map_or(Ok(()), |file| file.finish(&self.hub, identity))
+    }
 }
 
 impl fmt::Debug for Cluster {
@@ -160,6 +197,9 @@ impl fmt::Debug for Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let health = self.hub.step(|_| ());
+        if let Err(error) = self.finish_trace(&Identity::Record) {
+            tracing::error!("{error}");
+        }
         self.hub.close_ports();
         if let Some((stop, thread)) = self.thread.take() {
             drop(stop);

@@ -1,6 +1,7 @@
 //! The control API: HTTP, and the checks that keep other web pages out of it.
 
 mod records;
+mod report;
 mod routes;
 
 use std::convert::Infallible;
@@ -127,6 +128,13 @@ fn check_origin(headers: &HeaderMap, on_loopback: bool) -> Result<(), Failure> {
         ));
     }
     Ok(())
+}
+
+/// Does long work off the thread that serves the clients.
+async fn aside(work: impl FnOnce() -> Reply + Send + 'static) -> Result<Reply, Error> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))
 }
 
 fn reply(content_type: &'static str, body: impl Into<Bytes>) -> Reply {

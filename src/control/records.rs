@@ -4,11 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
 use super::routes::Query;
-use super::{Reply, json};
+use super::{Reply, aside, json};
+use crate::Error;
 use crate::engine::Standing;
 use crate::net::Hub;
 use crate::state::Record;
-use crate::{Error, ErrorKind};
 
 const DEFAULT_LIMIT: usize = 10_000;
 /// A page ends early once its keys and values have reached this size.
@@ -42,9 +42,7 @@ pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
         }
         json(&json!({ "records": records, "next": null }))
     };
-    tokio::task::spawn_blocking(render)
-        .await
-        .map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))
+    aside(render).await
 }
 
 fn record_json(record: &Record) -> Value {

@@ -7,12 +7,20 @@ use std::time::Duration;
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Failure, Reply, json, records};
+use super::{Failure, Reply, json, records, report};
 use crate::fault::{Action, Fault, Rule};
 use crate::net::Hub;
 use crate::{Error, ErrorKind, spelling};
 
-const ROUTES: &[&str] = &["/v1/faults", "/v1/actions", "/v1/state", "/v1/records"];
+const ROUTES: &[&str] = &[
+    "/v1/faults",
+    "/v1/actions",
+    "/v1/state",
+    "/v1/records",
+    "/v1/trace",
+    "/v1/report",
+    "/",
+];
 const DEFAULT_WAIT_MS: u32 = 30_000;
 
 pub(super) async fn route(
@@ -72,6 +80,9 @@ pub(super) async fn route(
         ("GET", "/v1/records", _) => {
             records::page(hub, &takes(&["topic", "partition", "from", "limit"])?).await?
         }
+        ("GET", "/v1/trace", _) => report::trace(hub, &takes(&["since", "wait_ms"])?).await?,
+        ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity"])?).await?,
+        ("GET", "/", _) => report::page(hub, &takes(&["identity"])?).await?,
         _ if ROUTES.contains(&path) => {
             return Err(Failure(
                 StatusCode::METHOD_NOT_ALLOWED,

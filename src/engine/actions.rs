@@ -44,8 +44,8 @@ impl Engine {
                 });
             }
             Verb::ForgetProducers => {
-                return self.act_on_partition(action, |partition, _| {
-                    partition.expire_producers(i64::MAX);
+                return self.act_on_partition(action, |partition, out| {
+                    partition.expire_producers(i64::MAX, out);
                     Ok(())
                 });
             }

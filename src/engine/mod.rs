@@ -150,8 +150,8 @@ impl Engine {
         if self.next_producer_sweep() <= now {
             self.last_producer_sweep = now;
             let last_heard_of = now.0.saturating_sub(self.config.producer_id_expiration_ms);
-            self.change_partitions(None, |partition, _| {
-                partition.expire_producers(last_heard_of)
+            self.change_partitions(None, |partition, out| {
+                partition.expire_producers(last_heard_of, out)
             });
         }
     }

@@ -15,6 +15,7 @@ use bytes::BytesMut;
 
 pub(crate) use batch::{Batch, Marker};
 pub(crate) use producers::{Admission, Producers, stale_epoch};
+pub(crate) use record::Record;
 pub(crate) use transactions::Transactions;
 pub(crate) use validate::{Rejection, Valid, frame, validate};
 
@@ -242,9 +243,10 @@ impl Log {
         }
     }
 
-    pub(crate) fn expire_producers(&mut self, last_heard_of: i64) {
-        self.derived.producers.expire(last_heard_of);
+    /// Gives the ids that it forgot.
+    pub(crate) fn expire_producers(&mut self, last_heard_of: i64) -> Vec<i64> {
         self.deleted.producers.expire(last_heard_of);
+        self.derived.producers.expire(last_heard_of)
     }
 
     /// The first record whose timestamp is at least `timestamp`: its offset, timestamp and leader epoch.

@@ -224,11 +224,15 @@ impl Producers {
     }
 
     /// Forgets the producers last heard of at or before `timestamp`, except those with an open transaction.
-    pub(super) fn expire(&mut self, timestamp: i64) {
-        self.by_id.retain(|_, state| {
-            state.last_timestamp > timestamp || state.transaction_first_offset.is_some()
+    pub(super) fn expire(&mut self, timestamp: i64) -> Vec<i64> {
+        let mut forgotten = Vec::new();
+        self.by_id.retain(|id, state| {
+            let kept = state.last_timestamp > timestamp || state.transaction_first_offset.is_some();
+            forgotten.extend((!kept).then_some(*id));
+            kept
         });
         self.verifications
             .retain(|_, verification| verification.timestamp > timestamp);
+        forgotten
     }
 }

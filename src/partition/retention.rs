@@ -88,7 +88,10 @@ impl Partition {
         self.delete_before(start, "retention", out);
     }
 
-    pub(crate) fn expire_producers(&mut self, last_heard_of: i64) {
-        self.log.expire_producers(last_heard_of);
+    pub(crate) fn expire_producers(&mut self, last_heard_of: i64, out: &mut Outbox) {
+        let producer_ids = self.log.expire_producers(last_heard_of);
+        if !producer_ids.is_empty() {
+            out.record_on(&self.id, EventKind::ForgetProducers { producer_ids });
+        }
     }
 }

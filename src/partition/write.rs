@@ -4,7 +4,7 @@ use super::Partition;
 use crate::kafka::{BrokerId, ErrorCode, LeaderEpoch, Offset, Refusal, Time};
 use crate::log::{self, Admission, Batch, Marker, Rejection};
 use crate::outbox::Outbox;
-use crate::trace::EventKind;
+use crate::trace::{EventKind, Payload};
 
 /// Where a batch stands in the log, whether this request put it there or an earlier one.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,7 @@ impl Partition {
                     producer_epoch: known.map(|producer| producer.epoch),
                     sequence: known.map(|_| sequence),
                     transactional: batch.is_transactional(),
+                    payloads: out.trace.payloads.then(|| Payload::of(batch)),
                 };
                 out.record_on(&self.id, event);
                 (offset, valid.log_append_time.then_some(valid.max_timestamp))

@@ -12,9 +12,12 @@ use crate::api::Frame;
 use crate::engine::Engine;
 use crate::fault::{Action, Effect, Fault, Faults, Rule, Verb};
 use crate::kafka::{BrokerId, Name, Time};
+use crate::report::Ledger;
+use crate::trace::Event;
 use crate::{Error, api};
 
 pub(crate) type ConnectionId = u64;
+type Tap = Box<dyn Fn(&Event) + Send>;
 
 /// How a request ends. A connection's next request is taken only after a `Reply` or a `NoReply`.
 pub(crate) enum Delivery {
@@ -51,6 +54,9 @@ pub(crate) enum Client {
 pub(crate) struct Server {
     pub engine: Engine,
     pub faults: Faults,
+    pub ledger: Ledger,
+    /// Is shown every event, for a trace file.
+    pub tap: Option<Tap>,
     pub client: Client,
     pub outputs: Vec<Output>,
     /// Rises with every input that may have changed the state.
@@ -66,6 +72,8 @@ impl Server {
         Self {
             engine,
             faults: Faults::new(seed),
+            ledger: Ledger::default(),
+            tap: None,
             client,
             outputs: Vec::new(),
             changes: 0,
@@ -81,6 +89,11 @@ impl Server {
             .next_deadline()
             .into_iter()
             .fold(self.engine.next_deadline(), Time::min)
+    }
+
+    /// Those after the one numbered `seq` that the trace still holds.
+    pub(crate) fn events(&self, seq: u64) -> Vec<Event> {
+        self.engine.out.trace.since(seq).cloned().collect()
     }
 
     /// Moves the time on, and does all that falls due.
@@ -289,6 +302,12 @@ impl Server {
             }
         }
         self.engine.out.trace.cause = None;
+        for event in self.engine.out.trace.since(self.ledger.last_seq()) {
+            self.ledger.read(event);
+            if let Some(tap) = &self.tap {
+                tap(event);
+            }
+        }
         self.engine.out.trace.trim();
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Payload;
 use crate::kafka::{Api, ErrorCode};
 
 /// One decision of the cluster.
@@ -37,7 +38,7 @@ pub struct Event {
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant explains its own fields")]
 pub enum EventKind {
-    /// The leader appended a batch of `records` records.
+    /// The leader appended a batch of `records` records. With `--payloads`, `payloads` shows the first 1,000.
     #[non_exhaustive]
     Append {
         broker: i32,
@@ -49,6 +50,8 @@ pub enum EventKind {
         producer_epoch: Option<i16>,
         sequence: Option<i32>,
         transactional: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        payloads: Option<Box<[Payload]>>,
     },
     /// The leader knew a retry, and answered with the first copy's `offset` without appending.
     #[non_exhaustive]
@@ -117,6 +120,9 @@ pub enum EventKind {
         log_start_offset: i64,
         reason: String,
     },
+    /// The partition forgot these producers, so it would not know their retries.
+    #[non_exhaustive]
+    ForgetProducers { producer_ids: Vec<i64> },
     /// A partition was deleted with its topic.
     #[non_exhaustive]
     DeletePartition {},
@@ -128,6 +134,12 @@ pub enum EventKind {
         producer_epoch: i16,
         state: Arc<str>,
         reason: String,
+    },
+    /// The coordinator knew a retry of EndTxn, and answered from the decision that it had stored.
+    #[non_exhaustive]
+    RepeatedEnd {
+        transactional_id: Arc<str>,
+        committed: bool,
     },
     /// A group entered `state`, such as `PreparingRebalance` or `Stable`.
     #[non_exhaustive]

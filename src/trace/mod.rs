@@ -1,14 +1,19 @@
 //! The ordered record of every decision, bounded to the most recent.
 
 mod event;
+mod payload;
 
 use std::collections::VecDeque;
 
 pub use event::{Answer, Event, EventKind};
+pub use payload::Payload;
+pub(crate) use payload::excerpt;
 
 use crate::kafka::{Name, Time, TopicPartition};
 
 const CAPACITY: usize = 120_000;
+/// For the parts of events whose size clients decide.
+const MAX_MEMORY: usize = 128 << 20;
 
 /// The request on whose behalf decisions are being made.
 #[derive(Clone, Debug)]
@@ -21,11 +26,15 @@ pub(crate) struct Cause {
 pub(crate) struct Trace {
     events: VecDeque<Event>,
     dropped: u64,
+    memory: usize,
     pub cause: Option<Cause>,
+    /// Whether keys, values and headers may be shown.
+    pub payloads: bool,
 }
 
 impl Trace {
     pub(crate) fn push(&mut self, now: Time, on: Option<&TopicPartition>, kind: EventKind) {
+        self.memory += memory(&kind);
         self.events.push_back(Event {
             seq: self.last_seq() + 1,
             time_ms: now.0,
@@ -50,6 +59,10 @@ impl Trace {
         self.dropped + self.events.len() as u64
     }
 
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
     pub(crate) fn since(&self, seq: u64) -> impl Iterator<Item = &Event> {
         let skip = seq.clamp(self.dropped, self.last_seq()) - self.dropped;
         self.events.range(skip as usize..)
@@ -57,9 +70,33 @@ impl Trace {
 
     /// Apart from `push`, so that the report can read every event before it goes.
     pub(crate) fn trim(&mut self) {
-        while self.events.len() > CAPACITY {
-            self.events.pop_front();
+        while self.events.len() > CAPACITY || self.memory > MAX_MEMORY {
+            self.memory -= self
+                .events
+                .pop_front()
+                .map_or(0, |event| memory(&event.kind));
             self.dropped += 1;
         }
     }
+}
+
+fn memory(kind: &EventKind) -> usize {
+    match kind {
+        EventKind::Append {
+            payloads: Some(payloads),
+            ..
+        } => payloads.iter().map(Payload::memory).sum(),
+        EventKind::Response { partitions, .. } => partitions.capacity() * size_of::<Answer>(),
+        _ => 0,
+    }
+}
+
+/// As JSON Lines.
+pub(crate) fn lines(events: &[Event]) -> Vec<u8> {
+    let mut lines = Vec::with_capacity(events.len() * 256);
+    for event in events {
+        serde_json::to_writer(&mut lines, event).expect("an event has only strings for keys");
+        lines.push(b'\n');
+    }
+    lines
 }

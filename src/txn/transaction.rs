@@ -190,7 +190,9 @@ impl Transaction {
         self.check_not_busy()?;
         match (self.state, commit) {
             (State::Ongoing, _) => self.prepare(commit, false, "its producer asked", out),
-            (State::CompleteCommit, true) | (State::CompleteAbort, false) => {}
+            (State::CompleteCommit, true) | (State::CompleteAbort, false) => {
+                self.repeat(commit, out)
+            }
             _ => return Err(self.wrong_state(commit)),
         }
         Ok(())
@@ -213,7 +215,9 @@ impl Transaction {
         }
         let retry = rotated || producer.epoch.checked_add(1) == Some(self.producer.epoch);
         match (self.state, commit) {
-            (State::CompleteCommit, true) | (State::CompleteAbort, false) if retry => {}
+            (State::CompleteCommit, true) | (State::CompleteAbort, false) if retry => {
+                self.repeat(commit, out)
+            }
             (State::CompleteCommit | State::CompleteAbort, _) if retry => {
                 return Err(self.wrong_state(commit));
             }
@@ -225,6 +229,13 @@ impl Transaction {
             _ => return Err(self.wrong_state(commit)),
         }
         Ok(())
+    }
+
+    fn repeat(&self, committed: bool, out: &mut Outbox) {
+        out.record(EventKind::RepeatedEnd {
+            transactional_id: self.id.clone(),
+            committed,
+        });
     }
 
     /// Aborts the open transaction under a higher epoch, which shuts its producer out.

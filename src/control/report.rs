@@ -1,0 +1,39 @@
+//! `/v1/trace`, `/v1/report` and the timeline at `/`.
+
+use std::time::Duration;
+
+use hyper::header::HeaderValue;
+
+use super::routes::Query;
+use super::{Reply, aside, json, reply};
+use crate::net::Hub;
+use crate::report::{Identity, Page, Snapshot};
+use crate::{Error, trace};
+
+pub(super) async fn trace(hub: &Hub, query: &Query) -> Result<Reply, Error> {
+    let since: u64 = query.get("since")?.unwrap_or(0);
+    if let Some(wait_ms) = query.get::<u32>("wait_ms")? {
+        let news = hub.watch(|server| (server.engine.out.trace.last_seq() > since).then_some(()));
+        // Running out of time is no error: the answer is then empty.
+        drop(tokio::time::timeout(Duration::from_millis(wait_ms.into()), news).await);
+    }
+    let (events, dropped) =
+        hub.step(|server| (server.events(since), server.engine.out.trace.dropped()))?;
+    let mut reply = aside(move || reply("application/x-ndjson", trace::lines(&events))).await?;
+    reply
+        .headers_mut()
+        .insert("klamm-dropped-events", HeaderValue::from(dropped));
+    Ok(reply)
+}
+
+pub(super) async fn report(hub: &Hub, query: &Query) -> Result<Reply, Error> {
+    let identity: Identity = query.get("identity")?.unwrap_or_default();
+    let snapshot = hub.step(|server| Snapshot::take(server))?;
+    aside(move || json(&snapshot.report(&identity))).await
+}
+
+pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
+    let identity: Identity = query.get("identity")?.unwrap_or_default();
+    let page = hub.step(|server| Page::take(server))?;
+    aside(move || reply("text/html; charset=utf-8", page.render(&identity, true))).await
+}
