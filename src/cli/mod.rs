@@ -6,6 +6,7 @@ mod flags;
 mod inspect;
 mod serve;
 mod table;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,10 @@ enum Command {
         #[arg(value_name = "TOPIC[/PARTITION]")]
         place: String,
     },
+    /// Show the cluster's decisions in order
+    Trace(trace::TraceFlags),
+    /// Show duplicates, losses and other findings, with the totals
+    Report(trace::ReportFlags),
 }
 
 /// The whole of the `klamm` binary.
@@ -75,6 +80,8 @@ pub fn main() -> ExitCode {
         Command::Do { client, words } => faults::act(&client, &words).map(success),
         Command::State(client) => inspect::state(&client).map(success),
         Command::Log { client, place } => inspect::log(&client, &place).map(success),
+        Command::Trace(flags) => trace::trace(&flags).map(success),
+        Command::Report(flags) => trace::report(&flags).map(success),
     };
     result.unwrap_or_else(|error| {
         eprintln!("klamm: {}", table::escape(&error.to_string()));

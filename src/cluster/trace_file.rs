@@ -50,11 +50,13 @@ pub(super) fn save(hub: &Hub, path: &Path, identity: &Identity) -> Result<(), Er
     std::fs::write(path, bytes).map_err(|error| failed(path, &error))
 }
 
+/// The way to the thread that writes JSON Lines, which a `None` ends.
+type Writer = (SyncSender<Option<Event>>, JoinHandle<io::Result<()>>);
+
 /// The file of `--trace`.
 pub(super) struct TraceFile {
     pub path: PathBuf,
-    /// For JSON Lines: the way to the thread that writes them, which `None` ends.
-    writer: Option<(SyncSender<Option<Event>>, JoinHandle<io::Result<()>>)>,
+    writer: Option<Writer>,
 }
 
 impl TraceFile {

@@ -132,7 +132,7 @@ impl Engine {
             );
         }
         self.change_partition(id, |partition, out| {
-            partition.append_marker(broker, marker, false, out)
+            partition.append_marker(broker, marker, false, true, out)
         })?
         .map(Some)
     }
@@ -176,7 +176,7 @@ impl Engine {
             };
             match self
                 .change_partition(id, |partition, out| {
-                    partition.append_marker(leader, marker, v2, out)
+                    partition.append_marker(leader, marker, v2, false, out)
                 })
                 .flatten()
             {

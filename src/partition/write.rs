@@ -107,11 +107,13 @@ impl Partition {
         })
     }
 
+    /// It is `forced` if an operator sent it, and not a coordinator.
     pub(crate) fn append_marker(
         &mut self,
         broker: BrokerId,
         marker: Marker,
         v2: bool,
+        forced: bool,
         out: &mut Outbox,
     ) -> Result<Appended, Refusal> {
         self.check_leader(broker)?;
@@ -132,6 +134,7 @@ impl Partition {
                 producer_epoch,
                 committed,
                 first_offset,
+                forced,
             },
         );
         Ok(Appended {

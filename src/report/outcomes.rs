@@ -78,7 +78,7 @@ pub(super) fn lost(log: &Log<'_>, findings: &mut Findings) {
                 Some((broker, false)) => format!(
                     "broker {broker} became leader before it had copied it. Use acks=all, with min.insync.replicas of 2 or more."
                 ),
-                None => "it is aborted. Either a late abort struck the wrong transaction, which transaction protocol V2 prevents, or an unclean election took its commit marker.".into(),
+                None => "it is aborted. A late abort struck the wrong transaction, which transaction protocol V2 prevents; or else an unclean election took its commit marker, or an operator forced the abort.".into(),
             };
             let words = format!("{} {promise}, but {fate}", describe(history, write, &range));
             finding(words).at(id, [range.clone()], election.map_or(write.seq, |branch| branch.seq))

@@ -67,6 +67,7 @@ pub enum EventKind {
     #[non_exhaustive]
     Reject { error: ErrorCode, reason: String },
     /// The leader appended a commit or abort marker. `first_offset` is where the transaction's records begin, if it wrote any here.
+    /// It is `forced` if it came by WriteTxnMarkers, and not from a coordinator.
     #[non_exhaustive]
     Marker {
         broker: i32,
@@ -76,6 +77,7 @@ pub enum EventKind {
         producer_epoch: i16,
         committed: bool,
         first_offset: Option<i64>,
+        forced: bool,
     },
     /// A follower copied the leader's log from offset `from`.
     #[non_exhaustive]

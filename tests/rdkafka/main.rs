@@ -6,6 +6,7 @@ mod groups;
 mod operations;
 mod records;
 mod replication;
+mod report;
 mod retries;
 #[path = "../support/mod.rs"]
 mod support;

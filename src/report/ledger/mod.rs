@@ -194,11 +194,15 @@ impl Ledger {
                 producer_id,
                 producer_epoch,
                 committed,
+                forced,
                 ..
             } => {
                 let mut marker = write(offset, 1, producer_id, producer_epoch, -1);
                 marker.kind = if committed { Kind::Commit } else { Kind::Abort };
                 history.append((broker, leader_epoch), marker)?;
+                if forced {
+                    return Ok(());
+                }
                 self.transactions.check_marker(producer_id, committed)
             }
             EventKind::FollowerAppend {

@@ -1,0 +1,139 @@
+//! `klamm trace` and `klamm report`.
+
+use clap::Args;
+use serde_json::Value;
+
+use super::client::{Client, print};
+use super::table::escape;
+use crate::{Error, Event, Identity, Report};
+
+const FOLLOW_WAIT_MS: &str = "30000";
+
+#[derive(Args)]
+pub(super) struct TraceFlags {
+    #[command(flatten)]
+    client: Client,
+    /// Go on printing events until the cluster stops
+    #[arg(long, short)]
+    follow: bool,
+    /// Begin after the event with this number
+    #[arg(long, value_name = "SEQ", default_value_t = 0)]
+    since: u64,
+}
+
+#[derive(Args)]
+pub(super) struct ReportFlags {
+    #[command(flatten)]
+    client: Client,
+    /// What names an operation: record, key, value or header:NAME
+    #[arg(long, value_name = "ID", default_value_t)]
+    identity: Identity,
+}
+
+pub(super) fn report(ReportFlags { client, identity }: &ReportFlags) -> Result<(), Error> {
+    let answer = client.get("/v1/report", &[("identity", &identity.to_string())])?;
+    client.show(&answer, |report: Report| format!("{report}\n"))
+}
+
+pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
+    let (client, mut since) = (&flags.client, flags.since);
+    let ask = |since: u64, wait_ms| {
+        let query = [("since", &*since.to_string()), ("wait_ms", wait_ms)];
+        client.get("/v1/trace", &query)
+    };
+    let mut answer = ask(since, "")?;
+    let mut text = match client.json {
+        true => String::new(),
+        false => row([
+            "SEQ",
+            "TIME (UTC)",
+            "REQUEST",
+            "CLIENT",
+            "PARTITION",
+            "EVENT",
+            "DETAILS",
+        ]),
+    };
+    loop {
+        for line in answer.lines() {
+            let event: Event = client.parse(line)?;
+            if event.seq.saturating_sub(1) > since {
+                eprintln!(
+                    "klamm: the trace has dropped the events {} to {}",
+                    since + 1,
+                    event.seq - 1
+                );
+            }
+            since = event.seq;
+            text += &match client.json {
+                true => format!("{line}\n"),
+                false => describe(&event),
+            };
+        }
+        if !print(&std::mem::take(&mut text)) || !flags.follow {
+            return Ok(());
+        }
+        // It has answered before, so this is its end.
+        let Ok(next) = ask(since, FOLLOW_WAIT_MS) else {
+            eprintln!("klamm: the cluster has stopped");
+            return Ok(());
+        };
+        answer = next;
+    }
+}
+
+/// Fixed widths, because under `--follow` the later rows are not known yet.
+fn row([seq, time, request, client, partition, event, details]: [&str; 7]) -> String {
+    let line = format!(
+        "{seq:>6}  {time:12}  {request:>7}  {client:12}  {partition:12}  {event:17}  {details}"
+    );
+    escape(line.trim_end()) + "\n"
+}
+
+fn describe(event: &Event) -> String {
+    let mut fields = serde_json::to_value(&event.kind).expect("an event has only strings for keys");
+    let name = fields["event"].take();
+    let (ms, seconds) = (event.time_ms % 1000, event.time_ms / 1000 % 86_400);
+    let (hours, minutes) = (seconds / 3600, seconds / 60 % 60);
+    let partition = event.topic.as_ref().zip(event.partition);
+    row([
+        &event.seq.to_string(),
+        &format!("{hours:02}:{minutes:02}:{:02}.{ms:03}", seconds % 60),
+        &event
+            .request
+            .map_or("-".into(), |number| number.to_string()),
+        event.client_id.as_deref().unwrap_or("-"),
+        &partition.map_or("-".into(), |(topic, index)| format!("{topic}/{index}")),
+        name.as_str().unwrap_or_default(),
+        &words(&fields),
+    ])
+}
+
+/// As `field=value` pairs, without the fields that have nothing to say.
+fn words(value: &Value) -> String {
+    match value {
+        Value::Object(fields) => {
+            let given = fields.iter().filter(|(name, value)| {
+                !value.is_null()
+                    && (*name == "isr" || value.as_array().is_none_or(|list| !list.is_empty()))
+            });
+            let pairs: Vec<String> = given
+                .map(|(name, value)| format!("{name}={}", words(value)))
+                .collect();
+            pairs.join(" ")
+        }
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(words).collect::<Vec<_>>().join(", ")
+        ),
+        Value::String(text)
+            if !text.is_empty()
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) =>
+        {
+            text.clone()
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,596 @@
+//! The trace and the report: each finding, and the near miss that must not raise it.
+
+use std::collections::BTreeMap;
+
+use klamm::{Api, Cluster, ErrorCode, ErrorKind, Event, EventKind, Finding, FindingKind, Identity};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::Producer as _;
+
+use crate::clients::*;
+
+const IDEMPOTENT: Settings = &[("enable.idempotence", "true"), ("client.id", "shop")];
+
+fn orders() -> Cluster {
+    Cluster::builder().topic("orders", 1).start().unwrap()
+}
+
+/// Each finding as its kind and offsets.
+fn found(cluster: &Cluster) -> Vec<String> {
+    let findings = cluster.report().findings.into_iter();
+    findings
+        .map(|finding| format!("{} {:?}", finding.kind, finding.offsets))
+        .collect()
+}
+
+fn only(cluster: &Cluster, kind: FindingKind) -> Finding {
+    let report = cluster.report();
+    assert!(
+        report.findings.len() == 1 && report.findings[0].kind == kind,
+        "{report}"
+    );
+    report.findings[0].clone()
+}
+
+#[track_caller]
+fn assert_clean(cluster: &Cluster) {
+    let report = cluster.report();
+    assert!(report.findings.is_empty(), "{report}");
+}
+
+#[track_caller]
+fn assert_says(finding: &Finding, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(
+            finding.explanation.contains(phrase),
+            "{phrase:?} is not in {finding}"
+        );
+    }
+}
+
+fn name(event: &Event) -> String {
+    serde_json::to_value(event).unwrap()["event"]
+        .as_str()
+        .unwrap()
+        .to_owned()
+}
+
+fn wait_for_end(cluster: &Cluster, end: i64) {
+    wait_until(cluster, |state| state.partitions[0].log_end_offset == end);
+}
+
+#[test]
+fn the_lost_reply_story_is_told_in_order_and_has_no_finding() {
+    let cluster = orders();
+    let shop = producer(&cluster, IDEMPOTENT);
+    send(&shop, "orders", "first");
+    act(&cluster, "pause-follower broker=2");
+    act(&cluster, "pause-follower broker=3");
+    let before = cluster.report().counts.events;
+    fault(&cluster, "drop-response api=Produce");
+
+    let delivery = start_send(&shop, "orders", "payment");
+    wait_for_end(&cluster, 2);
+    assert_clean(&cluster);
+    act(&cluster, "step-follower broker=2 topic=orders partition=0");
+    act(&cluster, "step-follower broker=2 topic=orders partition=0");
+    act(&cluster, "set-isr topic=orders partition=0 isr=1,2");
+    assert_eq!(delivery.offset(), Ok(1));
+
+    let mut events = cluster.trace(before);
+    events.retain(|event| match event.kind {
+        EventKind::Response { api, .. } => api == Api::Produce,
+        EventKind::Action { .. } => false,
+        _ => true,
+    });
+    let story = "fault append follower-append follower-progress isr high-watermark response duplicate response";
+    assert_eq!(events.iter().map(name).collect::<Vec<_>>().join(" "), story);
+    assert!(matches!(
+        events[6].kind,
+        EventKind::Response { sent: false, .. }
+    ));
+    assert!(matches!(
+        events[8].kind,
+        EventKind::Response {
+            sent: true,
+            error: None,
+            ..
+        }
+    ));
+    for (cause, effect) in [(0, 1), (1, 6), (7, 8)] {
+        assert_eq!(events[cause].request, events[effect].request);
+        assert_eq!(events[effect].client_id.as_deref(), Some("shop"));
+    }
+    assert_ne!(events[6].request, events[8].request);
+    assert_clean(&cluster);
+    let counts = cluster.report().counts;
+    assert_eq!(
+        (counts.appends, counts.deduplicated, counts.faults_fired),
+        (2, 1, 1)
+    );
+    assert_eq!(counts.operations, BTreeMap::from([("orders".into(), 2)]));
+}
+
+#[test]
+fn an_idle_consumer_leaves_no_events() {
+    let cluster = orders();
+    send(&producer(&cluster, &[]), "orders", "a");
+    let reader = consumer(&cluster, "g", &[("heartbeat.interval.ms", "10")]);
+    rdkafka::consumer::Consumer::subscribe(&reader, &["orders"]).unwrap();
+    next(&reader);
+    let before = cluster.report().counts.events;
+
+    // A rule that fires shows in the trace, so only the last of these requests may.
+    for api in ["Fetch", "Heartbeat"] {
+        let rule = fault(&cluster, &format!("observe api={api} skip=5"));
+        cluster.wait_for_hits(rule, 1, PATIENCE).unwrap();
+    }
+
+    let events = cluster.trace(before);
+    assert!((3..=4).contains(&events.len()), "{events:#?}");
+}
+
+#[test]
+fn a_resend_from_a_new_producer_is_a_duplicate() {
+    let cluster = orders();
+    for _ in 0..2 {
+        send(&producer(&cluster, IDEMPOTENT), "orders", "payment");
+    }
+
+    let finding = only(&cluster, FindingKind::Duplicate);
+    assert_eq!(
+        (finding.topic.as_deref(), finding.partition),
+        (Some("orders"), Some(0))
+    );
+    assert_eq!((&finding.offsets[..], finding.count), (&[0, 1][..], 1));
+    assert_says(
+        &finding,
+        &[
+            "orders/0 offsets 0 and 1",
+            "producer ids 0 and 1",
+            "new producer",
+        ],
+    );
+}
+
+#[test]
+fn a_retry_without_idempotence_is_a_duplicate() {
+    let cluster = orders();
+    fault(&cluster, "drop-response api=Produce");
+    send(&producer(&cluster, &[]), "orders", "payment");
+
+    assert_eq!(found(&cluster), ["duplicate [0, 1]", "unacknowledged [0]"]);
+    assert_says(
+        &cluster.report().findings[0],
+        &["no reply", "enable.idempotence"],
+    );
+}
+
+#[test]
+fn a_retry_to_a_leader_that_forgot_the_producer_is_a_duplicate_and_no_broken_invariant() {
+    let cluster = orders();
+    fault(&cluster, "drop-response api=Produce then=forget-producers");
+    send(&producer(&cluster, IDEMPOTENT), "orders", "payment");
+
+    assert_eq!(found(&cluster), ["duplicate [0, 1]", "unacknowledged [0]"]);
+    assert_says(&cluster.report().findings[0], &["forgotten the producer"]);
+}
+
+#[test]
+fn an_aborted_copy_or_one_in_another_topic_is_no_duplicate() {
+    let cluster = orders();
+    let shop = transactional(&cluster, "shop", &[]);
+    send(&shop, "orders", "payment");
+    shop.abort_transaction(PATIENCE).unwrap();
+    shop.begin_transaction().unwrap();
+    send(&shop, "orders", "payment");
+    send(&shop, "audit", "payment");
+    shop.commit_transaction(PATIENCE).unwrap();
+
+    assert_clean(&cluster);
+    let counts = cluster.report().counts;
+    assert_eq!(
+        (counts.commits, counts.aborts, counts.operations["orders"]),
+        (1, 1, 1)
+    );
+}
+
+#[test]
+fn the_identity_decides_what_is_a_duplicate_across_partitions() {
+    let cluster = Cluster::builder().topic("orders", 2).start().unwrap();
+    let shop = producer(&cluster, &[("compression.type", "zstd")]);
+    for (partition, key, value, id) in [
+        (0, "k", "a", "1"),
+        (1, "k", "b", "2"),
+        (1, "l", "b", "2"),
+        (0, "m", "c", "2"),
+    ] {
+        let headers = OwnedHeaders::new().insert(Header {
+            key: "id",
+            value: Some(id),
+        });
+        let sent = start_record(&shop, "orders", |record| {
+            record
+                .partition(partition)
+                .key(key.as_bytes())
+                .payload(value.as_bytes())
+                .headers(headers)
+        });
+        sent.offset().unwrap();
+    }
+
+    for (identity, operations, copies) in [
+        ("record", 4, None),
+        (
+            "key",
+            3,
+            Some("orders/0 offset 0 and orders/1 offset 0 have the same key"),
+        ),
+        (
+            "value",
+            3,
+            Some("orders/1 offsets 0 and 1 have the same value"),
+        ),
+        (
+            "header:id",
+            2,
+            Some("orders/1 offset 0, orders/1 offset 1 and orders/0 offset 1"),
+        ),
+        ("header:absent", 4, None),
+    ] {
+        let report = cluster.report_with(identity.parse().unwrap());
+        assert_eq!(report.counts.operations["orders"], operations, "{identity}");
+        assert_eq!(report.findings.len(), copies.iter().len(), "{report}");
+        assert_eq!(
+            report.counts.unidentified.contains_key("orders"),
+            identity == "header:absent"
+        );
+        if let Some(copies) = copies {
+            assert_says(&report.findings[0], &[copies, "separate operations"]);
+            assert_eq!(report.findings[0].count, 4 - operations);
+        }
+    }
+    for bad in ["header:", "keys", ""] {
+        assert_eq!(
+            bad.parse::<Identity>().unwrap_err().kind(),
+            ErrorKind::Invalid
+        );
+    }
+}
+
+#[test]
+fn an_acks_1_write_that_no_follower_copied_is_lost() {
+    let cluster = orders();
+    let shop = producer(&cluster, &[("acks", "1")]);
+    fault(&cluster, "crash-broker api=Produce");
+
+    assert_eq!(send(&shop, "orders", "gone"), 0);
+    assert_eq!(send(&shop, "orders", "takes its offset"), 0);
+
+    let finding = only(&cluster, FindingKind::Lost);
+    assert_eq!(finding.offsets, [0]);
+    assert_says(&finding, &["acks=1", "broker 2 became leader", "acks=all"]);
+}
+
+#[test]
+fn a_truncated_write_that_was_never_acknowledged_is_not_lost() {
+    let cluster = orders();
+    fault(&cluster, "crash-broker api=Produce");
+    assert_eq!(
+        send(&producer(&cluster, IDEMPOTENT), "orders", "payment"),
+        0
+    );
+    act(&cluster, "start-broker broker=1");
+
+    assert!(
+        cluster
+            .trace(0)
+            .iter()
+            .any(|event| name(event) == "truncate")
+    );
+    assert_clean(&cluster);
+}
+
+#[test]
+fn an_unclean_election_loses_a_committed_transaction_until_its_replica_leads_again() {
+    let cluster = orders();
+    act(&cluster, "set-isr topic=orders partition=0 isr=1");
+    let shop = transactional(&cluster, "shop", &[]);
+    send(&shop, "orders", "committed");
+    shop.commit_transaction(PATIENCE).unwrap();
+    shop.begin_transaction().unwrap();
+    send(&shop, "orders", "aborted");
+    shop.abort_transaction(PATIENCE).unwrap();
+    act(&cluster, "pause-follower broker=1");
+
+    act(
+        &cluster,
+        "elect-leader topic=orders partition=0 broker=2 unclean=true",
+    );
+    let finding = only(&cluster, FindingKind::Lost);
+    assert_eq!(finding.offsets, [0]);
+    assert_says(&finding, &["as was its commit", "unclean election"]);
+
+    act(
+        &cluster,
+        "elect-leader topic=orders partition=0 broker=1 unclean=true",
+    );
+    assert_eq!(read_committed(&cluster, "orders"), ["committed"]);
+    assert_clean(&cluster);
+}
+
+#[test]
+fn a_late_abort_that_tears_a_transaction_is_a_loss_and_no_broken_invariant() {
+    let cluster = Cluster::builder()
+        .topic("orders", 1)
+        .topic("stock", 1)
+        .start()
+        .unwrap();
+    let shop = transactional(&cluster, "shop", &[]);
+    send(&shop, "orders", "meant to be aborted");
+    let held = fault(&cluster, "hold-request api=EndTxn");
+    shop.abort_transaction(PATIENCE).unwrap();
+    shop.begin_transaction().unwrap();
+    let torn = send(&shop, "orders", "first half");
+    act(&cluster, &format!("release fault={held}"));
+    send(&shop, "stock", "second half");
+    shop.commit_transaction(PATIENCE).unwrap();
+
+    assert_eq!(read_committed(&cluster, "orders"), [""; 0]);
+    let finding = only(&cluster, FindingKind::Lost);
+    assert_eq!(
+        (finding.topic.as_deref(), &finding.offsets[..]),
+        (Some("orders"), &[torn][..])
+    );
+    assert_says(&finding, &["late abort"]);
+}
+
+#[test]
+fn deleted_records_are_neither_lost_nor_missing() {
+    use rdkafka::admin::{AdminClient, AdminOptions};
+
+    let cluster = orders();
+    let shop = producer(&cluster, IDEMPOTENT);
+    for value in ["a", "b", "c"] {
+        send(&shop, "orders", value);
+    }
+    let admin: AdminClient<_> = config(&cluster, &[]).create().unwrap();
+    let mut before = rdkafka::TopicPartitionList::new();
+    before
+        .add_partition_offset("orders", 0, rdkafka::Offset::Offset(2))
+        .unwrap();
+    let _request = admin.delete_records(&before, &AdminOptions::new());
+    wait_until(&cluster, |state| state.partitions[0].log_start_offset == 2);
+
+    let mut report = cluster.report();
+    report.expect("orders", 3);
+    assert!(report.findings.is_empty(), "{report}");
+    assert_eq!(
+        (
+            report.counts.operations["orders"],
+            report.counts.deleted["orders"]
+        ),
+        (1, 2)
+    );
+}
+
+#[test]
+fn a_stored_write_that_got_an_error_is_unacknowledged_unless_it_was_refused_or_had_acks_0() {
+    let cluster = orders();
+    let shop = producer(&cluster, &[("retries", "0")]);
+    fault(&cluster, "error api=Produce error=NOT_ENOUGH_REPLICAS");
+    start_send(&shop, "orders", "refused").offset().unwrap_err();
+    let careless = producer(&cluster, &[("acks", "0")]);
+    send(&careless, "orders", "fire and forget");
+    wait_for_end(&cluster, 1);
+    assert_clean(&cluster);
+
+    fault(
+        &cluster,
+        "error-after-apply api=Produce error=REQUEST_TIMED_OUT",
+    );
+    start_send(&shop, "orders", "stored").offset().unwrap_err();
+
+    let finding = only(&cluster, FindingKind::Unacknowledged);
+    assert_eq!(finding.offsets, [1]);
+    assert_says(&finding, &["REQUEST_TIMED_OUT"]);
+    let refusals = BTreeMap::from([(ErrorCode::NotEnoughReplicas, 1)]);
+    assert_eq!(cluster.report().counts.refusals, refusals);
+}
+
+#[test]
+fn a_reply_that_is_still_on_its_way_is_not_unacknowledged() {
+    let cluster = orders();
+    let shop = producer(&cluster, &[]);
+    fault(&cluster, "delay-response api=Produce ms=600000");
+    let _delivery = start_send(&shop, "orders", "payment");
+    wait_for_end(&cluster, 1);
+
+    assert_clean(&cluster);
+}
+
+#[test]
+fn a_commit_is_unacknowledged_until_a_retry_hears_of_it() {
+    let cluster = orders();
+    let shop = transactional(&cluster, "shop", &[]);
+    send(&shop, "orders", "payment");
+    let rule = fault(&cluster, "drop-response api=EndTxn times=always");
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| shop.commit_transaction(PATIENCE).unwrap());
+        cluster.wait_for_hits(rule, 1, PATIENCE).unwrap();
+        let report = cluster.report();
+        cluster.remove_fault(rule).unwrap();
+        assert_eq!(report.findings.len(), 1, "{report}");
+        let finding = &report.findings[0];
+        assert_eq!(
+            (finding.kind, &finding.offsets[..]),
+            (FindingKind::Unacknowledged, &[0][..])
+        );
+        assert_says(finding, &["\"shop\"", "orders/0", "no reply"]);
+    });
+
+    assert_clean(&cluster);
+    assert_eq!(cluster.report().counts.commits, 1);
+}
+
+#[test]
+fn an_open_transaction_is_named_with_what_waits_behind_it_until_its_marker_is_replicated() {
+    let cluster = orders();
+    let (plain, shop) = (
+        producer(&cluster, &[]),
+        transactional(&cluster, "shop", &[]),
+    );
+    send(&plain, "orders", "before");
+    send(&shop, "orders", "inside");
+    send(&plain, "orders", "waits");
+    send(&plain, "orders", "waits too");
+
+    let finding = only(&cluster, FindingKind::OpenTransaction);
+    assert_eq!(finding.offsets, [1]);
+    let phrases = [
+        "\"shop\"",
+        "open on orders/0 for ",
+        "at offset 1",
+        "2 committed records waiting",
+        "commit or abort",
+    ];
+    assert_says(&finding, &phrases);
+
+    act(&cluster, "pause-follower broker=3");
+    shop.commit_transaction(PATIENCE).unwrap();
+    assert_says(
+        &only(&cluster, FindingKind::OpenTransaction),
+        &["It is decided"],
+    );
+
+    act(&cluster, "resume-follower broker=3");
+    assert_clean(&cluster);
+}
+
+#[test]
+fn too_few_operations_are_missing() {
+    let cluster = orders();
+    send(&producer(&cluster, &[]), "orders", "a");
+    let mut report = cluster.report();
+    report.expect("orders", 1);
+    assert!(report.findings.is_empty(), "{report}");
+
+    report.expect("orders", 3);
+    report.expect("absent", 1);
+
+    let missing: Vec<_> = report.findings.iter().map(|f| (f.kind, f.count)).collect();
+    assert_eq!(
+        missing,
+        [(FindingKind::Missing, 2), (FindingKind::Missing, 1)]
+    );
+}
+
+#[test]
+fn a_rule_is_unfired_until_it_fires_and_its_words_cannot_steer_a_terminal() {
+    let cluster = orders();
+    let client_id = "\u{1b}[2J\nshop";
+    cluster
+        .add_fault(klamm::Fault::observe().client_id(client_id))
+        .unwrap();
+    assert_says(
+        &only(&cluster, FindingKind::UnfiredFault),
+        &["Rule 1 (observe"],
+    );
+    assert!(!cluster.report().to_string().contains('\u{1b}'));
+
+    send(
+        &producer(&cluster, &[("client.id", client_id)]),
+        "orders",
+        "a",
+    );
+
+    assert_clean(&cluster);
+}
+
+#[test]
+fn payloads_show_only_when_asked_for() {
+    for payloads in [false, true] {
+        let cluster = Cluster::builder().payloads(payloads).start().unwrap();
+        let shop = producer(&cluster, &[]);
+        send(&shop, "orders", "top secret");
+        send(&shop, "orders", "top secret");
+        let page = scratch("payloads.html");
+        cluster.save_trace(&page).unwrap();
+
+        for text in [
+            format!("{:?}", cluster.trace(0)),
+            cluster.report().to_string(),
+            std::fs::read_to_string(&page).unwrap(),
+        ] {
+            assert_eq!(text.contains("top secret"), payloads);
+        }
+        std::fs::remove_file(page).unwrap();
+    }
+}
+
+fn scratch(name: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}-{name}", std::process::id()))
+}
+
+#[test]
+fn a_bad_trace_path_fails_at_the_start() {
+    for (name, kind) in [
+        ("trace.txt", ErrorKind::Invalid),
+        ("absent/trace.html", ErrorKind::Io),
+        ("absent/trace.jsonl", ErrorKind::Io),
+    ] {
+        let error = Cluster::builder().trace(scratch(name)).start().unwrap_err();
+        assert_eq!(error.kind(), kind, "{error}");
+        assert!(!scratch(name).exists());
+    }
+}
+
+#[test]
+fn the_report_and_the_file_stay_whole_when_the_trace_has_dropped_events() {
+    const OPERATIONS: u64 = 9000;
+    let path = scratch("whole.jsonl");
+    let cluster = Cluster::builder()
+        .topic("orders", 1)
+        .trace(&path)
+        .start()
+        .unwrap();
+    fault(
+        &cluster,
+        "error-after-apply api=Produce error=REQUEST_TIMED_OUT",
+    );
+    let first = start_send(&producer(&cluster, &[("retries", "0")]), "orders", "first").offset();
+    first.unwrap_err();
+    let shop = producer(&cluster, &[("batch.num.messages", "1"), ("linger.ms", "0")]);
+    let deliveries: Vec<_> = (0..2 * OPERATIONS)
+        .map(|n| start_send(&shop, "orders", &(n % OPERATIONS).to_string()))
+        .collect();
+    for delivery in deliveries {
+        delivery.offset().unwrap();
+    }
+
+    let report = cluster.report();
+    let counts = &report.counts;
+    assert!(counts.dropped_events > 100);
+    assert_eq!(cluster.trace(0)[0].seq, counts.dropped_events + 1);
+    assert_eq!(
+        (counts.appends, counts.operations["orders"]),
+        (2 * OPERATIONS + 1, OPERATIONS + 1)
+    );
+    let (unacknowledged, duplicates) = report.findings.split_last().unwrap();
+    assert_eq!(
+        (unacknowledged.kind, &unacknowledged.offsets[..]),
+        (FindingKind::Unacknowledged, &[0][..])
+    );
+    assert_eq!(duplicates.len(), 21);
+    assert_eq!(
+        duplicates.iter().map(|finding| finding.count).sum::<u64>(),
+        OPERATIONS
+    );
+
+    drop((shop, cluster));
+    let lines = std::fs::read_to_string(&path).unwrap();
+    assert_eq!(lines.lines().count() as u64, counts.events);
+    let last: Event = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
+    assert_eq!(last.seq, counts.events);
+    std::fs::remove_file(path).unwrap();
+}
