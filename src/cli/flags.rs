@@ -12,7 +12,7 @@ pub(super) struct ClusterFlags {
     /// How many brokers; their ids count from 1
     #[arg(long, value_name = "N", default_value_t = 3)]
     brokers: i32,
-    /// The first broker's port; 0 takes free ports, for control too [default: 9092]
+    /// The first broker's port; 0 takes free ports, for control too [default: 9092; for run and sweep, 0]
     #[arg(long, value_name = "P")]
     port: Option<u16>,
     /// The port of the control API and the timeline [default: 9191]
@@ -32,10 +32,10 @@ pub(super) struct ClusterFlags {
     settings: Vec<(String, String)>,
     /// Add a fault rule, such as 'drop-response api=Produce topic=orders'; may be repeated
     #[arg(long = "fault", value_name = "WORDS")]
-    faults: Vec<Fault>,
+    pub faults: Vec<Fault>,
     /// Seed every choice that the cluster makes
     #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
     /// Refuse Produce once the logs take this much
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = size)]
     max_memory: usize,
@@ -48,6 +48,10 @@ pub(super) struct ClusterFlags {
 }
 
 impl ClusterFlags {
+    pub(super) fn has_fixed_ports(&self) -> bool {
+        self.port.max(self.control_port) > Some(0)
+    }
+
     pub(super) fn builder(&self, default_port: u16) -> Builder {
         let port = self.port.unwrap_or(default_port);
         let control_port = self

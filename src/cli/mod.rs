@@ -4,13 +4,20 @@ mod client;
 mod faults;
 mod flags;
 mod inspect;
+mod judge;
+mod run;
 mod serve;
+mod supervise;
+mod sweep;
 mod table;
 mod trace;
+mod trial;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use self::client::Client;
 use self::faults::FaultCommand;
@@ -31,6 +38,10 @@ struct Arguments {
 enum Command {
     /// Serve until SIGINT or SIGTERM (the default)
     Serve(ClusterFlags),
+    /// Run a command against a fresh cluster, and judge what it did
+    Run(run::Run),
+    /// Run a command once for each fault that could strike it, and show those that break it
+    Sweep(sweep::Sweep),
     /// Add, list, remove or wait for a running cluster's fault rules
     Fault {
         #[command(flatten)]
@@ -62,11 +73,16 @@ enum Command {
     Report(trace::ReportFlags),
 }
 
+/// Unlike `eprintln!`, it does not panic once the terminal or the reader has gone.
+fn say(line: impl std::fmt::Display) {
+    drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()));
+}
+
 /// The whole of the `klamm` binary.
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(std::io::stderr.with_filter(sweep::is_worth_logging))
         .with_target(false)
         .without_time()
         .init();
@@ -76,6 +92,8 @@ pub fn main() -> ExitCode {
         .unwrap_or(Command::Serve(arguments.cluster))
     {
         Command::Serve(flags) => serve::serve(&flags),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Sweep(arguments) => sweep::sweep(arguments),
         Command::Fault { client, command } => faults::fault(&client, command).map(success),
         Command::Do { client, words } => faults::act(&client, &words).map(success),
         Command::State(client) => inspect::state(&client).map(success),

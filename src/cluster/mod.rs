@@ -170,10 +170,14 @@ impl Cluster {
 
     /// Writes the trace as it is now: JSON Lines to a `.jsonl` file, or the timeline to a `.html` file.
     pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.save_trace_with(path.as_ref(), &Identity::Record)
+    }
+
+    pub(crate) fn save_trace_with(&self, path: &Path, identity: &Identity) -> Result<(), Error> {
         match &self.trace_file {
             // That file is already being written, and holds more than the trace does.
-            Some(file) if file.is_streaming() && file.path == path.as_ref() => Ok(()),
-            _ => trace_file::save(&self.hub, path.as_ref(), &Identity::Record),
+            Some(file) if file.is_streaming() && file.path == path => Ok(()),
+            _ => trace_file::save(&self.hub, path, identity),
         }
     }
 

@@ -89,7 +89,11 @@ pub(crate) struct Faults {
     chance: fastrand::Rng,
     /// While false, no rule matches or counts anything.
     pub armed: bool,
+    /// Is shown each request that a rule could count.
+    pub witness: Option<Witness>,
 }
+
+pub(crate) type Witness = Box<dyn FnMut(&Summary) + Send>;
 
 impl Faults {
     pub(crate) fn new(seed: u64) -> Self {
@@ -98,6 +102,7 @@ impl Faults {
             last_id: 0,
             chance: fastrand::Rng::with_seed(seed),
             armed: true,
+            witness: None,
         }
     }
 
@@ -160,6 +165,9 @@ impl Faults {
 
     /// The rules that fire on a request: any number that observe, and at most one that decides.
     pub(crate) fn fire(&mut self, request: &Summary) -> Vec<Rule> {
+        if let Some(witness) = self.witness.as_mut().filter(|_| self.armed) {
+            witness(request);
+        }
         let (mut fired, mut decided) = (Vec::new(), false);
         for rule in self
             .rules

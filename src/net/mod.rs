@@ -18,7 +18,7 @@ pub(crate) use port::Port;
 
 use crate::fault::Action;
 use crate::kafka::{BrokerId, Time};
-use crate::server::{ConnectionId, Delivery, Output, Server};
+use crate::server::{Client, ConnectionId, Delivery, Output, Server};
 use crate::{Error, ErrorKind};
 
 /// After a failed accept, which mostly means that the process is out of file descriptors.
@@ -31,7 +31,8 @@ pub(crate) struct Hub {
     started: (Instant, Time),
     runtime: Handle,
     rearm: Notify,
-    failed: Notify,
+    /// Rung when the core panics, and while the supervised command is doomed.
+    alarm: Notify,
 }
 
 struct Shared {
@@ -67,7 +68,7 @@ impl Hub {
             started: (Instant::now(), now),
             runtime: runtime.clone(),
             rearm: Notify::new(),
-            failed: Notify::new(),
+            alarm: Notify::new(),
         });
         runtime.spawn(hub.clone().keep_time());
         for broker in 1..=brokers {
@@ -129,7 +130,7 @@ impl Hub {
             // Clients must see a dead cluster at once, rather than wait on a silent one.
             shared.ports.iter_mut().skip(1).for_each(Port::stop);
             shared.mailboxes.clear();
-            self.failed.notify_one();
+            self.alarm.notify_one();
             shared.failure.insert(failure).clone()
         })
     }
@@ -166,6 +167,9 @@ impl Hub {
                     .act(&Action::stop_broker().broker(id))
                     .expect("any broker can be stopped");
             }
+        }
+        if shared.server.client == Client::Doomed {
+            self.alarm.notify_one();
         }
         let deadline = shared.server.next_deadline();
         if deadline < shared.armed {
@@ -205,8 +209,17 @@ impl Hub {
             if let Some(failure) = self.lock().failure.clone() {
                 return failure;
             }
-            self.failed.notified().await;
+            self.alarm.notified().await;
         }
+    }
+
+    /// Waits for `crash-client` to strike. Unlike [`Hub::watch`], it costs the requests before that nothing.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn crash(&self) -> Result<(), Error> {
+        while self.step(|server| server.client)? != Client::Doomed {
+            self.alarm.notified().await;
+        }
+        Ok(())
     }
 
     async fn keep_time(self: Arc<Self>) {

@@ -19,7 +19,7 @@ pub use identity::Identity;
 pub(crate) use ledger::Ledger;
 pub(crate) use page::Page;
 pub(crate) use snapshot::Snapshot;
-use wording::counted;
+pub(crate) use wording::counted;
 
 use crate::kafka::ErrorCode;
 

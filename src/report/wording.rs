@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::kafka::Offset;
 
 /// "1 record", "2 records".
-pub(super) fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

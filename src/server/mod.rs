@@ -132,6 +132,12 @@ impl Server {
         })
     }
 
+    /// Of those that are open. Ids rise with time, from 1.
+    #[cfg(feature = "cli")]
+    pub(crate) fn newest_connection(&self) -> ConnectionId {
+        self.connections.keys().next_back().copied().unwrap_or(0)
+    }
+
     /// A disconnect undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
     pub(crate) fn disconnect(&mut self, id: ConnectionId) {
         if let Some(Connection {

@@ -1,0 +1,105 @@
+//! Process groups: started, reaped, and killed to the last member.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+
+type Leaders = BTreeMap<i32, Option<WaitStatus>>;
+
+/// The unread news of each group's leader. Any thread may reap any child, but only while it holds this lock.
+fn leaders() -> MutexGuard<'static, Leaders> {
+    static LEADERS: Mutex<Leaders> = Mutex::new(BTreeMap::new());
+    LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A command and whatever it starts. They are all dead once this is dropped.
+pub(in crate::cli) struct Group(pub(super) Pid);
+
+impl Group {
+    pub(in crate::cli) fn start(mut command: Command) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        {
+            // Orphans become klamm's children, so that it can find them and wait for them.
+            process::set_child_subreaper(Some(process::getpid())).ok();
+            super::signals::die_with_klamm(&mut command);
+        }
+        let mut leaders = leaders();
+        let leader = Pid::from_child(&command.process_group(0).spawn()?);
+        leaders.insert(leader.as_raw_pid(), None);
+        Ok(Self(leader))
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        process::kill_process_group(self.0, signal).ok();
+    }
+
+    pub(in crate::cli) fn has_members(&self) -> bool {
+        process::test_kill_process_group(self.0).is_ok()
+    }
+
+    /// Whether the leader has ended or stopped since the last call.
+    pub(super) fn news(&self) -> Option<WaitStatus> {
+        let mut leaders = leaders();
+        while let Ok(Some((child, status))) =
+            process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
+        {
+            leaders
+                .entry(child.as_raw_pid())
+                .and_modify(|news| *news = Some(status));
+        }
+        leaders.get_mut(&self.0.as_raw_pid())?.take()
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let mut leaders = leaders();
+        leaders.remove(&self.0.as_raw_pid());
+        // This fails if there is no member left, or none that klamm may kill.
+        if process::kill_process_group(self.0, Signal::KILL).is_ok() {
+            while retry_on_intr(|| process::waitpgid(self.0, WaitOptions::empty())).is_ok() {}
+        }
+    }
+}
+
+/// Kills the orphans that left their group, as daemons do. Those of one run are known by its `KLAMM_TMP`.
+/// It finds none where there is no `/proc`.
+pub(in crate::cli) fn kill_strays(folder: &Path) {
+    let mark = [b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat();
+    let is_marked = |child: &Pid| {
+        std::fs::read(format!("/proc/{}/environ", child.as_raw_pid())).is_ok_and(|variables| {
+            variables
+                .split(|byte| *byte == 0)
+                .any(|variable| variable == mark)
+        })
+    };
+    let _reaping = leaders();
+    // Each death may bring new orphans.
+    while let Some(stray) = children()
+        .filter(is_marked)
+        .find(|stray| process::kill_process(*stray, Signal::KILL).is_ok())
+    {
+        retry_on_intr(|| process::waitpid(Some(stray), WaitOptions::empty())).ok();
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let threads = std::fs::read_dir("/proc/self/task")
+        .into_iter()
+        .flatten()
+        .flatten();
+    threads
+        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
+        .flat_map(|list| {
+            let ids = list
+                .split_whitespace()
+                .filter_map(|id| Pid::from_raw(id.parse().ok()?));
+            ids.collect::<Vec<_>>()
+        })
+}

@@ -1,0 +1,56 @@
+//! The `klamm run` line that repeats a run of the sweep.
+
+use std::borrow::Cow;
+
+/// The flags that `run` does not take, or that would overwrite a file, and whether each has a value.
+const DROPPED: [(&str, bool); 6] = [
+    ("--jobs", true),
+    ("--max-runs", true),
+    ("--stall", true),
+    ("--trace", true),
+    ("--crash", false),
+    ("--json", false),
+];
+
+/// Starts from the sweep's own arguments, so that no flag can be forgotten.
+pub(super) fn run_line<'a>(added: impl IntoIterator<Item = &'a (&'a str, String)>) -> String {
+    let mut given = std::env::args_os()
+        .skip(2)
+        .map(|word| word.to_string_lossy().into_owned());
+    let mut words = vec!["klamm".to_owned(), "run".to_owned()];
+    while let Some(word) = given.next().filter(|word| word != "--") {
+        match DROPPED
+            .iter()
+            .find(|(flag, _)| word.split('=').next() == Some(flag))
+        {
+            Some((flag, true)) if word == *flag => drop(given.next()),
+            Some(_) => {}
+            None => words.push(word),
+        }
+    }
+    for (flag, value) in added {
+        // A topic's name may start with a hyphen.
+        if value.starts_with('-') {
+            words.push(format!("{flag}={value}"));
+        } else {
+            words.extend([(*flag).to_owned(), value.clone()]);
+        }
+    }
+    words.push("--".to_owned());
+    words.extend(given);
+    words
+        .iter()
+        .map(|word| quote(word))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Quotes less than `shlex` does, and never with `"`, inside which an interactive shell expands `!`.
+fn quote(word: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,=@+".contains(c);
+    if word.chars().all(plain) && !word.is_empty() && !word.starts_with('=') {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}

@@ -1,0 +1,510 @@
+//! `klamm run` and `klamm sweep` as processes: streams, signals, statuses, the terminal, and what is left behind.
+
+mod support;
+
+use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+
+use kafka_protocol::messages::ProduceRequest;
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use support::batch::Batch;
+use support::client::PATIENCE;
+use support::wire;
+use tempfile::TempDir;
+
+/// A working folder, with `klamm` on the path. There, `bash send TOPIC` writes one record, and fails without a reply.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        std::fs::create_dir(desk.0.path().join("tmp")).unwrap();
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_klamm"), desk.0.path().join("klamm"))
+            .unwrap();
+        for (topic, acks) in [("a", -1), ("b", -1), ("unanswered", 0)] {
+            let partition =
+                PartitionProduceData::default().with_records(Some(Batch::of(["x"]).encode()));
+            let data = TopicProduceData::default()
+                .with_name(wire::text(topic))
+                .with_partition_data(vec![partition]);
+            let request = ProduceRequest::default()
+                .with_acks(acks)
+                .with_timeout_ms(60_000)
+                .with_topic_data(vec![data]);
+            let frame = wire::encode(&request, 7, 1, "test");
+            desk.write(
+                topic,
+                [&(frame.len() as i32).to_be_bytes(), &frame[..]].concat(),
+            );
+        }
+        desk.write("send", r#"exec 3<>"/dev/tcp/${KAFKA_BOOTSTRAP_SERVERS/://}" && cat "$1" >&3 && [ "$(head -c4 <&3 | wc -c)" -eq 4 ]"#);
+        desk
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.0.path().join(name), content).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn shell(&self, line: &str) -> Command {
+        let (here, mut command) = (self.0.path(), Command::new("sh"));
+        command
+            .args(["-c", line])
+            .current_dir(here)
+            .env(
+                "PATH",
+                format!("{}:{}", here.display(), std::env::var("PATH").unwrap()),
+            )
+            .env("TMPDIR", here.join("tmp"))
+            .env("SHELL", "/bin/sh");
+        command
+    }
+
+    /// Gives standard output and standard error.
+    #[track_caller]
+    fn expect(&self, status: i32, line: &str) -> (String, String) {
+        let Output {
+            status: got,
+            stdout,
+            stderr,
+        } = self.shell(line).output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(got.code(), Some(status), "{line}\n{stdout}{stderr}");
+        self.assert_tidy();
+        (stdout, stderr)
+    }
+
+    #[track_caller]
+    fn sweep(&self, status: i32, rest: &str) -> Value {
+        let (json, _) = self.expect(status, &format!("klamm sweep --json {SMALL} {rest}"));
+        serde_json::from_str(&json).unwrap()
+    }
+
+    /// No folder is left, and none of the processes whose ids are in the file `pids`.
+    #[track_caller]
+    fn assert_tidy(&self) {
+        assert_eq!(self.0.path().join("tmp").read_dir().unwrap().count(), 0);
+        let pids = std::fs::read_to_string(self.0.path().join("pids")).unwrap_or_default();
+        for pid in pids.split_whitespace() {
+            assert!(
+                !Path::new("/proc").join(pid).exists(),
+                "process {pid} is left"
+            );
+        }
+    }
+
+    fn start(&self, line: &str) -> Session {
+        let mut command = self.shell(&format!("exec {line} 2>&1"));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut stdout, (sender, output)) = (child.stdout.take().unwrap(), channel());
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(size @ 1..) = stdout.read(&mut bytes) {
+                drop(sender.send(String::from_utf8_lossy(&bytes[..size]).into_owned()));
+            }
+        });
+        Session {
+            child,
+            output,
+            unread: String::new(),
+        }
+    }
+
+    fn start_in_terminal(&self, script: &str) -> Session {
+        self.write("session", script);
+        self.start("script -qec 'exec sh session' /dev/null")
+    }
+}
+
+struct Session {
+    child: Child,
+    output: Receiver<String>,
+    unread: String,
+}
+
+impl Session {
+    #[track_caller]
+    fn see(&mut self, text: &str) -> &mut Self {
+        while !self.unread.contains(text) {
+            let Ok(more) = self.output.recv_timeout(PATIENCE) else {
+                panic!("no {text:?} in {:?}", self.unread);
+            };
+            self.unread += &more;
+        }
+        self.unread = self.unread.split_once(text).unwrap().1.to_owned();
+        self
+    }
+
+    fn press(&mut self, keys: &str) -> &mut Self {
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(keys.as_bytes())
+            .unwrap();
+        self
+    }
+
+    fn signal(&mut self, signal: Signal) -> &mut Self {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self
+    }
+
+    fn end(&mut self) -> std::process::ExitStatus {
+        let _open = self.child.stdin.take();
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        drop(self.child.kill());
+    }
+}
+
+const SMALL: &str = "--brokers 1 --topic a --topic b";
+
+#[test]
+fn input_output_and_arguments_pass_through() {
+    let line = r#"echo in | klamm run -- sh -c 'cat; echo "$1|$2"; echo err >&2' sh 'a b' --json"#;
+    let (stdout, stderr) = Desk::new().expect(0, line);
+    assert_eq!(stdout, "in\na b|--json\n");
+    assert!(stderr.starts_with("err\n"), "{stderr}");
+}
+
+#[test]
+fn all_three_commands_share_a_cluster_and_a_folder_that_starts_empty() {
+    let (stdout, _) = Desk::new().expect(
+        0,
+        r#"klamm run --before 'ls -A $KLAMM_TMP; klamm do create-topic topic=made' \
+            --check 'cat $KLAMM_TMP/state' -- sh -c 'klamm state >$KLAMM_TMP/state'"#,
+    );
+    assert!(
+        stdout.starts_with("BROKER") && stdout.contains("made/0"),
+        "{stdout}"
+    );
+}
+
+#[test]
+fn the_exit_status_says_what_failed() {
+    let desk = Desk::new();
+    for (status, rest) in [
+        (7, "--check false -- sh -c 'exit 7'"),
+        (137, "-- sh -c 'kill -KILL $$'"),
+        (127, "-- ./absent"),
+        (126, "-- ./send"),
+        (3, "--check false -- true"),
+        (2, "--before false -- true"),
+        (3, "--expect a:2 -- bash send a"),
+        (0, "--expect a:1 -- bash send a"),
+        (0, "--before 'bash send a' -- bash send a"),
+        (3, "--deny duplicate --before 'bash send a' -- bash send a"),
+        (
+            0,
+            "--deny duplicate --allow duplicate:a:1 --before 'bash send a' -- bash send a",
+        ),
+        (
+            3,
+            "--deny duplicate --allow duplicate:b:1 --before 'bash send a' -- bash send a",
+        ),
+        (
+            3,
+            "--deny duplicate --allow duplicate:a:1 -- sh -c 'for i in 1 2 3; do bash send a; done'",
+        ),
+        (124, "--timeout 100ms -- sleep 600"),
+    ] {
+        desk.expect(status, &format!("klamm run {SMALL} {rest}"));
+    }
+}
+
+#[test]
+fn a_usage_error_exits_2_and_runs_nothing() {
+    let desk = Desk::new();
+    for (line, complaint) in [
+        ("run", "COMMAND"),
+        ("run --deny duplicat -- echo ran", "duplicate"),
+        ("run --allow lost:a -- echo ran", "KIND:TOPIC:N"),
+        ("run --allow missing:a:1 -- echo ran", "always denied"),
+        ("run --expect a -- echo ran", "TOPIC:N"),
+        ("run --timeout 0s -- echo ran", "90s"),
+        ("run --brokers 0 -- echo ran", "--brokers"),
+        ("sweep --jobs 0 -- echo ran", "--jobs"),
+        ("sweep --jobs 2 --port 1 -- echo ran", "share ports"),
+        (
+            "sweep --fault 'observe broker=9' -- echo ran",
+            "no broker 9",
+        ),
+    ] {
+        let (stdout, stderr) = desk.expect(2, &format!("klamm {line}"));
+        assert!(
+            stdout.is_empty() && stderr.contains(complaint),
+            "{line}: {stdout}{stderr}"
+        );
+    }
+}
+
+#[test]
+fn faults_spare_before_and_check_and_the_cluster_heals() {
+    let line = format!(
+        "klamm run {SMALL} --fault 'drop-request skip=1 times=always' --before 'bash send a' --check 'bash send a' \
+         -- sh -c 'bash send a && ! bash send a && klamm do stop-broker broker=1'"
+    );
+    Desk::new().expect(0, &line);
+}
+
+#[test]
+fn writes_that_get_no_reply_are_read_before_the_report() {
+    let line = r#"klamm run --brokers 1 --topic unanswered --check 'klamm log unanswered | grep -c committed' \
+        -- bash -c 'cat $(yes unanswered | head -2000) >/dev/tcp/${KAFKA_BOOTSTRAP_SERVERS/://}'"#;
+    assert_eq!(Desk::new().expect(0, line).0, "2000\n");
+}
+
+#[test]
+fn restarts_are_counted_and_a_crash_uses_none() {
+    let desk = Desk::new();
+    let (stdout, _) = desk.expect(5, "klamm run --restarts 2 -- sh -c 'echo start; exit 5'");
+    assert_eq!(stdout, "start\n".repeat(3));
+
+    let line = format!(
+        "klamm run {SMALL} --restarts 1 --fault 'observe times=2 then=crash-client' \
+         -- sh -c 'sleep 600 & echo $! >>pids; echo start; bash send a; echo answered; exit 5'"
+    );
+    assert_eq!(
+        desk.expect(5, &line).0,
+        "start\nstart\nstart\nanswered\nstart\nanswered\n"
+    );
+}
+
+#[test]
+fn nothing_is_left_behind() {
+    let desk = Desk::new();
+    desk.write(
+        "litter",
+        "mkdir -p $KLAMM_TMP/locked/in; chmod 0 $KLAMM_TMP/locked
+         sleep 600 & echo $! >>pids
+         setsid sh -c 'sleep 600 & echo $! $$ >>pids; echo; wait' >$KLAMM_TMP/ready &
+         until [ -s $KLAMM_TMP/ready ]; do sleep 0.01; done",
+    );
+    desk.expect(0, "klamm run -- sh litter");
+    assert_eq!(desk.read("pids").split_whitespace().count(), 3);
+    desk.expect(
+        0,
+        "klamm run --before 'sleep 600 & echo $! >pids' --check 'kill -0 $(cat pids)' -- true",
+    );
+    desk.expect(
+        124,
+        "klamm run --timeout 1s -- sh -c 'trap \"\" TERM; echo $$ >pids; sh litter; sleep 600'",
+    );
+}
+
+#[test]
+fn signals_reach_the_command_and_klamm_ends_as_it_does() {
+    let desk = Desk::new();
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let mut run = desk.start(
+            "klamm run --restarts 9 -- sh -c 'sleep 600 & echo $! $$ >pids; echo ready; wait'",
+        );
+        assert_eq!(
+            run.see("ready").signal(signal).end().signal(),
+            Some(signal.as_raw())
+        );
+        desk.assert_tidy();
+    }
+    desk.write(
+        "service",
+        "trap 'echo got it' USR1; trap 'exit 0' TERM; echo ready; while :; do sleep 0.1; done",
+    );
+    let mut run = desk.start("klamm run --check 'echo checked' -- sh service");
+    run.see("ready")
+        .signal(Signal::USR1)
+        .see("got it")
+        .signal(Signal::TERM)
+        .see("checked");
+    assert_eq!(run.end().code(), Some(0));
+}
+
+#[test]
+fn an_ignored_signal_stays_ignored() {
+    let line = "trap '' HUP; klamm run -- sh -c 'kill -HUP $PPID $$; echo alive'";
+    assert_eq!(Desk::new().expect(0, line).0, "alive\n");
+}
+
+#[test]
+fn the_command_does_not_outlive_a_killed_klamm() {
+    let desk = Desk::new();
+    let mut run = desk.start("klamm run -- sh -c 'echo ready; exec sleep 600'");
+    run.see("ready\n").signal(Signal::KILL);
+    // The pipe closes only when the command has gone too.
+    assert_eq!(
+        run.output.recv_timeout(PATIENCE),
+        Err(std::sync::mpsc::RecvTimeoutError::Disconnected)
+    );
+}
+
+#[test]
+fn the_command_can_read_the_terminal_and_gives_it_back() {
+    let desk = Desk::new();
+    let mut terminal = desk.start_in_terminal(
+        r#"klamm run -- sh -c 'read a; echo "inner $a"'; read b; echo "outer $b""#,
+    );
+    terminal
+        .press("one\n")
+        .see("inner one")
+        .press("two\n")
+        .see("outer two");
+    assert!(terminal.end().success());
+}
+
+#[test]
+fn ctrl_c_ends_the_command_and_the_script_around_klamm() {
+    for reads in ["read a", ":"] {
+        let desk = Desk::new();
+        let mut terminal = desk.start_in_terminal(&format!(
+            "trap 'echo interrupted $?; exit' INT
+             klamm run --restarts 9 -- sh -c 'echo $$ >pids; {reads}; echo ready; exec sleep 600'"
+        ));
+        terminal
+            .press("\n")
+            .see("ready")
+            .press("\x03")
+            .see("interrupted 130")
+            .end();
+        desk.assert_tidy();
+    }
+}
+
+#[test]
+fn ctrl_z_stops_the_job_and_fg_resumes_it() {
+    let desk = Desk::new();
+    let mut terminal = desk.start_in_terminal(
+        r#"set -m; klamm run -- sh -c 'read a; echo ready; read b; echo "got $b"'; echo "stopped $?"; fg; echo "ended $?""#,
+    );
+    terminal
+        .press("\n")
+        .see("ready")
+        .press("\x1a")
+        .see("stopped 148");
+    terminal
+        .press("more\n")
+        .see("got more")
+        .see("ended 0")
+        .end();
+}
+
+#[test]
+fn a_sweep_groups_its_failures_and_prints_lines_that_fail_again() {
+    let desk = Desk::new();
+    desk.write(
+        "it's",
+        "echo chatter; for t in a b; do until bash send $t; do sleep 0.05; done; done",
+    );
+    let (table, progress) = desk.expect(
+        3,
+        &format!(r#"klamm sweep {SMALL} --jobs=2 --trace t.jsonl -- sh "it's""#),
+    );
+
+    let line = format!(
+        "klamm run {SMALL} --fault 'drop-response api=Produce topic=a partition=0' \
+         --deny duplicate,lost,open-transaction --expect a:1 --expect b:1 -- sh 'it'\\''s'"
+    );
+    assert!(table.contains(&line), "{table}");
+    desk.expect(3, &line);
+    assert_eq!(table.matches("FAILED: duplicate in").count(), 2, "{table}");
+    assert!(table.contains("Produce a/0 #1  response lost\n"), "{table}");
+    assert!(
+        table.ends_with("8 runs: 4 passed, 4 failed, 0 never reached their fault\n"),
+        "{table}"
+    );
+    assert_eq!(progress.matches("| chatter").count(), 4, "{progress}");
+    assert!(desk.read("t-2.jsonl").contains("drop-response"));
+    assert!(!desk.0.path().join("t-1.jsonl").exists());
+}
+
+#[test]
+fn a_sweep_marks_a_failure_that_does_not_repeat() {
+    let result = Desk::new().sweep(
+        3,
+        "-- sh -c 'bash send a || ! mkdir once || exit 9; bash send b; true' ",
+    );
+    let first = &result["failures"][0];
+    assert_eq!(
+        first["faults"][0],
+        "drop-request api=Produce topic=a partition=0"
+    );
+    assert!(first["reason"].as_str().unwrap().contains("status 9"));
+    // Its second run lost the record all the same.
+    assert_eq!(first["flaky"], false);
+
+    let result = Desk::new().sweep(3, "--expect a:0 -- sh -c 'bash send a || ! mkdir once'");
+    assert_eq!(result["failures"].as_array().unwrap().len(), 1);
+    assert_eq!(result["failures"][0]["flaky"], true);
+}
+
+#[test]
+fn a_sweep_that_tests_nothing_exits_2() {
+    let desk = Desk::new();
+    let (_, stderr) = desk.expect(2, "klamm sweep -- sh -c 'echo broken; exit 1'");
+    assert!(
+        stderr.contains("| broken") && stderr.contains("without faults failed"),
+        "{stderr}"
+    );
+    assert_eq!(desk.sweep(2, "-- true")["runs"], 0);
+    let result = desk.sweep(2, "--expect a:0 -- sh -c '! mkdir first || bash send a'");
+    assert_eq!(
+        (&result["runs"], &result["not_reached"]),
+        (&4.into(), &4.into())
+    );
+}
+
+#[test]
+fn a_sweep_allows_what_the_clean_run_did_and_samples_by_its_seed() {
+    let desk = Desk::new();
+    let sample = |seed| {
+        let command =
+            "sh -c 'bash send a && bash send a && bash send a && ! klamm fault list | grep -q api'";
+        let result = desk.sweep(
+            3,
+            &format!("--crash --max-runs 3 --seed {seed} -- {command}"),
+        );
+        assert_eq!(result["runs"], 3);
+        let failures = result["failures"].as_array().unwrap().iter();
+        failures
+            .inspect(|failure| {
+                assert!(
+                    failure["command"]
+                        .as_str()
+                        .unwrap()
+                        .contains("--allow duplicate:a:2")
+                )
+            })
+            .map(|failure| failure["faults"].clone())
+            .collect::<Vec<_>>()
+    };
+    let first = sample(1);
+    assert_eq!(first, sample(1));
+    assert_ne!(first, sample(2));
+}
+
+#[test]
+fn an_interrupted_sweep_ends_all_its_runs() {
+    let desk = Desk::new();
+    desk.write(
+        "hang",
+        "bash send a || { echo $$ >>pids; kill -INT $PPID; exec sleep 600; }",
+    );
+    let mut sweep = desk.start(&format!("klamm sweep {SMALL} --jobs 3 -- sh hang"));
+    assert_eq!(sweep.end().signal(), Some(Signal::INT.as_raw()));
+    desk.assert_tidy();
+}
