@@ -53,17 +53,14 @@ fn dead() -> DescribedGroup {
 fn describe(group: &Classic) -> DescribedGroup {
     let protocol = group.stable_protocol();
     let members = group.members.iter().map(|(id, member)| {
-        let described = DescribedGroupMember::default()
+        let metadata = protocol.map(|protocol| member.metadata(protocol));
+        DescribedGroupMember::default()
             .with_member_id(text(id))
             .with_group_instance_id(member.instance_id.as_deref().map(text))
             .with_client_id(text(&member.client_id))
-            .with_client_host(text(CLIENT_HOST));
-        match protocol {
-            Some(protocol) => described
-                .with_member_metadata(member.metadata(protocol))
-                .with_member_assignment(member.assignment.clone()),
-            None => described,
-        }
+            .with_client_host(text(CLIENT_HOST))
+            .with_member_metadata(metadata.unwrap_or_default())
+            .with_member_assignment(member.assignment.clone())
     });
     DescribedGroup::default()
         .with_group_state(text(group.state()))

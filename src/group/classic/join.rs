@@ -306,8 +306,11 @@ impl Classic {
             Phase::Empty => Self::gather(self.rebalance_timeout_ms().max(delay_ms), cx),
             Phase::Gathering { .. } | Phase::Joining => self.phase,
             Phase::Syncing | Phase::Stable => {
-                for (id, member) in &mut self.members {
-                    member.answer_sync(id, Err(ErrorCode::RebalanceInProgress), cx);
+                if self.phase == Phase::Syncing {
+                    for (id, member) in &mut self.members {
+                        member.assignment.clear();
+                        member.answer_sync(id, Err(ErrorCode::RebalanceInProgress), cx);
+                    }
                 }
                 cx.schedule(Timer::Phase, self.rebalance_timeout_ms());
                 Phase::Joining
