@@ -1,8 +1,12 @@
+import contextlib
 import os
 import subprocess
 from collections import Counter
 
+import pytest
+
 from cluster import PATIENCE, wait_for
+from matrix import CLIENTS, ClientError, Driver
 from toolchains import HERE, ROOT
 from topics import Topic
 
@@ -40,3 +44,25 @@ def test_streams_counts_exactly_while_responses_are_lost(klamm, java_with_all_of
     assert app.returncode == 0
     assert sorted(counts.values()) == updates()
     assert klamm.trace("duplicate"), "a retry reached the broker"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_late_commit_tears_the_next_transaction_only_under_v1(start_klamm, version):
+    klamm = start_klamm("--set", f"transaction.version={version}")
+    topic, held = Topic(klamm), klamm.fault("hold-request", api="EndTxn")
+    [java] = [client for client in CLIENTS if client.name == "java"]
+    with contextlib.ExitStack() as running:
+        app = Driver(java, klamm.bootstrap)
+        running.callback(app.stop)
+        app.open("transactional", transactional_id=topic)("begin")
+        app.send(topic, "committed")
+        app("commit")
+        assert klamm.hits(held) == 1
+
+        app("begin")
+        app.send(topic, "aborted")
+        klamm.do("release", fault=held)
+        with pytest.raises(ClientError) if version == 1 else contextlib.nullcontext():
+            app("abort")
+
+    assert topic.values() == (["committed", "aborted"] if version == 1 else ["committed"])

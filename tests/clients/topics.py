@@ -10,14 +10,13 @@ from cluster import PATIENCE, wait_for
 
 
 class Topic:
-    def __init__(self, cluster, partitions=1, config=None, name=None):
+    def __init__(self, cluster, partitions=1, config=None, name=None, replicas=-1):
         self.name = name or f"topic-{uuid.uuid4().hex[:8]}"
         self.partitions = partitions
         self.client = {"bootstrap.servers": cluster.bootstrap}
         admin = AdminClient(self.client)
-        admin.create_topics([NewTopic(self.name, partitions, config=config or {})])[
-            self.name
-        ].result(PATIENCE)
+        new = NewTopic(self.name, partitions, replicas, config=config or {})
+        admin.create_topics([new])[self.name].result(PATIENCE)
         wait_for(lambda: self.name in admin.list_topics().topics, "the new topic")
 
     def __str__(self):
