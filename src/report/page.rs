@@ -7,6 +7,21 @@ use crate::server::Server;
 use crate::state::PartitionState;
 use crate::trace::Event;
 
+const BEFORE_DATA: &str = concat!(
+    include_str!("page/page.html"),
+    "<style>\n",
+    include_str!("page/page.css"),
+    "</style>\n<script id=\"data\" type=\"application/json\">"
+);
+const AFTER_DATA: &str = concat!(
+    "</script>\n<script type=\"module\">\n",
+    include_str!("page/model.js"),
+    include_str!("page/words.js"),
+    include_str!("page/picture.js"),
+    include_str!("page/page.js"),
+    "</script>\n"
+);
+
 pub(crate) struct Page {
     snapshot: Snapshot,
     events: Vec<Event>,
@@ -35,6 +50,6 @@ impl Page {
         let data = serde_json::to_string(&(head, &self.events))
             .expect("these types have only strings for keys")
             .replace('<', "\\u003c");
-        include_str!("page/page.html").replace("/*DATA*/", &data)
+        [BEFORE_DATA, &data, AFTER_DATA].concat()
     }
 }
