@@ -9,14 +9,14 @@ use serde_json::Value;
 use crate::support::batch::Batch;
 use crate::{PRODUCE, connect, produce};
 
-fn klamm(arguments: &str) -> Command {
+pub fn klamm(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_klamm"));
     command.args(shlex::split(arguments).unwrap());
     command
 }
 
 /// The exit status, standard output and standard error.
-fn outcome(command: &mut Command) -> (i32, String, String) {
+pub fn outcome(command: &mut Command) -> (i32, String, String) {
     let output = command.output().unwrap();
     (
         output.status.code().unwrap(),
@@ -25,10 +25,10 @@ fn outcome(command: &mut Command) -> (i32, String, String) {
     )
 }
 
-struct Serving(Child);
+pub struct Serving(Child);
 
 impl Serving {
-    fn start(arguments: &str) -> (Self, Value) {
+    pub fn start(arguments: &str) -> (Self, Value) {
         let mut serving = Self(
             klamm(arguments)
                 .stdout(Stdio::piped())
@@ -45,7 +45,7 @@ impl Serving {
     }
 
     /// Asserts a clean exit with nothing after the ready line, and gives standard error.
-    fn stop(mut self, signal: Signal) -> String {
+    pub fn stop(mut self, signal: Signal) -> String {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
         let (mut stdout, mut stderr) = (String::new(), String::new());
         self.0

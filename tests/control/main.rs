@@ -5,6 +5,7 @@ mod effects;
 mod http;
 #[path = "../support/mod.rs"]
 mod support;
+mod trace;
 
 use kafka_protocol::messages::ProduceRequest;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 use klamm::internals::{Core, Received};
-use klamm::{Action, Cluster, Event};
+use klamm::{Action, Cluster, Event, FindingKind};
 
 use crate::chaos::Chaos;
 use crate::checker::Checker;
@@ -124,6 +124,35 @@ impl World {
             assert!(!client.is_owed_a_reply(), "{:?} got no answer", client.role);
         }
         self.checker.check_at_rest();
+        self.check_report();
+    }
+
+    /// The checker has found no guarantee broken, so neither may the report; and it must see the logs as they are.
+    fn check_report(&self) {
+        let report = self.core.report();
+        let places = |kind| {
+            let findings = report
+                .findings
+                .iter()
+                .filter(move |finding| finding.kind == kind);
+            findings.map(|finding| (finding.topic.as_deref(), finding.partition))
+        };
+        assert_eq!(places(FindingKind::BrokenInvariant).count(), 0, "{report}");
+        for state in self.core.state().partitions {
+            let place = (Some(state.topic.as_str()), Some(state.partition));
+            let open = places(FindingKind::OpenTransaction).filter(|other| *other == place);
+            assert_eq!(open.count(), state.open_transactions.len(), "{report}");
+        }
+        for lost in report
+            .findings
+            .iter()
+            .filter(|finding| finding.kind == FindingKind::Lost)
+        {
+            let excused = ["acks=1", "late abort"]
+                .iter()
+                .any(|cause| lost.explanation.contains(cause));
+            assert!(self.setup.unclean || excused, "{lost}");
+        }
     }
 
     pub fn trace(&self) -> Vec<Event> {

@@ -1,6 +1,8 @@
 //! Reads every event once, before the trace can drop it: keeps what each client was told, and checks the invariants.
 
 mod history;
+#[cfg(test)]
+mod tests;
 mod transactions;
 mod write;
 
