@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
 
+use flate2::bufread::{DeflateDecoder, GzDecoder};
 use ruzstd::decoding::StreamingDecoder;
 use ruzstd::encoding::CompressionLevel;
 
@@ -59,7 +60,7 @@ impl Output {
             let before = input.len();
             let result = match compression {
                 Compression::None => self.copy(&mut input),
-                Compression::Gzip => self.copy(flate2::bufread::GzDecoder::new(&mut input)),
+                Compression::Gzip => self.gzip(&mut input),
                 Compression::Snappy => self.snappy(std::mem::take(&mut input)),
                 Compression::Lz4 => self.copy(lz4_flex::frame::FrameDecoder::new(&mut input)),
                 Compression::Zstd => StreamingDecoder::new(&mut input)
@@ -78,6 +79,28 @@ impl Output {
 
     fn copy(&mut self, mut from: impl Read) -> io::Result<()> {
         io::copy(&mut from, self).map(drop)
+    }
+
+    /// Checks the sum only of output that is held: unoptimised, as in a user's tests, it costs thirty times the inflating.
+    fn gzip(&mut self, input: &mut &[u8]) -> io::Result<()> {
+        GzDecoder::new(&mut *input)
+            .header()
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let (start, mut trailer) = (self.total, [0; 8]);
+        self.copy(DeflateDecoder::new(&mut *input))?;
+        input.read_exact(&mut trailer)?;
+        if self.total <= self.hold {
+            let mut crc = flate2::Crc::new();
+            crc.update(&self.held[start..]);
+            if trailer
+                != [crc.sum(), crc.amount()]
+                    .map(u32::to_le_bytes)
+                    .as_flattened()
+            {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+        }
+        Ok(())
     }
 
     /// Java frames snappy in xerial blocks; librdkafka sends one raw block.
