@@ -116,3 +116,18 @@ impl Core {
         self.0.engine.out.trace.since(seq)
     }
 }
+
+/// Reads the body of `POST /v1/faults`.
+pub fn fault_from_json(body: &[u8]) -> Option<Fault> {
+    Fault::from_json(&serde_json::from_slice(body).ok()?).ok()
+}
+
+/// Reads the body of `POST /v1/actions`.
+pub fn action_from_json(body: &[u8]) -> Option<Action> {
+    Action::from_json(&serde_json::from_slice(body).ok()?).ok()
+}
+
+/// Makes a running cluster's core panic, as a bug would.
+pub fn break_core(cluster: &crate::Cluster) {
+    drop(cluster.hub.step(|_| panic!("broken on purpose")));
+}

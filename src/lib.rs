@@ -43,6 +43,7 @@ mod spelling;
 mod state;
 mod trace;
 mod txn;
+mod warnings;
 
 pub use cluster::{Builder, Cluster};
 pub use error::{Error, ErrorKind};

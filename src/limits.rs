@@ -9,6 +9,16 @@ pub(crate) const REQUEST_BYTES: usize = 4 << 20;
 pub(crate) const REQUEST_FIELDS: usize = 1_000_000;
 pub(crate) const DECOMPRESSED_BATCH_BYTES: usize = 128 << 20;
 pub(crate) const FAULT_RULES: usize = 10_000;
+/// Held or delayed by faults, and not yet applied.
 pub(crate) const HELD_REQUESTS: usize = 10_000;
 pub(crate) const HELD_BYTES: usize = 256 << 20;
 pub(crate) const CONTROL_BODY_BYTES: usize = 1 << 20;
+pub(crate) const CONTROL_CONNECTIONS: usize = 1_000;
+/// Partial frames, unsent replies and waiting requests, over all connections.
+pub(crate) const CONNECTION_BYTES: usize = 512 << 20;
+/// A topic's name counts once for each partition that a request names, as it does in the work of answering.
+pub(crate) const REQUEST_NAME_BYTES: usize = 64 << 20;
+/// So many warnings of one kind go out at once, and then one each interval.
+pub(crate) const WARNING_BURST: i64 = 20;
+pub(crate) const WARNING_INTERVAL_MS: i64 = 10_000;
+pub(crate) const WARNING_CHARS: usize = 500;

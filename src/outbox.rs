@@ -2,6 +2,7 @@
 
 use crate::kafka::{Name, Time, TopicPartition};
 use crate::trace::{EventKind, Trace};
+use crate::warnings::Warnings;
 
 /// Something that a parked reply can wait on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +16,7 @@ pub(crate) struct Outbox {
     pub trace: Trace,
     /// What has changed since the parked replies were last polled.
     pub woken: Vec<Watch>,
+    pub warnings: Warnings,
 }
 
 impl Outbox {
@@ -23,6 +25,7 @@ impl Outbox {
             now,
             trace: Trace::default(),
             woken: Vec::new(),
+            warnings: Warnings::default(),
         }
     }
 
@@ -32,6 +35,12 @@ impl Outbox {
 
     pub(crate) fn record_on(&mut self, partition: &TopicPartition, kind: EventKind) {
         self.trace.push(self.now, Some(partition), kind);
+    }
+
+    /// For whatever a client can cause again and again.
+    #[track_caller]
+    pub(crate) fn warn(&mut self, warning: std::fmt::Arguments<'_>) {
+        self.warnings.warn(self.now, warning);
     }
 
     pub(crate) fn wake(&mut self, watch: Watch) {

@@ -63,6 +63,15 @@ pub(crate) fn frame_size(
     Ok(Some(prefix.len() + size))
 }
 
+/// Roughly the memory that a request takes while it waits. A Produce has by then handed its batches to the logs.
+pub(crate) fn waiting_size(frame: &[u8]) -> usize {
+    if frame.starts_with(&[0, 0]) {
+        0
+    } else {
+        8 * frame.len()
+    }
+}
+
 /// `client_id` is that of the connection's last request, and is reused if this one has the same.
 pub(crate) fn decode(
     mut frame: Bytes,
@@ -122,6 +131,7 @@ pub(crate) fn decode(
         acks: None,
     };
     job.describe(engine, &mut summary);
+    check_names(&summary)?;
     Ok(Request {
         quiet: job.is_quiet(),
         job,
@@ -129,6 +139,30 @@ pub(crate) fn decode(
         version,
         size,
     })
+}
+
+/// A flexible version can spell a name of any length, and then have it compared once for each of a million partitions.
+fn check_names(summary: &Summary) -> Result<(), String> {
+    let topics = summary.partitions.iter().map(|(topic, _)| topic);
+    let mut total = 0;
+    for name in topics.chain(&summary.transactional_ids) {
+        total += name.len();
+        if name.len() > i16::MAX as usize {
+            return Err(format!(
+                "{} has a name of more than {} bytes",
+                summary.api,
+                i16::MAX
+            ));
+        }
+        if total > limits::REQUEST_NAME_BYTES {
+            return Err(format!(
+                "{} has more than {} bytes of names, counting a topic's for each partition",
+                summary.api,
+                limits::REQUEST_NAME_BYTES
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Reads by hand the two things for which the crate's decoders will not do: the header, and Produce.

@@ -13,6 +13,8 @@ pub(crate) struct Frame {
     pieces: Vec<Bytes>,
     head: Option<BytesMut>,
     pub(super) tail: BytesMut,
+    /// The bytes that it shares with the logs.
+    pub spliced: usize,
 }
 
 /// A response fails to encode only if it echoes something that its version cannot hold.
@@ -23,6 +25,7 @@ impl Frame {
         if bytes.len() < SPLICE_BYTES {
             return self.tail.put_slice(&bytes);
         }
+        self.spliced += bytes.len();
         match self.head {
             None => self.head = Some(self.tail.split()),
             Some(_) if self.tail.is_empty() => {}
@@ -61,6 +64,7 @@ pub(super) fn encode(header: Header, response: impl Response) -> Encoded {
     let mut frame = Frame {
         pieces: Vec::new(),
         head: None,
+        spliced: 0,
         tail: BytesMut::with_capacity(128),
     };
     frame.tail.put_i32(0);

@@ -119,9 +119,9 @@ fn find_or_create(engine: &mut Engine, name: &str, create: bool) -> Result<(), R
     };
     match create.then(|| engine.create_topic(name, layout, BTreeMap::new())) {
         Some(Ok(())) => return Ok(()),
-        Some(Err(refusal)) => tracing::warn!(
+        Some(Err(refusal)) => engine.out.warn(format_args!(
             "cannot create the topic {name} for a client that asked about it: {refusal}"
-        ),
+        )),
         None => {}
     }
     Err(ErrorCode::UnknownTopicOrPartition.into())

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use kafka_protocol::messages as wire;
 use kafka_protocol::protocol::{Message, VersionRange};
 
-pub(crate) use decode::{Request, decode, frame_size};
+pub(crate) use decode::{Request, decode, frame_size, waiting_size};
 pub(crate) use encode::{Encoded, Frame};
 pub(crate) use handler::{Call, Job, Outcome, Wait};
 

@@ -150,6 +150,8 @@ impl Builder {
             .spawn(move || {
                 match tokio::runtime::Builder::new_current_thread()
                     .enable_all()
+                    // These render large answers, and each takes its memory.
+                    .max_blocking_threads(2)
                     .build()
                 {
                     Ok(runtime) => runtime.block_on(async {

@@ -1,22 +1,22 @@
 //! The control API: HTTP, and the checks that keep other web pages out of it.
 
+mod connection;
 mod records;
 mod report;
 mod routes;
 
-use std::convert::Infallible;
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
 use serde::Serialize;
 
-use crate::net::Hub;
+pub(crate) use connection::serve;
+
 use crate::{Error, ErrorKind, limits};
 
 type Reply = Response<Full<Bytes>>;
@@ -37,34 +37,15 @@ impl From<Error> for Failure {
     }
 }
 
-pub(crate) async fn serve(hub: Arc<Hub>, on_loopback: bool) {
-    loop {
-        let (stream, hub) = (hub.accept(0).await, hub.clone());
-        drop(stream.set_nodelay(true));
-        let service = hyper::service::service_fn(move |request| {
-            let hub = hub.clone();
-            async move {
-                Ok::<_, Infallible>(answer(&hub, request, on_loopback).await.unwrap_or_else(
-                    |Failure(status, error)| {
-                        let mut reply = json(&serde_json::json!({ "error": error }));
-                        *reply.status_mut() = status;
-                        reply
-                    },
-                ))
-            }
-        });
-        tokio::spawn(
-            hyper::server::conn::http1::Builder::new()
-                .serve_connection(TokioIo::new(stream), service),
-        );
+impl Failure {
+    fn reply(self) -> Reply {
+        let mut reply = json(&serde_json::json!({ "error": self.1 }));
+        *reply.status_mut() = self.0;
+        reply
     }
 }
 
-async fn answer(
-    hub: &Hub,
-    request: Request<Incoming>,
-    on_loopback: bool,
-) -> Result<Reply, Failure> {
+async fn read(request: Request<Incoming>, on_loopback: bool) -> Result<(Parts, Bytes), Failure> {
     let (head, body) = request.into_parts();
     check_origin(&head.headers, on_loopback)?;
     let too_large = || {
@@ -84,14 +65,7 @@ async fn answer(
         .await
         .map_err(|_| too_large())?
         .to_bytes();
-    routes::route(
-        hub,
-        head.method.as_str(),
-        head.uri.path(),
-        head.uri.query().unwrap_or_default(),
-        &body,
-    )
-    .await
+    Ok((head, body))
 }
 
 /// A browser lets any page send requests to localhost, and DNS rebinding lets it read the answers.

@@ -12,10 +12,11 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Hub;
-use crate::api;
+use super::buffers::UNCOUNTED;
+use super::{Hub, Share};
 use crate::kafka::BrokerId;
 use crate::server::{ConnectionId, Delivery};
+use crate::{api, limits};
 
 const FIRST_READ: usize = 4 << 10;
 /// The most that is read ahead of the request in progress, and the most unsent output behind which another is taken.
@@ -39,52 +40,54 @@ struct Connection {
     input: BytesMut,
     /// How much to ask of the next read; it grows while the client fills it.
     read_size: usize,
+    /// The size of the allocation behind `input`, of which its capacity shows only the unused end.
+    input_room: usize,
+    /// The memory of the request in progress.
+    waiting: usize,
     output: Output,
+    share: Share,
     mailbox: mpsc::UnboundedReceiver<Delivery>,
     max_frame: usize,
 }
 
 pub(super) async fn serve(hub: Arc<Hub>, broker: BrokerId, mut stream: TcpStream) {
     let (sender, mailbox) = mpsc::unbounded_channel();
-    let (id, max_frame, max_idle_ms) = {
+    let (id, max_frame) = {
         let mut shared = hub.lock();
         let Ok(Some(id)) = hub.step_locked(&mut shared, |server| server.connect(broker)) else {
             return;
         };
         shared.mailboxes.insert(id, sender);
-        let config = &shared.server.engine.config;
-        (
-            id,
-            config.socket_request_max_bytes,
-            config.connections_max_idle_ms,
-        )
+        (id, shared.server.engine.config.socket_request_max_bytes)
     };
     drop(stream.set_nodelay(true));
     let (input, output) = Default::default();
+    let max_idle = hub.max_idle();
     let mut connection = Connection {
+        share: Share::new(&hub.buffers),
         hub,
         id,
         broker,
         phase: Phase::Ready,
         input,
         read_size: FIRST_READ,
+        input_room: 0,
+        waiting: 0,
         output,
         mailbox,
         max_frame,
     };
-    // A negative setting means never.
-    connection
-        .run(
-            &mut stream,
-            Duration::from_millis(max_idle_ms.try_into().unwrap_or(u32::MAX).into()),
-        )
-        .await;
+    connection.run(&mut stream, max_idle).await;
     let Connection {
         hub,
         phase,
+        input,
         mut output,
+        share,
         ..
     } = connection;
+    drop(input);
+    share.set(output.own);
     drop(hub.step(|server| server.disconnect(id)));
     hub.lock().mailboxes.remove(&id);
     if phase == Phase::Closing {
@@ -94,7 +97,10 @@ pub(super) async fn serve(hub: Arc<Hub>, broker: BrokerId, mut stream: TcpStream
             stream.shutdown().await?;
             tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
         };
-        drop(timeout(LINGER, farewell).await);
+        tokio::select! {
+            _ = timeout(LINGER, farewell) => {}
+            () = share.recalled() => {}
+        }
     }
 }
 
@@ -104,6 +110,11 @@ impl Connection {
         let mut last_active = Instant::now();
         let mut idle = pin!(sleep_until(last_active + max_idle));
         loop {
+            while !self.share.room().await {
+                if !self.give_way() {
+                    return;
+                }
+            }
             let missing = self.take_requests();
             if self.phase == Phase::Closing {
                 return;
@@ -114,7 +125,10 @@ impl Connection {
                 // Room grows with what has arrived, not with what the frame claims.
                 self.input
                     .reserve(missing.min(self.input.len()).max(self.read_size));
+                self.input_room = self.input_room.max(self.input.capacity());
             }
+            self.share
+                .set(self.input_room + self.waiting + self.output.own);
             let moved = tokio::select! {
                 biased;
                 written = writer.write_buf(&mut self.output), if self.output.has_remaining() => written,
@@ -127,6 +141,7 @@ impl Connection {
                         self.read_size = (2 * read).min(BACKLOG);
                     }
                 }),
+                () = self.share.recalled(), if self.share.is_counted() => continue,
                 () = &mut idle => {
                     if last_active.elapsed() >= max_idle {
                         return;
@@ -142,6 +157,27 @@ impl Connection {
         }
     }
 
+    fn shrink_input(&mut self) {
+        self.input = BytesMut::from(&self.input[..]);
+        self.input_room = self.input.capacity();
+    }
+
+    /// Frees the memory that it only keeps in reserve. False if it holds more than that, and must close.
+    fn give_way(&mut self) -> bool {
+        let held = self.input.len() + self.waiting + self.output.own;
+        if held + 2 * FIRST_READ > UNCOUNTED {
+            self.hub.warn(format_args!(
+                "broker {}: closing a stalled connection that holds {held} bytes: all connections together may hold {}",
+                self.broker, limits::CONNECTION_BYTES
+            ));
+            return false;
+        }
+        self.shrink_input();
+        self.read_size = FIRST_READ;
+        self.share.set(0);
+        true
+    }
+
     /// Hands whole frames to the server for as long as it answers them at once. Gives how many bytes the next one lacks.
     fn take_requests(&mut self) -> usize {
         while self.phase == Phase::Ready && self.output.remaining() < BACKLOG {
@@ -149,7 +185,10 @@ impl Connection {
                 Ok(Some(size)) if size <= self.input.len() => size,
                 Ok(size) => return size.map_or(0, |size| size - self.input.len()),
                 Err(reason) => {
-                    tracing::warn!("broker {}: closing a connection: {reason}", self.broker);
+                    self.hub.warn(format_args!(
+                        "broker {}: closing a connection: {reason}",
+                        self.broker
+                    ));
                     self.phase = Phase::Closing;
                     break;
                 }
@@ -158,8 +197,9 @@ impl Connection {
             frame.advance(4);
             if size > 8 * BACKLOG {
                 // Let the large buffer go with its frame.
-                self.input = BytesMut::from(&self.input[..]);
+                self.shrink_input();
             }
+            self.waiting = api::waiting_size(&frame);
             self.phase = match self.hub.step(|server| server.request(self.id, frame)) {
                 Ok(()) => Phase::InProgress,
                 Err(_) => Phase::Closing,
@@ -175,12 +215,15 @@ impl Connection {
     }
 
     fn deliver(&mut self, delivery: Delivery) {
+        self.waiting = 0;
         self.phase = match delivery {
             Delivery::Reply(frame) => {
+                let not_own = self.output.size.saturating_sub(self.output.own) + frame.spliced;
                 for piece in frame.into_pieces() {
                     self.output.size += piece.len();
                     self.output.pieces.push_back(piece);
                 }
+                self.output.own = self.output.size - not_own;
                 Phase::Ready
             }
             Delivery::NoReply => Phase::Ready,
@@ -195,6 +238,8 @@ impl Connection {
 struct Output {
     pieces: VecDeque<Bytes>,
     size: usize,
+    /// The memory that it does not share with the logs. None of that is freed before the whole reply is written.
+    own: usize,
 }
 
 impl Buf for Output {
@@ -216,6 +261,9 @@ impl Buf for Output {
 
     fn advance(&mut self, mut count: usize) {
         self.size -= count;
+        if self.size == 0 {
+            self.own = 0;
+        }
         while let Some(piece) = self.pieces.front_mut() {
             if count < piece.len() {
                 return piece.advance(count);

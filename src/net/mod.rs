@@ -1,5 +1,6 @@
 //! The shell around the [`Server`]: its clock, its ports and its connections.
 
+mod buffers;
 mod connection;
 mod port;
 
@@ -14,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 
+pub(crate) use buffers::Share;
 pub(crate) use port::Port;
 
 use crate::fault::Action;
@@ -26,6 +28,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 /// The one server, shared by the connections, the control API and the user's handle.
 pub(crate) struct Hub {
+    pub buffers: Arc<buffers::Buffers>,
     shared: Mutex<Shared>,
     /// The wall clock is read once, so that the cluster's time never steps back.
     started: (Instant, Time),
@@ -64,6 +67,7 @@ impl Hub {
             failure: None,
         };
         let hub = Arc::new(Self {
+            buffers: Arc::default(),
             shared: Mutex::new(shared),
             started: (Instant::now(), now),
             runtime: runtime.clone(),
@@ -88,6 +92,18 @@ impl Hub {
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn max_idle(&self) -> Duration {
+        let ms = self.lock().server.engine.config.connections_max_idle_ms;
+        // A negative setting means never.
+        Duration::from_millis(ms.try_into().unwrap_or(u32::MAX).into())
+    }
+
+    #[track_caller]
+    fn warn(&self, warning: std::fmt::Arguments<'_>) {
+        let out = &mut self.lock().server.engine.out;
+        out.warnings.warn(self.now(), warning);
     }
 
     fn now(&self) -> Time {
@@ -239,16 +255,12 @@ impl Hub {
 
     /// The next connection to a broker's port or, for 0, to the control port.
     pub(crate) async fn accept(&self, port: usize) -> TcpStream {
-        let mut warned = false;
         loop {
             match poll_fn(|context| self.lock().ports[port].poll_accept(context)).await {
                 Ok(stream) => return stream,
-                Err(error) if !std::mem::replace(&mut warned, true) => {
-                    tracing::warn!(
-                        "cannot accept a connection, and will keep trying: {error}; `ulimit -n` may be too low"
-                    );
-                }
-                Err(_) => {}
+                Err(error) => self.warn(format_args!(
+                    "cannot accept a connection, and will keep trying: {error}; `ulimit -n` may be too low"
+                )),
             }
             tokio::time::sleep(ACCEPT_BACKOFF).await;
         }

@@ -104,7 +104,6 @@ impl Server {
                 broker,
             });
         }
-        let later = Some(self.engine.out.now.after(exchange.ms()));
         match exchange.effect() {
             Effect::DropRequest => {
                 self.run_actions(&exchange);
@@ -117,27 +116,39 @@ impl Server {
             }
             Effect::DelayRequest => {
                 self.run_actions(&exchange);
-                self.parked.park(exchange, Stage::Delayed(job), later);
+                self.delay(exchange, job);
             }
             // Its wait comes first, or the followers would have time to copy.
-            Effect::CrashBroker if exchange.ms() > 0 => {
-                self.parked.park(exchange, Stage::Delayed(job), later)
-            }
+            Effect::CrashBroker if exchange.ms() > 0 => self.delay(exchange, job),
             _ => self.apply(exchange, job),
+        }
+    }
+
+    /// Whether a fault may keep this request back. If not, the request is lost.
+    fn has_room_for(&mut self, exchange: &Exchange) -> bool {
+        let room = self.parked.can_hold(exchange.size);
+        if !room {
+            let (count, bytes) = (limits::HELD_REQUESTS, limits::HELD_BYTES);
+            self.engine.out.warn(format_args!(
+                "dropping a request instead of holding it: klamm holds at most {count} requests or {bytes} bytes"
+            ));
+        }
+        room
+    }
+
+    fn delay(&mut self, exchange: Exchange, job: Box<dyn Job>) {
+        if self.has_room_for(&exchange) {
+            let due = self.engine.out.now.after(exchange.ms());
+            self.parked.park(exchange, Stage::Delayed(job), Some(due));
+        } else {
+            self.close(exchange.connection);
         }
     }
 
     /// Gives the exchange that the client is left with.
     fn hold(&mut self, mut exchange: Exchange, job: Box<dyn Job>) -> Exchange {
-        let Some(rule) = exchange
-            .decider()
-            .map(|rule| rule.id)
-            .filter(|_| self.parked.can_hold(exchange.size))
-        else {
-            let (count, bytes) = (limits::HELD_REQUESTS, limits::HELD_BYTES);
-            tracing::warn!(
-                "dropping a request instead of holding it: klamm holds at most {count} requests or {bytes} bytes"
-            );
+        let rule = exchange.decider().map(|rule| rule.id);
+        let Some(rule) = rule.filter(|_| self.has_room_for(&exchange)) else {
             return exchange;
         };
         let stand_in = exchange.stand_in();
@@ -234,7 +245,10 @@ impl Server {
                 .flat_map(|action| action.complete(rule.id, &rule.fault, &exchange.summary))
             {
                 if let Err(error) = self.perform(&action) {
-                    tracing::warn!("fault rule {}: `{action}` was refused: {error}", rule.id);
+                    self.engine.out.warn(format_args!(
+                        "fault rule {}: `{action}` was refused: {error}",
+                        rule.id
+                    ));
                     self.engine
                         .out
                         .record(action.event(Some(error.to_string())));
@@ -270,7 +284,9 @@ impl Server {
             Outcome::Reply(Ok(frame)) => Delivery::Reply(frame),
             Outcome::NoReply if exchange.effect() != Effect::CrashBroker => Delivery::NoReply,
             Outcome::Reply(Err(reason)) | Outcome::Close(reason) => {
-                tracing::warn!("broker {broker}: closing a connection after {api}: {reason}");
+                self.engine.out.warn(format_args!(
+                    "broker {broker}: closing a connection after {api}: {reason}"
+                ));
                 Delivery::Close
             }
             Outcome::NoReply | Outcome::Wait(_) => Delivery::Close,

@@ -113,9 +113,9 @@ impl Server {
     pub(crate) fn connect(&mut self, broker: BrokerId) -> Option<ConnectionId> {
         let max = self.engine.config.max_connections;
         if self.connections.len() >= max {
-            tracing::warn!(
+            self.engine.out.warn(format_args!(
                 "broker {broker}: refusing a connection: the cluster already has max.connections ({max})"
-            );
+            ));
             return None;
         }
         self.engine.brokers.is_running(broker).then(|| {
@@ -188,10 +188,10 @@ impl Server {
                 self.settle();
             }
             Err(reason) => {
-                tracing::warn!(
+                self.engine.out.warn(format_args!(
                     "broker {}: closing a connection: {reason}",
                     connection.broker
-                );
+                ));
                 self.close(id);
             }
         }

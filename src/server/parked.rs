@@ -24,6 +24,9 @@ pub(super) struct Parked {
     requests: BTreeMap<u64, (Exchange, Stage)>,
     watchers: BTreeMap<Watch, BTreeSet<u64>>,
     deadlines: Deadlines<u64>,
+    /// The requests that are not yet applied, and so keep their frames.
+    unapplied: usize,
+    unapplied_bytes: usize,
 }
 
 impl Parked {
@@ -36,6 +39,10 @@ impl Parked {
                     .insert(exchange.number);
             }
         }
+        if let Stage::Delayed(_) | Stage::Held(..) = stage {
+            self.unapplied += 1;
+            self.unapplied_bytes += exchange.size;
+        }
         self.deadlines.set(&exchange.number, deadline);
         self.requests.insert(exchange.number, (exchange, stage));
     }
@@ -47,6 +54,10 @@ impl Parked {
     pub(super) fn take(&mut self, request: u64) -> Option<(Exchange, Stage)> {
         let parked = self.requests.remove(&request)?;
         self.deadlines.set(&request, None);
+        if let (exchange, Stage::Delayed(_) | Stage::Held(..)) = &parked {
+            self.unapplied -= 1;
+            self.unapplied_bytes -= exchange.size;
+        }
         if let (_, Stage::Waiting(wait)) = &parked {
             for watch in &wait.watch {
                 if self
@@ -89,10 +100,7 @@ impl Parked {
     }
 
     pub(super) fn can_hold(&self, size: usize) -> bool {
-        let (count, bytes) = self.held(None).fold((1, size), |(count, bytes), exchange| {
-            (count + 1, bytes + exchange.size)
-        });
-        count <= limits::HELD_REQUESTS && bytes <= limits::HELD_BYTES
+        self.unapplied < limits::HELD_REQUESTS && self.unapplied_bytes + size <= limits::HELD_BYTES
     }
 
     /// Those of one rule, or of all, in order of arrival.
