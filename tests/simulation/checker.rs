@@ -216,7 +216,9 @@ impl Checker {
                     .get_mut(&place(partition))
                     .unwrap()
                     .check(partition);
-                self.check_records(core, partition);
+                if self.state.partitions.get(index).map(offsets) != Some(offsets(partition)) {
+                    self.check_records(core, partition);
+                }
             }
         }
         for offset in state.groups.iter().flat_map(|group| &group.offsets) {
@@ -345,6 +347,16 @@ impl Transaction {
             );
         }
     }
+}
+
+/// While these stand still, so do the records.
+fn offsets(state: &PartitionState) -> [i64; 4] {
+    [
+        state.leader_epoch.into(),
+        state.log_start_offset,
+        state.high_watermark,
+        state.log_end_offset,
+    ]
 }
 
 fn check_content(expected: Content, commits: Option<bool>, value: Option<&[u8]>) {

@@ -1,0 +1,148 @@
+//! What the fuzzers run; `tests/limits` runs the same on seeded inputs. Each gives whether its input got past the parser.
+
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
+
+use bytes::{BufMut, Bytes};
+use klamm::internals::{self, Core, Received};
+use klamm::{Action, Cluster, Fault};
+
+/// Longer than any wait that a request or a rule can ask for.
+const EVER_MS: i64 = 1 << 33;
+/// A batch of one record, from its attributes on.
+const ONE_RECORD: &[u8] = b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\
+    \xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\0\0\0\x01\x0e\0\0\0\x01\x02v\0";
+
+fn core(brokers: i32, (name, value): (&str, &str)) -> Core {
+    let builder = Cluster::builder().brokers(brokers).set(name, value);
+    Core::new(builder.topic("t", 2), 0).unwrap()
+}
+
+fn send(core: &mut Core, frame: Vec<u8>) {
+    if let Some(connection) = core.connect(1) {
+        core.request(connection, frame.into());
+    }
+}
+
+/// Lets all waits run out, and gives how many requests ended and how many of them with a reply.
+fn finish(core: &mut Core) -> (usize, usize) {
+    core.advance(EVER_MS);
+    core.advance(2 * EVER_MS);
+    let (mut ended, mut replies) = (0, 0);
+    for (_, received) in core.received() {
+        ended += 1;
+        if let Received::Reply(pieces) = received {
+            let frame = pieces.concat();
+            assert_eq!(frame[..4], (frame.len() as u32 - 4).to_be_bytes());
+            replies += 1;
+        }
+    }
+    core.state();
+    (ended, replies)
+}
+
+/// Puts the length and checksum before the rest of a batch, which starts at its attributes.
+pub fn seal(rest: &[u8]) -> Bytes {
+    let mut batch = vec![0; 8];
+    batch.put_u32(rest.len() as u32 + 9);
+    batch.put_slice(&[0, 0, 0, 0, 2]);
+    batch.put_u32(crc32c::crc32c(rest));
+    batch.put_slice(rest);
+    batch.into()
+}
+
+/// Produce v7 to t/0, with acks=all.
+fn produce(batch: &[u8]) -> Vec<u8> {
+    let mut frame =
+        b"\0\0\0\x07\0\0\0\0\0\0\xff\xff\xff\xff\0\0\0\x09\0\0\0\x01\0\x01t\0\0\0\x01\0\0\0\0"
+            .to_vec();
+    frame.put_u32(batch.len() as u32);
+    frame.put_slice(batch);
+    frame
+}
+
+/// Frames, each after its length in two bytes. Every one must end, in a reply or a close.
+pub fn requests(mut input: &[u8]) -> bool {
+    let (mut core, mut sent) = (core(1, ("num.partitions", "2")), 0);
+    while let Some((length, rest)) = input.split_first_chunk() {
+        let frame;
+        (frame, input) = rest.split_at(rest.len().min(u16::from_be_bytes(*length).into()));
+        send(&mut core, frame.to_vec());
+        sent += 1;
+        core.advance(sent as i64);
+    }
+    let (ended, replies) = finish(&mut core);
+    assert_eq!(ended, sent, "a request never ended");
+    replies > 0
+}
+
+/// One byte picks a setting, and the rest is a batch from its attributes on. What is stored must read back whole.
+pub fn records(input: &[u8]) -> bool {
+    let settings = [
+        ("compression.type", "producer"),
+        ("compression.type", "uncompressed"),
+        ("compression.type", "lz4"),
+        ("log.message.timestamp.type", "LogAppendTime"),
+        ("log.cleanup.policy", "compact"),
+    ];
+    let Some((choice, rest)) = input.split_first() else {
+        return false;
+    };
+    let mut core = core(1, settings[usize::from(*choice) % settings.len()]);
+    send(&mut core, produce(&seal(rest)));
+    assert_eq!(finish(&mut core), (1, 1));
+    let stored = core.records("t", 0).unwrap().len() as i64;
+    assert_eq!(stored, core.state().partitions[0].log_end_offset);
+    stored > 0
+}
+
+/// What a cluster accepts must also print as WORDS that mean the same, since `sweep` prints them to be run again.
+pub fn words(input: &[u8]) -> bool {
+    fn check_printed<T: Display + FromStr<Err = klamm::Error> + PartialEq + Debug>(value: T) {
+        assert_eq!(value.to_string().parse(), Ok(value));
+    }
+
+    let words = String::from_utf8_lossy(input);
+    let (fault, action) = apply(words.parse().ok(), words.parse().ok());
+    fault
+        .map(check_printed)
+        .or(action.map(check_printed))
+        .is_some()
+}
+
+/// The body of `POST /v1/faults` or of `POST /v1/actions`.
+pub fn control(input: &[u8]) -> bool {
+    let (fault, action) = apply(
+        internals::fault_from_json(input),
+        internals::action_from_json(input),
+    );
+    fault.is_some() || action.is_some()
+}
+
+/// Gives back what the cluster accepted, once it has met some writes. After healing, the cluster must take another.
+fn apply(fault: Option<Fault>, action: Option<Action>) -> (Option<Fault>, Option<Action>) {
+    if fault.is_none() && action.is_none() {
+        return (None, None);
+    }
+    let (mut core, write) = (
+        core(3, ("min.insync.replicas", "2")),
+        produce(&seal(ONE_RECORD)),
+    );
+    let rule = fault.clone().and_then(|fault| core.add_fault(fault).ok());
+    send(&mut core, write.clone());
+    let action = action.filter(|action| core.act(action).is_ok());
+    send(&mut core, write.clone());
+    finish(&mut core);
+    if let Some(rule) = rule {
+        core.remove_fault(rule).unwrap();
+    }
+    core.heal();
+    let before = core.state().partition("t", 0).unwrap().clone();
+    let connection = core.connect(before.leader.unwrap()).unwrap();
+    core.request(connection, write.into());
+    assert_eq!(
+        core.state().partition("t", 0).unwrap().high_watermark,
+        before.log_end_offset + 1
+    );
+    (rule.and(fault), action)
+}

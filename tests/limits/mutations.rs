@@ -1,0 +1,141 @@
+//! The fuzzers' targets on seeded mutations of good inputs.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use fastrand::Rng;
+
+use crate::support::batch::{Batch, CODECS};
+use crate::{samples, targets};
+
+const WORDS: &[&str] = &[
+    "drop-response api=Produce topic=t partition=0 times=2 hang=true ms=5",
+    "hold-request skip=0 then=release,stop-broker then.2.broker=2 then.failover=false",
+    "error-after-apply error=NOT_LEADER_OR_FOLLOWER times=always probability=0.5",
+    "crash-broker down_ms=10 client_id='a b' group=g transactional_id=x",
+    "delay-request ms=7 then=pause-follower,elect-leader then.unclean=true",
+    "create-topic topic=u partitions=2 assignment=3,1 config.retention.ms=1",
+    "set-isr topic=t partition=0 isr=1,2",
+    "stop-broker broker=1 failover=false",
+    "move-coordinator group=g broker=2",
+    "hold-markers transactional_id=x",
+];
+
+const BODIES: &[&str] = &[
+    r#"{"effect":"drop-request","api":"Produce","topic":"t","partition":0,"times":"always","hang":true}"#,
+    r#"{"effect":"observe","then":["stop-broker",{"action":"set-isr","isr":[2,3]},"forget-producers"]}"#,
+    r#"{"effect":"error","error":7,"probability":1.0,"skip":1,"broker":1,"ms":3}"#,
+    r#"{"action":"create-topic","topic":"u","partitions":2,"replicas":2,"config":{"retention.bytes":1}}"#,
+    r#"{"action":"elect-leader","topic":"t","partition":0,"broker":3,"unclean":true}"#,
+    r#"{"action":"pause-follower","broker":2,"topic":"t"}"#,
+    r#"{"action":"expire-members","group":"g","client_id":"c"}"#,
+];
+
+fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
+    texts.iter().map(|text| text.as_bytes().to_vec()).collect()
+}
+
+/// Every request alone, and runs of six neighbours, which build on each other's state.
+fn requests() -> Vec<Vec<u8>> {
+    let framed = |frame: &Bytes| [&(frame.len() as u16).to_be_bytes(), &frame[..]].concat();
+    let all = samples::all();
+    let runs = all.windows(6).map(|run| {
+        run.iter()
+            .flat_map(|versions| framed(&versions[versions.len() / 2]))
+            .collect()
+    });
+    all.iter().flatten().map(framed).chain(runs).collect()
+}
+
+fn records() -> Vec<Vec<u8>> {
+    let mut batch = Batch::of(["one", "two two two two two two", ""]).at(0);
+    batch.records[0].key = Some(b"k".into());
+    batch.records[1].headers = vec![(b"h".into(), None), (b"h".into(), Some(b"v".into()))];
+    let batches = CODECS.map(|codec| batch.clone().compressed(codec).encode());
+    (0..5)
+        .flat_map(|setting| {
+            batches
+                .iter()
+                .map(move |batch| [&[setting], &batch[21..]].concat())
+        })
+        .collect()
+}
+
+fn mutate(rng: &mut Rng, seeds: &[Vec<u8>]) -> Vec<u8> {
+    let mut input = seeds[rng.usize(..seeds.len())].clone();
+    for _ in 0..rng.u8(1..3) {
+        let (at, other) = (rng.usize(..input.len()), &seeds[rng.usize(..seeds.len())]);
+        let from = rng.usize(..other.len());
+        match rng.u8(..7) {
+            0 => input[at] = rng.u8(..),
+            1 => input[at] = rng.choice(*b"\0\x01\x7f\x80\xff-019 ,=").unwrap(),
+            2 => input[at] ^= 1 << rng.u8(..8),
+            3 => input[at..].iter_mut().take(4).for_each(|byte| *byte = 0xff),
+            4 => input.truncate(at + 1),
+            5 => {
+                let digit = at + input[at..].iter().position(u8::is_ascii_digit).unwrap_or(0);
+                let number = rng
+                    .choice(["-1", "0", "3", "2147483647", "4294967295"])
+                    .unwrap();
+                input.splice(digit..=digit, number.bytes());
+            }
+            _ => drop(input.splice(at..at, other[from..].iter().copied().take(rng.usize(1..20)))),
+        }
+    }
+    input
+}
+
+fn check(target: fn(&[u8]) -> bool, seeds: &[Vec<u8>], cases: usize) {
+    let mut rng = Rng::with_seed(0);
+    let inputs = seeds
+        .iter()
+        .cloned()
+        .chain((0..cases).map(|_| mutate(&mut rng, seeds)));
+    let accepted = inputs.filter(|input| {
+        std::panic::catch_unwind(|| target(input))
+            .unwrap_or_else(|_| panic!("on {}", input.escape_ascii()))
+    });
+    assert!(
+        accepted.count() > seeds.len() + cases / 50,
+        "hardly any mutation gets past the parser"
+    );
+}
+
+#[test]
+fn the_request_path() {
+    check(targets::requests, &requests(), 1500);
+}
+
+#[test]
+fn the_record_walker() {
+    check(targets::records, &records(), 1000);
+}
+
+#[test]
+fn words() {
+    check(targets::words, &texts(WORDS), 500);
+}
+
+#[test]
+fn control_bodies() {
+    check(targets::control, &texts(BODIES), 1000);
+}
+
+#[test]
+#[ignore = "writes the inputs that the fuzzers start from"]
+fn write_corpus() {
+    for (target, seeds) in [
+        ("requests", requests()),
+        ("records", records()),
+        ("words", texts(WORDS)),
+        ("control", texts(BODIES)),
+    ] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/fuzz/corpus")
+            .join(target);
+        std::fs::create_dir_all(&folder).unwrap();
+        for (number, seed) in seeds.iter().enumerate() {
+            std::fs::write(folder.join(number.to_string()), seed).unwrap();
+        }
+    }
+}

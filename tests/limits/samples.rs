@@ -1,0 +1,113 @@
+//! A request of every API at every version, with an element in each array: what hostile inputs and the fuzzers start from.
+
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
+
+use crate::support::batch::Batch;
+use crate::support::requests;
+use crate::support::wire::{self, text};
+
+/// A message with these fields set.
+macro_rules! with {
+    ($type:ty: $($field:ident = $value:expr),*) => {{
+        let mut message = <$type>::default();
+        $(message.$field = $value;)*
+        message
+    }};
+}
+
+/// A frame for each version, from the first of `forms` that the version can hold.
+fn frames<R: Request>(forms: &[R]) -> Vec<Bytes> {
+    let frame = |version| {
+        let fits = |form: &&R| form.encode(&mut BytesMut::new(), version).is_ok();
+        let form = forms
+            .iter()
+            .find(fits)
+            .unwrap_or_else(|| panic!("no sample fits API {} v{version}", R::KEY));
+        wire::encode(form, version, 1, "c")
+    };
+    (R::VERSIONS.min..=R::VERSIONS.max).map(frame).collect()
+}
+
+/// By API, then by version. They name the topic `t`, the group `g` and the transactional id `x`.
+#[rustfmt::skip]
+pub fn all() -> Vec<Vec<Bytes>> {
+    let bytes = Bytes::from_static(b"\0\0\0\0\0\x01\0\x01t\0\0\0\0");
+    let txn_topics = vec![with!(add_partitions_to_txn_request::AddPartitionsToTxnTopic: name = text("t"), partitions = vec![0])];
+    vec![
+        frames(&[with!(InitProducerIdRequest: transactional_id = Some(text("x")), transaction_timeout_ms = 1000)]),
+        frames(&[
+            with!(AddPartitionsToTxnRequest: v3_and_below_transactional_id = text("x"), v3_and_below_topics = txn_topics.clone()),
+            with!(AddPartitionsToTxnRequest: transactions = vec![
+                with!(add_partitions_to_txn_request::AddPartitionsToTxnTransaction: transactional_id = text("x"), topics = txn_topics)]),
+        ]),
+        frames(&[requests::produce("t", 0, Batch::of(["v"]).idempotent(0, 0, 0).transactional().encode()).with_transactional_id(Some(text("x")))]),
+        frames(&[with!(AddOffsetsToTxnRequest: transactional_id = text("x"), group_id = text("g"))]),
+        frames(&[with!(TxnOffsetCommitRequest: transactional_id = text("x"), group_id = text("g"), topics = vec![
+            with!(txn_offset_commit_request::TxnOffsetCommitRequestTopic: name = text("t"), partitions = vec![Default::default()])])]),
+        frames(&[with!(EndTxnRequest: transactional_id = text("x"), committed = true)]),
+        frames(&[with!(WriteTxnMarkersRequest: markers = vec![with!(write_txn_markers_request::WritableTxnMarker: topics = vec![
+            with!(write_txn_markers_request::WritableTxnMarkerTopic: name = text("t"), partition_indexes = vec![0])])])]),
+        frames(&[with!(DescribeProducersRequest: topics = vec![
+            with!(describe_producers_request::TopicRequest: name = text("t"), partition_indexes = vec![0])])]),
+        frames(&[with!(DescribeTransactionsRequest: transactional_ids = vec![text("x")])]),
+        frames(&[with!(ListTransactionsRequest: state_filters = vec![text("Empty")], producer_id_filters = vec![0.into()])]),
+        frames(&[
+            requests::fetch("t", 0, 0, 1000).with_forgotten_topics_data(vec![with!(fetch_request::ForgottenTopic: partitions = vec![0])]),
+            requests::fetch("t", 0, 0, 1000),
+        ]),
+        frames(&[with!(ListOffsetsRequest: topics = vec![
+            with!(list_offsets_request::ListOffsetsTopic: name = text("t"), partitions = vec![Default::default()])])]),
+        frames(&[with!(OffsetForLeaderEpochRequest: topics = vec![
+            with!(offset_for_leader_epoch_request::OffsetForLeaderTopic: topic = text("t"), partitions = vec![Default::default()])])]),
+        frames(&[with!(MetadataRequest: topics = Some(vec![with!(metadata_request::MetadataRequestTopic: name = Some(text("t")))]))]),
+        frames(&[with!(ApiVersionsRequest: client_software_name = text("c"), client_software_version = text("1"))]),
+        frames(&[DescribeClusterRequest::default()]),
+        frames(&[with!(FindCoordinatorRequest: key = text("g")), with!(FindCoordinatorRequest: coordinator_keys = vec![text("g")])]),
+        frames(&[with!(JoinGroupRequest: group_id = text("g"), session_timeout_ms = 6000, protocol_type = text("consumer"), protocols = vec![
+            with!(join_group_request::JoinGroupRequestProtocol: name = text("range"), metadata = bytes.clone())])]),
+        frames(&[with!(SyncGroupRequest: group_id = text("g"), generation_id = 1, assignments = vec![
+            with!(sync_group_request::SyncGroupRequestAssignment: assignment = bytes)])]),
+        frames(&[with!(HeartbeatRequest: group_id = text("g"), generation_id = 1)]),
+        frames(&[with!(ConsumerGroupHeartbeatRequest: group_id = text("g"), member_id = text("m"), rebalance_timeout_ms = 1000,
+            subscribed_topic_names = Some(vec![text("t")]), topic_partitions = Some(vec![
+                with!(consumer_group_heartbeat_request::TopicPartitions: partitions = vec![0])]))]),
+        frames(&[with!(OffsetCommitRequest: group_id = text("g"), topics = vec![
+            with!(offset_commit_request::OffsetCommitRequestTopic: name = text("t"), partitions = vec![Default::default()])])]),
+        frames(&[
+            with!(OffsetFetchRequest: group_id = text("g"), topics = Some(vec![
+                with!(offset_fetch_request::OffsetFetchRequestTopic: name = text("t"), partition_indexes = vec![0])])),
+            with!(OffsetFetchRequest: groups = vec![with!(offset_fetch_request::OffsetFetchRequestGroup: group_id = text("g"), topics = Some(vec![
+                with!(offset_fetch_request::OffsetFetchRequestTopics: name = text("t"), partition_indexes = vec![0])]))]),
+        ]),
+        frames(&[with!(DescribeGroupsRequest: groups = vec![text("g")])]),
+        frames(&[with!(ConsumerGroupDescribeRequest: group_ids = vec![text("g")])]),
+        frames(&[with!(ListGroupsRequest: states_filter = vec![text("Stable")]), ListGroupsRequest::default()]),
+        frames(&[with!(LeaveGroupRequest: group_id = text("g"), members = vec![Default::default()]), with!(LeaveGroupRequest: group_id = text("g"))]),
+        frames(&[with!(OffsetDeleteRequest: group_id = text("g"), topics = vec![
+            with!(offset_delete_request::OffsetDeleteRequestTopic: name = text("t"), partitions = vec![Default::default()])])]),
+        frames(&[with!(DeleteGroupsRequest: groups_names = vec![text("g")])]),
+        frames(&[with!(CreateTopicsRequest: topics = vec![with!(create_topics_request::CreatableTopic: name = text("u"),
+            num_partitions = -1, replication_factor = -1,
+            assignments = vec![with!(create_topics_request::CreatableReplicaAssignment: broker_ids = vec![1.into()])],
+            configs = vec![with!(create_topics_request::CreatableTopicConfig: name = text("retention.ms"), value = Some(text("1")))])])]),
+        frames(&[with!(CreatePartitionsRequest: timeout_ms = 1000, topics = vec![with!(create_partitions_request::CreatePartitionsTopic: name = text("t"), count = 3,
+            assignments = Some(vec![with!(create_partitions_request::CreatePartitionsAssignment: broker_ids = vec![1.into()])]))])]),
+        frames(&[with!(DescribeConfigsRequest: resources = vec![with!(describe_configs_request::DescribeConfigsResource:
+            resource_type = 2, resource_name = text("t"), configuration_keys = Some(vec![text("retention.ms")]))])]),
+        frames(&[with!(AlterConfigsRequest: resources = vec![with!(alter_configs_request::AlterConfigsResource: resource_type = 2, resource_name = text("t"),
+            configs = vec![with!(alter_configs_request::AlterableConfig: name = text("retention.bytes"), value = Some(text("1")))])])]),
+        frames(&[with!(IncrementalAlterConfigsRequest: resources = vec![
+            with!(incremental_alter_configs_request::AlterConfigsResource: resource_type = 2, resource_name = text("t"),
+                configs = vec![with!(incremental_alter_configs_request::AlterableConfig: name = text("retention.ms"), value = Some(text("1")))])])]),
+        frames(&[with!(DescribeLogDirsRequest: topics = Some(vec![
+            with!(describe_log_dirs_request::DescribableLogDirTopic: topic = text("t"), partitions = vec![0])]))]),
+        frames(&[with!(DeleteRecordsRequest: topics = vec![
+            with!(delete_records_request::DeleteRecordsTopic: name = text("t"), partitions = vec![Default::default()])])]),
+        frames(&[
+            with!(DeleteTopicsRequest: timeout_ms = 1000, topics = vec![with!(delete_topics_request::DeleteTopicState: name = Some(text("u")))]),
+            with!(DeleteTopicsRequest: timeout_ms = 1000, topic_names = vec![text("u")]),
+        ]),
+    ]
+}
