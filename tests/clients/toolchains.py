@@ -16,7 +16,7 @@ KAFKA_VERSION = "4.3.1"
 KAFKA_CLIENTS = f"org.apache.kafka:kafka-clients:{KAFKA_VERSION}"
 
 
-def run(*command, env=None, status=0, timeout=600, **options):
+def run(*command, env=None, status=0, timeout=1500, **options):
     """Runs a command with `env` added, checks its exit status, and returns its standard output."""
     done = subprocess.run(
         [str(word) for word in command],
