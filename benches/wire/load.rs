@@ -317,6 +317,10 @@ impl Load {
         check: impl Fn(&[u8]) + Copy + Send + 'static,
     ) -> (Run, Vec<usize>) {
         let batch_bytes = scripts[0].batch_bytes as f64;
+        if self.work != Work::Fetch && broker.kind != Kind::Given {
+            // A virtual machine's host backs memory at its first use, which must not fall to whichever broker is next.
+            std::hint::black_box(vec![1u8; self.requests * self.batch_bytes() + (32 << 20)]);
+        }
         let connect = |script: &Script| Client::connect(&script.address).unwrap().stream;
         let streams: Vec<_> = scripts.iter().map(connect).collect();
         let (runtime, memory, cpu) = (runtime(), broker.resident(), broker.cpu());

@@ -1,7 +1,7 @@
 //! Drives brokers over loopback with ready-made frames, in turn, and compares their medians.
 
 mod brokers;
-#[path = "../frames.rs"]
+#[path = "../frames/mod.rs"]
 mod frames;
 mod load;
 mod report;
