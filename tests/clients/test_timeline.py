@@ -24,7 +24,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens an address. The test fails on any error in the page, or request to another place."""
-    page = browser.new_page(viewport={"width": 1200, "height": 740})
+    page = browser.new_page(viewport={"width": 1200, "height": 724})
     page.set_default_timeout(PATIENCE * 1000)
     problems, requests, places = [], [], []
     page.on("pageerror", lambda error: problems.append(error))
@@ -117,6 +117,8 @@ def test_the_lost_reply_story_can_be_stepped_through(klamm, visit):
     assert "in-sync replicas" in selected(page)[3]
     assert replicas(page)[1] == ["0 committed", "1 unreplicated"]
     assert marks(page) == ["high watermark 1", "last stable offset 1", "log end 2"]
+    expect(page.locator("#knows")).to_contain_text("checkout waits")
+    expect(page.locator("#readable")).to_contain_text("up to offset 0")
     screenshot(page, "unreplicated")
 
     page.keyboard.press("n")

@@ -1,6 +1,6 @@
 //! One partition as its events tell it, and the guarantees that each event must keep. It shares no code with what it checks.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::write::{Kind, Write};
 use crate::kafka::{BrokerId, LeaderEpoch, Offset, TopicPartition};
@@ -74,6 +74,8 @@ pub(in crate::report) struct History {
     leader: Option<(BrokerId, LeaderEpoch)>,
     replicas: Vec<Replica>,
     producers: BTreeMap<i64, Producer>,
+    /// By producer id, the first write of each transaction that was open at the start of the log.
+    deleted_open: BTreeMap<i64, Write>,
 }
 
 impl History {
@@ -97,6 +99,7 @@ impl History {
             leader: None,
             replicas: replicas.iter().map(replica).collect(),
             producers: BTreeMap::new(),
+            deleted_open: BTreeMap::new(),
         }
     }
 
@@ -290,7 +293,7 @@ impl History {
         (self.head, self.high_watermark) = (Tip { branch, end }, high_watermark);
         self.follow(leader, end);
         if fork < old_end {
-            self.cut_at(fork);
+            self.cut_at(fork, old_end);
         }
         if fork < end {
             self.restore();
@@ -308,29 +311,52 @@ impl History {
         )
     }
 
-    fn cut_at(&mut self, fork: Offset) {
-        let (kept, by) = (
-            self.writes.partition_point(|write| write.offset < fork),
-            self.head.branch,
-        );
-        let cut = self.writes.drain(kept..);
-        self.cut
-            .extend(cut.map(|write| ((write.branch, write.offset), Cut { write, by })));
-        // Producers are worked out again from what is left. Of deleted writes, only open transactions are known.
-        let retained = self.writes.front().map_or(fork, |write| write.offset);
-        let deleted_open = std::mem::take(&mut self.open)
-            .into_values()
-            .filter(|first| first.offset < retained && self.start <= fork);
-        let replay: Vec<Write> = deleted_open.chain(self.writes.iter().copied()).collect();
-        self.producers.clear();
-        // Each was checked when it was appended.
-        replay.iter().for_each(|write| drop(self.apply(write)));
-        if self.writes.is_empty() || replay.len() > self.writes.len() {
-            self.producers
-                .values_mut()
-                .for_each(|producer| producer.next_sequence = None);
+    fn cut_at(&mut self, fork: Offset, old_end: Offset) {
+        if fork < self.writes.front().map_or(old_end, |write| write.offset) {
+            // The cut falls among deleted writes, so nothing that is known of them holds.
+            self.producers.clear();
+            self.open.clear();
+            self.deleted_open.clear();
         }
         self.start = self.start.min(fork);
+        let kept = self.writes.partition_point(|write| write.offset < fork);
+        let (by, mut touched) = (self.head.branch, BTreeSet::new());
+        for write in self.writes.drain(kept..) {
+            touched.extend(write.producer());
+            self.cut
+                .insert((write.branch, write.offset), Cut { write, by });
+        }
+        self.rewind(touched);
+    }
+
+    /// Works these producers out again, each from its last write that left no transaction open.
+    fn rewind(&mut self, mut ids: BTreeSet<i64>) {
+        for id in &ids {
+            if let Some(first) = self.producers.remove(id).and_then(|producer| producer.open) {
+                self.open.remove(&first);
+            }
+        }
+        let (mut replay, mut earlier) = (Vec::new(), self.writes.iter().rev());
+        while let Some(write) = earlier.next().filter(|_| !ids.is_empty()) {
+            if ids.contains(&write.producer_id) {
+                replay.push(*write);
+                if write.kind != Kind::Transactional {
+                    ids.remove(&write.producer_id);
+                }
+            }
+        }
+        // Each write was checked when it was appended.
+        for id in ids {
+            if let Some(first) = self.deleted_open.get(&id).copied() {
+                drop(self.apply(&first));
+                self.producers
+                    .entry(id)
+                    .and_modify(|producer| producer.next_sequence = None);
+            }
+        }
+        for write in replay.iter().rev() {
+            drop(self.apply(write));
+        }
     }
 
     /// Takes back the cut writes that the new leader still had. A later branch continues an earlier one, so they come in order.
@@ -355,6 +381,13 @@ impl History {
             }
             if write.end() > start {
                 break;
+            }
+            match write.kind {
+                Kind::Plain => {}
+                Kind::Transactional => {
+                    _ = self.deleted_open.entry(write.producer_id).or_insert(*write)
+                }
+                Kind::Commit | Kind::Abort => _ = self.deleted_open.remove(&write.producer_id),
             }
             self.writes.pop_front();
         }

@@ -73,7 +73,12 @@ fn each_broken_guarantee_raises_an_alarm_and_its_near_miss_does_not() {
         || with(append(1, 1, 1), "transactional", true),
     );
     let alone = |last| vec![isr(&[1]), next(), watermark(2, 2), last];
+    let failed_over = |sequence| {
+        let elected = with(with(append(1, 1, sequence), "broker", 2), "leader_epoch", 1);
+        vec![next(), leader(2, 1, 1, false), elected]
+    };
     let cases = [
+        ("sequence 2 appended", failed_over(2), failed_over(1)),
         ("got offset 2", vec![append(2, 1, 1)], vec![next()]),
         (
             "does not lead",

@@ -12,6 +12,8 @@
 
 /** @type {Batch} */
 const EMPTY = { offset: 0, end: 0 };
+/** @type {Batch} The log of a replica whose events the trace has dropped. */
+const UNSEEN = { offset: 0, end: 0 };
 
 /** @type {(on: TraceEvent) => string} */
 const placeOf = (on) => `${on.topic}/${on.partition}`;
@@ -74,7 +76,7 @@ function change(state, e) {
 
 /** @type {(brokers: number[], known: ?number) => PartitionState} */
 function blank(brokers, known) {
-  const replicas = brokers.map((broker) => ({ broker, log: EMPTY, known }));
+  const replicas = brokers.map((broker) => ({ broker, log: known === null ? UNSEEN : EMPTY, known }));
   return { leader: null, isr: null, replicas, log: EMPTY, start: 0, highWatermark: known, stable: known, deleted: false };
 }
 
@@ -158,4 +160,14 @@ function batchesOf(log, highWatermark) {
     batches.push({ offset, end, event: e, status });
   }
   return batches.reverse();
+}
+
+/**
+ * An election does not say it, so then it is worked out from the log.
+ * @type {(state: PartitionState) => ?number}
+ */
+function lastStableOffset({ log, start, highWatermark, stable }) {
+  if (highWatermark === null) return null;
+  stable ??= batchesOf(log, highWatermark).find((batch) => batch.status === "open")?.offset;
+  return Math.max(start, stable ?? highWatermark);
 }

@@ -34,7 +34,7 @@ function showReport({ findings, counts }) {
   $("counts").textContent = [appends, ...totals.map((total) => counted(...total)), ...refusals].join(" · ");
   const item = (tone, title, text, ...rest) => element("li", tone, element("b", "", title), say([text]), ...rest);
   const items = findings.map(({ kind, explanation, seq }) => {
-    const held = seq >= model.events[0]?.seq && seq !== null;
+    const held = seq !== null && seq >= model.events[0]?.seq;
     const tone = kind === "unfired-fault" || kind === "unacknowledged" ? "open" : "bad";
     return item(tone, kind, explanation, held ? button(`step ${seq}`, () => jumpTo(seq)) : "");
   });
@@ -71,7 +71,7 @@ function showRows() {
   const inView = steps.slice(first, first + Math.ceil($("steps").clientHeight / ROW_HEIGHT) + 4);
   const rows = inView.map((e, index) => {
     const seconds = ((e.time_ms - model.events[0].time_ms) / 1000).toFixed(3);
-    const cells = [[`${e.seq}`], [seconds], [actor(e)], happened(e, model), told(e, model)].map(say);
+    const cells = [[`${e.seq}`], [seconds], [actor(e, model)], happened(e, model), told(e, model)].map(say);
     cells.forEach((cell) => (cell.title = cell.textContent));
     const row = element("div", e.request && e.request === selected?.request ? "row related" : "row", ...cells);
     row.style.top = `${(first + index) * ROW_HEIGHT}px`;
@@ -96,8 +96,10 @@ function placesNear(e) {
 
 /** @type {(e: TraceEvent | undefined, place: string | undefined) => void} */
 function showPartition(e, place) {
-  const state = place && model.state(place, e.seq);
+  const state = model.state(place, e?.seq);
   $("caption").textContent = state ? `${place} after step ${e.seq}` : "";
+  $("knows").replaceChildren(e ? say(knows(e, state, model)) : "");
+  $("readable").textContent = state && !state.deleted ? `${place}: ${readable(state)}` : "–";
   $("legend").hidden = !state || state.deleted;
   if ($("legend").hidden) {
     $("picture").replaceChildren(say([state ? "It has been deleted." : "No partition to show at this step.", "quiet"]));
@@ -116,7 +118,6 @@ function select(e) {
   $("partitions").replaceChildren(...(places.length > 1 ? places.slice(0, 50) : []).map((place) => button(place, () => showPartition(e, place))));
   const [text, tone] = e ? happened(e, model) : ["No step to show.", "quiet"];
   $("happened").replaceChildren(say(text ? [text, tone === "quiet" ? "" : tone] : ["Nothing changes at this step.", "quiet"]));
-  $("knows").replaceChildren(e ? say(knows(e, model)) : "");
   $("json").textContent = JSON.stringify(e, null, 1)?.split("\n").map(visible).join("\n") ?? "";
   $("steps").setAttribute("aria-activedescendant", `step-${e?.seq}`);
   showRows();
@@ -193,7 +194,10 @@ async function refresh(round) {
   const report = JSON.parse(await ask(`v1/report?identity=${encodeURIComponent(head.identity)}`));
   // Another cluster has taken over the port.
   if (report.counts.events < last) location.reload();
+  const following = selected && selected === steps.at(-1);
   showReport(report);
+  // More findings leave less room for the steps.
+  if (following && events.length) moveTo(Infinity);
 }
 
 /** @param {number} round */

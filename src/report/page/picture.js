@@ -1,6 +1,6 @@
 // The picture of one partition at one step: each replica's log, and the three offsets that decide what consumers see.
 
-const COLUMNS = 9;
+const COLUMNS = 8;
 
 const LEGEND = {
   committed: "committed",
@@ -48,8 +48,9 @@ function cell({ end, event: e }, status, from) {
   let label = e?.producer_id == null ? "" : `producer ${e.producer_id}`;
   if (e?.event === "marker") label = e.committed ? "commit" : "abort";
   if (e?.payloads) label = content(e.payloads[0]);
-  const made = element("div", `cell ${status}`, element("b", "", end - from === 1 ? `${from}` : `${from}–${end - 1}`), element("span", "", label || (e ? "" : "…")));
-  made.title = e ? `${LEGEND[status] ?? "marker"}; appended at step ${e.seq}` : "not drawn";
+  const range = end - from === 1 ? `${from}` : `${from}–${end - 1}`;
+  const made = element("div", `cell ${status}`, element("b", "", e ? range : "…"), element("span", "", label));
+  made.title = `${offsets(from, end)}: ${e ? `${LEGEND[status] ?? "marker"}, appended at step ${e.seq}` : "not drawn"}`;
   return made;
 }
 
@@ -61,12 +62,19 @@ function replicaLabel({ leader, isr }, broker, stopped) {
   return element("div", "replica", element("b", "", `broker ${broker}`), standing);
 }
 
+/** @type {(state: PartitionState, replica: Replica) => string} */
+function note(state, { broker, log, known }) {
+  if (log === UNSEEN) return "not in the trace";
+  if (broker !== state.leader && known !== null && known < log.end) return "the leader does not know yet";
+  if (log.end < state.log.end) return `${state.log.end - log.end} behind`;
+  return log.end > state.start ? "" : "empty";
+}
+
 /** @type {(state: PartitionState, focus: number | undefined, isStopped: (broker: number) => boolean) => HTMLElement} */
 function picture(state, focus, isStopped) {
   const { replicas, start, highWatermark, log } = state;
   const leaders = batchesOf(log, highWatermark);
-  const open = leaders.find((batch) => batch.status === "open")?.offset;
-  const stable = highWatermark === null ? null : Math.max(start, state.stable ?? open ?? highWatermark);
+  const stable = lastStableOffset(state);
   const logs = replicas.map((replica) => (replica.log === log ? leaders : batchesOf(replica.log, highWatermark)));
   // Two logs that have the same batch at one index have the same at all before it.
   const forks = logs.map((batches) => batches.find((batch, index) => batch.event && batch.event !== leaders[index]?.event)?.offset);
@@ -75,8 +83,8 @@ function picture(state, focus, isStopped) {
   const line = (offset) => 2 + bounds.findLastIndex((bound) => bound <= Math.max(offset, start));
 
   const grid = element("div", "logs");
-  grid.style.gridTemplateColumns = `110px repeat(${Math.max(1, bounds.length - 1)}, minmax(44px, 110px)) minmax(150px, 1fr)`;
-  replicas.forEach(({ broker, log: own, known }, index) => {
+  grid.style.gridTemplateColumns = `116px repeat(${Math.max(1, bounds.length - 1)}, minmax(44px, 110px)) minmax(180px, 1fr)`;
+  replicas.forEach(({ broker, log: own }, index) => {
     const row = index + 1;
     grid.append(at(replicaLabel(state, broker, isStopped(broker)), row, 1));
     // Batches that share a column are drawn as one gap.
@@ -95,9 +103,7 @@ function picture(state, focus, isStopped) {
       taken = Math.max(column + 1, line(batch.end));
       grid.append(at(made, row, `${column} / ${taken}`));
     }
-    const unknown = broker !== state.leader && known !== null && known < own.end;
-    const note = unknown ? "copied; the leader does not know yet" : own.end < log.end ? `${log.end - own.end} behind` : own.end <= start ? "empty" : "";
-    grid.append(at(element("div", "note", note), row, `${Math.max(taken, 2)} / -1`));
+    grid.append(at(element("div", "note", note(state, replicas[index])), row, `${Math.max(taken, 2)} / -1`));
   });
   // From right to left and downwards, so that no line crosses a label.
   const marks = [["end", "log end", log.end], ["watermark", "high watermark", highWatermark], ["stable", "last stable offset", stable]];

@@ -14,6 +14,9 @@ const written = (e) => `${placeOf(e)} ${offsets(e.offset, e.offset + e.records)}
 /** @type {(items: string[]) => string} */
 const few = (items) => items.slice(0, 3).join(", ") + (items.length > 3 ? ` and ${items.length - 3} more` : "");
 
+/** @type {(e: TraceEvent) => string} */
+const caller = (e) => e.client_id || "a client";
+
 /** @type {(payload: TraceEvent) => string} */
 const content = ({ key, value }) => (key === null ? "" : `${key} = `) + value;
 
@@ -46,7 +49,7 @@ const HAPPENED = {
     const from = e.producer_id === null ? "no idempotence" : `producer ${e.producer_id}, sequence ${e.sequence}`;
     return [`Appends ${what} at ${written(e)} (${from}${e.transactional ? ", in a transaction" : ""})`];
   },
-  duplicate: (e) => [`Knows the retry (producer ${e.producer_id}, sequence ${e.sequence}) as ${offsets(e.offset, e.offset + e.records)}, and appends nothing`, "notable"],
+  duplicate: (e) => [`Knows the retry of producer ${e.producer_id}, sequence ${e.sequence}: appends nothing`, "notable"],
   reject: (e) => [`Refuses${e.topic === undefined ? "" : ` a batch for ${placeOf(e)}`}: ${e.reason}`, "bad"],
   marker: (e) => [`Appends producer ${e.producer_id}'s ${e.forced ? "forced " : ""}${e.committed ? "commit" : "abort"} marker at ${placeOf(e)} offset ${e.offset}`],
   "follower-append": (e) => [`Copies ${placeOf(e)} ${offsets(e.from, e.log_end_offset)} from the leader`, "quiet"],
@@ -54,8 +57,8 @@ const HAPPENED = {
   isr: (e) => [`The in-sync replicas of ${placeOf(e)} are now ${e.isr.join(", ") || "none"} (${e.reason})`],
   "high-watermark"(e) {
     const held = e.last_stable_offset < e.high_watermark;
-    const effect = held ? `; an open transaction holds read_committed at ${e.last_stable_offset}` : `: consumers can read offset ${e.high_watermark - 1}`;
-    return [`The high watermark of ${placeOf(e)} moves to ${e.high_watermark}${effect}`, "quiet"];
+    const effect = held ? `; the last stable offset is ${e.last_stable_offset}` : "";
+    return [`Moves the high watermark of ${placeOf(e)} to ${e.high_watermark}${effect}`, "quiet"];
   },
   leader(e, model) {
     if (e.leader === null) return [`${placeOf(e)} has no leader: ${e.reason}`, "bad"];
@@ -96,7 +99,7 @@ const GONE = "gone from the leader's log";
 /** @type {(write: TraceEvent, seq: number, model: Model) => string} */
 function fate(write, seq, model) {
   const state = model.state(placeOf(write), seq);
-  if (write.event === "duplicate") return "in the log once";
+  if (write.event === "duplicate") return "in the log once, not twice";
   if (!state || upTo(state.log, write.offset + write.records).event !== write) return GONE;
   if (write.offset >= state.highWatermark) return "in the leader's log, not yet replicated";
   return write.transactional ? "in the log, inside a transaction" : "in the log, and committed";
@@ -110,10 +113,11 @@ const wantsNoReply = (e, model) => model.requests.get(e.request)?.writes[0]?.ack
 
 /** @type {(e: TraceEvent, model: Model) => Phrase} */
 function told(e, model) {
-  if (e.event === "append" && e.acks !== 0) return ["nothing yet", "quiet"];
+  if (e.event === "append" && e.acks !== 0) return [`nothing yet: ${caller(e)} waits`, "quiet"];
+  if (e.event === "duplicate") return [`nothing yet: ${caller(e)} has sent it again`, "quiet"];
   if (e.event !== "response") return [""];
   if (wantsNoReply(e, model)) return ["Nothing: it sent with acks=0", "quiet"];
-  if (!e.sent) return [`✕ No reply to its ${e.api}: it cannot know the outcome`, "bad"];
+  if (!e.sent) return [`✕ No reply to its ${e.api}`, "bad"];
   const failures = e.partitions.filter((p) => p.error);
   if (failures.length) return [`✕ ${e.api}: ${few(failures.map((p) => `${p.error} for ${placeOf(p)}`))}`, "bad"];
   if (e.error) return [`✕ ${e.api}: ${e.error}`, "bad"];
@@ -126,26 +130,38 @@ function told(e, model) {
 }
 
 /**
- * What the sender of this step's request knows at this step.
- * @type {(e: TraceEvent, model: Model) => Phrase}
+ * What the sender of this step's request knows at this step. For a step that no client caused, the writer whom it keeps waiting.
+ * @type {(e: TraceEvent, state: PartitionState | undefined, model: Model) => Phrase}
  */
-function knows(e, model) {
-  if (!e.request) return ["No client asked for this step, and none is told of it.", "quiet"];
-  const response = model.requests.get(e.request).response;
-  if (response?.seq <= e.seq) return told(response, model);
-  return [response ? `Nothing yet. Its ${response.api} ends at step ${response.seq}.` : "Nothing yet. Its request has not ended."];
+function knows(e, state, model) {
+  const asked = e.request ? e : state?.log.event;
+  const response = model.requests.get(asked?.request)?.response;
+  const ended = response?.seq <= e.seq;
+  if (!e.request && (ended || !asked?.request)) return ["No client asked for this step, and none is told of it.", "quiet"];
+  if (!ended) return [`Nothing yet: ${caller(asked)} waits${response ? ` until step ${response.seq}` : ""}.`];
+  const [text, tone] = told(response, model);
+  return [response.sent || tone !== "bad" ? text : `${text}, so ${caller(e)} cannot tell whether it took effect.`, tone];
 }
 
-/** @type {(e: TraceEvent) => string} */
-function actor(e) {
-  if (e.event === "response") return e.client_id || "a client";
+/** @type {(state: PartitionState) => string} */
+function readable(state) {
+  const [high, stable] = [state.highWatermark, lastStableOffset(state)];
+  if (high === null) return "The trace no longer says.";
+  const below = (end) => (end > state.start ? `up to offset ${end - 1}` : "nothing");
+  return stable === high ? below(high) : `${below(high)}, but with read_committed ${below(stable)}`;
+}
+
+/** @type {(e: TraceEvent, model: Model) => string} */
+function actor(e, model) {
+  if (e.event === "response") return caller(e);
   if (e.event === "fault") return `fault rule ${e.fault}`;
   if (e.event === "action") return "the test";
   if (["isr", "leader", "delete-partition"].includes(e.event)) return "controller";
-  if (e.event.startsWith("follower") || e.event === "truncate") return `follower ${e.broker}`;
+  if (e.event.startsWith("follower") || e.event === "truncate") return `broker ${e.broker}, follower`;
   if (e.topic === undefined || e.event === "offset-commit") return "coordinator";
   if (e.event === "reject") return "broker";
-  return e.broker ? `leader ${e.broker}` : "leader";
+  const leader = model.state(placeOf(e), e.seq)?.leader;
+  return leader ? `broker ${leader}, leader` : "leader";
 }
 
 /** @type {(e: TraceEvent, model: Model) => boolean} */
