@@ -146,8 +146,8 @@ fn cause(first: &Write, second: &Write, same_partition: bool) -> String {
             "The application sent it again from a new producer; idempotence covers only one producer's own retries.",
         ),
         (Some(a), Some(_)) if transactional => (
-            format!("transactions of producer id {a}"),
-            "The application sent it again; a transaction is atomic, but does not know what an earlier one committed.",
+            format!("separate sends of the transactional producer id {a}"),
+            "The application sent it again; transactions make writes atomic, but do not notice a repeat.",
         ),
         (Some(a), Some(_)) => (
             format!("separate sends of producer id {a}"),

@@ -73,7 +73,7 @@ pub(super) fn lost(log: &Log<'_>, findings: &mut Findings) {
             let election = by.map(|by| &history.branches[by as usize]);
             let fate = match election.map(|branch| (branch.leader, branch.unclean)) {
                 Some((broker, true)) => format!(
-                    "broker {broker} won an unclean election without it. Only unclean.leader.election.enable=false prevents that."
+                    "broker {broker} won an unclean election without it. No producer setting survives that; keep unclean.leader.election.enable=false."
                 ),
                 Some((broker, false)) => format!(
                     "broker {broker} became leader before it had copied it. Use acks=all, with min.insync.replicas of 2 or more."

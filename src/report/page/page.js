@@ -31,9 +31,12 @@ function showReport({ findings, counts }) {
     [counts.faults_fired, "fault fired", "faults fired"],
   ].filter(([count]) => count > 0);
   const appends = `${counted(counts.records, "record")} in ${counted(counts.appends, "append")}`;
-  $("counts").textContent = [appends, ...totals.map((total) => counted(...total)), ...refusals].join(" · ");
+  $("counts").textContent = [...(findings.length ? [counted(findings.length, "finding")] : []), appends, ...totals.map((total) => counted(...total)), ...refusals].join(" · ");
   const item = (tone, title, text, ...rest) => element("li", tone, element("b", "", title), say([text]), ...rest);
-  const items = findings.map(({ kind, explanation, seq }) => {
+  // One of each kind comes first, so that many of one do not hide the others.
+  const leads = (finding, index) => finding.kind !== findings[index - 1]?.kind;
+  const ordered = [...findings.filter(leads), ...findings.filter((finding, index) => !leads(finding, index))];
+  const items = ordered.map(({ kind, explanation, seq }) => {
     const held = seq !== null && seq >= model.events[0]?.seq;
     const tone = kind === "unfired-fault" || kind === "unacknowledged" ? "open" : "bad";
     return item(tone, kind, explanation, held ? button(`step ${seq}`, () => jumpTo(seq)) : "");

@@ -43,9 +43,9 @@ function boundaries(batches, wanted, start) {
   return [...bounds].filter((offset) => offset >= start).sort((a, b) => a - b);
 }
 
-/** @type {(batch: Batch & {status: string}, status: string, from: number) => HTMLElement} */
-function cell({ end, event: e }, status, from) {
-  let label = e?.producer_id == null ? "" : `producer ${e.producer_id}`;
+/** @type {(batch: Batch & {status: string}, status: string, from: number, narrow: boolean) => HTMLElement} */
+function cell({ end, event: e }, status, from, narrow) {
+  let label = e?.producer_id == null ? "" : `${narrow ? "pid" : "producer"} ${e.producer_id}`;
   if (e?.event === "marker") label = e.committed ? "commit" : "abort";
   if (e?.payloads) label = content(e.payloads[0]);
   const range = end - from === 1 ? `${from}` : `${from}–${end - 1}`;
@@ -98,7 +98,7 @@ function picture(state, focus, isStopped) {
     });
     let taken = 0;
     for (const [column, batch] of columns) {
-      const made = cell(batch, batch.status, Math.max(batch.offset, start));
+      const made = cell(batch, batch.status, Math.max(batch.offset, start), bounds.length > 7);
       made.classList.toggle("focus", batch.offset === focus && own === log && broker === state.leader);
       taken = Math.max(column + 1, line(batch.end));
       grid.append(at(made, row, `${column} / ${taken}`));
