@@ -1,29 +1,34 @@
 //! Finds the operations that are committed more than once in a topic, and says how that came about.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::collections::{HashMap, hash_map};
+use std::hash::{BuildHasherDefault, DefaultHasher, Hasher};
 
 use super::Identity;
-use super::finding::{FindingKind, Findings};
+use super::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
 use super::ledger::{Kind, Told, Write};
 use super::snapshot::Log;
 use super::wording::listed;
-use crate::kafka::{Offset, TopicPartition};
+use crate::kafka::Offset;
 use crate::state::Status;
 use crate::trace::excerpt;
 
-#[derive(Default)]
 pub(super) struct Census {
     pub operations: u64,
     pub unidentified: u64,
 }
 
-/// One committed record. Sorting brings the copies of an operation together.
+/// Where a committed record is.
 #[derive(Clone, Copy)]
 struct Entry {
-    fingerprint: (u64, u64),
     log: u32,
     write: u32,
     offset: Offset,
+}
+
+/// An operation with `extra` copies beyond the first. They are listed only as far as a finding will show them.
+struct Repeated {
+    copies: Vec<Entry>,
+    extra: u64,
 }
 
 /// 128 bits, so that no two different records of a log that fits in memory share one by chance.
@@ -35,70 +40,126 @@ fn fingerprint(bytes: &[u8]) -> (u64, u64) {
     (first, hasher.finish())
 }
 
+/// A fingerprint is a hash already.
+#[derive(Default)]
+struct Unhashed(u64);
+
+impl Hasher for Unhashed {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("a fingerprint is two u64");
+    }
+
+    fn write_u64(&mut self, half: u64) {
+        self.0 = half;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+enum Seen {
+    Once(Entry),
+    /// Its place among the repeated.
+    Again(usize),
+}
+
+fn count(logs: &[Log<'_>], identity: &Identity) -> (Census, Vec<Repeated>) {
+    let mut operations: HashMap<_, _, BuildHasherDefault<Unhashed>> = HashMap::default();
+    let (mut repeated, mut unidentified) = (Vec::<Repeated>::new(), 0);
+    let mut note = |name: &[u8], entry: Entry| {
+        let seen = match operations.entry(fingerprint(name)) {
+            hash_map::Entry::Vacant(vacant) => {
+                vacant.insert(Seen::Once(entry));
+                return;
+            }
+            hash_map::Entry::Occupied(occupied) => occupied.into_mut(),
+        };
+        match *seen {
+            Seen::Once(first) => {
+                *seen = Seen::Again(repeated.len());
+                let copies = if repeated.len() < EXPLAINED {
+                    vec![first, entry]
+                } else {
+                    Vec::new()
+                };
+                repeated.push(Repeated { copies, extra: 1 });
+            }
+            Seen::Again(index) => {
+                let Repeated { copies, extra } = &mut repeated[index];
+                *extra += 1;
+                copies
+                    .extend((index < EXPLAINED && copies.len() < LISTED_OFFSETS).then_some(entry));
+            }
+        }
+    };
+    for (index, log) in (0..).zip(logs) {
+        let batches = (0..).zip(log.batches.iter().zip(&log.statuses));
+        for (write, (batch, _)) in batches.filter(|(_, (_, status))| **status == Status::Committed)
+        {
+            batch.for_each_record(|offset, _, record| match identity.of(&record) {
+                _ if offset < log.history.start => {}
+                None => unidentified += 1,
+                Some(name) => note(
+                    name,
+                    Entry {
+                        log: index,
+                        write,
+                        offset,
+                    },
+                ),
+            });
+        }
+    }
+    let operations = operations.len() as u64 + unidentified;
+    (
+        Census {
+            operations,
+            unidentified,
+        },
+        repeated,
+    )
+}
+
+/// `logs` are those of one topic.
 pub(super) fn find(
     logs: &[Log<'_>],
     identity: &Identity,
     payloads: bool,
     findings: &mut Findings,
 ) -> Census {
-    let (mut entries, mut census) = (Vec::new(), Census::default());
-    for (index, log) in logs.iter().enumerate() {
-        let batches = log.batches.iter().zip(&log.statuses).enumerate();
-        for (write, (batch, _)) in batches.filter(|(_, (_, status))| **status == Status::Committed)
-        {
-            batch.for_each_record(|offset, _, record| match identity.of(&record) {
-                _ if offset < log.history.start => {}
-                None => census.unidentified += 1,
-                Some(name) => entries.push(Entry {
-                    fingerprint: fingerprint(name),
-                    log: index as u32,
-                    write: write as u32,
-                    offset,
-                }),
-            });
-        }
-    }
-    let write = |entry: &Entry| &logs[entry.log as usize].history.writes[entry.write as usize];
-    let age = |entry: &Entry| (write(entry).seq, entry.offset);
-    entries.sort_unstable_by_key(|entry| entry.fingerprint);
-    let mut repeated = Vec::new();
-    for copies in entries.chunk_by_mut(|a, b| a.fingerprint == b.fingerprint) {
-        census.operations += 1;
-        if copies.len() > 1 {
-            copies.sort_unstable_by_key(age);
-            repeated.push((age(&copies[0]), &*copies));
-        }
-    }
-    census.operations += census.unidentified;
-    repeated.sort_unstable_by_key(|(age, _)| *age);
-    for (_, copies) in repeated {
-        let (first, second) = (&copies[0], &copies[1]);
-        let (log, extra) = (&logs[first.log as usize], copies.len() as u64 - 1);
-        let id = &log.history.id;
-        findings.add(FindingKind::Duplicate, Some(&id.topic), extra, |finding| {
-            let quoted = payloads.then(|| quote(log, first, identity));
+    let (census, repeated) = count(logs, identity);
+    let log = |entry: &Entry| &logs[entry.log as usize];
+    let write = |entry: &Entry| &log(entry).history.writes[entry.write as usize];
+    for Repeated { mut copies, extra } in repeated {
+        let topic = &logs[0].history.id.topic;
+        findings.add(FindingKind::Duplicate, Some(topic), extra, |finding| {
+            copies.sort_by_key(|entry| write(entry).seq);
+            let (first, second) = (&copies[0], &copies[1]);
+            let (id, total) = (&log(first).history.id, extra as usize + 1);
+            let here = || copies.iter().filter(|copy| copy.log == first.log);
+            let places = if here().count() == copies.len() {
+                format!(
+                    "{id} offsets {}",
+                    listed(here().map(|copy| copy.offset), total)
+                )
+            } else {
+                let place =
+                    |copy: &Entry| format!("{} offset {}", log(copy).history.id, copy.offset);
+                listed(copies.iter().map(place), total)
+            };
+            let quoted = payloads.then(|| quote(log(first), first, identity));
             let words = format!(
-                "{} {}{}, {}",
-                places(copies, |entry| &logs[entry.log as usize].history.id),
+                "{places} {}{}, {}",
                 sameness(identity),
                 quoted.unwrap_or_default(),
                 cause(write(first), write(second), first.log == second.log)
             );
-            let here = copies.iter().filter(|copy| copy.log == first.log);
-            let offsets = here.map(|copy| copy.offset..copy.offset + 1);
+            let offsets = here().map(|copy| copy.offset..copy.offset + 1);
             finding(words).at(id, offsets, write(second).seq)
         });
     }
     census
-}
-
-fn places<'a>(copies: &[Entry], id: impl Fn(&Entry) -> &'a TopicPartition) -> String {
-    if copies.iter().all(|copy| copy.log == copies[0].log) {
-        let offsets = listed(copies.iter().map(|copy| copy.offset));
-        return format!("{} offsets {offsets}", id(&copies[0]));
-    }
-    let place = |copy: &Entry| format!("{} offset {}", id(copy), copy.offset);
-    listed(copies.iter().map(place))
 }
 
 fn sameness(identity: &Identity) -> String {

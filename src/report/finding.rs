@@ -11,7 +11,7 @@ use crate::kafka::{Name, Offset, TopicPartition};
 use crate::{Error, spelling};
 
 /// Of one kind in one topic; the rest are summed up in one more.
-const EXPLAINED: usize = 20;
+pub(super) const EXPLAINED: usize = 20;
 pub(super) const LISTED_OFFSETS: usize = 100;
 
 /// One thing that went wrong.

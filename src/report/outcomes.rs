@@ -138,7 +138,7 @@ pub(super) fn unacknowledged_commits(
         let topic = first.map(|history| &history.id.topic);
         findings.add(FindingKind::Unacknowledged, topic, 1, |finding| {
             let partitions: BTreeSet<_> = writes().map(|(history, _)| &history.id).collect();
-            let place = first.map(|_| format!(" on {}", listed(partitions.iter())));
+            let place = first.map(|_| format!(" on {}", listed(partitions.iter(), partitions.len())));
             let mut finding = finding(format!(
                 "The transaction of {:?}{} is committed, but {}. An application that takes this for a failure and does the work again makes duplicates; retry the commit, or resume from the offsets that it committed.",
                 commit.transactional_id,

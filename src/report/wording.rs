@@ -18,9 +18,8 @@ pub(super) fn offsets(range: &Range<Offset>) -> String {
 }
 
 /// "a", "a and b", "a, b and c", and for a long list "a, b, c, d and 7 more".
-pub(super) fn listed(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
+pub(super) fn listed(items: impl Iterator<Item = impl ToString>, total: usize) -> String {
     const SHOWN: usize = 5;
-    let total = items.len();
     let mut items: Vec<String> = items.take(SHOWN).map(|item| item.to_string()).collect();
     let last = items.pop().unwrap_or_default();
     match total {

@@ -10,4 +10,5 @@ mod report;
 mod retries;
 #[path = "../support/mod.rs"]
 mod support;
+mod trace;
 mod transactions;
