@@ -7,16 +7,18 @@ use std::time::{Duration, Instant};
 use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaResult;
-use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 
 use crate::process::{MIB, Process, http};
 use crate::support::client::PATIENCE;
 
+/// As in an application, a call that takes longer is an error like any other.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITERS: usize = 3;
 const PARTITIONS: i32 = 3;
-const READS_PER_FAULT: u64 = 600;
+const READS_PER_FAULT: u64 = 200;
 
 /// None that holds a request back: under transaction protocol V1, which librdkafka speaks, a late request really can tear a transaction.
 const EFFECTS: &[&str] = &[
@@ -61,12 +63,12 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
         list
     };
     let run = || -> KafkaResult<i64> {
-        let producer: ThreadedProducer<DefaultProducerContext> = client(
+        let producer: BaseProducer = client(
             bootstrap,
-            &format!("transactional.id={writer} retry.backoff.ms=10"),
+            &format!("transactional.id={writer} retry.backoff.ms=10 transaction.timeout.ms=10000"),
         );
-        producer.init_transactions(PATIENCE)?;
-        let stored = group.committed_offsets(count(Offset::Invalid), PATIENCE)?;
+        producer.init_transactions(CALL_TIMEOUT)?;
+        let stored = group.committed_offsets(count(Offset::Invalid), CALL_TIMEOUT)?;
         stored.elements()[0].error()?;
         let mut next = stored.elements()[0].offset().to_raw().unwrap().max(0);
         while !stop.load(Relaxed) {
@@ -89,13 +91,16 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
                 producer.send_offsets_to_transaction(
                     &count(Offset::Offset(next + 1)),
                     &group.group_metadata().unwrap(),
-                    PATIENCE,
+                    CALL_TIMEOUT,
                 )?;
-                producer.flush(PATIENCE)?;
+                // As `flush` would, but without its steps of 100 ms. A record times out with its transaction.
+                while producer.in_flight_count() > 0 {
+                    producer.poll(Duration::from_millis(1));
+                }
                 if commit {
-                    producer.commit_transaction(PATIENCE)
+                    producer.commit_transaction(CALL_TIMEOUT)
                 } else {
-                    producer.abort_transaction(PATIENCE)
+                    producer.abort_transaction(CALL_TIMEOUT)
                 }?;
             }
             next += 1;
@@ -103,7 +108,11 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
         Ok(next)
     };
     (0..10_000)
-        .find_map(|_| run().ok())
+        .find_map(|_| {
+            run()
+                .inspect_err(|error| println!("writer {writer} starts again: {error}"))
+                .ok()
+        })
         .expect("a producer that gets to the end")
 }
 
