@@ -102,7 +102,8 @@ impl Desk {
     }
 
     fn start(&self, line: &str) -> Session {
-        let mut command = self.shell(&format!("exec {line} 2>&1"));
+        // Tests that run in a script's background would pass on an ignored SIGINT.
+        let mut command = self.shell(&format!("exec env --default-signal {line} 2>&1"));
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -301,7 +302,7 @@ fn nothing_is_left_behind() {
     assert_eq!(desk.read("pids").split_whitespace().count(), 3);
     desk.expect(
         0,
-        "klamm run --before 'sleep 600 & echo $! >pids' --check 'kill -0 $(cat pids)' -- true",
+        "rm pids; klamm run --before 'sh litter' --check 'kill -0 $(cat pids)' -- true",
     );
     desk.expect(
         124,
@@ -495,6 +496,21 @@ fn a_sweep_allows_what_the_clean_run_did_and_samples_by_its_seed() {
     let first = sample(1);
     assert_eq!(first, sample(1));
     assert_ne!(first, sample(2));
+}
+
+#[test]
+fn on_a_terminal_a_sweep_shows_a_bar_and_keeps_the_terminal_to_itself() {
+    let desk = Desk::new();
+    desk.write(
+        "wait",
+        "until bash send a; do until [ -e go ]; do sleep 0.05; done; done",
+    );
+    let mut terminal = desk.start_in_terminal(&format!(
+        "stty cols 100 rows 24; TERM=xterm klamm sweep {SMALL} -- sh wait; klamm sweep -- sh -c 'read a </dev/tty'"
+    ));
+    terminal.see("0/4");
+    desk.write("go", "");
+    terminal.see("4 runs: ").see("asked for the terminal").end();
 }
 
 #[test]

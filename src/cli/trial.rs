@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use tokio::time::Instant;
 
 use super::judge::Judge;
-use super::supervise::{Ending, Group, Mode, Supervisor, kill_strays, suffer};
+use super::supervise::{Ending, Group, Mode, Strays, Supervisor, suffer};
 use crate::fault::Witness;
 use crate::server::Client;
 use crate::{Builder, Cluster, Error, ErrorKind, Report};
@@ -91,6 +91,7 @@ struct Stage<'a> {
     output: Option<File>,
     /// What `--before` left running, such as a database.
     background: Option<Group>,
+    strays: Strays,
 }
 
 impl<'a> Stage<'a> {
@@ -119,6 +120,7 @@ impl<'a> Stage<'a> {
             supervisor,
             cluster,
             judge,
+            strays: Strays::of(&folder),
             folder,
             output,
             background: None,
@@ -137,6 +139,7 @@ impl<'a> Stage<'a> {
                 self.tail().lines().for_each(super::say);
                 return Err(Error::invalid(format!("--before {ending}")).into());
             }
+            self.strays.spare();
         }
         hub.step(|server| server.faults.armed = true)?;
         let command = self.command()?;
@@ -160,9 +163,7 @@ impl<'a> Stage<'a> {
             let group = self.start(&self.judge.command)?;
             let ending = self.supervisor.wait(&group, hub, deadline)?;
             drop(group);
-            if self.background.is_none() {
-                kill_strays(&self.folder);
-            }
+            self.strays.kill();
             self.drain(older);
             // A request that needs no reply can strike after its sender has gone.
             let crashed = hub.step(|server| server.client == Client::Doomed)?;
@@ -259,7 +260,7 @@ impl<'a> Stage<'a> {
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
         self.background = None;
-        kill_strays(&self.folder);
+        Strays::of(&self.folder).kill();
         let removed = fs::remove_dir_all(&self.folder).or_else(|_| {
             unlock(&self.folder);
             fs::remove_dir_all(&self.folder)

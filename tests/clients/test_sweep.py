@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from toolchains import ROOT, run
+from toolchains import CACHE, ROOT, run
 
 EXAMPLES = ROOT / "examples" / "sweep"
 
 
 def python(name):
-    return [sys.executable, "-B", str(EXAMPLES / name)]
+    return [sys.executable, str(EXAMPLES / name)]
 
 
 @dataclass
@@ -51,6 +51,13 @@ PROGRAMS = {
         "drop-request api=OffsetCommit then=crash-client",
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def bytecode_cache(monkeypatch):
+    """Python starts hundreds of times here, and would compile its imports each time."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(CACHE / "bytecode"))
 
 
 @pytest.fixture

@@ -6,9 +6,13 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+
+/// How long an exec is given.
+const EXEC_MS: u32 = 100;
 
 type Leaders = BTreeMap<i32, Option<WaitStatus>>;
 
@@ -68,25 +72,62 @@ impl Drop for Group {
     }
 }
 
-/// Kills the orphans that left their group, as daemons do. Those of one run are known by its `KLAMM_TMP`.
-/// It finds none where there is no `/proc`.
-pub(in crate::cli) fn kill_strays(folder: &Path) {
-    let mark = [b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat();
-    let is_marked = |child: &Pid| {
-        std::fs::read(format!("/proc/{}/environ", child.as_raw_pid())).is_ok_and(|variables| {
+/// The orphans of one run, which may have left their group, as daemons do. They are known by their `KLAMM_TMP`.
+/// There are none to be found without `/proc`.
+pub(in crate::cli) struct Strays {
+    mark: Vec<u8>,
+    spared_groups: Vec<Pid>,
+}
+
+impl Strays {
+    pub(in crate::cli) fn of(folder: &Path) -> Self {
+        let mark = [b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat();
+        Self {
+            mark,
+            spared_groups: Vec::new(),
+        }
+    }
+
+    /// Each with its group.
+    fn find(&self) -> impl Iterator<Item = (Pid, Pid)> {
+        children().filter_map(|child| {
+            let variables = environment(child)?;
             variables
                 .split(|byte| *byte == 0)
-                .any(|variable| variable == mark)
+                .find(|variable| *variable == self.mark)?;
+            Some((child, process::getpgid(Some(child)).ok()?))
         })
-    };
-    let _reaping = leaders();
-    // Each death may bring new orphans.
-    while let Some(stray) = children()
-        .filter(is_marked)
-        .find(|stray| process::kill_process(*stray, Signal::KILL).is_ok())
-    {
-        retry_on_intr(|| process::waitpid(Some(stray), WaitOptions::empty())).ok();
     }
+
+    /// From now on, `kill` leaves alone those that are there now.
+    pub(in crate::cli) fn spare(&mut self) {
+        let _reaping = leaders();
+        self.spared_groups = self.find().map(|(_, group)| group).collect();
+    }
+
+    pub(in crate::cli) fn kill(&self) {
+        let _reaping = leaders();
+        // Each death may bring new orphans.
+        while let Some((stray, _)) = self.find().find(|(stray, group)| {
+            !self.spared_groups.contains(group)
+                && process::kill_process(*stray, Signal::KILL).is_ok()
+        }) {
+            retry_on_intr(|| process::waitpid(Some(stray), WaitOptions::empty())).ok();
+        }
+    }
+}
+
+fn environment(child: Pid) -> Option<Vec<u8>> {
+    let entry = Path::new("/proc").join(child.as_raw_pid().to_string());
+    // In the middle of an exec, a process shows a program but no environment. One that has ended shows neither.
+    for _ in 0..EXEC_MS {
+        let variables = std::fs::read(entry.join("environ")).ok()?;
+        if !variables.is_empty() || entry.join("exe").read_link().is_err() {
+            return Some(variables);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    None
 }
 
 fn children() -> impl Iterator<Item = Pid> {

@@ -11,7 +11,7 @@ use rustix::process::{Signal, WaitStatus, getpid, kill_current_process_group, ki
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep_until, timeout};
 
-pub(super) use self::group::{Group, kill_strays};
+pub(super) use self::group::{Group, Strays};
 pub(super) use self::signals::suffer;
 use self::signals::{ENDING, Listener, PASSING};
 use self::terminal::Loan;

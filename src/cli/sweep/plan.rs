@@ -217,3 +217,48 @@ pub(super) fn sample<T>(cases: &mut Vec<T>, size: usize, seed: u64) {
         keep
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_named_only_where_a_rule_can_tell_its_requests_apart() {
+        let mut census = Census::default();
+        for (api, id) in [
+            (Api::InitProducerId, Some("a")),
+            (Api::InitProducerId, None),
+            (Api::Heartbeat, None),
+            (Api::EndTxn, Some("b")),
+            (Api::EndTxn, Some("a")),
+            (Api::EndTxn, Some("b")),
+            (Api::AddOffsetsToTxn, Some("a")),
+        ] {
+            census.note(&Summary {
+                api,
+                broker: 1,
+                client_id: None,
+                transactional_ids: id.into_iter().map(Name::from).collect(),
+                groups: Vec::new(),
+                partitions: Vec::new(),
+                acks: None,
+            });
+        }
+        let targets = census.targets();
+        let lost = cases(&targets, 1, false)
+            .into_iter()
+            .filter(|case| case.blow == Blow::RequestLost);
+        assert_eq!(
+            lost.map(|case| case.fault().to_string())
+                .collect::<Vec<_>>(),
+            [
+                "drop-request api=InitProducerId",
+                "drop-request api=InitProducerId skip=1",
+                "drop-request api=EndTxn transactional_id=b",
+                "drop-request api=EndTxn transactional_id=b skip=1",
+                "drop-request api=EndTxn transactional_id=a",
+                "drop-request api=AddOffsetsToTxn",
+            ]
+        );
+    }
+}

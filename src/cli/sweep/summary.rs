@@ -127,7 +127,7 @@ impl fmt::Display for Summary<'_> {
             writeln!(f, "\nFAILED: {cause}")?;
             example
                 .explanations()
-                .try_for_each(|explanation| writeln!(f, "  {explanation}"))?;
+                .try_for_each(|explanation| paragraph(f, &explanation))?;
             let outcomes = failures.iter().map(|(outcome, _)| outcome);
             let rows = grouped(outcomes, |outcome| {
                 (outcome.case.target, outcome.case.blow, outcome.caveat())
@@ -143,10 +143,11 @@ impl fmt::Display for Summary<'_> {
                     format!("{blow}{caveat}"),
                 ]
             });
+            writeln!(f)?;
             table(["POINT", "FAULT"], rows)
                 .lines()
                 .try_for_each(|row| writeln!(f, "  {row}"))?;
-            writeln!(f, "  {}", example.line)?;
+            writeln!(f, "\n  {}", example.line)?;
             if let Some(trace) = &example.trace {
                 writeln!(f, "  trace: {}", trace.display())?;
             }
@@ -163,6 +164,20 @@ impl fmt::Display for Summary<'_> {
             self.not_reached()
         )
     }
+}
+
+/// Indented, and broken into lines.
+fn paragraph(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    const WIDTH: usize = 100;
+    let mut line = String::from(" ");
+    for word in text.split(' ') {
+        if line.len() > 1 && line.len() + word.len() >= WIDTH {
+            writeln!(f, "{line}")?;
+            line.truncate(1);
+        }
+        line.extend([" ", word]);
+    }
+    writeln!(f, "{line}")
 }
 
 /// In the order of first sight.
