@@ -95,10 +95,10 @@ impl Judge {
         let failed = |ending: &Ending| *ending != Ending::SUCCESS;
         let command = Some(trial.command).filter(failed).map(Offence::Command);
         let check = trial.check.filter(failed).map(Offence::Check);
-        let findings = self.denied(&trial.report).filter_map(|(first, count)| {
-            (self.allowed(first).is_none_or(|allowed| count > allowed))
-                .then(|| Offence::Finding(first.clone()))
-        });
+        let findings = self
+            .denied(&trial.report)
+            .filter(|(first, count)| self.allowed(first).is_none_or(|allowed| *count > allowed))
+            .map(|(first, _)| Offence::Finding(first.clone()));
         command.into_iter().chain(check).chain(findings).collect()
     }
 

@@ -89,8 +89,9 @@ impl Strays {
     }
 
     /// Each with its group.
-    fn find(&self) -> impl Iterator<Item = (Pid, Pid)> {
-        children().filter_map(|child| {
+    fn find(&self, leaders: &Leaders) -> impl Iterator<Item = (Pid, Pid)> {
+        let orphans = children().filter(|child| !leaders.contains_key(&child.as_raw_pid()));
+        orphans.filter_map(|child| {
             let variables = environment(child)?;
             variables
                 .split(|byte| *byte == 0)
@@ -99,16 +100,15 @@ impl Strays {
         })
     }
 
-    /// From now on, `kill` leaves alone those that are there now.
+    /// From now on, `kill` leaves alone the groups of those that are there now.
     pub(in crate::cli) fn spare(&mut self) {
-        let _reaping = leaders();
-        self.spared_groups = self.find().map(|(_, group)| group).collect();
+        self.spared_groups = self.find(&leaders()).map(|(_, group)| group).collect();
     }
 
     pub(in crate::cli) fn kill(&self) {
-        let _reaping = leaders();
+        let leaders = leaders();
         // Each death may bring new orphans.
-        while let Some((stray, _)) = self.find().find(|(stray, group)| {
+        while let Some((stray, _)) = self.find(&leaders).find(|(stray, group)| {
             !self.spared_groups.contains(group)
                 && process::kill_process(*stray, Signal::KILL).is_ok()
         }) {
