@@ -91,7 +91,7 @@ fn add(
         .filter(|(_, result)| result.is_ok())
         .map(|(partition, _)| partition.clone())
         .collect();
-    let added = if !all_known || wanted.is_empty() {
+    let added = if !all_known || wanted.is_empty() && !partitions.is_empty() {
         Err(ErrorCode::OperationNotAttempted.into())
     } else {
         coordinate(

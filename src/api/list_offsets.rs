@@ -45,7 +45,11 @@ impl Handler for ListOffsetsRequest {
         let mut response = ListOffsetsResponse::default();
         for topic in &self.topics {
             let name = engine.topics.name(&topic.name);
-            let answers = topic.partitions.iter().map(|asked| {
+            let once = topic
+                .partitions
+                .iter()
+                .filter(|asked| seen.remove(&(&topic.name, asked.partition_index)));
+            let answers = once.map(|asked| {
                 let id = TopicPartition::new(name.clone(), asked.partition_index);
                 let result = call.attempt_partition(&id, || {
                     if repeated.contains(&(&topic.name, id.partition)) {

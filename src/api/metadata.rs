@@ -43,6 +43,21 @@ impl Handler for MetadataRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let version = call.version;
+        let asked = self.topics.as_deref().unwrap_or_default();
+        // Versions 10 and 11 have a field for a topic's id, but may not use it.
+        if version < 12
+            && asked
+                .iter()
+                .any(|topic| topic.name.is_none() || !topic.topic_id.is_nil())
+        {
+            let refused = asked.iter().map(|topic| {
+                MetadataResponseTopic::default()
+                    .with_error_code(ErrorCode::InvalidRequest.code())
+                    .with_name(Some(topic.name.clone().unwrap_or_default()))
+                    .with_topic_id(topic.topic_id)
+            });
+            return Outcome::Reply(MetadataResponse::default().with_topics(refused.collect()));
+        }
         let all = self
             .topics
             .as_ref()
@@ -63,14 +78,8 @@ impl Handler for MetadataRequest {
             let mut described = MetadataResponseTopic::default();
             match topic {
                 Err(id) => {
-                    // Only from version 12 may a topic be asked for by id, and a name be null.
-                    let error = if version >= 12 {
-                        ErrorCode::UnknownTopicId
-                    } else {
-                        ErrorCode::InvalidRequest
-                    };
                     (described.error_code, described.topic_id, described.name) =
-                        (error.code(), id, (version < 12).then(Default::default));
+                        (ErrorCode::UnknownTopicId.code(), id, None);
                 }
                 Ok(name) => {
                     let create = self.allow_auto_topic_creation && engine.config.auto_create_topics;

@@ -115,7 +115,8 @@ impl Producers {
             .last_sequence()
             .filter(|_| producer.epoch == state.epoch);
         let expected = last.map_or(Sequence(0), |last| last.after(1));
-        if sequence != expected {
+        // Kafka takes a stored epoch of -1 to mean that it knows nothing of the producer.
+        if sequence != expected && state.epoch != -1 {
             Admission::OutOfOrder { expected }
         } else if state.transaction_first_offset.is_some() && !batch.is_transactional() {
             Admission::TransactionOpen

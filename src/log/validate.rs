@@ -95,19 +95,24 @@ pub(crate) fn validate(batch: Batch, config: &TopicConfig, now: Time) -> Result<
     let (max_timestamp, numbered_in_order) = check_records(&batch, &payload, config, now)?;
 
     let target = config.compression.unwrap_or(source);
-    let rebuilt =
-        (target != source || source != Compression::None && !numbered_in_order).then(|| {
-            let mut renumbered = Vec::with_capacity(payload.len());
-            for (index, record) in (0..).zip(Records::new(&payload).flatten()) {
-                record::write(
-                    &mut renumbered,
-                    record.timestamp_delta,
-                    index,
-                    record.content,
-                );
-            }
-            batch.with_payload(target, &renumbered)
-        });
+    // Kafka means to renumber these too, but it has skipped their keys and values, and fails.
+    if !numbered_in_order && source != Compression::None && target == source {
+        return Err(ErrorCode::UnknownServerError
+            .because("the offset deltas in a compressed batch must count up from 0")
+            .into());
+    }
+    let rebuilt = (target != source).then(|| {
+        let mut renumbered = Vec::with_capacity(payload.len());
+        for (index, record) in (0..).zip(Records::new(&payload).flatten()) {
+            record::write(
+                &mut renumbered,
+                record.timestamp_delta,
+                index,
+                record.content,
+            );
+        }
+        batch.with_payload(target, &renumbered)
+    });
     drop(payload);
     let batch = rebuilt.unwrap_or(batch);
     check_size(&batch, config)?;

@@ -152,7 +152,6 @@ impl Partition {
             MAX_TIMESTAMP => self
                 .log
                 .max_timestamp()
-                .filter(|max| *max >= 0)
                 .and_then(|max| self.log.find_timestamp(max)),
             0.. => self.log.find_timestamp(timestamp),
             _ => None,
