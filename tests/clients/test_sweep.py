@@ -67,7 +67,9 @@ def sweep(request, klamm_binary):
             command = request.getfixturevalue("java").command("Retries", EXAMPLES / name)
         else:
             command = python(name)
-        flags = ["--json", "--jobs", 4, "--timeout", "5m", *flags]
+        # A JVM needs a core to start, while the Python programs mostly wait.
+        jobs = 1 if name.endswith(".java") else 4
+        flags = ["--json", "--jobs", jobs, "--timeout", "5m", *flags]
         return json.loads(run(klamm_binary, "sweep", *flags, "--", *command, form, status=status))
 
     return sweep

@@ -156,6 +156,8 @@ impl Case<'_> {
             // What Kafka answers when a write is in the leader's log, and its replication falters.
             Blow::ErrorAfterApply => Fault::error_after_apply().code(match api {
                 Api::Produce => ErrorCode::NotEnoughReplicasAfterAppend,
+                // It may have no transactional id, and then no coordinator that a client could look for.
+                Api::InitProducerId => ErrorCode::CoordinatorLoadInProgress,
                 _ => ErrorCode::CoordinatorNotAvailable,
             }),
             Blow::BrokerCrash => Fault::crash_broker().down_ms(DOWN_MS),
