@@ -10,9 +10,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import OFFSET_BEGINNING, NewTopic, TopicPartition
 
-CLUSTER = {
-    "bootstrap.servers": os.environ.get("KAFKA_BOOTSTRAP_SERVERS", "127.0.0.1:9092")
-}
+CLUSTER = {"bootstrap.servers": os.environ.get("KAFKA_BOOTSTRAP_SERVERS", "127.0.0.1:9092")}
 TOPIC = "customer.balance"
 PARTITIONS = 4
 
@@ -34,9 +32,7 @@ def show(isolation: str) -> None:
             "enable.partition.eof": True,
         }
     )
-    consumer.assign(
-        [TopicPartition(TOPIC, p, OFFSET_BEGINNING) for p in range(PARTITIONS)]
-    )
+    consumer.assign([TopicPartition(TOPIC, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
     changes, unread = [], set(range(PARTITIONS))
     while unread:
         if (message := consumer.poll(1)) is None:

@@ -15,6 +15,8 @@
 //! ```
 
 #![warn(unreachable_pub)]
+// Only `run` and `sweep` use a few parts of the core.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 mod api;
 #[cfg(feature = "cli")]
@@ -56,3 +58,8 @@ pub use state::{
     TransactionState,
 };
 pub use trace::{Answer, Event, EventKind, Payload};
+
+/// So that `cargo test` runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

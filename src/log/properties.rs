@@ -92,6 +92,9 @@ enum Verdict {
     TransactionOpen,
 }
 
+/// Producer id, first offset, and the marker's offset and kind if there is one.
+type Span = (i64, Offset, Option<(Offset, bool)>);
+
 #[derive(Default)]
 struct Model(Vec<Entry>);
 
@@ -131,9 +134,8 @@ impl Model {
             })
     }
 
-    /// Producer id, first offset, and the marker's offset and kind if there is one.
-    fn transactions(&self) -> Vec<(i64, Offset, Option<(Offset, bool)>)> {
-        let mut all: Vec<(i64, Offset, Option<(Offset, bool)>)> = Vec::new();
+    fn transactions(&self) -> Vec<Span> {
+        let mut all: Vec<Span> = Vec::new();
         for entry in &self.0 {
             match (
                 entry.kind,

@@ -81,13 +81,8 @@ fn serve_prints_one_ready_line_and_exits_0_on_a_signal() {
             "{arguments} --brokers 2 --topic orders:2:1 --fault 'drop-request api=Produce'"
         ));
         let bootstrap = ready["bootstrap"].as_str().unwrap();
-        assert_eq!(
-            bootstrap
-                .split(',')
-                .map(|address| TcpStream::connect(address).unwrap())
-                .count(),
-            2
-        );
+        let accepting = |address: &&str| TcpStream::connect(address).is_ok();
+        assert_eq!(bootstrap.split(',').filter(accepting).count(), 2);
         assert!(
             connect(bootstrap)
                 .call(PRODUCE, &produce(&[0], &Batch::of(["x"])))
