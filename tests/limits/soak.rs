@@ -16,6 +16,8 @@ use crate::support::client::PATIENCE;
 
 /// As in an application, a call that takes longer is an error like any other.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// Between a writer's commits. Retention goes by time, so memory can be flat only at a steady rate.
+const PACE: Duration = Duration::from_millis(100);
 const WRITERS: usize = 3;
 const PARTITIONS: i32 = 3;
 const READS_PER_FAULT: u64 = 200;
@@ -62,6 +64,7 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
         list.add_partition_offset("soak", 0, offset).unwrap();
         list
     };
+    let started = Instant::now();
     let run = || -> KafkaResult<i64> {
         let producer: BaseProducer = client(
             bootstrap,
@@ -72,6 +75,7 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
         stored.elements()[0].error()?;
         let mut next = stored.elements()[0].offset().to_raw().unwrap().max(0);
         while !stop.load(Relaxed) {
+            std::thread::park_timeout((PACE * next as u32).saturating_sub(started.elapsed()));
             let abort = fastrand::Rng::with_seed(next as u64).u8(..10) == 0;
             for (value, commit) in [
                 ("aborted".into(), false),
@@ -82,9 +86,10 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
             {
                 producer.begin_transaction()?;
                 for partition in 0..PARTITIONS {
+                    let key = [partition as u8; 1000];
                     let record = BaseRecord::to("soak")
                         .partition(partition)
-                        .key(&[0; 1000])
+                        .key(&key)
                         .payload(&value);
                     producer.send(record).map_err(|(error, _)| error)?;
                 }
