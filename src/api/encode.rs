@@ -25,7 +25,8 @@ impl Frame {
         if bytes.len() < SPLICE_BYTES {
             return self.tail.put_slice(&bytes);
         }
-        self.spliced += bytes.len();
+        // A run of small batches comes as a copy, which nobody else holds.
+        self.spliced += if bytes.is_unique() { 0 } else { bytes.len() };
         match self.head {
             None => self.head = Some(self.tail.split()),
             Some(_) if self.tail.is_empty() => {}

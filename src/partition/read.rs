@@ -7,6 +7,9 @@ use bytes::Bytes;
 use super::Partition;
 use crate::kafka::{BrokerId, ErrorCode, Isolation, LeaderEpoch, Offset, Refusal};
 
+/// Below this size, copying a batch costs less than counting a reference to it.
+const SHARED_BATCH_BYTES: usize = 1024;
+
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
@@ -31,6 +34,7 @@ pub(crate) struct Read {
     pub high_watermark: Offset,
     pub last_stable_offset: Offset,
     pub log_start_offset: Offset,
+    /// Whole batches, one or more in each piece.
     pub batches: Vec<Bytes>,
     pub size: usize,
     /// Waiting would bring no more: `max_bytes` cut it short, or the offset lies beyond what is visible.
@@ -39,6 +43,22 @@ pub(crate) struct Read {
     pub aborted: Option<Vec<(i64, Offset)>>,
     /// The consumer read records that a new leader does not have: the last epoch that they share, and its end.
     pub diverging: Option<(LeaderEpoch, Offset)>,
+}
+
+/// Shares the large batches with the log, and copies each run of small ones into one piece.
+fn gather(batches: &[&Bytes]) -> Vec<Bytes> {
+    let piece = |run: &[&Bytes]| {
+        if let [batch] = run {
+            return Bytes::clone(batch);
+        }
+        let mut joined = Vec::with_capacity(run.iter().map(|batch| batch.len()).sum());
+        run.iter().for_each(|batch| joined.extend_from_slice(batch));
+        joined.into()
+    };
+    batches
+        .chunk_by(|a, b| a.len().max(b.len()) < SHARED_BATCH_BYTES)
+        .map(piece)
+        .collect()
 }
 
 impl Partition {
@@ -98,7 +118,7 @@ impl Partition {
             high_watermark
         };
         read.complete = offset > bound;
-        let mut reached = offset;
+        let (mut reached, mut batches) = (offset, Vec::new());
         for batch in self
             .log
             .batches_from(offset)
@@ -110,9 +130,10 @@ impl Partition {
                 read.complete = true;
                 break;
             }
-            read.batches.push(batch.bytes().clone());
+            batches.push(batch.bytes());
             (read.size, reached) = (read.size + batch.size(), batch.end_offset());
         }
+        read.batches = gather(&batches);
         let aborted = self
             .log
             .transactions()
