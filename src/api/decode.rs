@@ -185,13 +185,15 @@ impl<'a> Reader<'a> {
     }
 
     fn varint(&mut self) -> Option<u32> {
-        let length = self.input.iter().take(5).position(|byte| *byte < 0x80)? + 1;
-        Some(
-            self.input
-                .split_off(..length)?
-                .iter()
-                .rfold(0, |value, byte| value << 7 | u32::from(byte & 0x7f)),
-        )
+        let mut value = 0;
+        for shift in [0, 7, 14, 21, 28] {
+            let byte = *self.input.split_off_first()?;
+            value |= u32::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
     }
 
     /// The length of an array or of bytes, which is negative for null.

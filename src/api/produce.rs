@@ -151,7 +151,9 @@ fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
 
 /// Finds each partition and its batch.
 fn frame(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> Vec<Write> {
-    let (mut writes, mut fails_all) = (Vec::new(), None);
+    let topics = request.topic_data.iter();
+    let count = topics.map(|topic| topic.partition_data.len()).sum();
+    let (mut writes, mut fails_all) = (Vec::with_capacity(count), None);
     for topic in &mut request.topic_data {
         let name = topic_name(engine, call.version >= 13, &topic.name, topic.topic_id);
         for partition in &mut topic.partition_data {
@@ -294,6 +296,8 @@ fn respond(
     call: &mut Call,
 ) -> ProduceResponse {
     let (mut response, mut writes) = (ProduceResponse::default(), writes.into_iter());
+    // The trace keeps these.
+    call.answers.reserve_exact(writes.len());
     for topic in topics {
         let answers = writes
             .by_ref()

@@ -34,7 +34,8 @@ impl<'a> Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>, Malformed>;
 
-    #[inline]
+    // Inlined, the fields that the caller ignores cost nothing, and the rest stay in registers.
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.0.0.is_empty() {
             return None;
@@ -51,7 +52,7 @@ impl<'a> Reader<'a> {
         self.0.split_off_first().copied().ok_or(Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn unsigned(&mut self, max_bytes: u32) -> Result<u64, Malformed> {
         let mut value = 0;
         for index in 0..max_bytes {
@@ -64,20 +65,20 @@ impl<'a> Reader<'a> {
         Err(Malformed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Result<i32, Malformed> {
         let zigzag = self.unsigned(5)? as u32;
         Ok((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
     }
 
-    #[inline]
+    #[inline(always)]
     fn varlong(&mut self) -> Result<i64, Malformed> {
         let zigzag = self.unsigned(10)?;
         Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
     /// Any negative length is null, as in Kafka.
-    #[inline]
+    #[inline(always)]
     fn nullable(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
         match usize::try_from(self.varint()?) {
             Ok(length) => self.0.split_off(..length).map(Some).ok_or(Malformed),
@@ -85,11 +86,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(always)]
     fn header(&mut self) -> Result<(&'a [u8], Option<&'a [u8]>), Malformed> {
         Ok((self.nullable()?.ok_or(Malformed)?, self.nullable()?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self) -> Result<Record<'a>, Malformed> {
         let mut body = Reader(self.nullable()?.ok_or(Malformed)?);
         let _attributes = body.byte()?;

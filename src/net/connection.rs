@@ -200,10 +200,16 @@ impl Connection {
                 self.shrink_input();
             }
             self.waiting = api::waiting_size(&frame);
-            self.phase = match self.hub.step(|server| server.request(self.id, frame)) {
-                Ok(()) => Phase::InProgress,
-                Err(_) => Phase::Closing,
-            };
+            // Through the mailbox, an answer that is ready at once would wake this very task again.
+            let answer = self.hub.step(|server| {
+                server.request(self.id, frame);
+                server.take_delivery(self.id)
+            });
+            match answer {
+                Ok(Some(delivery)) => self.deliver(delivery),
+                Ok(None) => self.phase = Phase::InProgress,
+                Err(_) => self.phase = Phase::Closing,
+            }
             while let Ok(delivery) = self.mailbox.try_recv() {
                 self.deliver(delivery);
             }

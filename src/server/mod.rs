@@ -197,6 +197,17 @@ impl Server {
         }
     }
 
+    /// Takes the first of the outputs, if it is for this connection.
+    pub(crate) fn take_delivery(&mut self, id: ConnectionId) -> Option<Delivery> {
+        self.outputs
+            .first()
+            .filter(|output| matches!(output, Output::Connection(to, _) if *to == id))?;
+        match self.outputs.remove(0) {
+            Output::Connection(_, delivery) => Some(delivery),
+            Output::Broker { .. } => None,
+        }
+    }
+
     pub(crate) fn add_fault(&mut self, fault: Fault) -> Result<Rule, Error> {
         let brokers = fault
             .actions()
