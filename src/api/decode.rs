@@ -234,16 +234,19 @@ impl<'a> Reader<'a> {
 }
 
 /// Decodes with the crate, whose decoders reserve memory for whatever count they read and would abort the process on a huge one.
-pub(super) fn guarded<R: Decodable>(mut body: Bytes, version: i16) -> Result<R, String> {
+pub(super) fn guarded<R: Decodable>(body: Bytes, version: i16) -> Result<R, String> {
     let mut guard = Guard {
         bytes: body.clone(),
         fields_left: limits::REQUEST_FIELDS,
         substituted: false,
+        trusting: false,
     };
     match R::decode(&mut guard, version) {
         // No count was too large, so the large numbers were plain values, and it is safe to read them as they are.
         Ok(_) if guard.substituted => {
-            R::decode(&mut body, version).map_err(|error| error.to_string())
+            // The same type of buffer, so that the binary holds each decoder once.
+            (guard.bytes, guard.fields_left, guard.trusting) = (body, usize::MAX, true);
+            R::decode(&mut guard, version).map_err(|error| error.to_string())
         }
         Ok(request) => Ok(request),
         Err(_) if guard.fields_left == 0 => Err(format!(
@@ -261,11 +264,12 @@ struct Guard {
     bytes: Bytes,
     fields_left: usize,
     substituted: bool,
+    trusting: bool,
 }
 
 impl Guard {
     fn is_too_large(&self, count: i64) -> bool {
-        count > self.bytes.len().max(u16::MAX.into()) as i64
+        !self.trusting && count > self.bytes.len().max(u16::MAX.into()) as i64
     }
 }
 
