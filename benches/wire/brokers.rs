@@ -63,6 +63,8 @@ pub struct Broker {
     pub start: Option<Duration>,
     /// Resident bytes just after that.
     pub idle: Option<f64>,
+    /// Those of them that no file backs.
+    pub idle_anonymous: Option<f64>,
     pid: Option<u32>,
     child: Option<Child>,
     /// Kafka's data.
@@ -76,6 +78,7 @@ impl Broker {
             address,
             start: None,
             idle: None,
+            idle_anonymous: None,
             pid,
             child: None,
             folder: None,
@@ -126,7 +129,7 @@ impl Broker {
                 .map(|pid| pid as u32),
             None => Some(child.id()),
         };
-        broker.idle = broker.resident();
+        (broker.idle, broker.idle_anonymous) = (broker.resident(), broker.memory("Anonymous:"));
         broker
     }
 
@@ -145,8 +148,12 @@ impl Broker {
 
     /// In bytes.
     pub fn resident(&self) -> Option<f64> {
+        self.memory("Rss:")
+    }
+
+    fn memory(&self, field: &str) -> Option<f64> {
         let memory = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid?)).ok()?;
-        Some(first_number(memory.split_once("Rss:")?.1)? * 1024.0)
+        Some(first_number(memory.split_once(field)?.1)? * 1024.0)
     }
 }
 

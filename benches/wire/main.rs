@@ -155,13 +155,13 @@ fn main() {
                     run.exact || kind != Kind::Klamm,
                     "klamm's offsets are wrong after {load}"
                 );
-                let (start, idle) = (broker.start, broker.idle);
                 results.samples.push(Sample {
                     kind,
                     load,
                     run,
-                    start,
-                    idle,
+                    start: broker.start,
+                    idle: broker.idle,
+                    idle_anonymous: broker.idle_anonymous,
                 });
             }
         }

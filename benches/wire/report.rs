@@ -14,12 +14,13 @@ pub struct Sample {
     pub run: Run,
     pub start: Option<Duration>,
     pub idle: Option<f64>,
+    pub idle_anonymous: Option<f64>,
 }
 
 type Measure = fn(&Sample) -> Option<f64>;
 
 /// The summary's rows, each over the runs of one load or of all. The chart shows the first four.
-const SUMMARY: [(&str, Option<Load>, Measure); 8] = [
+const SUMMARY: [(&str, Option<Load>, Measure); 9] = [
     ("CPU per one-record request, µs", Some(SMALL), CPU),
     ("Start to first Metadata reply, ms", None, |sample| {
         Some(sample.start?.as_secs_f64() * 1e3)
@@ -34,6 +35,11 @@ const SUMMARY: [(&str, Option<Load>, Measure); 8] = [
     ("Idle memory, MiB", None, |sample| {
         Some(sample.idle? / f64::from(1 << 20))
     }),
+    (
+        "Idle memory without code and libraries, MiB",
+        None,
+        |sample| Some(sample.idle_anonymous? / f64::from(1 << 20)),
+    ),
     (
         "Memory per byte stored, 16 KiB batches",
         Some(LARGE),
