@@ -18,6 +18,13 @@ use crate::load::{self, PARTITIONS};
 use crate::support::client::Client;
 
 const KAFKA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/broker");
+/// Without these its logs would fill the memory.
+const KAFKA_RETENTION: [&str; 4] = [
+    "log.segment.bytes=67108864",
+    "log.retention.bytes=16777216",
+    "log.retention.check.interval.ms=10000",
+    "log.segment.delete.delay.ms=0",
+];
 const KFAKE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/kfake");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -106,7 +113,12 @@ impl Broker {
                         .insert(TempDir::new_in("/dev/shm").unwrap())
                         .path(),
                 )
-                .args(["--set", &format!("num.partitions={PARTITIONS}")]),
+                .args(["--set", &format!("num.partitions={PARTITIONS}")])
+                .args(
+                    KAFKA_RETENTION
+                        .iter()
+                        .flat_map(|setting| ["--set", setting]),
+                ),
             _ => command.args(["--serve", kind.name()]),
         };
         let started = Instant::now();
