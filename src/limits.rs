@@ -7,6 +7,10 @@ pub(crate) const PARTITIONS: usize = 100_000;
 pub(crate) const REQUEST_BYTES: usize = 4 << 20;
 /// Fields in one request; they bound what decoding and answering it can allocate.
 pub(crate) const REQUEST_FIELDS: usize = 1_000_000;
+/// Topics plus partitions.
+pub(crate) const PRODUCE_ENTRIES: usize = 2 * PARTITIONS;
+/// Of one record, where a test looks at the log. Consumers get them all.
+pub(crate) const SHOWN_HEADERS: usize = 10_000;
 pub(crate) const DECOMPRESSED_BATCH_BYTES: usize = 128 << 20;
 pub(crate) const FAULT_RULES: usize = 10_000;
 /// Held or delayed by faults, and not yet applied.

@@ -24,16 +24,29 @@ pub(crate) fn unknown(
     known: impl IntoIterator<Item = impl Display>,
 ) -> Error {
     // Comparing costs the product of the lengths, and the text may be anything.
-    let text: String = text.chars().take(250).collect();
+    let text: String = text.chars().take(80).collect();
     let wanted = plain(&text);
     let likeness = |name: &str| {
         let name = plain(name);
         strsim::normalized_damerau_levenshtein(&wanted, &name)
             + strsim::jaro_winkler(&wanted, &name)
     };
+    // Only the few names that begin and end most like it get the costly comparison.
+    let mut known: Vec<String> = known.into_iter().map(|name| name.to_string()).collect();
+    known.sort_by_cached_key(|name| {
+        let (name, wanted) = (name.bytes(), text.bytes());
+        let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
+        let ends = name
+            .clone()
+            .rev()
+            .zip(wanted.clone().rev())
+            .take_while(same)
+            .count();
+        std::cmp::Reverse(name.zip(wanted).take_while(same).count() + ends)
+    });
     let scored = known
         .into_iter()
-        .map(|name| name.to_string())
+        .take(8)
         .map(|name| (likeness(&name), name));
     Error::invalid(match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((_, nearest)) => format!("unknown {what} {text:?}; did you mean {nearest:?}?"),

@@ -8,8 +8,9 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 use uuid::Uuid;
 
-use super::groups::{CLIENT_HOST, authorized_operations, by_topic, check_group, distinct};
+use super::groups::{CLIENT_HOST, authorized_operations, check_group};
 use super::handler::{Call, Handler, Outcome, code, message, text};
+use super::rows::{by_topic, distinct};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::group::{Consumer, Partition};

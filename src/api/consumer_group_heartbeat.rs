@@ -4,8 +4,9 @@ use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, To
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use uuid::Uuid;
 
-use super::groups::{by_topic, close_if_too_long, identity};
+use super::groups::{close_if_too_long, identity};
 use super::handler::{Call, Handler, Outcome, code, message, text};
+use super::rows::by_topic;
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::group::{Heartbeat, TopicView};

@@ -145,7 +145,10 @@ pub(crate) fn decode(
 fn check_names(summary: &Summary) -> Result<(), String> {
     let topics = summary.partitions.iter().map(|(topic, _)| topic);
     let mut total = 0;
-    for name in topics.chain(&summary.transactional_ids) {
+    for name in topics
+        .chain(&summary.transactional_ids)
+        .chain(&summary.groups)
+    {
         total += name.len();
         if name.len() > i16::MAX as usize {
             return Err(format!(

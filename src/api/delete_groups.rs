@@ -3,8 +3,8 @@
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
-use super::groups::distinct;
 use super::handler::{Call, Handler, Outcome, code, text};
+use super::rows::distinct;
 use crate::engine::Engine;
 use crate::fault::Summary;
 

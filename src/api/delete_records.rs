@@ -7,8 +7,8 @@ use kafka_protocol::messages::delete_records_response::{
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
-use super::groups::{by_topic, partitions_of, selectable};
 use super::handler::{Call, Handler, Outcome, code, text};
+use super::rows::{by_topic, partitions_of, selectable};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::kafka::{Offset, TopicPartition};

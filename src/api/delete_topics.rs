@@ -7,8 +7,8 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use uuid::Uuid;
 
 use super::admin::{check_timeout, named_twice, repeated};
-use super::groups::distinct;
 use super::handler::{Call, Handler, Outcome, code, message, text};
+use super::rows::distinct;
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::kafka::{ErrorCode, Name, Refusal};

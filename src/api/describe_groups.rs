@@ -3,8 +3,9 @@
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::groups::{CLIENT_HOST, authorized_operations, distinct};
+use super::groups::{CLIENT_HOST, authorized_operations};
 use super::handler::{Call, Handler, Outcome, code, message, text};
+use super::rows::distinct;
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::group::Classic;

@@ -7,8 +7,8 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 };
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
-use super::groups::{by_topic, partitions_of, selectable};
 use super::handler::{Call, Handler, Outcome, code, text};
+use super::rows::{by_topic, partitions_of, selectable};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::kafka::TopicPartition;

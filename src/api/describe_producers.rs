@@ -8,8 +8,8 @@ use kafka_protocol::messages::describe_producers_response::{
 };
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use super::groups::{partitions_of, selectable};
 use super::handler::{Call, Handler, Outcome, code, message};
+use super::rows::{partitions_of, selectable};
 use crate::engine::{Engine, Topics};
 use crate::fault::Summary;
 use crate::kafka::{BrokerId, ErrorCode, Refusal, TopicPartition};

@@ -3,8 +3,8 @@
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
-use super::groups::{by_topic, distinct};
 use super::handler::{Call, Handler, Outcome, code, text};
+use super::rows::{by_topic, distinct};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::kafka::ErrorCode;

@@ -1,10 +1,9 @@
 //! What the requests about groups share.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use kafka_protocol::protocol::StrBytes;
 
 use super::handler::{Call, Outcome, Wait, code};
+use super::rows::by_topic;
 use crate::engine::Engine;
 use crate::group::{Commit, Identity, Position, Promise};
 use crate::kafka::{ErrorCode, Name, Refusal, TopicPartition};
@@ -37,16 +36,6 @@ pub(super) fn close_if_too_long<'a, R>(
         .then(|| Outcome::Close(format!("a string field has {length} bytes")))
 }
 
-/// Each once, so that repeating a name cannot multiply the reply.
-pub(super) fn distinct<T: Ord + Clone>(
-    items: impl IntoIterator<Item = T>,
-) -> impl Iterator<Item = T> {
-    let mut seen = BTreeSet::new();
-    items
-        .into_iter()
-        .filter(move |item| seen.insert(item.clone()))
-}
-
 /// The bits of the operations on a group that a client may carry out, or Kafka's value for "not asked".
 pub(super) fn authorized_operations(asked: bool) -> i32 {
     // Read, Delete, Describe, DescribeConfigs and AlterConfigs.
@@ -74,22 +63,6 @@ pub(super) fn when_kept<T: Clone + Send + Sync + 'static, R: 'static>(
             Some(respond(reply, call))
         }),
     })
-}
-
-/// Nests rows under their topics, in the order that each topic first appears.
-pub(super) fn by_topic<K: Ord + Clone, T>(
-    rows: impl IntoIterator<Item = (K, T)>,
-) -> Vec<(K, Vec<T>)> {
-    let mut places = BTreeMap::new();
-    let mut topics = Vec::<(K, Vec<T>)>::new();
-    for (topic, row) in rows {
-        let place = *places.entry(topic.clone()).or_insert_with(|| {
-            topics.push((topic, Vec::new()));
-            topics.len() - 1
-        });
-        topics[place].1.push(row);
-    }
-    topics
 }
 
 /// Clients understand these errors only on a partition, and all others only on the group.
@@ -152,19 +125,4 @@ pub(super) fn commits(engine: &Engine, rows: Vec<(TopicPartition, Position)>) ->
         position,
     };
     rows.into_iter().map(commit).collect()
-}
-
-/// A topic's partitions with one shared copy of its name.
-pub(super) fn partitions_of<T>(
-    topic: &str,
-    partitions: impl IntoIterator<Item = (i32, T)>,
-) -> impl Iterator<Item = (TopicPartition, T)> {
-    let topic = Name::from(topic);
-    let partitions = partitions.into_iter();
-    partitions.map(move |(index, row)| (TopicPartition::new(topic.clone(), index), row))
-}
-
-/// A row as fault selectors see it.
-pub(super) fn selectable<T>((id, _): (TopicPartition, T)) -> (Name, Option<i32>) {
-    (id.topic, Some(id.partition))
 }

@@ -66,6 +66,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod rows;
 mod sync_group;
 mod transactions;
 mod txn_offset_commit;

@@ -5,10 +5,9 @@ use kafka_protocol::messages::offset_commit_response::{
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::groups::{
-    close_if_too_long, commits, identity, on_known_partitions, partitions_of, position, selectable,
-};
+use super::groups::{close_if_too_long, commits, identity, on_known_partitions, position};
 use super::handler::{Call, Handler, Outcome, text};
+use super::rows::{partitions_of, selectable};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::group::{Committer, Position};

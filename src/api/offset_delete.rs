@@ -5,8 +5,9 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::groups::{check_group, is_of_partition, on_known_partitions, partitions_of, selectable};
+use super::groups::{check_group, is_of_partition, on_known_partitions};
 use super::handler::{Call, Handler, Outcome, code, text};
+use super::rows::{partitions_of, selectable};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::kafka::TopicPartition;
@@ -27,9 +28,11 @@ impl Handler for OffsetDeleteRequest {
             Err(refusal) if is_of_partition(&refusal) => checked.clone(),
             result => result,
         };
+        let unapplied = call.before(None, None).is_err();
+        let applicable = if unapplied { result.clone() } else { checked };
         let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
             let partitions = Vec::from_iter(rows.into_iter().map(|(id, ())| id));
-            checked.map_err(|refusal| refusal.error)?;
+            applicable.map_err(|refusal| refusal.error)?;
             engine.groups.delete_offsets(group, &partitions)
         });
         if result.is_err() {

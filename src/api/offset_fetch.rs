@@ -8,10 +8,9 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::groups::{
-    by_topic, close_if_too_long, distinct, is_of_partition, partitions_of, selectable,
-};
+use super::groups::{close_if_too_long, is_of_partition};
 use super::handler::{Call, Handler, Outcome, code, text};
+use super::rows::{by_topic, distinct, partitions_of, selectable};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::group::Position;

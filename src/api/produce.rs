@@ -37,8 +37,8 @@ impl Handler for ProduceRequest {
     fn read(body: Bytes, version: i16) -> Result<Self, String> {
         read(&body, version).ok_or_else(|| {
             format!(
-                "a field is cut short or invalid, or it names more than {} partitions",
-                limits::PARTITIONS
+                "a field is cut short or invalid, or it names more than {} topics and partitions",
+                limits::PRODUCE_ENTRIES
             )
         })
     }
@@ -112,7 +112,7 @@ fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
         flexible: version >= 9,
     };
     let string = |bytes: &[u8]| StrBytes::from_utf8(body.slice_ref(bytes)).ok();
-    let mut budget = 2 * limits::PARTITIONS;
+    let mut budget = limits::PRODUCE_ENTRIES;
     let mut count = |reader: &mut Reader<'_>| {
         let count = usize::try_from(reader.length()?).ok()?;
         budget = budget.checked_sub(count)?;

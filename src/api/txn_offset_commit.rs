@@ -6,11 +6,11 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
 use super::groups::{
-    check_group, close_if_too_long, commits, identity, on_known_partitions, partitions_of,
-    position, selectable,
+    check_group, close_if_too_long, commits, identity, on_known_partitions, position,
 };
 use super::handler::{Call, Handler, Outcome, text};
-use crate::engine::Engine;
+use super::rows::{partitions_of, selectable};
+use crate::engine::{Engine, Verification};
 use crate::fault::Summary;
 use crate::group::{Committer, Position};
 use crate::kafka::{Producer, TopicPartition};
@@ -51,7 +51,12 @@ impl Handler for TxnOffsetCommitRequest {
             }
             checked
                 .and_then(|()| {
-                    engine.verify_offsets(&self.transactional_id, producer, group, version)
+                    let verification = match version {
+                        ..4 => Verification::Plain,
+                        4 => Verification::Abortable,
+                        _ => Verification::Add,
+                    };
+                    engine.verify_offsets(&self.transactional_id, producer, group, verification)
                 })
                 .map_err(|refusal| refusal.error)?;
             let commits = commits(engine, rows);

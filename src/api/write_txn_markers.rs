@@ -6,8 +6,8 @@ use kafka_protocol::messages::write_txn_markers_response::{
 };
 use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 
-use super::groups::{by_topic, distinct, partitions_of, selectable};
 use super::handler::{Call, Handler, Outcome, Wait, code, text};
+use super::rows::{by_topic, distinct, partitions_of, selectable};
 use crate::engine::Engine;
 use crate::fault::Summary;
 use crate::kafka::{BrokerId, ErrorCode, Producer, Refusal, TopicPartition};

@@ -29,7 +29,7 @@ pub(super) enum FaultCommand {
         #[arg(long, value_name = "N", default_value_t = 1)]
         hits: u64,
         /// How long to wait
-        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = super::judge::duration)]
         timeout: Duration,
     },
 }

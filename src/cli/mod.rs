@@ -78,9 +78,24 @@ fn say(line: impl std::fmt::Display) {
     drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()));
 }
 
+/// Exits with clap's message, and for a stray word with its two usual causes.
+fn usage(error: &clap::Error) -> ! {
+    use clap::error::ErrorKind::{ArgumentConflict, InvalidSubcommand, UnknownArgument};
+    drop(error.print());
+    if matches!(
+        error.kind(),
+        ArgumentConflict | InvalidSubcommand | UnknownArgument
+    ) {
+        say(
+            "The WORDS of --fault go in one pair of quotes, and the command of run or sweep after `--`.",
+        );
+    }
+    std::process::exit(error.exit_code())
+}
+
 /// The whole of the `klamm` binary.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| usage(&error));
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr.with_filter(sweep::is_worth_logging))
         .with_target(false)
@@ -102,7 +117,7 @@ pub fn main() -> ExitCode {
         Command::Report(flags) => trace::report(&flags).map(success),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("klamm: {}", table::escape(&error.to_string()));
+        say(format_args!("klamm: {}", table::escape(&error.to_string())));
         ExitCode::from(match error.kind() {
             ErrorKind::Failed => 1,
             ErrorKind::TimedOut => 124,

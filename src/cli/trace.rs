@@ -58,11 +58,11 @@ pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
         for line in answer.lines() {
             let event: Event = client.parse(line)?;
             if event.seq.saturating_sub(1) > since {
-                eprintln!(
+                super::say(format_args!(
                     "klamm: the trace has dropped the events {} to {}",
                     since + 1,
                     event.seq - 1
-                );
+                ));
             }
             since = event.seq;
             text += &match client.json {
@@ -73,12 +73,14 @@ pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
         if !print(&std::mem::take(&mut text)) || !flags.follow {
             return Ok(());
         }
-        // It has answered before, so this is its end.
-        let Ok(next) = ask(since, FOLLOW_WAIT_MS) else {
-            eprintln!("klamm: the cluster has stopped");
-            return Ok(());
+        answer = match ask(since, FOLLOW_WAIT_MS) {
+            // It has answered before, so this is its end.
+            Err(error) if error.kind() == crate::ErrorKind::Io => {
+                super::say("klamm: the cluster has stopped");
+                return Ok(());
+            }
+            next => next?,
         };
-        answer = next;
     }
 }
 

@@ -73,6 +73,7 @@ pub(crate) struct GroupConfig {
     pub offsets_retention_ms: i64,
 }
 
+#[cfg(test)]
 impl Default for GroupConfig {
     fn default() -> Self {
         Self::resolve(&departures(1))

@@ -13,13 +13,18 @@ use crate::state::Record;
 const DEFAULT_LIMIT: usize = 10_000;
 /// A page ends early once its keys and values have reached this size.
 const PAGE_BYTES: usize = 64 << 20;
+/// About what a field takes as JSON in memory, besides its bytes.
+const FIELD_BYTES: usize = 500;
 
 pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
     let topic: String = query
         .get("topic")?
         .ok_or_else(|| Error::invalid("say which topic: /v1/records?topic=NAME&partition=0"))?;
     let (partition, from) = (query.get("partition")?, query.get("from")?.unwrap_or(0));
-    let limit = query.get("limit")?.unwrap_or(DEFAULT_LIMIT);
+    let limit = query
+        .get("limit")?
+        .unwrap_or(DEFAULT_LIMIT)
+        .min(PAGE_BYTES / FIELD_BYTES);
     // One more than the limit shows whether another page follows.
     let standings = hub.step(|server| {
         server
@@ -32,12 +37,16 @@ pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
             if records.len() == limit || size >= PAGE_BYTES {
                 return json(&json!({ "records": records, "next": record.offset }));
             }
-            size += 1000
-                + [&record.key, &record.value]
-                    .into_iter()
-                    .flatten()
-                    .map(Vec::len)
-                    .sum::<usize>();
+            let values = record
+                .headers
+                .iter()
+                .map(|(name, value)| (name.len(), value));
+            let fields = [(0, &record.key), (0, &record.value)]
+                .into_iter()
+                .chain(values);
+            size += fields
+                .map(|(name, bytes)| FIELD_BYTES + name + bytes.as_ref().map_or(0, Vec::len))
+                .sum::<usize>();
             records.push(record_json(&record));
         }
         json(&json!({ "records": records, "next": null }))

@@ -49,12 +49,9 @@ pub(super) async fn route(
     };
     Ok(match (method, path, id) {
         ("POST", "/v1/faults", None) => {
-            let (wait, fault) = (Wait::parse(query)?, Fault::from_json(&body()?)?);
-            json(
-                &wait
-                    .on(hub, hub.step(|server| server.add_fault(fault))??.id)
-                    .await?,
-            )
+            takes(&[])?;
+            let fault = Fault::from_json(&body()?)?;
+            json(&rule_json(&hub.step(|server| server.add_fault(fault))??))
         }
         ("GET", "/v1/faults", Some(id)) => json(&Wait::parse(query)?.on(hub, id).await?),
         ("GET", "/v1/faults", None) => {

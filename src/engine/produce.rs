@@ -58,13 +58,8 @@ impl Engine {
         transactional_id: &str,
         producer: Producer,
         group: &str,
-        version: i16,
+        verification: Verification,
     ) -> Result<(), Refusal> {
-        let verification = match version {
-            ..4 => Verification::Plain,
-            4 => Verification::Abortable,
-            _ => Verification::Add,
-        };
         let partition = TopicPartition::new(OFFSETS_TOPIC, coordinator_partition(group));
         let unchecked =
             verification != Verification::Add && !self.config.transaction_partition_verification;

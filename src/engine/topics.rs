@@ -23,6 +23,7 @@ pub(crate) struct Topic {
 pub(crate) struct Topics {
     by_name: BTreeMap<Name, Topic>,
     names: BTreeMap<u128, Name>,
+    by_metric_name: BTreeMap<String, Name>,
     partition_count: usize,
     ids: fastrand::Rng,
     /// Rises whenever a topic is created, deleted or grown.
@@ -44,11 +45,17 @@ fn unknown() -> Refusal {
     ErrorCode::UnknownTopicOrPartition.into()
 }
 
+/// Kafka's metrics cannot tell '.' from '_', so topics that differ only in those collide.
+fn metric_name(topic: &str) -> String {
+    topic.replace('.', "_")
+}
+
 impl Topics {
     pub(super) fn new(seed: u64) -> Self {
         Self {
             by_name: BTreeMap::new(),
             names: BTreeMap::new(),
+            by_metric_name: BTreeMap::new(),
             partition_count: 0,
             ids: fastrand::Rng::with_seed(!seed),
             version: 0,
@@ -123,17 +130,7 @@ impl Topics {
                 ErrorCode::TopicAlreadyExists.because(format!("Topic '{name}' already exists."))
             );
         }
-        // Kafka's metrics cannot tell '.' from '_'.
-        let fold = |byte: u8| if byte == b'.' { b'_' } else { byte };
-        let collides = |other: &&Name| {
-            other.len() == name.len() && other.bytes().map(fold).eq(name.bytes().map(fold))
-        };
-        match self
-            .by_name
-            .keys()
-            .take_while(|_| name.contains(['.', '_']))
-            .find(collides)
-        {
+        match self.by_metric_name.get(&metric_name(name)) {
             Some(other) => Err(ErrorCode::InvalidTopicException.because(format!(
                 "Topic '{name}' collides with existing topic: {other}"
             ))),
@@ -225,6 +222,9 @@ impl Engine {
         let assignment = self.assign(layout, 0)?;
         let (name, id) = (Name::from(name), self.topics.new_id());
         self.topics.names.insert(id, name.clone());
+        self.topics
+            .by_metric_name
+            .insert(metric_name(&name), name.clone());
         self.topics.by_name.insert(
             name.clone(),
             Topic {
@@ -293,6 +293,7 @@ impl Engine {
     pub(crate) fn delete_topic(&mut self, name: &str) -> Result<(), Refusal> {
         let topic = self.topics.by_name.remove(name).ok_or_else(unknown)?;
         self.topics.names.remove(&topic.id);
+        self.topics.by_metric_name.remove(&metric_name(name));
         self.topics.partition_count -= topic.partitions.len();
         self.topics.version += 1;
         self.groups.topic_deleted(name);

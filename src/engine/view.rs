@@ -1,9 +1,9 @@
 //! Copies the engine's state out into the public types.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::{Coordinator, Engine};
-use crate::Error;
 use crate::kafka::Offset;
 use crate::log::Batch;
 use crate::partition::Partition;
@@ -11,13 +11,14 @@ use crate::state::{
     BrokerState, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
     TransactionState,
 };
+use crate::{Error, limits};
 
 /// A batch with where it stands. Cheap to take; the records are copied out later, so that no client waits for that.
 pub(crate) struct Standing {
     batch: Batch,
     status: Status,
     visible: bool,
-    from: Offset,
+    offsets: Range<Offset>,
 }
 
 impl Engine {
@@ -85,26 +86,35 @@ impl Engine {
             partition.last_stable_offset(),
         );
         let from = from.max(log.start_offset());
-        let batches = log.batches_from(from).take_while(|batch| {
-            (batch.base_offset() - from).max(0) < limit.try_into().unwrap_or(i64::MAX)
-        });
+        let to = from.saturating_add(limit.try_into().unwrap_or(i64::MAX));
+        let batches = log
+            .batches_from(from)
+            .take_while(|batch| batch.base_offset() < to);
+        // Finding a transaction's end takes a scan, which its later batches must not repeat.
+        let mut ends = BTreeMap::new();
         let standing = |batch: &Batch| {
             let status = if batch.is_control() {
+                ends.remove(&batch.claimed_producer().id);
                 Status::Marker
             } else if batch.end_offset() > high_watermark {
                 Status::Unreplicated
-            } else {
-                match log.is_committed(batch, high_watermark) {
-                    None => Status::Open,
-                    Some(false) => Status::Aborted,
-                    Some(true) => Status::Committed,
+            } else if let Some(producer) = batch.producer().filter(|_| batch.is_transactional()) {
+                let find = || log.transactions().end_of(producer.id, batch.base_offset());
+                match *ends.entry(producer.id).or_insert_with(find) {
+                    Some(end) if end.marker_offset < high_watermark && end.committed => {
+                        Status::Committed
+                    }
+                    Some(end) if end.marker_offset < high_watermark => Status::Aborted,
+                    _ => Status::Open,
                 }
+            } else {
+                Status::Committed
             };
             Standing {
                 batch: batch.clone(),
                 status,
                 visible: status == Status::Committed && batch.end_offset() <= stable,
-                from,
+                offsets: from..to,
             }
         };
         Ok(batches.map(standing).collect())
@@ -119,13 +129,14 @@ impl Standing {
         );
         let copy = |bytes: Option<&[u8]>| bytes.filter(|_| commits.is_none()).map(<[u8]>::to_vec);
         self.batch.for_each_record(|offset, timestamp, record| {
-            records.extend((offset >= self.from).then(|| {
+            records.extend(self.offsets.contains(&offset).then(|| {
                 Record {
                     offset,
                     key: copy(record.key),
                     value: copy(record.value),
                     headers: record
                         .headers()
+                        .take(limits::SHOWN_HEADERS)
                         .map(|(name, value)| {
                             (String::from_utf8_lossy(name).into_owned(), copy(value))
                         })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::fields::{self, Field, fields, kinds};
-use super::{Fault, Summary};
+use super::{Effect, Fault, Summary};
 use crate::Error;
 use crate::kafka::{Api, ErrorCode};
 use crate::trace::EventKind;
@@ -109,7 +109,7 @@ impl Action {
     }
 
     pub(crate) fn needs<T>(&self, field: &str, value: Option<T>) -> Result<T, Error> {
-        value.ok_or_else(|| Error::invalid(format!("{} needs {field}", self.verb)))
+        value.ok_or_else(|| Error::invalid(format!("{} needs {field}=…", self.verb)))
     }
 
     /// Refuses what is mistaken whatever the state of the cluster. `rule` is the one whose `then` this is.
@@ -138,6 +138,12 @@ impl Action {
             Verb::ExpireTransaction if !supplied(ErrorCode::ProducerFenced) => self
                 .needs("transactional_id", self.transactional_id.as_ref())
                 .map(drop),
+            Verb::ExpireMembers if !supplied(ErrorCode::GroupAuthorizationFailed) => {
+                self.needs("group", self.group.as_ref()).map(drop)
+            }
+            Verb::Release if rule.is_none_or(|rule| rule.effect != Effect::HoldRequest) => {
+                self.needs("fault", self.fault).map(drop)
+            }
             _ => Ok(()),
         }
     }

@@ -154,7 +154,10 @@ impl Fault {
             .try_for_each(|action| action.check(Some(self)))?;
         let problem = match (self.effect, self.api, self.error) {
             (Effect::Error | Effect::ErrorAfterApply, _, None) => {
-                format!("{} needs error: a Kafka error's name or code", self.effect)
+                format!(
+                    "{} needs error=NAME or error=CODE, such as error=NOT_ENOUGH_REPLICAS",
+                    self.effect
+                )
             }
             (_, Some(api), Some(error)) if !api.can_carry(error) => {
                 format!("{api} cannot carry the error {error}")

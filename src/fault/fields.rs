@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
+use super::{Effect, Verb};
 use crate::kafka::{Api, ErrorCode};
 use crate::{Error, spelling};
 
@@ -117,7 +118,7 @@ macro_rules! kinds {
         }
 
         impl $kind {
-            const ALL: &[Self] = &[$(Self::$variant),*];
+            pub(super) const ALL: &[Self] = &[$(Self::$variant),*];
 
             pub(crate) fn name(self) -> &'static str {
                 match self {
@@ -176,7 +177,8 @@ macro_rules! fields {
                 let object = json.as_object().ok_or_else(|| fields::expected("a JSON object", json))?;
                 let name = object.get($key).and_then(serde_json::Value::as_str);
                 let name = name.ok_or_else(|| Error::invalid(format!("{:?} is missing; it is one of {}", $key, fields::list($kind::ALL))))?;
-                let mut this = Self::new($crate::spelling::choose($key, name, $kind::ALL)?);
+                let kind = $crate::spelling::choose($key, name, $kind::ALL);
+                let mut this = Self::new(kind.map_err(|error| fields::mixed_up(name).unwrap_or(error))?);
                 for (field, value) in object.iter().filter(|(field, _)| *field != $key) {
                     this.check_field(field)?;
                     let named = |error: Error| Error::invalid(format!("{field}: {error}"));
@@ -228,6 +230,18 @@ macro_rules! fields {
     (@builder [] $field:ident) => {};
 }
 pub(super) use {fields, kinds};
+
+/// For an effect's name where an action's belongs, or the other way round.
+pub(super) fn mixed_up(name: &str) -> Option<Error> {
+    let advice = if Effect::ALL.iter().any(|effect| effect.name() == name) {
+        "a fault's effect, not an action: add it as a rule, as with `klamm fault add`"
+    } else if Verb::ALL.iter().any(|verb| verb.name() == name) {
+        "an action, not a fault's effect: use `klamm do`, or give it to a rule with then="
+    } else {
+        return None;
+    };
+    Some(Error::invalid(format!("{name} is {advice}")))
+}
 
 pub(super) fn list(names: impl IntoIterator<Item = impl fmt::Display>) -> String {
     names

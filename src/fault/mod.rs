@@ -52,6 +52,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub(crate) fn drop_actions(&mut self) {
+        Arc::make_mut(&mut self.fault).then = None;
+    }
+
     pub(crate) fn injection(&self) -> Option<Injection> {
         self.fault.error.map(|_| Injection {
             after_apply: self.fault.effect == Effect::ErrorAfterApply,

@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::error_code::{ADMIN, COORDINATOR, ErrorCode, GROUP, PARTITION, READ, TXN, WRITE};
+use super::error_code::{
+    ADMIN, COORDINATOR, ErrorCode, GROUP, LEADER, PARTITION, READ, TXN, WRITE,
+};
 use crate::{Error, spelling};
 
 macro_rules! apis {
@@ -33,9 +35,9 @@ macro_rules! apis {
 }
 
 apis! {
-    Produce = 0, PARTITION | WRITE | TXN;
-    Fetch = 1, PARTITION | READ;
-    ListOffsets = 2, PARTITION | READ;
+    Produce = 0, LEADER | PARTITION | WRITE | TXN;
+    Fetch = 1, LEADER | PARTITION | READ;
+    ListOffsets = 2, LEADER | PARTITION | READ;
     Metadata = 3, PARTITION | ADMIN;
     OffsetCommit = 8, COORDINATOR | GROUP | PARTITION;
     OffsetFetch = 9, COORDINATOR | GROUP | PARTITION;
@@ -49,23 +51,23 @@ apis! {
     ApiVersions = 18, ADMIN;
     CreateTopics = 19, ADMIN | PARTITION;
     DeleteTopics = 20, ADMIN | PARTITION;
-    DeleteRecords = 21, PARTITION | READ;
+    DeleteRecords = 21, LEADER | PARTITION | READ;
     InitProducerId = 22, COORDINATOR | TXN;
-    OffsetForLeaderEpoch = 23, PARTITION;
+    OffsetForLeaderEpoch = 23, LEADER | PARTITION;
     AddPartitionsToTxn = 24, COORDINATOR | TXN | PARTITION;
     AddOffsetsToTxn = 25, COORDINATOR | TXN;
     EndTxn = 26, COORDINATOR | TXN;
-    WriteTxnMarkers = 27, PARTITION | WRITE | TXN;
+    WriteTxnMarkers = 27, LEADER | PARTITION | WRITE | TXN;
     TxnOffsetCommit = 28, COORDINATOR | TXN | GROUP | PARTITION;
     DescribeConfigs = 32, ADMIN | PARTITION;
     AlterConfigs = 33, ADMIN | PARTITION;
-    DescribeLogDirs = 35, PARTITION;
+    DescribeLogDirs = 35, LEADER | PARTITION;
     CreatePartitions = 37, ADMIN | PARTITION;
     DeleteGroups = 42, COORDINATOR | GROUP;
     IncrementalAlterConfigs = 44, ADMIN | PARTITION;
     OffsetDelete = 47, COORDINATOR | GROUP | PARTITION;
     DescribeCluster = 60, ADMIN;
-    DescribeProducers = 61, PARTITION;
+    DescribeProducers = 61, LEADER | PARTITION;
     DescribeTransactions = 65, COORDINATOR | TXN;
     ListTransactions = 66, COORDINATOR;
     ConsumerGroupHeartbeat = 68, COORDINATOR | GROUP | PARTITION;

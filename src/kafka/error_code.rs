@@ -14,6 +14,7 @@ pub(super) const COORDINATOR: u8 = 1 << 3;
 pub(super) const TXN: u8 = 1 << 4;
 pub(super) const GROUP: u8 = 1 << 5;
 pub(super) const ADMIN: u8 = 1 << 6;
+pub(super) const LEADER: u8 = 1 << 7;
 const ANY: u8 = u8::MAX;
 
 macro_rules! error_codes {
@@ -45,11 +46,11 @@ error_codes! {
     CorruptMessage = 2, READ | WRITE;
     UnknownTopicOrPartition = 3, PARTITION;
     InvalidFetchSize = 4, READ;
-    LeaderNotAvailable = 5, PARTITION;
-    NotLeaderOrFollower = 6, PARTITION;
+    LeaderNotAvailable = 5, LEADER | ADMIN;
+    NotLeaderOrFollower = 6, LEADER;
     RequestTimedOut = 7, ANY;
     BrokerNotAvailable = 8, ANY;
-    ReplicaNotAvailable = 9, PARTITION;
+    ReplicaNotAvailable = 9, LEADER;
     MessageTooLarge = 10, WRITE;
     OffsetMetadataTooLarge = 12, GROUP;
     NetworkException = 13, ANY;
@@ -92,15 +93,15 @@ error_codes! {
     TransactionCoordinatorFenced = 52, TXN;
     TransactionalIdAuthorizationFailed = 53, TXN | COORDINATOR;
     OperationNotAttempted = 55, TXN;
-    KafkaStorageError = 56, PARTITION;
+    KafkaStorageError = 56, LEADER;
     UnknownProducerId = 59, TXN;
     NonEmptyGroup = 68, GROUP;
     GroupIdNotFound = 69, GROUP;
     FetchSessionIdNotFound = 70, READ;
     InvalidFetchSessionEpoch = 71, READ;
     TopicDeletionDisabled = 73, ADMIN;
-    FencedLeaderEpoch = 74, PARTITION;
-    UnknownLeaderEpoch = 75, PARTITION;
+    FencedLeaderEpoch = 74, LEADER;
+    UnknownLeaderEpoch = 75, LEADER;
     UnsupportedCompressionType = 76, READ | WRITE;
     OffsetNotAvailable = 78, READ;
     MemberIdRequired = 79, GROUP;

@@ -98,18 +98,6 @@ impl Log {
             .max(self.start)
     }
 
-    /// For a data batch of this log: `None` while its transaction has no marker below the high watermark.
-    pub(crate) fn is_committed(&self, batch: &Batch, high_watermark: Offset) -> Option<bool> {
-        let Some(producer) = batch.producer().filter(|_| batch.is_transactional()) else {
-            return Some(true);
-        };
-        let ended = self
-            .transactions()
-            .ended_from(batch.base_offset())
-            .find(|ended| ended.producer_id == producer.id)?;
-        (ended.marker_offset < high_watermark).then_some(ended.committed)
-    }
-
     pub(crate) fn start_verification(
         &mut self,
         batch: &Batch,

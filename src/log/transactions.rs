@@ -59,8 +59,14 @@ impl Transactions {
     }
 
     /// The transactions whose marker is at or after `offset`.
-    pub(super) fn ended_from(&self, offset: Offset) -> impl Iterator<Item = &Ended> {
+    fn ended_from(&self, offset: Offset) -> impl Iterator<Item = &Ended> {
         markers_from(&self.ended, offset)
+    }
+
+    /// How the transaction ended in which a producer wrote at `offset`.
+    pub(crate) fn end_of(&self, producer_id: i64, offset: Offset) -> Option<&Ended> {
+        self.ended_from(offset)
+            .find(|ended| ended.producer_id == producer_id)
     }
 
     /// A transaction holds this back until its marker is below the high watermark.

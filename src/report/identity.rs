@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::Error;
 use crate::log::Record;
-use crate::{Error, spelling};
 
 /// What makes two records of a topic the same operation. A record that lacks it is an operation of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,11 +57,9 @@ impl FromStr for Identity {
             ("key", _) => Ok(Self::Key),
             ("value", _) => Ok(Self::Value),
             (_, Some(name)) if !name.is_empty() => Ok(Self::Header(name.into())),
-            _ => Err(spelling::unknown(
-                "identity",
-                text,
-                ["record", "key", "value", "header:NAME"],
-            )),
+            _ => Err(Error::invalid(format!(
+                "unknown identity {text:?}; it is record, key, value or header:NAME"
+            ))),
         }
     }
 }

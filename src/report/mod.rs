@@ -90,8 +90,9 @@ impl Report {
             ),
         };
         let explanation = format!(
-            "{holds}, and {operations} should be there. The rest were never sent, were given up \
-             after an error, or were left in a transaction that did not commit."
+            "{holds}, and {} should be there. What is missing was never sent, was given up \
+             after an error, or was left in a transaction that did not commit.",
+            counted(operations, "operation")
         );
         let at = self
             .findings

@@ -30,12 +30,23 @@ impl Exchange {
             .map_or(Effect::Observe, |rule| rule.fault.effect)
     }
 
-    fn ms(&self) -> u32 {
-        self.fired
-            .iter()
-            .filter_map(|rule| rule.fault.ms)
-            .max()
-            .unwrap_or(0)
+    /// The waits before it is applied, and before its reply or close.
+    fn waits_ms(&self) -> (u32, u32) {
+        let longest = |before: bool| {
+            let waits_first = |rule: &&Rule| {
+                matches!(
+                    rule.fault.effect,
+                    Effect::DelayRequest | Effect::CrashBroker
+                ) == before
+            };
+            self.fired
+                .iter()
+                .filter(waits_first)
+                .filter_map(|rule| rule.fault.ms)
+                .max()
+                .unwrap_or(0)
+        };
+        (longest(true), longest(false))
     }
 
     fn hangs(&self) -> bool {
@@ -119,7 +130,7 @@ impl Server {
                 self.delay(exchange, job);
             }
             // Its wait comes first, or the followers would have time to copy.
-            Effect::CrashBroker if exchange.ms() > 0 => self.delay(exchange, job),
+            Effect::CrashBroker if exchange.waits_ms().0 > 0 => self.delay(exchange, job),
             _ => self.apply(exchange, job),
         }
     }
@@ -138,7 +149,7 @@ impl Server {
 
     fn delay(&mut self, exchange: Exchange, job: Box<dyn Job>) {
         if self.has_room_for(&exchange) {
-            let due = self.engine.out.now.after(exchange.ms());
+            let due = self.engine.out.now.after(exchange.waits_ms().0);
             self.parked.park(exchange, Stage::Delayed(job), Some(due));
         } else {
             self.close(exchange.connection);
@@ -260,8 +271,8 @@ impl Server {
     fn end_after_wait(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {
         // An action may have stopped this very broker.
         self.follow_brokers();
-        match exchange.ms() {
-            ms if ms > 0 && exchange.effect() != Effect::DelayRequest => {
+        match exchange.waits_ms().1 {
+            ms @ 1.. => {
                 self.parked.park(
                     exchange,
                     Stage::Ending(outcome),

@@ -146,6 +146,7 @@ impl Server {
         }) = self.connections.remove(&id)
         {
             self.parked.drop_if_idle(request);
+            self.parked.hurry_if_ending(request, self.engine.out.now);
         }
     }
 
@@ -225,7 +226,7 @@ impl Server {
 
     /// The requests that the rule holds are discarded with it.
     pub(crate) fn remove_fault(&mut self, id: u64) -> Result<Rule, Error> {
-        self.parked.take_held(Some(id));
+        self.parked.take_held(id);
         self.faults.remove(id)
     }
 
@@ -256,7 +257,7 @@ impl Server {
                         rule.id, rule.fault.effect
                     )));
                 }
-                self.parked.take_held(Some(rule.id))
+                self.parked.take_held(rule.id)
             }
             _ => Vec::new(),
         };
@@ -287,9 +288,9 @@ impl Server {
         self.settle();
     }
 
-    /// Undoes what faults and actions have broken, and discards the held requests.
+    /// Undoes what faults and actions have broken, and discards the requests that they hold or delay.
     pub(crate) fn heal(&mut self) {
-        self.parked.take_held(None);
+        self.parked.disarm();
         self.engine.heal();
         self.settle();
     }

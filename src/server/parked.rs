@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::exchange::Exchange;
 use crate::api::{Encoded, Job, Outcome, Wait};
 use crate::deadlines::Deadlines;
+use crate::fault::Rule;
 use crate::kafka::Time;
 use crate::limits;
 use crate::outbox::Watch;
@@ -82,6 +83,28 @@ impl Parked {
         }
     }
 
+    /// A reply that only waits for its time has nothing left to wait for once its client has gone.
+    pub(super) fn hurry_if_ending(&mut self, request: u64, now: Time) {
+        if let Some((_, Stage::Ending(_))) = self.requests.get(&request) {
+            self.deadlines.set(&request, Some(now));
+        }
+    }
+
+    /// Discards the requests that faults keep from being applied, and the actions that others have yet to run.
+    pub(super) fn disarm(&mut self) {
+        let mut unapplied = Vec::new();
+        for (request, (exchange, stage)) in &mut self.requests {
+            match stage {
+                Stage::Delayed(_) | Stage::Held(..) => unapplied.push(*request),
+                Stage::Waiting(_) => exchange.fired.iter_mut().for_each(Rule::drop_actions),
+                Stage::Ending(_) => {}
+            }
+        }
+        for request in unapplied {
+            self.take(request);
+        }
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Time> {
         self.deadlines.earliest()
     }
@@ -91,21 +114,17 @@ impl Parked {
         self.take(request)
     }
 
-    fn held(&self, rule: Option<u64>) -> impl Iterator<Item = &Exchange> {
-        let holds = move |stage: &Stage| matches!(stage, Stage::Held(_, holder) if rule.is_none_or(|rule| rule == *holder));
-        self.requests
-            .values()
-            .filter(move |(_, stage)| holds(stage))
-            .map(|(exchange, _)| exchange)
-    }
-
     pub(super) fn can_hold(&self, size: usize) -> bool {
         self.unapplied < limits::HELD_REQUESTS && self.unapplied_bytes + size <= limits::HELD_BYTES
     }
 
-    /// Those of one rule, or of all, in order of arrival.
-    pub(super) fn take_held(&mut self, rule: Option<u64>) -> Vec<(Exchange, Stage)> {
-        let held: Vec<u64> = self.held(rule).map(|exchange| exchange.number).collect();
+    /// In order of arrival.
+    pub(super) fn take_held(&mut self, rule: u64) -> Vec<(Exchange, Stage)> {
+        let held = self
+            .requests
+            .iter()
+            .filter(|(_, (_, stage))| matches!(stage, Stage::Held(_, holder) if *holder == rule));
+        let held: Vec<u64> = held.map(|(request, _)| *request).collect();
         held.into_iter()
             .filter_map(|request| self.take(request))
             .collect()

@@ -63,7 +63,7 @@ pub enum EventKind {
         producer_epoch: i16,
         sequence: i32,
     },
-    /// A batch, or a request about a transaction, was refused and changed nothing.
+    /// A batch, or a request about a transaction, was refused.
     #[non_exhaustive]
     Reject { error: ErrorCode, reason: String },
     /// The leader appended a commit or abort marker. `first_offset` is where the transaction's records begin, if it wrote any here.

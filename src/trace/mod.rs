@@ -34,8 +34,7 @@ pub(crate) struct Trace {
 
 impl Trace {
     pub(crate) fn push(&mut self, now: Time, on: Option<&TopicPartition>, kind: EventKind) {
-        self.memory += memory(&kind);
-        self.events.push_back(Event {
+        let event = Event {
             seq: self.last_seq() + 1,
             time_ms: now.0,
             request: self.cause.as_ref().map(|cause| cause.request),
@@ -46,7 +45,9 @@ impl Trace {
             topic: on.map(|on| on.topic.clone()),
             partition: on.map(|on| on.partition),
             kind,
-        });
+        };
+        self.memory += memory(&event);
+        self.events.push_back(event);
     }
 
     /// Takes back the last event: the announcement of an action that was then refused.
@@ -71,22 +72,37 @@ impl Trace {
     /// Apart from `push`, so that the report can read every event before it goes.
     pub(crate) fn trim(&mut self) {
         while self.events.len() > CAPACITY || self.memory > MAX_MEMORY {
-            self.memory -= self
-                .events
-                .pop_front()
-                .map_or(0, |event| memory(&event.kind));
+            self.memory -= self.events.pop_front().map_or(0, |event| memory(&event));
             self.dropped += 1;
         }
     }
 }
 
-fn memory(kind: &EventKind) -> usize {
-    match kind {
+/// A request's names are shared by its events, so they count with its response.
+fn memory(event: &Event) -> usize {
+    match &event.kind {
         EventKind::Append {
             payloads: Some(payloads),
             ..
         } => payloads.iter().map(Payload::memory).sum(),
-        EventKind::Response { partitions, .. } => partitions.capacity() * size_of::<Answer>(),
+        EventKind::Response {
+            partitions,
+            transactional_id,
+            group,
+            ..
+        } => {
+            let topics = partitions
+                .iter()
+                .filter(|answer| answer.error.is_some())
+                .map(|answer| &answer.topic);
+            let names = [&event.client_id, transactional_id, group]
+                .into_iter()
+                .flatten()
+                .chain(topics);
+            partitions.capacity() * size_of::<Answer>()
+                + names.map(|name| name.len()).sum::<usize>()
+        }
+        EventKind::Group { group, reason, .. } => group.len() + reason.len(),
         _ => 0,
     }
 }

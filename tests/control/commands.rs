@@ -149,6 +149,7 @@ fn a_mistake_exits_2_and_says_what_to_do() {
             r#"did you mean "min.insync.replicas"?"#,
         ),
         ("--port 0 --set min.insync.replicas".into(), "KEY=VALUE"),
+        ("--port 0 --fault observe api=Produce".into(), "quotes"),
         ("--port 0 --fault drop-reply".into(), "did you mean"),
         (
             "--port 0 --fault 'observe broker=4'".into(),

@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest, ProduceResponse};
-use klamm::{Action, Api, Cluster, ErrorCode, ErrorKind, Fault};
+use klamm::{Action, Api, Cluster, ErrorCode, ErrorKind, EventKind, Fault};
 
 use crate::support::batch::Batch;
 use crate::support::client::{Client, PATIENCE};
@@ -254,6 +254,55 @@ fn a_mistaken_action_is_refused_with_its_cause_and_changes_nothing() {
         (format!("{:?}", cluster.state()), cluster.faults().len()),
         (before, 1)
     );
+}
+
+#[test]
+fn no_fault_strikes_once_the_cluster_has_healed() {
+    for words in ["observe then=stop-broker", "crash-broker ms=10"] {
+        let builder = Cluster::builder()
+            .topic("orders", 1)
+            .fault(words.parse().unwrap());
+        let mut core = klamm::internals::Core::new(builder, 0).unwrap();
+        core.act(&Action::pause_follower().broker(3)).unwrap();
+        let (connection, request) = (
+            core.connect(1).unwrap(),
+            produce(&[0], &Batch::of(["x"]).at(0)),
+        );
+        core.request(
+            connection,
+            crate::support::wire::encode(&request, PRODUCE, 1, "test"),
+        );
+        assert!(
+            core.trace(0)
+                .any(|event| matches!(event.kind, EventKind::Fault { .. }))
+        );
+
+        core.heal();
+        core.advance(1000);
+        assert!(core.state().brokers[0].running, "{words}");
+    }
+}
+
+#[test]
+fn an_observers_wait_delays_only_the_reply() {
+    let (cluster, mut client) = start(Fault::observe().ms(3_600_000));
+    cluster.add_fault(Fault::delay_request().ms(1)).unwrap();
+    client.send(PRODUCE, &one()).unwrap();
+    let stored = cluster.wait_until(PATIENCE, |state| state.partitions[0].high_watermark == 1);
+    assert!(stored.is_ok() && cluster.faults().iter().all(|rule| rule.hits == 1));
+}
+
+#[test]
+fn a_producer_without_an_epoch_may_skip_sequences_and_breaks_no_invariant() {
+    let (cluster, mut client) = start(Fault::observe());
+    for (offset, sequence) in [(0, 0), (1, 7)] {
+        let batch = Batch::of([format!("{sequence}")]).idempotent(5, -1, sequence);
+        assert_eq!(
+            answers(&client.call(PRODUCE, &produce(&[0], &batch)).unwrap()),
+            [(0, offset)]
+        );
+    }
+    assert_eq!(cluster.report().findings, []);
 }
 
 #[tokio::test]

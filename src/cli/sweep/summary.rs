@@ -162,7 +162,11 @@ impl fmt::Display for Summary<'_> {
             f,
             "\n{runs}: {passed} passed, {failed} failed, {} never reached their fault",
             self.not_reached()
-        )
+        )?;
+        match passed + failed + self.not_reached() - self.0.len() {
+            0 => Ok(()),
+            both => write!(f, " ({both} of those among the failed)"),
+        }
     }
 }
 

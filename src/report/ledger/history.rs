@@ -179,7 +179,10 @@ impl History {
             open: None,
         });
         let known = std::mem::replace(&mut producer.epoch, epoch);
-        producer.next_sequence.take_if(|_| known != epoch);
+        // Kafka checks no sequence against an epoch of -1.
+        producer
+            .next_sequence
+            .take_if(|_| known != epoch || known == -1);
         let expected = if write.is_marker() {
             producer.open.take().map(|first| self.open.remove(&first));
             None
