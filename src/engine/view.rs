@@ -128,7 +128,10 @@ impl Standing {
             self.batch.marker().map(|marker| marker.committed),
         );
         let copy = |bytes: Option<&[u8]>| bytes.filter(|_| commits.is_none()).map(<[u8]>::to_vec);
-        self.batch.for_each_record(|offset, timestamp, record| {
+        // By position, because Kafka stores whatever offset deltas an uncompressed batch came with.
+        let mut offset = self.batch.base_offset() - 1;
+        self.batch.for_each_record(|_, timestamp, record| {
+            offset += 1;
             records.extend(self.offsets.contains(&offset).then(|| {
                 Record {
                     offset,

@@ -77,8 +77,9 @@ impl Chaos {
             // These take their fields from the request.
             0 => format!(
                 "then={}",
-                self.one_of("stop-broker pause-follower hold-markers move-coordinator release")
+                self.one_of("stop-broker pause-follower hold-markers move-coordinator")
             ),
+            2 if effect == "hold-request" => "then=release".into(),
             1 if selector == "api=Produce" => "then=elect-leader".into(),
             _ => String::new(),
         };
