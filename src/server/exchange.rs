@@ -13,7 +13,7 @@ pub(super) struct Exchange {
     pub quiet: bool,
     /// The rules that fired on it.
     pub fired: Vec<Rule>,
-    connection: ConnectionId,
+    pub connection: ConnectionId,
     summary: Summary,
     call: Call,
 }

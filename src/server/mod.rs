@@ -290,7 +290,9 @@ impl Server {
 
     /// Undoes what faults and actions have broken, and discards the requests that they hold or delay.
     pub(crate) fn heal(&mut self) {
-        self.parked.disarm();
+        for discarded in self.parked.disarm() {
+            self.close(discarded.connection);
+        }
         self.engine.heal();
         self.settle();
     }

@@ -90,8 +90,8 @@ impl Parked {
         }
     }
 
-    /// Discards the requests that faults keep from being applied, and the actions that others have yet to run.
-    pub(super) fn disarm(&mut self) {
+    /// Takes out the requests that faults keep from being applied, and drops the actions that others have yet to run.
+    pub(super) fn disarm(&mut self) -> Vec<Exchange> {
         let mut unapplied = Vec::new();
         for (request, (exchange, stage)) in &mut self.requests {
             match stage {
@@ -100,9 +100,10 @@ impl Parked {
                 Stage::Ending(_) => {}
             }
         }
-        for request in unapplied {
-            self.take(request);
-        }
+        let taken = unapplied
+            .into_iter()
+            .filter_map(|request| self.take(request));
+        taken.map(|(exchange, _)| exchange).collect()
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {

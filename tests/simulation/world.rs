@@ -113,7 +113,7 @@ impl World {
             self.observe();
         }
         self.chaos.remove_rules(&mut self.core);
-        // A crash that was already on its way may still strike after the first time.
+        // One time-out can lead to another.
         for _ in 0..3 {
             self.core.heal();
             self.observe();
