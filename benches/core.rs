@@ -321,7 +321,7 @@ mod growth {
 
     #[divan::bench(args = HISTORIES)]
     fn append(bencher: Bencher, history: History) {
-        appends(bencher, &mut history.rig(), &template(1), (8, 0), 1);
+        appends(bencher, &mut history.rig(), &template(1), (i64::MAX, 0), 1);
     }
 
     #[divan::bench(args = HISTORIES)]
