@@ -1,7 +1,6 @@
 //! One log: record batches as bytes, with the producer state and the transactions that follow from them.
 
 mod batch;
-mod chunk;
 mod codec;
 mod producers;
 #[cfg(test)]
@@ -22,6 +21,7 @@ pub(crate) use validate::{Rejection, Valid, frame, validate};
 
 use crate::kafka::{LeaderEpoch, Offset, Refusal, Time};
 
+const MAX_CHUNK: usize = 32 << 20;
 /// What the indexes and the report keep for a batch and for a producer, roughly.
 const BATCH_OVERHEAD: usize = 128;
 const PRODUCER_OVERHEAD: usize = 320;
@@ -111,7 +111,7 @@ impl Log {
     pub(crate) fn append(&mut self, valid: &Valid, epoch: LeaderEpoch) -> Option<Offset> {
         let size = valid.batch.size();
         if self.chunk.capacity() < size {
-            self.chunk = chunk::allocate(self.size, size);
+            self.chunk = BytesMut::with_capacity((self.size / 4).min(MAX_CHUNK).max(size));
         }
         self.chunk.extend_from_slice(valid.batch.bytes());
         batch::stamp(
