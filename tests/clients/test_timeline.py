@@ -194,7 +194,7 @@ def test_a_saved_page_shows_a_diverged_replica_and_keeps_markup_as_text(
 
 def test_a_trace_that_has_dropped_events_stays_usable(klamm, visit):
     records = 18_000
-    flood = producer(klamm, batch_num_messages=1, linger_ms=0)
+    flood = producer(klamm, batch_num_messages=1, linger_ms=0, enable_idempotence=True)
     for number in range(records):
         flood.produce("orders", str(number))
     assert flood.flush(PATIENCE) == 0
