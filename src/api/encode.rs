@@ -25,8 +25,7 @@ impl Frame {
         if bytes.len() < SPLICE_BYTES {
             return self.tail.put_slice(&bytes);
         }
-        // A run of small batches comes as a copy, which nobody else holds.
-        self.spliced += if bytes.is_unique() { 0 } else { bytes.len() };
+        self.spliced += bytes.len();
         match self.head {
             None => self.head = Some(self.tail.split()),
             Some(_) if self.tail.is_empty() => {}

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::codec::{self, Undecodable};
 use super::record::{self, Record, Records};
@@ -31,8 +31,18 @@ const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
 
 /// Always holds at least a whole header.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Batch(pub(super) Bytes);
+#[derive(Clone, Debug)]
+pub(crate) struct Batch {
+    /// Its own bytes, and then those of the batches that were stored behind it.
+    run: Bytes,
+    size: usize,
+}
+
+impl PartialEq for Batch {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes() == other.bytes()
+    }
+}
 
 /// What a commit or abort marker says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,18 +53,50 @@ pub(crate) struct Marker {
 }
 
 impl Batch {
+    pub(super) fn new(bytes: Bytes) -> Self {
+        Self {
+            size: bytes.len(),
+            run: bytes,
+        }
+    }
+
+    /// Takes the first batch of a run.
+    pub(super) fn split_from(run: &mut Bytes, size: usize) -> Self {
+        let first = Self {
+            run: run.clone(),
+            size,
+        };
+        run.advance(size);
+        first
+    }
+
+    /// Their bytes, without a copy, in one piece for each run.
+    pub(crate) fn join<'a>(batches: impl Iterator<Item = &'a Self>) -> Vec<Bytes> {
+        let mut pieces = Vec::<(&Bytes, usize)>::new();
+        for batch in batches {
+            match pieces.last_mut() {
+                Some((run, size)) if std::ptr::eq(&run[*size..], &*batch.run) => {
+                    *size += batch.size;
+                }
+                _ => pieces.push((&batch.run, batch.size)),
+            }
+        }
+        let pieces = pieces.into_iter();
+        pieces.map(|(run, size)| run.slice(..size)).collect()
+    }
+
     fn field<const N: usize>(&self, at: Range<usize>) -> [u8; N] {
-        self.0[at]
+        self.run[at]
             .try_into()
             .expect("a field's range is as wide as its type")
     }
 
-    pub(crate) fn bytes(&self) -> &Bytes {
-        &self.0
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.run[..self.size]
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.0.len()
+        self.size
     }
 
     pub(crate) fn base_offset(&self) -> Offset {
@@ -123,14 +165,14 @@ impl Batch {
     }
 
     pub(super) fn crc_holds(&self) -> bool {
-        crc32c::crc32c(&self.0[CRC.end..]) == u32::from_be_bytes(self.field(CRC))
+        crc32c::crc32c(&self.bytes()[CRC.end..]) == u32::from_be_bytes(self.field(CRC))
     }
 
     /// The records section, decompressed.
     pub(super) fn payload(&self) -> Result<Cow<'_, [u8]>, Undecodable> {
         codec::decompress(
             self.compression().ok_or(Undecodable::Corrupt)?,
-            &self.0[HEADER..],
+            &self.bytes()[HEADER..],
         )
     }
 
@@ -159,7 +201,7 @@ impl Batch {
         if !self.is_control() {
             return None;
         }
-        let record = Records::new(&self.0[HEADER..]).next()?.ok()?;
+        let record = Records::new(&self.bytes()[HEADER..]).next()?.ok()?;
         Some(Marker {
             producer: self.claimed_producer(),
             committed: record.key?.last() == Some(&1),
@@ -186,16 +228,20 @@ impl Batch {
             &[8, 0, 0, 0, marker.committed.into(), 12, 0, 0, a, b, c, d, 0],
         );
         seal(&mut bytes);
-        Self(bytes.into())
+        Self::new(bytes.into())
     }
 
     /// The same header over other records.
     pub(super) fn with_payload(&self, compression: Compression, payload: &[u8]) -> Self {
-        let mut bytes = [&self.0[..HEADER], &codec::compress(compression, payload)].concat();
+        let mut bytes = [
+            &self.bytes()[..HEADER],
+            &codec::compress(compression, payload),
+        ]
+        .concat();
         bytes[ATTRIBUTES]
             .copy_from_slice(&(self.attributes() & !CODEC | compression as i16).to_be_bytes());
         seal(&mut bytes);
-        Self(bytes.into())
+        Self::new(bytes.into())
     }
 }
 

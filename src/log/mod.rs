@@ -6,12 +6,9 @@ mod producers;
 #[cfg(test)]
 mod properties;
 mod record;
+mod store;
 mod transactions;
 mod validate;
-
-use std::collections::VecDeque;
-
-use bytes::BytesMut;
 
 pub(crate) use batch::{Batch, Marker};
 pub(crate) use producers::{Admission, Producers, stale_epoch};
@@ -19,9 +16,9 @@ pub(crate) use record::Record;
 pub(crate) use transactions::Transactions;
 pub(crate) use validate::{Rejection, Valid, frame, validate};
 
+use self::store::Store;
 use crate::kafka::{LeaderEpoch, Offset, Refusal, Time};
 
-const MAX_CHUNK: usize = 32 << 20;
 /// What the indexes and the report keep for a batch and for a producer, roughly.
 const BATCH_OVERHEAD: usize = 128;
 const PRODUCER_OVERHEAD: usize = 320;
@@ -50,17 +47,14 @@ impl Derived {
 
 #[derive(Default)]
 pub(crate) struct Log {
-    batches: VecDeque<Batch>,
+    batches: Store,
     start: Offset,
     end: Offset,
-    size: usize,
     /// Each leader epoch with the offset at which it began.
     epochs: Vec<(LeaderEpoch, Offset)>,
     derived: Derived,
     /// What the deleted batches add up to: where a rebuild begins.
     deleted: Derived,
-    /// Batches are copied here back to back, so that none pins a read buffer or pays for an allocation.
-    chunk: BytesMut,
 }
 
 impl Log {
@@ -74,12 +68,12 @@ impl Log {
 
     /// The bytes of its batches.
     pub(crate) fn size(&self) -> usize {
-        self.size
+        self.batches.size()
     }
 
     /// What it counts for against `--max-memory`.
     pub(crate) fn memory(&self) -> usize {
-        self.size
+        self.size()
             + self.batches.len() * BATCH_OVERHEAD
             + self.producers().iter().len() * PRODUCER_OVERHEAD
     }
@@ -109,20 +103,8 @@ impl Log {
 
     /// Appends a batch that [`Producers::admit`] let in. Gives the first offset of a transaction that it opens or ends.
     pub(crate) fn append(&mut self, valid: &Valid, epoch: LeaderEpoch) -> Option<Offset> {
-        let size = valid.batch.size();
-        if self.chunk.capacity() < size {
-            self.chunk = BytesMut::with_capacity((self.size / 4).min(MAX_CHUNK).max(size));
-        }
-        self.chunk.extend_from_slice(valid.batch.bytes());
-        batch::stamp(
-            &mut self.chunk,
-            self.end,
-            epoch,
-            valid.max_timestamp,
-            valid.log_append_time,
-        );
-        let batch = Batch(self.chunk.split().freeze());
-        self.push(batch)
+        self.batches.append(valid, self.end, epoch);
+        self.take_in_last()
     }
 
     pub(crate) fn append_marker(
@@ -142,12 +124,16 @@ impl Log {
     }
 
     /// Adds a batch that already has its offsets, as a follower does.
-    pub(crate) fn push(&mut self, batch: Batch) -> Option<Offset> {
-        self.begin_epoch(batch.leader_epoch());
-        (self.end, self.size) = (batch.end_offset(), self.size + batch.size());
-        let first_offset = self.derived.apply(&batch);
-        self.batches.push_back(batch);
-        first_offset
+    pub(crate) fn push(&mut self, batch: Batch) {
+        self.batches.push(batch);
+        self.take_in_last();
+    }
+
+    fn take_in_last(&mut self) -> Option<Offset> {
+        self.begin_epoch(self.batches.back()?.leader_epoch());
+        let batch = self.batches.back()?;
+        self.end = batch.end_offset();
+        self.derived.apply(batch)
     }
 
     pub(crate) fn begin_epoch(&mut self, epoch: LeaderEpoch) {
@@ -179,6 +165,16 @@ impl Log {
         self.batches.range(self.position(offset)..)
     }
 
+    /// The batches from the one that holds `offset`, as far as they end by `bound`.
+    pub(crate) fn batches_between(
+        &self,
+        offset: Offset,
+        bound: Offset,
+    ) -> impl Iterator<Item = &Batch> {
+        self.batches
+            .range(self.position(offset)..self.position(bound.max(offset)))
+    }
+
     fn position(&self, offset: Offset) -> usize {
         match self.batches.back() {
             // Most readers are at the end of the log.
@@ -196,8 +192,9 @@ impl Log {
         if offset >= self.end {
             return Vec::new();
         }
-        let cut: Vec<Batch> = self.batches.drain(self.position(offset)..).collect();
-        self.size -= cut.iter().map(Batch::size).sum::<usize>();
+        let doomed = self.position(offset)..self.batches.len();
+        let mut cut: Vec<Batch> = doomed.filter_map(|_| self.batches.pop_back()).collect();
+        cut.reverse();
         self.epochs.retain(|(_, start)| *start < offset);
         if self.batches.is_empty() && cut.first().map_or(self.end, Batch::base_offset) > offset {
             // The cut falls among deleted batches, so what they add up to no longer holds.
@@ -205,7 +202,7 @@ impl Log {
         }
         (self.start, self.end) = (self.start.min(offset), offset);
         self.derived = self.deleted.clone();
-        for batch in &self.batches {
+        for batch in self.batches.iter() {
             self.derived.apply(batch);
         }
         cut
@@ -214,8 +211,7 @@ impl Log {
     /// Raises the log start offset. Producer state outlives the records, as in Kafka.
     pub(crate) fn delete_before(&mut self, offset: Offset) {
         self.start = self.start.max(offset);
-        for batch in self.batches.drain(..self.position(offset)) {
-            self.size -= batch.size();
+        for batch in (0..self.position(offset)).filter_map(|_| self.batches.pop_front()) {
             self.deleted.apply(&batch);
         }
         self.derived.transactions.delete_before(offset);

@@ -80,7 +80,7 @@ fn batch(id: i64, epoch: i16, sequence: i32, count: i32, transactional: bool) ->
     ]
     .concat();
     bytes[HEADER - producer.len()..].copy_from_slice(&producer);
-    Batch(bytes.into())
+    Batch::new(bytes.into())
 }
 
 #[derive(Debug, PartialEq)]

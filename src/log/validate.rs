@@ -74,7 +74,7 @@ pub(crate) fn frame(mut records: Bytes) -> Result<Result<Batch, Refusal>, Refusa
         Ok(Some(_)) => invalid("the request holds more than one batch for this partition"),
         Ok(None) => {
             records.truncate(size);
-            Ok(Ok(Batch(records)))
+            Ok(Ok(Batch::new(records)))
         }
         Err(corrupt) => Ok(Err(corrupt)),
     }

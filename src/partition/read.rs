@@ -6,9 +6,7 @@ use bytes::Bytes;
 
 use super::Partition;
 use crate::kafka::{BrokerId, ErrorCode, Isolation, LeaderEpoch, Offset, Refusal};
-
-/// Below this size, copying a batch costs less than counting a reference to it.
-const SHARED_BATCH_BYTES: usize = 1024;
+use crate::log::Batch;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -43,22 +41,6 @@ pub(crate) struct Read {
     pub aborted: Option<Vec<(i64, Offset)>>,
     /// The consumer read records that a new leader does not have: the last epoch that they share, and its end.
     pub diverging: Option<(LeaderEpoch, Offset)>,
-}
-
-/// Shares the large batches with the log, and copies each run of small ones into one piece.
-fn gather(batches: &[&Bytes]) -> Vec<Bytes> {
-    let piece = |run: &[&Bytes]| {
-        if let [batch] = run {
-            return Bytes::clone(batch);
-        }
-        let mut joined = Vec::with_capacity(run.iter().map(|batch| batch.len()).sum());
-        run.iter().for_each(|batch| joined.extend_from_slice(batch));
-        joined.into()
-    };
-    batches
-        .chunk_by(|a, b| a.len().max(b.len()) < SHARED_BATCH_BYTES)
-        .map(piece)
-        .collect()
 }
 
 impl Partition {
@@ -118,22 +100,18 @@ impl Partition {
             high_watermark
         };
         read.complete = offset > bound;
-        let (mut reached, mut batches) = (offset, Vec::new());
-        for batch in self
-            .log
-            .batches_from(offset)
-            .take_while(|batch| offset < bound && batch.end_offset() <= bound)
-        {
-            if read.size + batch.size() > reading.max_bytes
-                && !(reading.at_least_one && read.size == 0)
-            {
-                read.complete = true;
-                break;
+        let mut last = None;
+        let batches = self.log.batches_between(offset, bound).take_while(|batch| {
+            let fits = read.size + batch.size() <= reading.max_bytes
+                || reading.at_least_one && read.size == 0;
+            if fits {
+                (read.size, last) = (read.size + batch.size(), Some(*batch));
             }
-            batches.push(batch.bytes());
-            (read.size, reached) = (read.size + batch.size(), batch.end_offset());
-        }
-        read.batches = gather(&batches);
+            read.complete |= !fits;
+            fits
+        });
+        read.batches = Batch::join(batches);
+        let reached = last.map_or(offset, Batch::end_offset);
         let aborted = self
             .log
             .transactions()
