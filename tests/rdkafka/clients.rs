@@ -1,10 +1,10 @@
 //! Producers and consumers, with no more than the stories need.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use klamm::{Cluster, PartitionState, State};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{DeliveryResult, OwnedMessage};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
@@ -101,16 +101,45 @@ pub fn send(producer: &Producer, topic: &str, value: &str) -> i64 {
     start_send(producer, topic, value).offset().unwrap()
 }
 
-pub fn consumer(cluster: &Cluster, group: &str, settings: Settings) -> BaseConsumer {
+/// librdkafka 2.16 can finish closing before a last rebalance is served, and then never returns from serving it.
+/// So this closes on a thread that it can leave behind.
+pub struct Consumer(Arc<BaseConsumer>);
+
+impl std::ops::Deref for Consumer {
+    type Target = BaseConsumer;
+
+    fn deref(&self) -> &BaseConsumer {
+        &self.0
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        let (closing, (done, is_done)) = (self.0.clone(), mpsc::channel());
+        std::thread::spawn(move || {
+            closing.close_queue().unwrap();
+            while !closing.closed() {
+                closing.poll(Duration::from_millis(10));
+            }
+            drop(closing);
+            done.send(())
+        });
+        let deadline = Instant::now() + PATIENCE;
+        while is_done.recv_timeout(Duration::from_secs(1)).is_err() && !self.closed() {
+            assert!(Instant::now() < deadline, "the consumer did not close");
+        }
+    }
+}
+
+pub fn consumer(cluster: &Cluster, group: &str, settings: Settings) -> Consumer {
     let defaults = [
         ("group.id", group),
         ("auto.offset.reset", "earliest"),
         ("enable.auto.commit", "false"),
         ("fetch.wait.max.ms", "20"),
     ];
-    config(cluster, &[&defaults, settings].concat())
-        .create()
-        .unwrap()
+    let config = config(cluster, &[&defaults, settings].concat());
+    Consumer(Arc::new(config.create().unwrap()))
 }
 
 pub fn poll(consumer: &BaseConsumer) -> KafkaResult<OwnedMessage> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use klamm::{Cluster, GroupState};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer as _;
 use rdkafka::{Offset, TopicPartitionList};
@@ -55,7 +55,7 @@ fn cluster() -> Cluster {
     Cluster::builder().topic("in", 4).start().unwrap()
 }
 
-fn member(cluster: &Cluster, protocol: Settings, settings: Settings) -> BaseConsumer {
+fn member(cluster: &Cluster, protocol: Settings, settings: Settings) -> Consumer {
     let member = consumer(cluster, "g", &[protocol, settings].concat());
     member.subscribe(&["in"]).unwrap();
     member

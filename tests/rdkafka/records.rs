@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use klamm::{Action, Cluster};
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::{Message, Offset, Timestamp, TopicPartitionList};

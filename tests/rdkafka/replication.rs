@@ -1,7 +1,7 @@
 //! Replicas lag and fail, and acks and min.insync.replicas decide what survives.
 
 use klamm::{Cluster, Status};
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer as _;
 use rdkafka::{Offset, TopicPartitionList};

@@ -64,7 +64,7 @@ fn an_idle_consumer_leaves_no_events() {
     let cluster = orders();
     send(&producer(&cluster, &[]), "orders", "a");
     let reader = consumer(&cluster, "g", &[("heartbeat.interval.ms", "10")]);
-    rdkafka::consumer::Consumer::subscribe(&reader, &["orders"]).unwrap();
+    rdkafka::consumer::Consumer::subscribe(&*reader, &["orders"]).unwrap();
     next(&reader);
     let before = cluster.report().counts.events;
 

@@ -6,7 +6,7 @@ use kafka_protocol::messages::write_txn_markers_request::{
 };
 use klamm::{Cluster, Status};
 use rdkafka::Message;
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer as _;
 
