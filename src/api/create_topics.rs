@@ -16,8 +16,6 @@ use crate::engine::{Engine, Layout};
 use crate::fault::Summary;
 use crate::kafka::{ErrorCode, Refusal};
 
-const METADATA_TOPIC: &str = "__cluster_metadata";
-
 impl Handler for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
 
@@ -88,9 +86,6 @@ fn create(
     version: i16,
 ) -> Result<CreatableTopicResult, Refusal> {
     let name = topic.name.as_str();
-    if name == METADATA_TOPIC {
-        return Err(ErrorCode::InvalidRequest.because(format!("{name} is Kafka's own topic")));
-    }
     // In Kafka's order, which decides the error of a topic with several faults.
     engine.topics.check_free(name)?;
     let overrides = overrides(topic)?;

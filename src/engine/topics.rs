@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Engine;
 use crate::config::{BrokerConfig, TopicConfig};
 use crate::kafka::{
-    BrokerId, ErrorCode, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC, TopicPartition,
+    BrokerId, ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC,
+    TopicPartition,
 };
 use crate::limits;
 use crate::outbox::Watch;
@@ -120,6 +121,9 @@ impl Topics {
 
     pub(crate) fn check_free(&self, name: &str) -> Result<(), Refusal> {
         Self::check_name(name)?;
+        if name == METADATA_TOPIC {
+            return Err(ErrorCode::InvalidRequest.because(format!("{name} is Kafka's own topic")));
+        }
         if matches!(name, OFFSETS_TOPIC | TRANSACTION_STATE_TOPIC) {
             return Err(ErrorCode::InvalidTopicException.because(format!(
                 "{name} is Kafka's own topic, and klamm keeps none of those"

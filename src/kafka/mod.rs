@@ -137,6 +137,7 @@ pub(crate) fn coordinator_partition(id: &str) -> i32 {
 }
 
 pub(crate) const COORDINATOR_PARTITIONS: i32 = 50;
+pub(crate) const METADATA_TOPIC: &str = "__cluster_metadata";
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(crate) const TRANSACTION_STATE_TOPIC: &str = "__transaction_state";
 /// 22 characters of base64, as Kafka's own are.
