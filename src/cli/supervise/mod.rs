@@ -55,7 +55,7 @@ impl fmt::Display for Ending {
         match self {
             Self::Exited(status) => write!(f, "exited with status {status}"),
             Self::Killed(signal) => write!(f, "was killed by signal {signal}"),
-            Self::TimedOut => f.write_str("timed out"),
+            Self::TimedOut => f.write_str("did not end within --timeout"),
             Self::Crashed => f.write_str("was killed by crash-client"),
             Self::WantedTerminal => {
                 f.write_str("asked for the terminal, which a sweep does not share")
