@@ -4,7 +4,6 @@ use bytes::Bytes;
 
 use crate::engine::{Address, Standing};
 use crate::kafka::Time;
-use crate::report::Snapshot;
 use crate::server::{Delivery, Output, Server};
 use crate::{Action, Builder, Error, Event, Fault, Identity, Record, Report, State};
 
@@ -108,7 +107,7 @@ impl Core {
 
     /// As on [`Cluster`](crate::Cluster).
     pub fn report(&self) -> Report {
-        Snapshot::take(&self.0).report(&Identity::Record)
+        self.0.snapshot().report(&Identity::Record)
     }
 
     /// The events after the one numbered `seq`.

@@ -16,6 +16,8 @@ pub(crate) const FAULT_RULES: usize = 10_000;
 /// Held or delayed by faults, and not yet applied.
 pub(crate) const HELD_REQUESTS: usize = 10_000;
 pub(crate) const HELD_BYTES: usize = 256 << 20;
+/// Waiting requests whose clients have gone.
+pub(crate) const ABANDONED_BYTES: usize = 64 << 20;
 pub(crate) const CONTROL_BODY_BYTES: usize = 1 << 20;
 pub(crate) const CONTROL_CONNECTIONS: usize = 1_000;
 /// Partial frames, unsent replies and waiting requests, over all connections.

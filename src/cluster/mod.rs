@@ -17,7 +17,7 @@ use self::trace_file::TraceFile;
 use crate::engine::Standing;
 use crate::fault::{Action, Fault, Rule};
 use crate::net::Hub;
-use crate::report::{Identity, Report, Snapshot};
+use crate::report::{Identity, Report};
 use crate::server::Server;
 use crate::state::{Record, State};
 use crate::trace::Event;
@@ -165,7 +165,7 @@ impl Cluster {
 
     /// What went wrong so far, with `identity` to name an operation.
     pub fn report_with(&self, identity: Identity) -> Report {
-        self.look(|server| Snapshot::take(server)).report(&identity)
+        self.look(|server| server.snapshot()).report(&identity)
     }
 
     /// Writes the trace as it is now: JSON Lines to a `.jsonl` file, or the timeline to a `.html` file.

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
 
 use crate::net::Hub;
-use crate::report::{Identity, Page};
+use crate::report::Identity;
 use crate::server::Server;
 use crate::trace::{self, Event};
 use crate::{Error, ErrorKind};
@@ -43,7 +43,7 @@ pub(super) fn save(hub: &Hub, path: &Path, identity: &Identity) -> Result<(), Er
     let bytes = match Format::of(path)? {
         Format::Lines => trace::lines(&hub.step(|server| server.events(0))?),
         Format::Page => {
-            let page = hub.step(|server| Page::take(server))?;
+            let page = hub.step(|server| server.page())?;
             page.render(identity, false).into_bytes()
         }
     };

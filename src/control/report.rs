@@ -7,7 +7,7 @@ use hyper::header::HeaderValue;
 use super::routes::Query;
 use super::{Reply, aside, json, reply};
 use crate::net::Hub;
-use crate::report::{Identity, Page, Snapshot};
+use crate::report::Identity;
 use crate::{Error, trace};
 
 pub(super) async fn trace(hub: &Hub, query: &Query) -> Result<Reply, Error> {
@@ -28,12 +28,12 @@ pub(super) async fn trace(hub: &Hub, query: &Query) -> Result<Reply, Error> {
 
 pub(super) async fn report(hub: &Hub, query: &Query) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
-    let snapshot = hub.step(|server| Snapshot::take(server))?;
+    let snapshot = hub.step(|server| server.snapshot())?;
     aside(move || json(&snapshot.report(&identity))).await
 }
 
 pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
-    let page = hub.step(|server| Page::take(server))?;
+    let page = hub.step(|server| server.page())?;
     aside(move || reply("text/html; charset=utf-8", page.render(&identity, true))).await
 }

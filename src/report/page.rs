@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::{Identity, Snapshot};
-use crate::server::Server;
 use crate::state::PartitionState;
 use crate::trace::Event;
 
@@ -23,21 +22,13 @@ const AFTER_DATA: &str = concat!(
 );
 
 pub(crate) struct Page {
-    snapshot: Snapshot,
-    events: Vec<Event>,
+    pub snapshot: Snapshot,
+    pub events: Vec<Event>,
     /// What the page falls back on for a partition whose first events have been dropped.
-    partitions: Vec<PartitionState>,
+    pub partitions: Vec<PartitionState>,
 }
 
 impl Page {
-    pub(crate) fn take(server: &Server) -> Self {
-        Self {
-            snapshot: Snapshot::take(server),
-            events: server.events(0),
-            partitions: server.engine.state().partitions,
-        }
-    }
-
     /// A `live` page goes on asking the address that served it.
     pub(crate) fn render(&self, identity: &Identity, live: bool) -> String {
         let head = json!({

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use super::finding::{FindingKind, Findings};
 use super::ledger::{History, Kind, Ledger};
 use super::{Identity, Report, duplicates, outcomes};
+use crate::engine::Engine;
 use crate::fault::Rule;
 use crate::kafka::{Name, Time};
 use crate::log::Batch;
-use crate::server::Server;
 use crate::state::Status;
 
 pub(crate) struct Snapshot {
@@ -29,15 +29,14 @@ pub(super) struct Log<'a> {
 }
 
 impl Snapshot {
-    pub(crate) fn take(server: &Server) -> Self {
-        let (engine, mut ledger) = (&server.engine, server.ledger.clone());
+    pub(crate) fn take(engine: &Engine, mut ledger: Ledger, rules: &[Rule]) -> Self {
         ledger.counts.dropped_events = engine.out.trace.dropped();
         let batches = |history: &Option<Box<History>>| {
             let log = engine.topics.partition(&history.as_ref()?.id).ok()?.log();
             Some(log.batches_from(log.start_offset()).cloned().collect())
         };
         let histories = ledger.histories.iter();
-        let rules = server.faults.rules().iter();
+        let rules = rules.iter();
         Self {
             batches: histories.map(|h| batches(h).unwrap_or_default()).collect(),
             unfired: rules.filter(|rule| rule.hits == 0).cloned().collect(),

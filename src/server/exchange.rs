@@ -19,6 +19,11 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
+    /// Roughly what it takes while it waits.
+    pub(super) fn memory(&self) -> usize {
+        1024 + 512 * self.summary.partitions.len()
+    }
+
     fn decider(&self) -> Option<&Rule> {
         self.fired
             .iter()
@@ -183,13 +188,10 @@ impl Server {
             Stage::Waiting(mut wait) => {
                 let mut exchange = exchange;
                 let reply = (wait.poll)(&mut self.engine, &mut exchange.call);
-                self.finish(
-                    exchange,
-                    reply.map_or_else(
-                        || Outcome::Close("it had no answer at its deadline".into()),
-                        Outcome::Reply,
-                    ),
-                );
+                // Only a request that was cut short has no answer at its deadline.
+                let cut_short =
+                    || Outcome::Close("too many requests wait for clients that have gone".into());
+                self.finish(exchange, reply.map_or_else(cut_short, Outcome::Reply));
             }
             Stage::Ending(outcome) => self.end(exchange, outcome),
         }

@@ -12,7 +12,7 @@ use crate::api::Frame;
 use crate::engine::Engine;
 use crate::fault::{Action, Effect, Fault, Faults, Rule, Verb};
 use crate::kafka::{BrokerId, Name, Time};
-use crate::report::Ledger;
+use crate::report::{Ledger, Page, Snapshot};
 use crate::trace::Event;
 use crate::{Error, api};
 
@@ -54,13 +54,13 @@ pub(crate) enum Client {
 pub(crate) struct Server {
     pub engine: Engine,
     pub faults: Faults,
-    pub ledger: Ledger,
     /// Is shown every event, for a trace file.
     pub tap: Option<Tap>,
     pub client: Client,
     pub outputs: Vec<Output>,
     /// Rises with every input that may have changed the state.
     pub changes: u64,
+    ledger: Ledger,
     connections: BTreeMap<ConnectionId, Connection>,
     last_connection: ConnectionId,
     last_request: u64,
@@ -94,6 +94,18 @@ impl Server {
     /// Those after the one numbered `seq` that the trace still holds.
     pub(crate) fn events(&self, seq: u64) -> Vec<Event> {
         self.engine.out.trace.since(seq).cloned().collect()
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot::take(&self.engine, self.ledger.clone(), self.faults.rules())
+    }
+
+    pub(crate) fn page(&self) -> Page {
+        Page {
+            snapshot: self.snapshot(),
+            events: self.events(0),
+            partitions: self.engine.state().partitions,
+        }
     }
 
     /// Moves the time on, and does all that falls due.
@@ -145,8 +157,7 @@ impl Server {
             ..
         }) = self.connections.remove(&id)
         {
-            self.parked.drop_if_idle(request);
-            self.parked.hurry_if_ending(request, self.engine.out.now);
+            self.parked.abandon(request, self.engine.out.now);
         }
     }
 

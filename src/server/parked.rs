@@ -28,6 +28,9 @@ pub(super) struct Parked {
     /// The requests that are not yet applied, and so keep their frames.
     unapplied: usize,
     unapplied_bytes: usize,
+    /// The memory of each request that waits on for a client that has gone.
+    abandoned: BTreeMap<u64, usize>,
+    abandoned_memory: usize,
 }
 
 impl Parked {
@@ -55,6 +58,7 @@ impl Parked {
     pub(super) fn take(&mut self, request: u64) -> Option<(Exchange, Stage)> {
         let parked = self.requests.remove(&request)?;
         self.deadlines.set(&request, None);
+        self.abandoned_memory -= self.abandoned.remove(&request).unwrap_or(0);
         if let (exchange, Stage::Delayed(_) | Stage::Held(..)) = &parked {
             self.unapplied -= 1;
             self.unapplied_bytes -= exchange.size;
@@ -73,20 +77,24 @@ impl Parked {
         Some(parked)
     }
 
-    pub(super) fn drop_if_idle(&mut self, request: u64) {
-        if self
-            .requests
-            .get(&request)
-            .is_some_and(|(exchange, _)| exchange.quiet && exchange.fired.is_empty())
-        {
-            self.take(request);
-        }
-    }
-
-    /// A reply that only waits for its time has nothing left to wait for once its client has gone.
-    pub(super) fn hurry_if_ending(&mut self, request: u64, now: Time) {
-        if let Some((_, Stage::Ending(_))) = self.requests.get(&request) {
-            self.deadlines.set(&request, Some(now));
+    /// The request's client has gone.
+    pub(super) fn abandon(&mut self, request: u64, now: Time) {
+        match self.requests.get(&request) {
+            Some((exchange, _)) if exchange.quiet && exchange.fired.is_empty() => {
+                self.take(request);
+            }
+            // A reply that only waits for its time has nothing left to wait for.
+            Some((_, Stage::Ending(_))) => self.deadlines.set(&request, Some(now)),
+            // It goes on, so that the trace tells how it ended, but no connection bounds such requests.
+            Some((exchange, Stage::Waiting(_))) => {
+                let memory = exchange.memory();
+                if self.abandoned_memory + memory > limits::ABANDONED_BYTES {
+                    return self.deadlines.set(&request, Some(now));
+                }
+                self.abandoned.insert(request, memory);
+                self.abandoned_memory += memory;
+            }
+            _ => {}
         }
     }
 

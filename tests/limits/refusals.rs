@@ -11,7 +11,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::Request;
 use klamm::internals::{self, Core, Received};
-use klamm::{Action, Api, Builder, Cluster, ErrorCode, ErrorKind, Fault};
+use klamm::{Action, Api, Builder, Cluster, ErrorCode, ErrorKind, EventKind, Fault};
 
 use crate::process::{MIB, Process, connect, eventually, http, until_closed, values};
 use crate::support::batch::Batch;
@@ -105,6 +105,27 @@ fn held_requests() {
         core.act(&Action::release().fault(1)).unwrap();
         assert_eq!(core.state().partitions[0].log_end_offset, stored);
     }
+}
+
+#[test]
+fn requests_that_wait_for_clients_that_have_gone() {
+    let mut core = Core::new(Cluster::builder().topic("t", 1), 0).unwrap();
+    core.act(&Action::pause_follower().broker(2)).unwrap();
+    let mut write = requests::produce("t", 0, Batch::of(["v"]).at(0).encode());
+    let unknown = write.topic_data[0].partition_data[0].clone().with_index(1);
+    let partitions = &mut write.topic_data[0].partition_data;
+    partitions.resize(50_000, unknown.with_records(None));
+    let write = wire::encode(&write, 9, 0, "");
+    let mut ended_after_one_more = || {
+        let seen = core.report().counts.events;
+        assert!(send(&mut core, write.clone()).is_none());
+        core.advance(0);
+        let mut events = core.trace(seen);
+        events.any(|event| matches!(event.kind, EventKind::Response { .. }))
+    };
+    let ended = [(); 3].map(|()| ended_after_one_more());
+    assert_eq!(ended, [false, false, true]);
+    assert_eq!(core.state().partitions[0].log_end_offset, 3);
 }
 
 #[test]
