@@ -68,7 +68,10 @@ fn write(bootstrap: &str, writer: usize, stop: &AtomicBool) -> i64 {
     let run = || -> KafkaResult<i64> {
         let producer: BaseProducer = client(
             bootstrap,
-            &format!("transactional.id={writer} retry.backoff.ms=10 transaction.timeout.ms=10000"),
+            // The idle time wakes librdkafka from its wait for a group coordinator that has stopped.
+            &format!(
+                "transactional.id={writer} retry.backoff.ms=10 transaction.timeout.ms=10000 connections.max.idle.ms=1000"
+            ),
         );
         producer.init_transactions(CALL_TIMEOUT)?;
         let stored = group.committed_offsets(count(Offset::Invalid), CALL_TIMEOUT)?;
