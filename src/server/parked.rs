@@ -140,14 +140,16 @@ impl Parked {
     }
 
     /// The requests that watch any of `changes`, or `all` that watch anything, in order of arrival.
-    pub(super) fn woken(&self, changes: impl Iterator<Item = Watch>, all: bool) -> BTreeSet<u64> {
+    pub(super) fn woken(&self, changes: impl Iterator<Item = Watch>, all: bool) -> Vec<u64> {
+        let mut woken = Vec::new();
         if all {
-            return self.watchers.values().flatten().copied().collect();
+            woken.extend(self.watchers.values().flatten());
         }
-        changes
-            .filter_map(|watch| self.watchers.get(&watch))
-            .flatten()
-            .copied()
-            .collect()
+        for watchers in changes.filter_map(|watch| self.watchers.get(&watch)) {
+            woken.extend(watchers);
+        }
+        woken.sort_unstable();
+        woken.dedup();
+        woken
     }
 }
