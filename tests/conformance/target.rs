@@ -235,15 +235,18 @@ impl Target {
             "elect" => {
                 let leader = argument("replicas").split(':').next().unwrap();
                 // With a follower paused, the new leader's high watermark stays behind.
-                let probe = if session.paused.is_some() {
-                    "offset-for-leader-epoch"
-                } else {
-                    "list-offsets"
+                let probe = match (step.get("from"), session.paused) {
+                    // For a new leader that is paused itself, and cannot be asked.
+                    (Some(old), _) => format!("list-offsets {word} broker={old} until=NotLeader"),
+                    (_, Some(_)) => {
+                        format!("offset-for-leader-epoch {word} broker={leader} until=!Not")
+                    }
+                    _ => format!("list-offsets {word} broker={leader} until=!Not"),
                 };
                 let steps = vec![
                     format!("reassign {word} replicas={}", argument("replicas")),
                     format!("elect-preferred {word}"),
-                    format!("{probe} {word} broker={leader} until=!Not"),
+                    probe,
                 ];
                 (format!("elect-leader {partition} broker={leader}"), steps)
             }
