@@ -140,15 +140,27 @@ impl Fault {
         fields::check_field(self.effect.name(), field, &taken, Self::FIELDS)
     }
 
+    fn check_selector(&self, field: &str) -> Result<(), Error> {
+        let selects = matches!(field, "topic" | "partition" | "transactional_id" | "group");
+        match self.api {
+            Some(api) if selects && !api.names().contains(&field) => Err(Error::invalid(format!(
+                "{api} names no {field}, so this rule could never fire; its selectors are {}",
+                [api.names(), &["broker", "client_id"]].concat().join(", ")
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn actions(&self) -> &[Action] {
         self.then.as_deref().unwrap_or_default()
     }
 
     /// Refuses what is mistaken whatever the cluster.
     pub(super) fn check(&self) -> Result<(), Error> {
-        self.given()
-            .iter()
-            .try_for_each(|(field, _)| self.check_field(field))?;
+        for (field, _) in self.given() {
+            self.check_field(field)?;
+            self.check_selector(field)?;
+        }
         self.actions()
             .iter()
             .try_for_each(|action| action.check(Some(self)))?;

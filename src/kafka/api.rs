@@ -1,4 +1,4 @@
-//! The requests that klamm serves, and the families of errors that each can carry.
+//! The requests that klamm serves, what each names, and the families of errors that each can carry.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,7 +11,7 @@ use super::error_code::{
 use crate::{Error, spelling};
 
 macro_rules! apis {
-    ($($name:ident = $key:literal, $families:expr;)*) => {
+    ($($name:ident = $key:literal, [$($named:ident)*], $families:expr;)*) => {
         /// A request of the Kafka protocol.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(into = "String", try_from = "String")]
@@ -24,6 +24,13 @@ macro_rules! apis {
         impl Api {
             const ALL: &[Self] = &[$(Self::$name),*];
 
+            /// Which of `topic`, `partition`, `transactional_id` and `group` a fault can select it by.
+            pub(crate) fn names(self) -> &'static [&'static str] {
+                match self {
+                    $(Self::$name => &[$(stringify!($named)),*],)*
+                }
+            }
+
             pub(crate) fn can_carry(self, error: ErrorCode) -> bool {
                 let families = match self {
                     $(Self::$name => $families,)*
@@ -35,43 +42,43 @@ macro_rules! apis {
 }
 
 apis! {
-    Produce = 0, LEADER | PARTITION | WRITE | TXN;
-    Fetch = 1, LEADER | PARTITION | READ;
-    ListOffsets = 2, LEADER | PARTITION | READ;
-    Metadata = 3, PARTITION | ADMIN;
-    OffsetCommit = 8, COORDINATOR | GROUP | PARTITION;
-    OffsetFetch = 9, COORDINATOR | GROUP | PARTITION;
-    FindCoordinator = 10, COORDINATOR;
-    JoinGroup = 11, COORDINATOR | GROUP;
-    Heartbeat = 12, COORDINATOR | GROUP;
-    LeaveGroup = 13, COORDINATOR | GROUP;
-    SyncGroup = 14, COORDINATOR | GROUP;
-    DescribeGroups = 15, COORDINATOR | GROUP;
-    ListGroups = 16, COORDINATOR;
-    ApiVersions = 18, ADMIN;
-    CreateTopics = 19, ADMIN | PARTITION;
-    DeleteTopics = 20, ADMIN | PARTITION;
-    DeleteRecords = 21, LEADER | PARTITION | READ;
-    InitProducerId = 22, COORDINATOR | TXN;
-    OffsetForLeaderEpoch = 23, LEADER | PARTITION;
-    AddPartitionsToTxn = 24, COORDINATOR | TXN | PARTITION;
-    AddOffsetsToTxn = 25, COORDINATOR | TXN;
-    EndTxn = 26, COORDINATOR | TXN;
-    WriteTxnMarkers = 27, LEADER | PARTITION | WRITE | TXN;
-    TxnOffsetCommit = 28, COORDINATOR | TXN | GROUP | PARTITION;
-    DescribeConfigs = 32, ADMIN | PARTITION;
-    AlterConfigs = 33, ADMIN | PARTITION;
-    DescribeLogDirs = 35, LEADER | PARTITION;
-    CreatePartitions = 37, ADMIN | PARTITION;
-    DeleteGroups = 42, COORDINATOR | GROUP;
-    IncrementalAlterConfigs = 44, ADMIN | PARTITION;
-    OffsetDelete = 47, COORDINATOR | GROUP | PARTITION;
-    DescribeCluster = 60, ADMIN;
-    DescribeProducers = 61, LEADER | PARTITION;
-    DescribeTransactions = 65, COORDINATOR | TXN;
-    ListTransactions = 66, COORDINATOR;
-    ConsumerGroupHeartbeat = 68, COORDINATOR | GROUP | PARTITION;
-    ConsumerGroupDescribe = 69, COORDINATOR | GROUP;
+    Produce = 0, [topic partition transactional_id], LEADER | PARTITION | WRITE | TXN;
+    Fetch = 1, [topic partition], LEADER | PARTITION | READ;
+    ListOffsets = 2, [topic partition], LEADER | PARTITION | READ;
+    Metadata = 3, [topic], PARTITION | ADMIN;
+    OffsetCommit = 8, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    OffsetFetch = 9, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    FindCoordinator = 10, [transactional_id group], COORDINATOR;
+    JoinGroup = 11, [group], COORDINATOR | GROUP;
+    Heartbeat = 12, [group], COORDINATOR | GROUP;
+    LeaveGroup = 13, [group], COORDINATOR | GROUP;
+    SyncGroup = 14, [group], COORDINATOR | GROUP;
+    DescribeGroups = 15, [group], COORDINATOR | GROUP;
+    ListGroups = 16, [], COORDINATOR;
+    ApiVersions = 18, [], ADMIN;
+    CreateTopics = 19, [topic], ADMIN | PARTITION;
+    DeleteTopics = 20, [topic], ADMIN | PARTITION;
+    DeleteRecords = 21, [topic partition], LEADER | PARTITION | READ;
+    InitProducerId = 22, [transactional_id], COORDINATOR | TXN;
+    OffsetForLeaderEpoch = 23, [topic partition], LEADER | PARTITION;
+    AddPartitionsToTxn = 24, [topic partition transactional_id], COORDINATOR | TXN | PARTITION;
+    AddOffsetsToTxn = 25, [transactional_id group], COORDINATOR | TXN;
+    EndTxn = 26, [transactional_id], COORDINATOR | TXN;
+    WriteTxnMarkers = 27, [topic partition], LEADER | PARTITION | WRITE | TXN;
+    TxnOffsetCommit = 28, [topic partition transactional_id group], COORDINATOR | TXN | GROUP | PARTITION;
+    DescribeConfigs = 32, [topic], ADMIN | PARTITION;
+    AlterConfigs = 33, [topic], ADMIN | PARTITION;
+    DescribeLogDirs = 35, [topic partition], LEADER | PARTITION;
+    CreatePartitions = 37, [topic], ADMIN | PARTITION;
+    DeleteGroups = 42, [group], COORDINATOR | GROUP;
+    IncrementalAlterConfigs = 44, [topic], ADMIN | PARTITION;
+    OffsetDelete = 47, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    DescribeCluster = 60, [], ADMIN;
+    DescribeProducers = 61, [topic partition], LEADER | PARTITION;
+    DescribeTransactions = 65, [transactional_id], COORDINATOR | TXN;
+    ListTransactions = 66, [], COORDINATOR;
+    ConsumerGroupHeartbeat = 68, [group], COORDINATOR | GROUP | PARTITION;
+    ConsumerGroupDescribe = 69, [group], COORDINATOR | GROUP;
 }
 
 impl fmt::Display for Api {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::{
-    ApiVersionsRequest, DescribeProducersRequest, EndTxnRequest, InitProducerIdRequest,
+    ApiKey, ApiVersionsRequest, DescribeProducersRequest, EndTxnRequest, InitProducerIdRequest,
     JoinGroupRequest, MetadataRequest,
 };
 use kafka_protocol::protocol::Request;
@@ -14,6 +14,7 @@ use klamm::internals::{self, Core, Received};
 use klamm::{Action, Api, Builder, Cluster, ErrorCode, ErrorKind, EventKind, Fault};
 
 use crate::process::{MIB, Process, connect, eventually, http, until_closed, values};
+use crate::samples;
 use crate::support::batch::Batch;
 use crate::support::client::{Client, PATIENCE};
 use crate::support::requests;
@@ -87,6 +88,36 @@ fn fault_rules() {
     );
     core.remove_fault(1).unwrap();
     core.add_fault(Fault::observe()).unwrap();
+}
+
+#[test]
+fn a_selector_is_refused_only_where_it_could_never_fire() {
+    let selectors: [&[&str]; 4] = [
+        &["topic=t", "topic=u"],
+        &["partition=0"],
+        &["group=g"],
+        &["transactional_id=x"],
+    ];
+    for frames in samples::all() {
+        let key = ApiKey::try_from(i16::from_be_bytes([frames[0][0], frames[0][1]])).unwrap();
+        // Rules without `api` spare these.
+        if [ApiKey::Metadata, ApiKey::FindCoordinator].contains(&key) {
+            continue;
+        }
+        for alternatives in selectors {
+            let mut core = core(Cluster::builder());
+            let mut add = |words: String| words.parse().and_then(|fault| core.add_fault(fault));
+            for selector in alternatives {
+                add(format!("observe {selector}")).unwrap();
+            }
+            let accepted = add(format!("observe api={key:?} {}", alternatives[0])).is_ok();
+            for frame in &frames {
+                send(&mut core, frame.clone());
+            }
+            let fired = core.report().counts.faults_fired > 0;
+            assert_eq!(accepted, fired, "{key:?} {alternatives:?}");
+        }
+    }
 }
 
 #[test]
