@@ -99,11 +99,10 @@ impl Summary<'_> {
                 trace,
                 ..
             } = failure;
-            let reason = failure
-                .explanations()
-                .fold(judge::list(offences), |reason, more| {
-                    format!("{reason}: {more}")
-                });
+            let mut reason = judge::list(offences);
+            for (index, explanation) in failure.explanations().enumerate() {
+                reason.extend([if index == 0 { ": " } else { " " }, &explanation]);
+            }
             let mut json =
                 json!({ "faults": faults, "reason": reason, "command": line, "flaky": flaky });
             if let Some(trace) = trace {
@@ -120,11 +119,15 @@ impl fmt::Display for Summary<'_> {
         for (cause, failures) in grouped(self.failures(), |(_, failure)| {
             judge::list(&failure.offences)
         }) {
-            let (_, example) = failures
+            let (shown, example) = failures
                 .iter()
                 .min_by_key(|(outcome, _)| !outcome.caveat().is_empty())
                 .expect("no group is empty");
             writeln!(f, "\nFAILED: {cause}")?;
+            // The others broke the same thing, but perhaps in another way.
+            if failures.len() > 1 && example.explanations().next().is_some() {
+                writeln!(f, "  For example at {}:", shown.case)?;
+            }
             example
                 .explanations()
                 .try_for_each(|explanation| paragraph(f, &explanation))?;
