@@ -8,11 +8,17 @@ use serde_json::{Map, Value};
 
 use super::client::Client;
 use super::table::table;
+use crate::fault::Effect;
 use crate::{Action, Error, Fault};
+
+const SHARED_FIELDS: &str = "Every effect takes:
+  api= topic= partition= broker= client_id= transactional_id= group=
+  skip= times= probability= ms= then=";
 
 #[derive(Subcommand)]
 pub(super) enum FaultCommand {
     /// Add a rule, and print its id
+    #[command(after_help = format!("Effects, with the fields of their own:{}\n\n{SHARED_FIELDS}", Effect::HELP))]
     Add {
         /// An effect and field=value pairs, such as: drop-response api=Produce topic=orders times=2
         #[arg(required = true)]

@@ -23,6 +23,7 @@ use self::client::Client;
 use self::faults::FaultCommand;
 use self::flags::ClusterFlags;
 use crate::ErrorKind;
+use crate::fault::Verb;
 
 /// An in-memory Kafka cluster for tests, that you can break on purpose
 #[derive(Parser)]
@@ -50,6 +51,7 @@ enum Command {
         command: FaultCommand,
     },
     /// Carry out an action on a running cluster
+    #[command(after_help = format!("Actions, and the fields that each may take:{}", Verb::HELP))]
     Do {
         #[command(flatten)]
         client: Client,
@@ -78,17 +80,27 @@ fn say(line: impl std::fmt::Display) {
     drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()));
 }
 
-/// Exits with clap's message, and for a stray word with its two usual causes.
+/// Exits with clap's message, and with its likely cause if a word is out of place.
 fn usage(error: &clap::Error) -> ! {
     use clap::error::ErrorKind::{ArgumentConflict, InvalidSubcommand, UnknownArgument};
+    use clap::error::{ContextKind, ContextValue};
     drop(error.print());
-    if matches!(
-        error.kind(),
-        ArgumentConflict | InvalidSubcommand | UnknownArgument
-    ) {
-        say(
-            "The WORDS of --fault go in one pair of quotes, and the command of run or sweep after `--`.",
-        );
+    let stray = [ContextKind::InvalidSubcommand, ContextKind::InvalidArg]
+        .into_iter()
+        .find_map(|kind| error.get(kind));
+    if let (
+        ArgumentConflict | InvalidSubcommand | UnknownArgument,
+        Some(ContextValue::String(word)),
+    ) = (error.kind(), stray)
+    {
+        let first = std::env::args_os().nth(1).unwrap_or_default();
+        if word.contains('=') {
+            say("The WORDS of --fault go in one pair of quotes.");
+        } else if (first == "run" || first == "sweep") && !word.starts_with('-') {
+            say("The command to run goes after `--`.");
+        } else if Command::has_subcommand(word) {
+            say(format_args!("Flags go after `{word}`."));
+        }
     }
     std::process::exit(error.exit_code())
 }

@@ -120,6 +120,9 @@ macro_rules! kinds {
         impl $kind {
             pub(super) const ALL: &[Self] = &[$(Self::$variant),*];
 
+            /// A line for each, with the fields of its own.
+            pub(crate) const HELP: &str = concat!($("\n  ", $name, $(" ", stringify!($field), "=",)*)*);
+
             pub(crate) fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*

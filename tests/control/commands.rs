@@ -150,6 +150,12 @@ fn a_mistake_exits_2_and_says_what_to_do() {
         ),
         ("--port 0 --set min.insync.replicas".into(), "KEY=VALUE"),
         ("--port 0 --fault observe api=Produce".into(), "quotes"),
+        ("run true".into(), "goes after `--`"),
+        ("--topic t run -- true".into(), "Flags go after `run`"),
+        (
+            "--port 0 --fault 'observe api=EndTxn topic=t'".into(),
+            "EndTxn names no topic",
+        ),
         ("--port 0 --fault drop-reply".into(), "did you mean"),
         (
             "--port 0 --fault 'observe broker=4'".into(),
@@ -165,6 +171,17 @@ fn a_mistake_exits_2_and_says_what_to_do() {
             status == 2 && stdout.is_empty() && stderr.contains(advice),
             "{arguments}: {status} {stderr}"
         );
+    }
+}
+
+#[test]
+fn the_help_lists_the_actions_and_effects() {
+    for (arguments, line) in [
+        ("do --help", "\n  set-isr topic= partition= isr=\n"),
+        ("fault add --help", "\n  crash-broker down_ms=\n"),
+    ] {
+        let (_, help, _) = outcome(&mut klamm(arguments));
+        assert!(help.contains(line), "{help}");
     }
 }
 
