@@ -140,15 +140,22 @@ impl Fault {
         fields::check_field(self.effect.name(), field, &taken, Self::FIELDS)
     }
 
-    fn check_selector(&self, field: &str) -> Result<(), Error> {
-        let selects = matches!(field, "topic" | "partition" | "transactional_id" | "group");
-        match self.api {
-            Some(api) if selects && !api.names().contains(&field) => Err(Error::invalid(format!(
-                "{api} names no {field}, so this rule could never fire; its selectors are {}",
-                [api.names(), &["broker", "client_id"]].concat().join(", ")
-            ))),
-            _ => Ok(()),
-        }
+    /// Why it can never fire, if it selects by a field that its API lacks.
+    pub(crate) fn futility(&self) -> Option<String> {
+        let api = self.api?;
+        let lacks = |field: &&str| {
+            matches!(*field, "topic" | "partition" | "transactional_id" | "group")
+                && !api.names().contains(field)
+        };
+        let field = self
+            .given()
+            .into_iter()
+            .map(|(field, _)| field)
+            .find(lacks)?;
+        Some(format!(
+            "{api} names no {field}; its selectors are {}",
+            [api.names(), &["broker", "client_id"]].concat().join(", ")
+        ))
     }
 
     pub(crate) fn actions(&self) -> &[Action] {
@@ -157,10 +164,9 @@ impl Fault {
 
     /// Refuses what is mistaken whatever the cluster.
     pub(super) fn check(&self) -> Result<(), Error> {
-        for (field, _) in self.given() {
-            self.check_field(field)?;
-            self.check_selector(field)?;
-        }
+        self.given()
+            .iter()
+            .try_for_each(|(field, _)| self.check_field(field))?;
         self.actions()
             .iter()
             .try_for_each(|action| action.check(Some(self)))?;

@@ -84,8 +84,11 @@ impl Snapshot {
         outcomes::unacknowledged_commits(ledger, &awaited, &mut findings);
         for Rule { id, fault, .. } in &self.unfired {
             findings.add(FindingKind::UnfiredFault, None, 1, |finding| {
+                let advice = fault.futility().unwrap_or_else(|| {
+                    "Compare its selectors and skip with what the client sends".into()
+                });
                 finding(format!(
-                    "Rule {id} ({fault}) never fired, so nothing was tested against it. Compare its selectors and skip with what the client sends."
+                    "Rule {id} ({fault}) never fired, so nothing was tested against it. {advice}."
                 ))
             });
         }

@@ -232,7 +232,14 @@ impl Server {
             .actions()
             .iter()
             .try_for_each(|action| self.check_supervised(action))?;
-        self.faults.add(fault)
+        let rule = self.faults.add(fault)?;
+        if let Some(why) = rule.fault.futility() {
+            let id = rule.id;
+            self.engine
+                .out
+                .warn(format_args!("fault rule {id} can never fire: {why}"));
+        }
+        Ok(rule)
     }
 
     /// The requests that the rule holds are discarded with it.

@@ -152,10 +152,6 @@ fn a_mistake_exits_2_and_says_what_to_do() {
         ("--port 0 --fault observe api=Produce".into(), "quotes"),
         ("run true".into(), "goes after `--`"),
         ("--topic t run -- true".into(), "Flags go after `run`"),
-        (
-            "--port 0 --fault 'observe api=EndTxn topic=t'".into(),
-            "EndTxn names no topic",
-        ),
         ("--port 0 --fault drop-reply".into(), "did you mean"),
         (
             "--port 0 --fault 'observe broker=4'".into(),

@@ -91,7 +91,7 @@ fn fault_rules() {
 }
 
 #[test]
-fn a_selector_is_refused_only_where_it_could_never_fire() {
+fn a_selector_is_called_futile_only_where_it_could_never_fire() {
     let selectors: [&[&str]; 4] = [
         &["topic=t", "topic=u"],
         &["partition=0"],
@@ -106,16 +106,17 @@ fn a_selector_is_refused_only_where_it_could_never_fire() {
         }
         for alternatives in selectors {
             let mut core = core(Cluster::builder());
-            let mut add = |words: String| words.parse().and_then(|fault| core.add_fault(fault));
+            let mut add = |words: String| core.add_fault(words.parse().unwrap()).unwrap();
             for selector in alternatives {
-                add(format!("observe {selector}")).unwrap();
+                add(format!("observe {selector}"));
             }
-            let accepted = add(format!("observe api={key:?} {}", alternatives[0])).is_ok();
+            add(format!("observe api={key:?} {}", alternatives[0]));
+            let futile = core.report().to_string().contains("names no");
             for frame in &frames {
                 send(&mut core, frame.clone());
             }
             let fired = core.report().counts.faults_fired > 0;
-            assert_eq!(accepted, fired, "{key:?} {alternatives:?}");
+            assert_ne!(futile, fired, "{key:?} {alternatives:?}");
         }
     }
 }
