@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::fields::{self, Field, fields, kinds};
 use super::{Effect, Fault, Summary};
 use crate::Error;
-use crate::kafka::{Api, ErrorCode};
+use crate::kafka::Api;
 use crate::trace::EventKind;
 
 fields! {
@@ -117,9 +117,9 @@ impl Action {
         self.given()
             .iter()
             .try_for_each(|(field, _)| self.check_field(field))?;
-        // A request can supply a field only if its API has it, which the errors that it can carry tell.
-        let supplied =
-            |error| rule.is_some_and(|rule| rule.api.is_none_or(|api: Api| api.can_carry(error)));
+        let supplied = |field| {
+            rule.is_some_and(|rule| rule.api.is_none_or(|api| api.names().contains(&field)))
+        };
         match self.verb {
             Verb::PauseFollower | Verb::ResumeFollower if rule.is_none() => {
                 self.needs("broker", self.broker).map(drop)
@@ -131,14 +131,14 @@ impl Action {
             | Verb::SetIsr
             | Verb::ElectLeader
             | Verb::ForgetProducers
-                if !supplied(ErrorCode::UnknownTopicOrPartition) =>
+                if !supplied("topic") =>
             {
                 self.needs("topic", self.topic.as_ref()).map(drop)
             }
-            Verb::ExpireTransaction if !supplied(ErrorCode::ProducerFenced) => self
+            Verb::ExpireTransaction if !supplied("transactional_id") => self
                 .needs("transactional_id", self.transactional_id.as_ref())
                 .map(drop),
-            Verb::ExpireMembers if !supplied(ErrorCode::GroupAuthorizationFailed) => {
+            Verb::ExpireMembers if !supplied("group") => {
                 self.needs("group", self.group.as_ref()).map(drop)
             }
             Verb::Release if rule.is_none_or(|rule| rule.effect != Effect::HoldRequest) => {

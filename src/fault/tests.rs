@@ -110,6 +110,7 @@ fn a_mistaken_rule_is_refused_with_its_cause() {
         ("stop-broker", "is an action, not"),
         ("drop-response then=release", "release needs fault"),
         ("observe api=Produce then=expire-members", "needs group"),
+        ("observe api=EndTxn then=expire-members", "needs group"),
         ("error api=OffsetFetch error=6", "cannot carry"),
         ("drop-response times=0", "at least 1"),
         ("drop-response skip=1 skip=2", "given twice"),

@@ -39,10 +39,9 @@ impl Exchange {
     fn waits_ms(&self) -> (u32, u32) {
         let longest = |before: bool| {
             let waits_first = |rule: &&Rule| {
-                matches!(
-                    rule.fault.effect,
-                    Effect::DelayRequest | Effect::CrashBroker
-                ) == before
+                // Nothing can wait on a broker that has crashed.
+                (rule.fault.effect == Effect::DelayRequest || self.effect() == Effect::CrashBroker)
+                    == before
             };
             self.fired
                 .iter()

@@ -257,6 +257,23 @@ fn a_mistaken_action_is_refused_with_its_cause_and_changes_nothing() {
 }
 
 #[test]
+fn a_crash_comes_after_an_observers_wait() {
+    let builder = Cluster::builder()
+        .topic("orders", 1)
+        .fault(Fault::observe().ms(10))
+        .fault(Fault::crash_broker());
+    let mut core = klamm::internals::Core::new(builder, 0).unwrap();
+    let connection = core.connect(1).unwrap();
+    let request = produce(&[0], &Batch::of(["x"]).at(0));
+    let frame = crate::support::wire::encode(&request, PRODUCE, 1, "test");
+    core.request(connection, frame);
+    for (now, running) in [(9, true), (10, false)] {
+        core.advance(now);
+        assert_eq!(core.state().brokers[0].running, running);
+    }
+}
+
+#[test]
 fn no_fault_strikes_once_the_cluster_has_healed() {
     for words in ["observe then=stop-broker", "crash-broker ms=10"] {
         let builder = Cluster::builder()
