@@ -10,5 +10,4 @@ mod soak;
 mod stalls;
 #[path = "../support/mod.rs"]
 mod support;
-#[path = "../fuzz/targets.rs"]
 mod targets;

@@ -131,7 +131,7 @@ fn write_corpus() {
         ("control", texts(BODIES)),
     ] {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("tests/fuzz/corpus")
+            .join("tests/.fuzz/corpus")
             .join(target);
         std::fs::create_dir_all(&folder).unwrap();
         for (number, seed) in seeds.iter().enumerate() {

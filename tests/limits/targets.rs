@@ -1,4 +1,4 @@
-//! What the fuzzers run; `tests/limits` runs the same on seeded inputs. Each gives whether its input got past the parser.
+//! What the fuzzers run, and `mutations` on seeded inputs. Each gives whether its input got past the parser.
 
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
