@@ -4,7 +4,7 @@ use klamm::{Cluster, Status};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer as _;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::clients::*;
 
@@ -305,6 +305,10 @@ fn a_broker_stops_and_comes_back_on_its_port_under_live_clients() {
         consumer(&cluster, "g", &[]),
     );
     consumer.subscribe(&["orders"]).unwrap();
+    // librdkafka never asks again for an offset that a moving coordinator refused, so it gets under way first.
+    let mut orders = vec!["first".to_owned()];
+    send(&producer, "orders", "first");
+    assert_eq!(value(&next(&consumer)), "first");
     for (broker, address) in (1..).zip(cluster.bootstrap().split(',')) {
         for failover in [true, false] {
             act(
@@ -323,8 +327,14 @@ fn a_broker_stops_and_comes_back_on_its_port_under_live_clients() {
             let order = format!("{broker} {failover}");
             let delivery = start_send(&producer, "orders", &order);
             act(&cluster, &format!("start-broker broker={broker}"));
-            delivery.offset().unwrap();
-            assert_eq!(value(&next(&consumer)), order);
+            let offset = delivery.offset().unwrap();
+            // After elections in quick succession, librdkafka may step back and read a record again.
+            let read = std::iter::repeat_with(|| next(&consumer))
+                .take(100)
+                .find(|message| message.offset() >= offset);
+            assert_eq!(value(&read.unwrap()), order);
+            orders.push(order);
         }
     }
+    assert_eq!(read_committed(&cluster, "orders"), orders);
 }
