@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
 use super::codec::{self, Undecodable};
 use super::record::{self, Record, Records};
@@ -34,8 +34,10 @@ const CONTROL: i16 = 1 << 5;
 #[derive(Clone, Debug)]
 pub(crate) struct Batch {
     /// Its own bytes, and then those of the batches that were stored behind it.
-    run: Bytes,
-    size: usize,
+    pub(super) run: Bytes,
+    size: u32,
+    /// How many those are.
+    pub(super) behind: u32,
 }
 
 impl PartialEq for Batch {
@@ -55,34 +57,10 @@ pub(crate) struct Marker {
 impl Batch {
     pub(super) fn new(bytes: Bytes) -> Self {
         Self {
-            size: bytes.len(),
+            size: bytes.len() as u32,
             run: bytes,
+            behind: 0,
         }
-    }
-
-    /// Takes the first batch of a run.
-    pub(super) fn split_from(run: &mut Bytes, size: usize) -> Self {
-        let first = Self {
-            run: run.clone(),
-            size,
-        };
-        run.advance(size);
-        first
-    }
-
-    /// Their bytes, without a copy, in one piece for each run.
-    pub(crate) fn join<'a>(batches: impl Iterator<Item = &'a Self>) -> Vec<Bytes> {
-        let mut pieces = Vec::<(&Bytes, usize)>::new();
-        for batch in batches {
-            match pieces.last_mut() {
-                Some((run, size)) if std::ptr::eq(&run[*size..], &*batch.run) => {
-                    *size += batch.size;
-                }
-                _ => pieces.push((&batch.run, batch.size)),
-            }
-        }
-        let pieces = pieces.into_iter();
-        pieces.map(|(run, size)| run.slice(..size)).collect()
     }
 
     fn field<const N: usize>(&self, at: Range<usize>) -> [u8; N] {
@@ -92,11 +70,11 @@ impl Batch {
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
-        &self.run[..self.size]
+        &self.run[..self.size()]
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.size
+        self.size as usize
     }
 
     pub(crate) fn base_offset(&self) -> Offset {

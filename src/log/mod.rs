@@ -16,7 +16,7 @@ pub(crate) use record::Record;
 pub(crate) use transactions::Transactions;
 pub(crate) use validate::{Rejection, Valid, frame, validate};
 
-use self::store::Store;
+use self::store::{Store, Stretch};
 use crate::kafka::{LeaderEpoch, Offset, Refusal, Time};
 
 /// What the indexes and the report keep for a batch and for a producer, roughly.
@@ -124,8 +124,8 @@ impl Log {
     }
 
     /// Adds a batch that already has its offsets, as a follower does.
-    pub(crate) fn push(&mut self, batch: Batch) {
-        self.batches.push(batch);
+    pub(crate) fn push(&mut self, batch: &Batch) {
+        self.batches.restore(batch);
         self.take_in_last();
     }
 
@@ -166,13 +166,15 @@ impl Log {
     }
 
     /// The batches from the one that holds `offset`, as far as they end by `bound`.
-    pub(crate) fn batches_between(
+    pub(crate) fn read(
         &self,
         offset: Offset,
         bound: Offset,
-    ) -> impl Iterator<Item = &Batch> {
-        self.batches
-            .range(self.position(offset)..self.position(bound.max(offset)))
+        max_bytes: usize,
+        at_least_one: bool,
+    ) -> Stretch {
+        let wanted = self.position(offset)..self.position(bound.max(offset));
+        self.batches.read(wanted, max_bytes, at_least_one)
     }
 
     fn position(&self, offset: Offset) -> usize {

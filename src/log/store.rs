@@ -1,9 +1,9 @@
 //! Where a log's batches lie in memory: back to back in runs, so that none pins a read buffer and a fetch copies none.
 
 use std::collections::VecDeque;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
-use bytes::BytesMut;
+use bytes::{Buf, Bytes, BytesMut};
 
 use super::batch::{self, Batch};
 use super::validate::Valid;
@@ -23,6 +23,17 @@ pub(super) struct Store {
     loose_size: usize,
     /// The room for the next runs.
     chunk: BytesMut,
+}
+
+/// Whole batches in a row.
+#[derive(Default)]
+pub(crate) struct Stretch {
+    /// One for each run.
+    pub pieces: Vec<Bytes>,
+    pub size: usize,
+    /// `None` if there are none.
+    pub end_offset: Option<Offset>,
+    pub is_cut_short: bool,
 }
 
 impl Deref for Store {
@@ -61,14 +72,53 @@ impl Store {
         self.chunk.extend_from_slice(bytes);
         stamp(&mut self.chunk[self.loose_size..]);
         let mut run = self.chunk.split().freeze();
-        for loose in self.batches.range_mut(first..) {
-            *loose = Batch::split_from(&mut run, loose.size());
+        for (index, loose) in self.batches.range_mut(first..).enumerate() {
+            (loose.run, loose.behind) = (run.clone(), (self.loose - index) as u32);
+            run.advance(loose.size());
         }
         self.push(Batch::new(run));
         (self.loose, self.loose_size) = (0, 0);
     }
 
-    pub(super) fn push(&mut self, batch: Batch) {
+    /// As many of these batches as `max_bytes` allows.
+    pub(super) fn read(
+        &self,
+        mut wanted: Range<usize>,
+        max_bytes: usize,
+        at_least_one: bool,
+    ) -> Stretch {
+        let mut stretch = Stretch::default();
+        while let Some(first) = self.batches.range(wanted.clone()).next() {
+            let room = max_bytes.saturating_sub(stretch.size);
+            if first.size() > room && !(at_least_one && stretch.size == 0) {
+                break;
+            }
+            // A truncation may have put other batches in place of the end of its run.
+            let size_through = |last: &Batch| {
+                (last.run.as_ptr_range().end == first.run.as_ptr_range().end)
+                    .then(|| first.run.len() - last.run.len() + last.size())
+                    .filter(|size| *size <= room)
+            };
+            let end = wanted.end.min(wanted.start + 1 + first.behind as usize);
+            let mut backwards = (wanted.start..end).rev();
+            let (last, size) = backwards
+                .find_map(|index| Some((index, size_through(&self.batches[index])?)))
+                .unwrap_or((wanted.start, first.size()));
+            stretch.pieces.push(first.run.slice(..size));
+            (stretch.size, wanted.start) = (stretch.size + size, last + 1);
+        }
+        stretch.end_offset =
+            (stretch.size > 0).then(|| self.batches[wanted.start - 1].end_offset());
+        stretch.is_cut_short = !wanted.is_empty();
+        stretch
+    }
+
+    /// Takes back a batch that was cut. As a copy, because `read` trusts all that lies between two batches of one run.
+    pub(super) fn restore(&mut self, batch: &Batch) {
+        self.push(Batch::new(Bytes::copy_from_slice(batch.bytes())));
+    }
+
+    fn push(&mut self, batch: Batch) {
         self.size += batch.size();
         (self.loose, self.loose_size) = (self.loose + 1, self.loose_size + batch.size());
         self.batches.push_back(batch);
@@ -104,8 +154,7 @@ mod tests {
         Append(usize),
         PopFront,
         PopBack,
-        /// As a follower that becomes the leader brings back what was cut.
-        PushAgain,
+        Restore,
     }
 
     fn step() -> impl Strategy<Value = Step> {
@@ -114,7 +163,7 @@ mod tests {
             1 => (SMALL_BATCH..2 * RUN).prop_map(Step::Append),
             10 => Just(Step::PopFront),
             10 => Just(Step::PopBack),
-            5 => Just(Step::PushAgain),
+            5 => Just(Step::Restore),
         ]
     }
 
@@ -128,7 +177,10 @@ mod tests {
 
     proptest! {
         #[test]
-        fn every_batch_keeps_its_bytes(steps in prop::collection::vec(step(), 0..300)) {
+        fn every_batch_keeps_its_bytes(
+            steps in prop::collection::vec(step(), 0..300),
+            (from, count, max_bytes, at_least_one) in (0..99usize, 0..200usize, 0..3 * RUN, any::<bool>()),
+        ) {
             let (mut store, mut model, mut cut) = (Store::default(), VecDeque::new(), Vec::new());
             for (offset, step) in (0..).zip(steps) {
                 match step {
@@ -141,17 +193,28 @@ mod tests {
                     }
                     Step::PopFront => drop((store.pop_front(), model.pop_front())),
                     Step::PopBack => cut.extend(store.pop_back().zip(model.pop_back())),
-                    Step::PushAgain => {
+                    Step::Restore => {
                         if let Some((batch, bytes)) = cut.pop() {
-                            store.push(batch);
+                            store.restore(&batch);
                             model.push_back(bytes);
                         }
                     }
                 }
             }
+            let wanted = from.min(model.len())..model.len().min(from + count);
+            let (mut expected, mut is_cut_short) = (Vec::new(), false);
+            for bytes in model.range(wanted.clone()) {
+                let forced = at_least_one && expected.is_empty();
+                is_cut_short |= expected.len() + bytes.len() > max_bytes && !forced;
+                expected.extend(bytes.iter().filter(|_| !is_cut_short).copied());
+            }
+            let part = store.read(wanted, max_bytes, at_least_one);
+            prop_assert_eq!((part.size, part.is_cut_short), (expected.len(), is_cut_short));
+            prop_assert_eq!(part.pieces.concat(), expected);
+
             let all = Vec::from(model).concat();
             prop_assert_eq!(store.size(), all.len());
-            prop_assert_eq!(Batch::join(store.iter()).concat(), all);
+            prop_assert_eq!(store.read(0..store.len(), usize::MAX, false).pieces.concat(), all);
         }
     }
 
@@ -159,7 +222,7 @@ mod tests {
     fn small_batches_are_read_in_runs() {
         let mut store = Store::default();
         (0..3 * RUN / 128).for_each(|offset| store.append(&valid(128), offset as Offset, 0));
-        let pieces = Batch::join(store.iter());
+        let pieces = store.read(0..store.len(), usize::MAX, false).pieces;
         assert_eq!(Vec::from_iter(pieces.iter().map(|run| run.len())), [RUN; 3]);
     }
 }

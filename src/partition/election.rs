@@ -153,7 +153,7 @@ impl Partition {
         for replica in &mut self.replicas {
             replica.rebase(fork, &cut, &kept);
         }
-        for batch in kept {
+        for batch in &kept {
             self.log.push(batch);
         }
     }

@@ -6,7 +6,6 @@ use bytes::Bytes;
 
 use super::Partition;
 use crate::kafka::{BrokerId, ErrorCode, Isolation, LeaderEpoch, Offset, Refusal};
-use crate::log::Batch;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -99,19 +98,12 @@ impl Partition {
         } else {
             high_watermark
         };
-        read.complete = offset > bound;
-        let mut last = None;
-        let batches = self.log.batches_between(offset, bound).take_while(|batch| {
-            let fits = read.size + batch.size() <= reading.max_bytes
-                || reading.at_least_one && read.size == 0;
-            if fits {
-                (read.size, last) = (read.size + batch.size(), Some(*batch));
-            }
-            read.complete |= !fits;
-            fits
-        });
-        read.batches = Batch::join(batches);
-        let reached = last.map_or(offset, Batch::end_offset);
+        let stretch = self
+            .log
+            .read(offset, bound, reading.max_bytes, reading.at_least_one);
+        read.complete = offset > bound || stretch.is_cut_short;
+        (read.batches, read.size) = (stretch.pieces, stretch.size);
+        let reached = stretch.end_offset.unwrap_or(offset);
         let aborted = self
             .log
             .transactions()
