@@ -44,13 +44,13 @@ fn clients_that_stall_in_large_frames_hold_bounded_memory() {
 #[test]
 fn clients_that_never_read_hold_bounded_memory() {
     let mut klamm = Process::start("");
-    // The last few small batches are copied into each reply, and the request names their partition 1,300 times.
+    // The last few small batches are copied into each reply, and the request names their partition 2,600 times.
     let mut writer = klamm.connect();
-    for _ in 0..30 {
+    for _ in 0..15 {
         produce(&mut writer, "t", Batch::of([[0; 900]]).encode());
     }
     let mut fetch = requests::fetch("t", 0, 0, i32::MAX);
-    fetch.topics = vec![fetch.topics[0].clone(); 1300];
+    fetch.topics = vec![fetch.topics[0].clone(); 2600];
     let never_read = |_| {
         let mut client = klamm.connect();
         (0..3).for_each(|_| client.send(12, &fetch).unwrap());
