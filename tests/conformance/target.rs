@@ -128,7 +128,7 @@ impl Target {
         let variant = Variant::new();
         let mut session = Session::new(self, &variant);
         if let Handle::Kafka(_) = self.handle {
-            // On broker 1, which never pauses.
+            // On broker 1, which only one case pauses.
             for (topic, partitions) in [("__consumer_offsets", 50), ("__transaction_state", 1)] {
                 let replicas = vec!["1"; partitions].join(",");
                 session.run(&format!(
@@ -226,6 +226,21 @@ impl Target {
                 .unwrap_or_else(|| panic!("`{verb}` takes {key}="))
         };
         let (action, on_kafka) = match verb {
+            // With `+whole`, the broker answers nothing; otherwise a case asks it nothing.
+            "pause" if step.get("whole").is_some() => {
+                // Kafka's coordinators are all on broker 1, and klamm's are spread.
+                if let Handle::Klamm(cluster) = &self.handle {
+                    let producers = session.producers.values();
+                    for id in producers.filter_map(|producer| producer.transactional_id.as_ref()) {
+                        let words = format!("move-coordinator transactional_id={id} broker=1");
+                        cluster.act(words.parse().unwrap()).unwrap();
+                    }
+                }
+                (format!("stop-broker broker={word} failover=false"), vec![])
+            }
+            "resume" if step.get("whole").is_some() => {
+                (format!("start-broker broker={word}"), vec![])
+            }
             "pause" => (format!("pause-follower broker={word}"), vec![]),
             "resume" => (format!("resume-follower broker={word}"), vec![]),
             "shrink-isr" => (
