@@ -2,10 +2,19 @@
 
 use bytes::Bytes;
 
-use crate::engine::{Address, Standing};
-use crate::kafka::Time;
-use crate::server::{Delivery, Output, Server};
-use crate::{Action, Builder, Error, Event, Fault, Identity, Record, Report, State};
+use crate::broker::engine::BatchView;
+use crate::broker::server::{Delivery, Output, Server};
+use crate::model::error::Error;
+use crate::model::fault::{Action, Fault};
+use crate::model::kafka::Address;
+use crate::model::request::Session;
+use crate::model::state::{Record, State};
+use crate::model::time::{Moment, Time};
+use crate::observe::report::{Identity, Report};
+use crate::observe::trace::Event;
+use crate::shell::cluster::listener::Listener;
+use crate::shell::cluster::{Builder, Cluster};
+use crate::shell::net::check_supervised;
 
 /// What a connection gets.
 #[derive(Debug)]
@@ -27,23 +36,32 @@ impl Core {
     /// Takes all of the builder's settings but its addresses.
     pub fn new(builder: Builder, now_ms: i64) -> Result<Self, Error> {
         let config = builder.config()?;
-        let addresses = (0..builder.broker_count())
-            .map(|index| Address {
-                host: "127.0.0.1".into(),
-                port: 9092 + index as u16,
-            })
-            .collect();
-        builder.server(config, addresses, Time(now_ms)).map(Self)
+        let address = |index| Address {
+            host: "127.0.0.1".into(),
+            port: 9092 + index as u16,
+        };
+        let addresses = [(0..builder.brokers).map(address).collect()];
+        let now = Moment {
+            time: Time(now_ms),
+            timestamp: now_ms,
+        };
+        builder.server(config, &addresses, now).map(Self)
     }
 
-    /// Moves the time on.
+    /// Moves both clocks on.
     pub fn advance(&mut self, now_ms: i64) {
-        self.0.advance(Time(now_ms));
+        self.set_clocks(now_ms, now_ms);
+    }
+
+    /// Moves the clock for deadlines on, and sets the wall clock.
+    pub fn set_clocks(&mut self, now_ms: i64, timestamp: i64) {
+        let time = Time(now_ms);
+        self.0.advance(Moment { time, timestamp });
     }
 
     /// `None` if the broker is stopped.
     pub fn connect(&mut self, broker: i32) -> Option<u64> {
-        self.0.connect(broker)
+        self.0.connect(Session::new(broker, 0))
     }
 
     /// The client closes a connection.
@@ -58,29 +76,31 @@ impl Core {
 
     /// What the connections have got since the last call.
     pub fn received(&mut self) -> impl Iterator<Item = (u64, Received)> {
-        self.0.outputs.drain(..).filter_map(|output| match output {
+        self.0.take_outputs().filter_map(|output| match output {
             Output::Connection(id, Delivery::Reply(frame)) => {
                 Some((id, Received::Reply(frame.into_pieces().collect())))
             }
             Output::Connection(id, Delivery::NoReply) => Some((id, Received::NoReply)),
             Output::Connection(id, Delivery::Hang) => Some((id, Received::Hang)),
             Output::Connection(id, Delivery::Close) => Some((id, Received::Close)),
-            Output::Broker { .. } => None,
+            Output::Warning(_) | Output::Broker { .. } | Output::CrashClient => None,
         })
     }
 
-    /// As on [`Cluster`](crate::Cluster).
+    /// As on [`Cluster`].
     pub fn add_fault(&mut self, fault: Fault) -> Result<u64, Error> {
+        check_supervised(fault.actions(), false)?;
         Ok(self.0.add_fault(fault)?.id)
     }
 
-    /// As on [`Cluster`](crate::Cluster).
+    /// As on [`Cluster`].
     pub fn remove_fault(&mut self, id: u64) -> Result<(), Error> {
         self.0.remove_fault(id).map(drop)
     }
 
-    /// As on [`Cluster`](crate::Cluster).
+    /// As on [`Cluster`].
     pub fn act(&mut self, action: &Action) -> Result<(), Error> {
+        check_supervised(std::slice::from_ref(action), false)?;
         self.0.act(action)
     }
 
@@ -89,30 +109,25 @@ impl Core {
         self.0.heal();
     }
 
-    /// As on [`Cluster`](crate::Cluster).
+    /// As on [`Cluster`].
     pub fn state(&self) -> State {
-        self.0.engine.state()
+        self.0.state()
     }
 
-    /// As on [`Cluster`](crate::Cluster).
+    /// As on [`Cluster`].
     pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<Record>, Error> {
-        Ok(self
-            .0
-            .engine
-            .standings(topic, Some(partition), 0, usize::MAX)?
-            .iter()
-            .flat_map(Standing::records)
-            .collect())
+        let batches = self.0.batches(topic, Some(partition), 0, usize::MAX)?;
+        Ok(batches.iter().flat_map(BatchView::records).collect())
     }
 
-    /// As on [`Cluster`](crate::Cluster).
+    /// As on [`Cluster`].
     pub fn report(&self) -> Report {
         self.0.snapshot().report(&Identity::Record)
     }
 
     /// The events after the one numbered `seq`.
     pub fn trace(&self, seq: u64) -> impl Iterator<Item = &Event> {
-        self.0.engine.out.trace.since(seq)
+        self.0.trace().since(seq)
     }
 }
 
@@ -127,6 +142,16 @@ pub fn action_from_json(body: &[u8]) -> Option<Action> {
 }
 
 /// Makes a running cluster's core panic, as a bug would.
-pub fn break_core(cluster: &crate::Cluster) {
-    drop(cluster.hub.step(|_| panic!("broken on purpose")));
+pub fn break_core(cluster: &Cluster) {
+    let look = || cluster.look(|_| panic!("broken on purpose"));
+    // The handle passes the panic on, and the caller wants only its effect.
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(look));
+}
+
+/// Starts a cluster with a second listener on free ports, and gives that listener's `bootstrap.servers` too.
+pub fn start_with_second_listener(mut builder: Builder) -> Result<(Cluster, String), Error> {
+    builder.listeners.push(Listener::LOOPBACK);
+    let cluster = builder.start()?;
+    let second = cluster.bootstraps[1].clone();
+    Ok((cluster, second))
 }

@@ -18,46 +18,37 @@
 // Only `run` and `sweep` use a few parts of the core.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
-mod api;
+// Each of these uses only those above it.
+mod model;
+
+mod observe;
+
+mod broker;
+
+mod shell;
+
+mod sweep;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod cluster;
-mod config;
-mod control;
-mod deadlines;
-mod engine;
-mod error;
-mod fault;
-mod group;
+
 #[cfg(feature = "__internals")]
 #[doc(hidden)]
 pub mod internals;
-mod kafka;
-mod limits;
-mod log;
-mod net;
-mod outbox;
-mod partition;
-mod report;
-mod server;
-mod spelling;
-mod state;
-mod trace;
-mod txn;
-mod warnings;
 
-pub use cluster::{Builder, Cluster};
-pub use error::{Error, ErrorKind};
-pub use fault::{Action, Fault, Rule};
-pub use group::{AssignedPartition, GroupOffset, GroupState, MemberState};
-pub use kafka::{Api, ErrorCode};
-pub use report::{Counts, Finding, FindingKind, Identity, Report};
-pub use state::{
-    BrokerState, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
-    TransactionState,
+pub use model::error::{Error, ErrorKind};
+pub use model::fault::{Action, Fault, Rule};
+pub use model::kafka::{Api, ErrorCode};
+pub use model::state::{
+    AssignedPartition, BrokerState, GroupOffset, GroupState, MemberState, OpenTransaction,
+    PartitionState, Record, ReplicaState, State, Status, TransactionState,
 };
-pub use trace::{Answer, Event, EventKind, Payload};
+pub use observe::counts::Counts;
+pub use observe::finding::{Finding, FindingKind};
+pub use observe::report::{Identity, Report};
+pub use observe::trace::{Answer, Event, EventKind, Payload};
+pub use shell::cluster::{Builder, Cluster};
 
 /// So that `cargo test` runs the manual's example.
 #[cfg(doctest)]

@@ -1,13 +1,12 @@
 //! The HTTP client through which subcommands reach a running cluster.
 
-use std::io::Write;
-
 use clap::Args;
 use minreq::Method;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Error, ErrorKind};
+use super::console::print;
+use crate::model::error::{Error, ErrorKind};
 
 #[derive(Args)]
 pub(super) struct Client {
@@ -92,18 +91,9 @@ impl Client {
 
     fn no_cluster(&self, cause: impl std::fmt::Display) -> Error {
         let advice = "start one with `klamm`, or give the control address from its ready line with --control or KLAMM_CONTROL";
-        Error::new(
-            ErrorKind::Io,
-            format!("no cluster answers at {} ({cause}); {advice}", self.control),
-        )
+        Error::io(format!(
+            "no cluster answers at {} ({cause}); {advice}",
+            self.control
+        ))
     }
-}
-
-/// Unlike `print!`, it does not panic once a reader such as `head` has gone. Gives whether one is still there.
-pub(super) fn print(text: &str) -> bool {
-    let mut stdout = std::io::stdout().lock();
-    stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-        .is_ok()
 }

@@ -7,9 +7,9 @@ use minreq::Method;
 use serde_json::{Map, Value};
 
 use super::client::Client;
-use super::table::table;
-use crate::fault::Effect;
-use crate::{Action, Error, Fault};
+use crate::model::error::Error;
+use crate::model::fault::{Action, Effect, Fault};
+use crate::model::table::table;
 
 const SHARED_FIELDS: &str = "Every effect takes:
   api= topic= partition= broker= client_id= transactional_id= group=
@@ -35,7 +35,7 @@ pub(super) enum FaultCommand {
         #[arg(long, value_name = "N", default_value_t = 1)]
         hits: u64,
         /// How long to wait
-        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = super::judge::duration)]
+        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = super::run_flags::duration)]
         timeout: Duration,
     },
 }

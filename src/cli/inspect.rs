@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::client::{Client, print};
-use super::table::{list, table};
-use crate::{Error, State};
+use super::client::Client;
+use super::console::print;
+use crate::model::error::Error;
+use crate::model::state::State;
+use crate::model::table::{list, table};
 
 pub(super) fn state(client: &Client) -> Result<(), Error> {
     client.show(&client.get("/v1/state", &[])?, |state: State| {

@@ -1,29 +1,31 @@
 //! The command line.
 
 mod client;
+mod cluster_flags;
+mod console;
 mod faults;
-mod flags;
 mod inspect;
-mod judge;
+mod program;
+mod repeat;
 mod run;
+mod run_flags;
+mod scratch;
 mod serve;
 mod supervise;
 mod sweep;
-mod table;
 mod trace;
-mod trial;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use self::client::Client;
+use self::cluster_flags::ClusterFlags;
+use self::console::say;
 use self::faults::FaultCommand;
-use self::flags::ClusterFlags;
-use crate::ErrorKind;
-use crate::fault::Verb;
+use crate::model::error::ErrorKind;
+use crate::model::fault::Verb;
+use crate::model::table::escape;
 
 /// An in-memory Kafka cluster for tests, that you can break on purpose
 #[derive(Parser)]
@@ -40,9 +42,9 @@ enum Command {
     /// Serve until SIGINT or SIGTERM (the default)
     Serve(ClusterFlags),
     /// Run a command against a fresh cluster, and judge what it did
-    Run(run::Run),
+    Run(run::RunArguments),
     /// Run a command once for each fault that could strike it, and show those that break it
-    Sweep(sweep::Sweep),
+    Sweep(sweep::SweepArguments),
     /// Add, list, remove or wait for a running cluster's fault rules
     Fault {
         #[command(flatten)]
@@ -75,11 +77,6 @@ enum Command {
     Report(trace::ReportFlags),
 }
 
-/// Unlike `eprintln!`, it does not panic once the terminal or the reader has gone.
-fn say(line: impl std::fmt::Display) {
-    drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()));
-}
-
 /// Exits with clap's message, and with its likely cause if a word is out of place.
 fn usage(error: &clap::Error) -> ! {
     use clap::error::ErrorKind::{ArgumentConflict, InvalidSubcommand, UnknownArgument};
@@ -109,18 +106,16 @@ fn usage(error: &clap::Error) -> ! {
 pub fn main() -> ExitCode {
     let arguments = Arguments::try_parse().unwrap_or_else(|error| usage(&error));
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr.with_filter(sweep::is_worth_logging))
+        .with_writer(std::io::stderr)
         .with_target(false)
         .without_time()
         .init();
     let success = |()| ExitCode::SUCCESS;
-    let result = match arguments
-        .command
-        .unwrap_or(Command::Serve(arguments.cluster))
-    {
+    let serve = Command::Serve(arguments.cluster);
+    let result = match arguments.command.unwrap_or(serve) {
         Command::Serve(flags) => serve::serve(&flags),
         Command::Run(arguments) => run::run(&arguments),
-        Command::Sweep(arguments) => sweep::sweep(arguments),
+        Command::Sweep(arguments) => sweep::sweep(&arguments),
         Command::Fault { client, command } => faults::fault(&client, command).map(success),
         Command::Do { client, words } => faults::act(&client, &words).map(success),
         Command::State(client) => inspect::state(&client).map(success),
@@ -129,7 +124,7 @@ pub fn main() -> ExitCode {
         Command::Report(flags) => trace::report(&flags).map(success),
     };
     result.unwrap_or_else(|error| {
-        say(format_args!("klamm: {}", table::escape(&error.to_string())));
+        say(format_args!("klamm: {}", escape(&error.to_string())));
         ExitCode::from(match error.kind() {
             ErrorKind::Failed => 1,
             ErrorKind::TimedOut => 124,

@@ -3,9 +3,12 @@
 use clap::Args;
 use serde_json::Value;
 
-use super::client::{Client, print};
-use super::table::escape;
-use crate::{Error, Event, Identity, Report};
+use super::client::Client;
+use super::console::{print, say};
+use crate::model::error::{Error, ErrorKind};
+use crate::model::table::escape;
+use crate::observe::report::{Identity, Report};
+use crate::observe::trace::Event;
 
 const FOLLOW_WAIT_MS: &str = "30000";
 
@@ -58,7 +61,7 @@ pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
         for line in answer.lines() {
             let event: Event = client.parse(line)?;
             if event.seq.saturating_sub(1) > since {
-                super::say(format_args!(
+                say(format_args!(
                     "klamm: the trace has dropped the events {} to {}",
                     since + 1,
                     event.seq - 1
@@ -75,8 +78,8 @@ pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
         }
         answer = match ask(since, FOLLOW_WAIT_MS) {
             // It has answered before, so this is its end.
-            Err(error) if error.kind() == crate::ErrorKind::Io => {
-                super::say("klamm: the cluster has stopped");
+            Err(error) if error.kind() == ErrorKind::Io => {
+                say("klamm: the cluster has stopped");
                 return Ok(());
             }
             next => next?,

@@ -23,9 +23,9 @@ fn leaders() -> MutexGuard<'static, Leaders> {
 }
 
 /// A command and whatever it starts. They are all dead once this is dropped.
-pub(in crate::cli) struct Group(pub(super) Pid);
+pub(in crate::cli) struct ProcessGroup(pub(super) Pid);
 
-impl Group {
+impl ProcessGroup {
     pub(in crate::cli) fn start(mut command: Command) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         {
@@ -61,7 +61,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         let mut leaders = leaders();
         leaders.remove(&self.0.as_raw_pid());

@@ -4,25 +4,26 @@ mod group;
 mod signals;
 mod terminal;
 
+use std::io;
+use std::process::ExitCode;
 use std::time::Duration;
-use std::{fmt, io};
 
 use rustix::process::{Signal, WaitStatus, getpid, kill_current_process_group, kill_process};
 use tokio::runtime::Runtime;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-pub(super) use self::group::{Group, Strays};
-pub(super) use self::signals::suffer;
-use self::signals::{ENDING, Listener, PASSING};
-use self::terminal::Loan;
-use crate::net::Hub;
-use crate::{Error, ErrorKind};
+pub(super) use self::group::{ProcessGroup, Strays};
+use self::signals::{ENDING, PASSING, Signals, raise};
+use self::terminal::Foreground;
+use crate::model::error::Error;
+use crate::shell::cluster::Cluster;
+use crate::sweep::judge::Ending;
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(super) enum Exit {
     Exited(i32),
     Killed(i32),
     TimedOut,
@@ -31,7 +32,7 @@ pub(super) enum Ending {
     WantedTerminal,
 }
 
-impl Ending {
+impl Exit {
     pub(super) const SUCCESS: Self = Self::Exited(0);
 
     fn of(status: WaitStatus) -> Option<Self> {
@@ -48,20 +49,23 @@ impl Ending {
             Self::Crashed | Self::WantedTerminal => 1,
         }
     }
+
+    pub(super) fn ending(self) -> Ending {
+        Ending::Failed(match self {
+            Self::SUCCESS => return Ending::Passed,
+            Self::TimedOut => return Ending::TimedOut,
+            Self::Exited(status) => format!("exited with status {status}"),
+            Self::Killed(signal) => format!("was killed by signal {signal}"),
+            Self::Crashed => "was killed by crash-client".into(),
+            Self::WantedTerminal => "asked for the terminal, which a sweep does not share".into(),
+        })
+    }
 }
 
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exited(status) => write!(f, "exited with status {status}"),
-            Self::Killed(signal) => write!(f, "was killed by signal {signal}"),
-            Self::TimedOut => f.write_str("did not end within --timeout"),
-            Self::Crashed => f.write_str("was killed by crash-client"),
-            Self::WantedTerminal => {
-                f.write_str("asked for the terminal, which a sweep does not share")
-            }
-        }
-    }
+/// That is how a shell knows to end its script too.
+pub(super) fn exit_by_signal(signal: Signal) -> ExitCode {
+    raise(signal);
+    Exit::Killed(signal.as_raw()).status().into()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +80,7 @@ pub(super) struct Supervisor {
     pub mode: Mode,
     /// The signal that has asked klamm to end.
     pub interrupted: Option<Signal>,
-    signals: Listener,
+    signals: Signals,
     runtime: Runtime,
 }
 
@@ -90,7 +94,7 @@ impl Supervisor {
             let passing = PASSING.into_iter().filter(|_| mode == Mode::Transparent);
             let signals = {
                 let _context = runtime.enter();
-                Listener::new(ENDING.into_iter().chain(passing).chain([Signal::CHILD]))?
+                Signals::new(ENDING.into_iter().chain(passing).chain([Signal::CHILD]))?
             };
             Ok(Self {
                 mode,
@@ -99,76 +103,66 @@ impl Supervisor {
                 runtime,
             })
         };
-        start()
-            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot wait for signals: {error}")))
-    }
-
-    /// `None` if it takes longer than `limit`.
-    pub(super) fn await_briefly<T>(
-        &self,
-        limit: Duration,
-        future: impl Future<Output = T>,
-    ) -> Option<T> {
-        self.runtime
-            .block_on(async { timeout(limit, future).await.ok() })
+        start().map_err(|error| Error::io(format!("cannot wait for signals: {error}")))
     }
 
     /// Waits for the group's leader to end, or for a reason to kill it. Dropping the group does that.
     pub(super) fn wait(
         &mut self,
-        group: &Group,
-        hub: &Hub,
+        group: &ProcessGroup,
+        cluster: &Cluster,
         mut deadline: Option<Instant>,
-    ) -> Result<Ending, Error> {
+    ) -> Result<Exit, Error> {
         let Self {
             mode,
             interrupted,
             signals,
             runtime,
         } = self;
-        let mut loan = None;
+        let mut foreground = None;
         // Set once the group has been asked to end.
         let mut verdict = None;
-        let ending = runtime.block_on(async {
+        let exit = runtime.block_on(async {
             loop {
                 let news = group.news();
-                if let Some(ending) = news.and_then(Ending::of) {
-                    return Ok(verdict.unwrap_or(ending));
+                if let Some(exit) = news.and_then(Exit::of) {
+                    return Ok(verdict.unwrap_or(exit));
                 }
                 match news.and_then(|news| Signal::from_named_raw(news.stopping_signal()?)) {
                     Some(Signal::TTIN | Signal::TTOU) if *mode == Mode::Captured => {
-                        return Ok(Ending::WantedTerminal);
+                        return Ok(Exit::WantedTerminal);
                     }
                     Some(Signal::TTIN | Signal::TTOU) => {
-                        drop(loan.take());
-                        loan = Loan::to(group.0);
-                        if loan.is_none() {
+                        drop(foreground.take());
+                        foreground = Foreground::give_to(group.0);
+                        if foreground.is_none() {
                             // In the background, klamm waits with it for `fg`.
                             kill_process(getpid(), Signal::STOP).ok();
                         }
                         group.signal(Signal::CONT);
                     }
                     // Ctrl-Z reached only the command, and is meant for the whole job.
-                    Some(Signal::TSTP) if loan.take().is_some() => {
+                    Some(Signal::TSTP) if foreground.take().is_some() => {
                         kill_current_process_group(Signal::TSTP).ok();
                     }
                     _ => {}
                 }
+                let timer = sleep_until(deadline.unwrap_or_else(Instant::now));
                 let reason = tokio::select! {
                     biased;
-                    crash = hub.crash() => return crash.map(|()| verdict.unwrap_or(Ending::Crashed)),
+                    crash = cluster.alarm() => return crash.map(|()| verdict.unwrap_or(Exit::Crashed)),
                     signal = signals.next() => {
                         *interrupted = interrupted.or(ENDING.contains(&signal).then_some(signal));
                         match signal {
                             Signal::CHILD => continue,
-                            _ if *mode == Mode::Captured => Ending::Killed(signal.as_raw()),
+                            _ if *mode == Mode::Captured => Exit::Killed(signal.as_raw()),
                             _ => {
                                 pass_on(signal, group);
                                 continue;
                             }
                         }
                     }
-                    () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => Ending::TimedOut,
+                    () = timer, if deadline.is_some() => Exit::TimedOut,
                 };
                 if let Some(first) = verdict.replace(reason) {
                     return Ok(first);
@@ -177,23 +171,23 @@ impl Supervisor {
                 deadline = Some(Instant::now() + GRACE);
             }
         })?;
-        if let Some(loan) = loan.filter(|_| !matches!(ending, Ending::Exited(_))) {
-            loan.restore_modes();
-            drop(loan);
+        if let Some(foreground) = foreground.filter(|_| !matches!(exit, Exit::Exited(_))) {
+            foreground.restore_modes();
+            drop(foreground);
             // Likewise Ctrl-C, which must also end the script that started klamm.
-            if ending == Ending::Killed(Signal::INT.as_raw()) {
+            if exit == Exit::Killed(Signal::INT.as_raw()) {
                 *interrupted = Some(Signal::INT);
                 kill_current_process_group(Signal::INT).ok();
             }
         }
-        Ok(ending)
+        Ok(exit)
     }
 }
 
-fn pass_on(signal: Signal, group: &Group) {
+fn pass_on(signal: Signal, group: &ProcessGroup) {
     group.signal(signal);
     if signal == Signal::TSTP {
-        suffer(signal);
+        raise(signal);
     }
     // A stopped process would not act on it.
     if signal == Signal::TSTP || ENDING.contains(&signal) {

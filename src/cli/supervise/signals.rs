@@ -13,9 +13,9 @@ pub(super) const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, 
 /// The others that are meant for COMMAND.
 pub(super) const PASSING: [Signal; 4] = [Signal::USR1, Signal::USR2, Signal::WINCH, Signal::TSTP];
 
-pub(super) struct Listener(Vec<(Signal, unix::Signal)>);
+pub(super) struct Signals(Vec<(Signal, unix::Signal)>);
 
-impl Listener {
+impl Signals {
     /// What klamm was started ignoring, as under `nohup`, stays ignored for it and its commands.
     pub(super) fn new(signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
         signals
@@ -61,7 +61,8 @@ fn is_ignored(signal: Signal) -> bool {
 fn with_action(signal: Signal, handler: libc::sighandler_t, work: impl FnOnce()) {
     let old = swap_action(signal, None);
     let mut new = old;
-    (new.sa_sigaction, new.sa_flags) = (handler, 0);
+    new.sa_sigaction = handler;
+    new.sa_flags = 0;
     swap_action(signal, Some(&new));
     work();
     swap_action(signal, Some(&old));
@@ -72,7 +73,7 @@ pub(super) fn ignoring(signal: Signal, work: impl FnOnce()) {
 }
 
 /// Ends or stops klamm, as the signal would have if nothing listened for it.
-pub(in crate::cli) fn suffer(signal: Signal) {
+pub(super) fn raise(signal: Signal) {
     // SAFETY: `raise` has no preconditions.
     with_action(signal, libc::SIG_DFL, || unsafe {
         libc::raise(signal.as_raw());

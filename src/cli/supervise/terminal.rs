@@ -8,15 +8,15 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr,
 
 use super::signals;
 
-/// Ends on drop.
-pub(super) struct Loan {
+/// The terminal's foreground, lent to a command until this is dropped.
+pub(super) struct Foreground {
     terminal: File,
     modes: Termios,
 }
 
-impl Loan {
+impl Foreground {
     /// `None` unless klamm is in the foreground.
-    pub(super) fn to(group: Pid) -> Option<Self> {
+    pub(super) fn give_to(group: Pid) -> Option<Self> {
         let terminal = File::open("/dev/tty").ok()?;
         let modes = tcgetattr(&terminal).ok()?;
         (tcgetpgrp(&terminal) == Ok(getpgrp()) && tcsetpgrp(&terminal, group).is_ok())
@@ -31,7 +31,7 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for Foreground {
     fn drop(&mut self) {
         signals::ignoring(Signal::TTOU, || {
             tcsetpgrp(&self.terminal, getpgrp()).ok();

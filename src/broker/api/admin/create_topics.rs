@@ -1,0 +1,161 @@
+//! CreateTopics v2-7. A topic is ready, on every broker, when the reply is sent.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_response::{
+    CreatableTopicConfigs, CreatableTopicResult,
+};
+use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use uuid::Uuid;
+
+use super::{PARTITIONS_PER_REQUEST, broker_ids, check_timeout, named_twice, repeated};
+use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
+use crate::broker::engine::{Engine, Layout};
+use crate::model::config::Settings;
+use crate::model::kafka::{ErrorCode, Refusal};
+use crate::model::request::RequestSummary;
+
+impl Handler for CreateTopicsRequest {
+    type Response = CreateTopicsResponse;
+
+    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
+        summary.partitions.extend(
+            self.topics
+                .iter()
+                .map(|topic| (topic.name.as_str().into(), None)),
+        );
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let repeated = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
+        let topics = self
+            .topics
+            .iter()
+            .filter(|topic| !repeated.contains(topic.name.as_str()));
+        let admitted =
+            check_timeout(self.timeout_ms).and_then(|()| check_total(engine, topics.clone()));
+        let version = call.version;
+        let work = topics.map(|topic| (topic.name.as_str(), Some(topic)));
+        let results = work
+            .chain(repeated.iter().map(|name| (*name, None)))
+            .map(|(name, topic)| {
+                let result = call.attempt_topic(name, || {
+                    admitted.clone()?;
+                    create(
+                        engine,
+                        topic.ok_or_else(named_twice)?,
+                        self.validate_only,
+                        version,
+                    )
+                });
+                let (code, message) = (code(&result), message(&result));
+                result
+                    .unwrap_or_default()
+                    .with_name(text(name))
+                    .with_error_code(code)
+                    .with_error_message(message)
+            });
+        Outcome::Reply(CreateTopicsResponse::default().with_topics(results.collect()))
+    }
+}
+
+fn check_total<'a>(
+    engine: &Engine,
+    topics: impl Iterator<Item = &'a CreatableTopic>,
+) -> Result<(), Refusal> {
+    let counts = topics.map(
+        |topic| match (topic.assignments.len(), topic.num_partitions) {
+            (0, -1) => engine.config.num_partitions.into(),
+            // A topic that will be refused counts too, which bounds the work.
+            (0, count) => count.max(1).into(),
+            (assigned, _) => assigned as i64,
+        },
+    );
+    if counts.sum::<i64>() > PARTITIONS_PER_REQUEST {
+        let reason = format!("one request can create at most {PARTITIONS_PER_REQUEST} partitions");
+        return Err(ErrorCode::PolicyViolation.because(reason));
+    }
+    Ok(())
+}
+
+fn create(
+    engine: &mut Engine,
+    topic: &CreatableTopic,
+    validate_only: bool,
+    version: i16,
+) -> Result<CreatableTopicResult, Refusal> {
+    let name = topic.name.as_str();
+    // In Kafka's order, which decides the error of a topic with several faults.
+    engine.topics.check_free(name)?;
+    let overrides = overrides(topic)?;
+    engine.config.check_topic(&overrides)?;
+    let assignment = engine.assign(layout(topic)?, 0)?;
+
+    let mut result = CreatableTopicResult::default();
+    if version >= 5 {
+        let configs = engine
+            .config
+            .describe_topic(&overrides)
+            .into_iter()
+            .map(|entry| {
+                CreatableTopicConfigs::default()
+                    .with_name(text(entry.name))
+                    .with_value(entry.value.map(Into::into))
+                    .with_config_source(entry.source as i8)
+            });
+        result.configs = Some(configs.collect());
+        result.num_partitions = assignment.len() as i32;
+        result.replication_factor = assignment[0].len() as i16;
+    }
+    if !validate_only {
+        engine.create_topic(name, Layout::Assigned(assignment), overrides)?;
+    }
+    // Kafka makes up an id even for a topic that it only validates.
+    let id = engine.topics.get(name).map(|topic| topic.id);
+    Ok(result.with_topic_id(Uuid::from_u128(
+        id.unwrap_or_else(|| engine.topics.new_id()),
+    )))
+}
+
+fn overrides(topic: &CreatableTopic) -> Result<Settings, Refusal> {
+    let pairs = topic.configs.iter().map(|config| match &config.value {
+        Some(value) => Ok((config.name.to_string(), value.to_string())),
+        None => Err(ErrorCode::InvalidConfig.because(format!("{} has no value", config.name))),
+    });
+    pairs.collect()
+}
+
+fn layout(topic: &CreatableTopic) -> Result<Layout, Refusal> {
+    let given = |number: i32| (number != -1).then_some(number);
+    let (partitions, replicas) = (
+        given(topic.num_partitions),
+        given(topic.replication_factor.into()),
+    );
+    if topic.assignments.is_empty() {
+        return Ok(Layout::Spread {
+            partitions,
+            replicas,
+        });
+    }
+    if partitions.or(replicas).is_some() {
+        let reason =
+            "with an assignment, the number of partitions and the replication factor must be -1";
+        return Err(ErrorCode::InvalidRequest.because(reason));
+    }
+    let by_index = BTreeMap::from_iter(
+        topic
+            .assignments
+            .iter()
+            .map(|one| (one.partition_index, broker_ids(&one.broker_ids))),
+    );
+    if !by_index
+        .keys()
+        .copied()
+        .eq(0..topic.assignments.len() as i32)
+    {
+        let reason = "the assignment must name each partition once, counting from 0";
+        return Err(ErrorCode::InvalidReplicaAssignment.because(reason));
+    }
+    Ok(Layout::Assigned(by_index.into_values().collect()))
+}

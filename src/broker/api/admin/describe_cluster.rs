@@ -1,0 +1,51 @@
+//! DescribeCluster v0-2. A broker that was stopped with a failover counts as fenced.
+
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
+
+use super::metadata::CLUSTER_OPERATIONS;
+use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
+use crate::broker::engine::Engine;
+use crate::model::kafka::{CLUSTER_ID, ErrorCode};
+
+const BROKERS: i8 = 1;
+const CONTROLLERS: i8 = 2;
+
+impl Handler for DescribeClusterRequest {
+    type Response = DescribeClusterResponse;
+    const QUIET: bool = true;
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let result = call.attempt(|| match self.endpoint_type {
+            BROKERS => Ok(()),
+            CONTROLLERS => {
+                Err(ErrorCode::MismatchedEndpointType.because("this is a broker, not a controller"))
+            }
+            other => Err(ErrorCode::UnsupportedEndpointType
+                .because(format!("unknown endpoint type {other}"))),
+        });
+        let mut response = DescribeClusterResponse::default()
+            .with_error_code(code(&result))
+            .with_error_message(message(&result));
+        if result.is_ok() {
+            let brokers = engine
+                .brokers
+                .iter()
+                .filter(|broker| broker.listed || self.include_fenced_brokers)
+                .map(|broker| {
+                    DescribeClusterBroker::default()
+                        .with_broker_id(broker.id.into())
+                        .with_host(text(&broker.addresses[call.listener].host))
+                        .with_port(broker.addresses[call.listener].port.into())
+                        .with_is_fenced(!broker.listed)
+                });
+            response.brokers = brokers.collect();
+            response.cluster_id = text(CLUSTER_ID);
+            response.controller_id = engine.brokers.controller().into();
+            if self.include_cluster_authorized_operations {
+                response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            }
+        }
+        Outcome::Reply(response)
+    }
+}

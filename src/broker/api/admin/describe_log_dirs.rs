@@ -1,0 +1,66 @@
+//! DescribeLogDirs v1-4. Each broker has one directory, whose volume is `--max-memory`.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::describe_log_dirs_response::{
+    DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
+};
+use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
+
+use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
+use crate::broker::api::wire::rows::{by_topic, partitions_of, selectable};
+use crate::broker::engine::Engine;
+use crate::model::kafka::TopicPartition;
+use crate::model::request::RequestSummary;
+
+/// Only a name: nothing is written there.
+pub(super) const LOG_DIR: &str = "/klamm";
+
+fn named(request: &DescribeLogDirsRequest) -> impl Iterator<Item = (TopicPartition, ())> {
+    request.topics.iter().flatten().flat_map(|topic| {
+        partitions_of(
+            &topic.topic,
+            topic.partitions.iter().map(|index| (*index, ())),
+        )
+    })
+}
+
+impl Handler for DescribeLogDirsRequest {
+    type Response = DescribeLogDirsResponse;
+    const QUIET: bool = true;
+
+    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
+        summary.partitions.extend(named(self).map(selectable));
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let result = call.attempt(|| Ok(()));
+        let mut dir = DescribeLogDirsResult::default()
+            .with_log_dir(text(LOG_DIR))
+            .with_error_code(code(&result));
+        if result.is_ok() {
+            let named = BTreeSet::from_iter(named(&self).map(|(id, ())| id));
+            let wanted = engine
+                .topics
+                .partitions()
+                .filter(|partition| self.topics.is_none() || named.contains(&partition.id));
+            let rows = wanted.filter_map(|partition| {
+                let size = partition.size_on(call.broker)?;
+                let row = DescribeLogDirsPartition::default()
+                    .with_partition_index(partition.id.partition)
+                    .with_partition_size(size as i64);
+                Some((&*partition.id.topic, row))
+            });
+            let topics = by_topic(rows).into_iter().map(|(name, rows)| {
+                DescribeLogDirsTopic::default()
+                    .with_name(text(name))
+                    .with_partitions(rows)
+            });
+            dir.topics = topics.collect();
+            [dir.total_bytes, dir.usable_bytes] = engine
+                .total_and_free_memory()
+                .map(|bytes| bytes.try_into().unwrap_or(i64::MAX));
+        }
+        Outcome::Reply(DescribeLogDirsResponse::default().with_results(vec![dir]))
+    }
+}

@@ -1,0 +1,85 @@
+//! ConsumerGroupDescribe v0-1. A group that is named twice is answered once.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::consumer_group_describe_response::{
+    Assignment, DescribedGroup, Member, TopicPartitions,
+};
+use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
+use uuid::Uuid;
+
+use super::{CLIENT_HOST, authorized_operations, check_group};
+use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
+use crate::broker::api::wire::rows::{by_topic, distinct};
+use crate::broker::engine::Engine;
+use crate::broker::group::{Consumer, Partition};
+use crate::model::request::RequestSummary;
+
+/// As opposed to a classic member of a group that is being migrated.
+const CONSUMER_MEMBER: i8 = 1;
+
+impl Handler for ConsumerGroupDescribeRequest {
+    type Response = ConsumerGroupDescribeResponse;
+    const QUIET: bool = true;
+
+    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
+        summary
+            .groups
+            .extend(self.group_ids.iter().map(|id| id.as_str().into()));
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let groups = distinct(&self.group_ids).map(|id| {
+            let checked = check_group(engine, call, id).map_err(|refusal| refusal.error);
+            let result = call.attempt(|| {
+                checked?;
+                let described = describe(engine.groups.consumer(id)?, engine);
+                Ok(described.with_authorized_operations(authorized_operations(
+                    self.include_authorized_operations,
+                )))
+            });
+            let (code, message) = (code(&result), message(&result));
+            result
+                .unwrap_or_default()
+                .with_group_id(text(id))
+                .with_error_code(code)
+                .with_error_message(message)
+        });
+        Outcome::Reply(ConsumerGroupDescribeResponse::default().with_groups(groups.collect()))
+    }
+}
+
+fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {
+    let members = group.members.iter().map(|(id, member)| {
+        Member::default()
+            .with_member_id(text(id))
+            .with_instance_id(member.instance_id.as_deref().map(text))
+            .with_rack_id(member.rack_id.as_deref().map(text))
+            .with_member_epoch(member.epoch)
+            .with_client_id(text(&member.client_id))
+            .with_client_host(text(CLIENT_HOST))
+            .with_subscribed_topic_names(member.topic_names.iter().map(|name| text(name)).collect())
+            .with_subscribed_topic_regex(Some(text(&member.pattern.source)))
+            .with_assignment(assignment(&member.held(), engine))
+            .with_target_assignment(assignment(&member.target, engine))
+            .with_member_type(CONSUMER_MEMBER)
+    });
+    DescribedGroup::default()
+        .with_group_state(text(group.state()))
+        .with_group_epoch(group.epoch)
+        .with_assignment_epoch(group.assignment_epoch)
+        .with_assignor_name(text(group.assignor().name()))
+        .with_members(members.collect())
+}
+
+/// Leaves out the topics that have been deleted.
+fn assignment(partitions: &BTreeSet<Partition>, engine: &Engine) -> Assignment {
+    let topics = by_topic(partitions.iter().copied()).into_iter();
+    let topics = topics.filter_map(|(id, partitions)| {
+        let topic = TopicPartitions::default()
+            .with_topic_id(Uuid::from_u128(id))
+            .with_topic_name(text(&engine.topics.by_id(id)?.name));
+        Some(topic.with_partitions(partitions))
+    });
+    Assignment::default().with_topic_partitions(topics.collect())
+}

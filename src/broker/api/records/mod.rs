@@ -1,0 +1,7 @@
+//! The requests that write and read records.
+
+mod delete_records;
+mod fetch;
+mod list_offsets;
+mod offset_for_leader_epoch;
+mod produce;

@@ -1,0 +1,83 @@
+//! From a response to a frame.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::protocol::Encodable;
+
+use super::decode::Header;
+
+/// Below this size, copying a batch costs less than giving the kernel one more slice.
+const SPLICE_BYTES: usize = 1024;
+
+/// A reply with its length prefix, in pieces so that record batches need no copying.
+pub(crate) struct Frame {
+    pieces: Vec<Bytes>,
+    head: Option<BytesMut>,
+    pub(crate) tail: BytesMut,
+    /// The bytes that it shares with the logs.
+    pub spliced: usize,
+}
+
+/// A response fails to encode only if it echoes something that its version cannot hold.
+pub(crate) type Encoded = Result<Frame, String>;
+
+impl Frame {
+    pub(crate) fn splice(&mut self, bytes: Bytes) {
+        if bytes.len() < SPLICE_BYTES {
+            return self.tail.put_slice(&bytes);
+        }
+        self.spliced += bytes.len();
+        match self.head {
+            None => self.head = Some(self.tail.split()),
+            Some(_) if self.tail.is_empty() => {}
+            Some(_) => self.pieces.push(self.tail.split().freeze()),
+        }
+        self.pieces.push(bytes);
+    }
+
+    pub(crate) fn put(&mut self, message: &impl Encodable, version: i16) -> Result<(), String> {
+        message
+            .encode(&mut self.tail, version)
+            .map_err(|error| format!("its response cannot be encoded: {error}"))
+    }
+
+    pub(crate) fn into_pieces(self) -> impl Iterator<Item = Bytes> {
+        self.head
+            .map(BytesMut::freeze)
+            .into_iter()
+            .chain(self.pieces)
+            .chain([self.tail.freeze()])
+            .filter(|piece| !piece.is_empty())
+    }
+}
+
+pub(crate) trait Response {
+    fn write(self, frame: &mut Frame, version: i16) -> Result<(), String>;
+}
+
+impl<T: Encodable> Response for T {
+    fn write(self, frame: &mut Frame, version: i16) -> Result<(), String> {
+        frame.put(&self, version)
+    }
+}
+
+pub(crate) fn encode(header: Header, response: impl Response) -> Encoded {
+    let mut frame = Frame {
+        pieces: Vec::new(),
+        head: None,
+        spliced: 0,
+        tail: BytesMut::with_capacity(128),
+    };
+    frame.tail.put_i32(0);
+    frame.tail.put_i32(header.correlation_id);
+    if header.key.response_header_version(header.version) >= 1 {
+        frame.tail.put_u8(0);
+    }
+    response.write(&mut frame, header.version)?;
+    let size = frame.head.as_ref().map_or(0, BytesMut::len)
+        + frame.pieces.iter().map(Bytes::len).sum::<usize>()
+        + frame.tail.len();
+    let length =
+        i32::try_from(size - 4).map_err(|_| "its response is larger than a frame can be")?;
+    frame.head.as_mut().unwrap_or(&mut frame.tail)[..4].copy_from_slice(&length.to_be_bytes());
+    Ok(frame)
+}

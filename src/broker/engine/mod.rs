@@ -1,0 +1,189 @@
+//! The cluster's state. It routes effects and deadlines between the partitions and the two coordinators.
+
+mod actions;
+mod brokers;
+mod markers;
+mod produce;
+mod topics;
+mod view;
+
+pub(crate) use brokers::{Broker, Brokers};
+pub(crate) use produce::Verification;
+pub(crate) use topics::{Layout, Topics};
+pub(crate) use view::BatchView;
+
+use crate::broker::deadlines::Deadlines;
+use crate::broker::group::GroupCoordinator;
+use crate::broker::outbox::{Outbox, Watch};
+use crate::broker::partition::Partition;
+use crate::broker::txn::TxnCoordinator;
+use crate::model::config::BrokerConfig;
+use crate::model::kafka::{Address, Refusal, TopicPartition};
+use crate::model::time::{Moment, Time};
+
+/// Kafka's interval between sweeps for expired producers. Expiring them on the dot would forget
+/// a producer of old timestamps between a send and its retry, which Kafka almost never does.
+const PRODUCER_SWEEP_MS: i64 = 600_000;
+
+pub(crate) struct Engine {
+    pub config: BrokerConfig,
+    pub brokers: Brokers,
+    pub topics: Topics,
+    pub transactions: TxnCoordinator,
+    pub groups: GroupCoordinator,
+    pub out: Outbox,
+    /// False only within [`Engine::without_replication`].
+    replicating: bool,
+    markers: markers::Markers,
+    partition_deadlines: Deadlines<TopicPartition>,
+    last_producer_sweep: Time,
+    memory: usize,
+    max_memory: usize,
+}
+
+impl Engine {
+    /// `addresses` has each broker's address, for each listener.
+    pub(crate) fn new(
+        config: BrokerConfig,
+        addresses: &[Vec<Address>],
+        seed: u64,
+        max_memory: usize,
+        now: Moment,
+    ) -> Self {
+        let mut out = Outbox::new(now);
+        out.warnings.once(config.warnings());
+        Self {
+            config,
+            brokers: Brokers::new(addresses),
+            topics: Topics::new(seed),
+            transactions: TxnCoordinator::default(),
+            groups: GroupCoordinator::new(seed),
+            out,
+            replicating: true,
+            markers: markers::Markers::default(),
+            partition_deadlines: Deadlines::default(),
+            last_producer_sweep: now.time,
+            memory: 0,
+            max_memory,
+        }
+    }
+
+    pub(crate) fn config(&self) -> &BrokerConfig {
+        &self.config
+    }
+
+    pub(crate) fn brokers(&self) -> &Brokers {
+        &self.brokers
+    }
+
+    pub(crate) fn topics(&self) -> &Topics {
+        &self.topics
+    }
+
+    pub(super) fn outbox(&self) -> &Outbox {
+        &self.out
+    }
+
+    pub(super) fn outbox_mut(&mut self) -> &mut Outbox {
+        &mut self.out
+    }
+
+    /// No follower copies what `work` writes, until the partition next changes.
+    pub(super) fn without_replication<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.replicating = false;
+        let result = work(self);
+        self.replicating = true;
+        result
+    }
+
+    /// The one way to change a partition: afterwards its followers catch up, and whatever waits on it is woken.
+    pub(crate) fn change_partition<T>(
+        &mut self,
+        id: &TopicPartition,
+        change: impl FnOnce(&mut Partition, &mut Outbox) -> T,
+    ) -> Result<T, Refusal> {
+        let partition = self.topics.partition_mut(id)?;
+        self.memory -= partition.log().memory();
+        let result = change(partition, &mut self.out);
+        if self.replicating {
+            partition.replicate(&mut self.out);
+        }
+        self.memory += partition.log().memory();
+        self.partition_deadlines.set(
+            &partition.id,
+            partition.next_deadline(self.config.replica_lag_time_max_ms, &self.out),
+        );
+        self.out.wake(Watch::Partition(partition.id.clone()));
+        Ok(result)
+    }
+
+    /// Changes every partition of one topic, or of all.
+    fn change_partitions(
+        &mut self,
+        topic: Option<&str>,
+        mut change: impl FnMut(&mut Partition, &mut Outbox),
+    ) {
+        let ids: Vec<TopicPartition> = match topic {
+            Some(topic) => self
+                .topics
+                .get(topic)
+                .iter()
+                .flat_map(|topic| &topic.partitions)
+                .map(|partition| partition.id.clone())
+                .collect(),
+            None => self
+                .topics
+                .partitions()
+                .map(|partition| partition.id.clone())
+                .collect(),
+        };
+        for id in ids {
+            self.change_partition(&id, &mut change)
+                .expect("it was just listed");
+        }
+    }
+
+    pub(crate) fn total_and_free_memory(&self) -> [usize; 2] {
+        [self.max_memory, self.max_memory.saturating_sub(self.memory)]
+    }
+
+    pub(super) fn next_producer_sweep(&self) -> Time {
+        self.last_producer_sweep
+            .after((self.config.producer_id_expiration_ms / 4).clamp(10, PRODUCER_SWEEP_MS))
+    }
+
+    /// When [`Engine::expire`] next has work.
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        let deadlines = [
+            self.partition_deadlines.earliest(),
+            self.transactions.next_deadline(),
+            self.groups.next_deadline(),
+            self.brokers.restarts.earliest(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// Does all that is due at `out.now`.
+    pub(crate) fn expire(&mut self) {
+        let (now, lag_ms) = (self.out.now, self.config.replica_lag_time_max_ms);
+        while let Some(broker) = self.brokers.restarts.pop_due(now) {
+            self.restart_broker(broker);
+        }
+        while let Some(id) = self.partition_deadlines.pop_due(now) {
+            self.change_partition(&id, |partition, out| partition.expire(lag_ms, out))
+                .expect("a deadline goes with its partition");
+        }
+        self.transactions.expire(&self.config, &mut self.out);
+        self.groups.expire(&self.config.group, &mut self.out);
+    }
+
+    /// Forgets idle producers. It also renews every partition's deadline, which a jump of the wall clock may have moved.
+    pub(super) fn sweep_producers(&mut self) {
+        self.last_producer_sweep = self.out.now;
+        let expiration_ms = self.config.producer_id_expiration_ms;
+        let last_heard_of = self.out.timestamp.saturating_sub(expiration_ms);
+        self.change_partitions(None, |partition, out| {
+            partition.expire_producers(last_heard_of, out)
+        });
+    }
+}

@@ -1,0 +1,189 @@
+//! Copies the engine's state out into the public types.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Engine;
+use crate::broker::partition::Partition;
+use crate::model::error::Error;
+use crate::model::kafka::{CoordinatorType, Offset};
+use crate::model::limits;
+use crate::model::records::batch::Batch;
+use crate::model::state::{
+    BrokerState, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
+    TransactionState,
+};
+
+/// A batch with where it stands. Cheap to take; the records are copied out later, so that no client waits for that.
+pub(crate) struct BatchView {
+    batch: Batch,
+    status: Status,
+    visible: bool,
+    offsets: Range<Offset>,
+}
+
+impl Engine {
+    pub(crate) fn state(&self) -> State {
+        let owners: BTreeMap<i64, &str> = self
+            .transactions
+            .iter()
+            .map(|transaction| (transaction.producer.id, &*transaction.id))
+            .collect();
+        let mut groups = self.groups.states();
+        for group in &mut groups {
+            group.coordinator = self
+                .brokers
+                .coordinator(CoordinatorType::Group, &group.group)
+                .broker;
+        }
+        let brokers = self.brokers.iter().map(|broker| BrokerState {
+            id: broker.id,
+            address: broker.addresses[0].to_string(),
+            running: broker.running,
+        });
+        let transactions = self
+            .transactions
+            .iter()
+            .map(|transaction| TransactionState {
+                transactional_id: transaction.id.to_string(),
+                state: format!("{:?}", transaction.state),
+                producer_id: transaction.producer.id,
+                producer_epoch: transaction.producer.epoch,
+                coordinator: self
+                    .brokers
+                    .coordinator(CoordinatorType::Transaction, &transaction.id)
+                    .broker,
+                partitions: transaction
+                    .partitions
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
+                markers_held: self.markers.is_held(&transaction.id),
+            });
+        State {
+            brokers: brokers.collect(),
+            partitions: self
+                .topics
+                .partitions()
+                .map(|partition| partition_state(partition, &owners))
+                .collect(),
+            transactions: transactions.collect(),
+            groups,
+        }
+    }
+
+    /// The batches that hold the first `limit` records from the offset `from`.
+    pub(crate) fn batch_views(
+        &self,
+        topic: &str,
+        partition: Option<i32>,
+        from: Offset,
+        limit: usize,
+    ) -> Result<Vec<BatchView>, Error> {
+        let partition = self.named_partition(topic, partition)?;
+        let (log, high_watermark, stable) = (
+            partition.log(),
+            partition.high_watermark(),
+            partition.last_stable_offset(),
+        );
+        let from = from.max(log.start_offset());
+        let to = from.saturating_add(limit.try_into().unwrap_or(i64::MAX));
+        let batches = log
+            .batches_from(from)
+            .take_while(|batch| batch.base_offset() < to);
+        // Finding a transaction's end takes a scan, which its later batches must not repeat.
+        let mut ends = BTreeMap::new();
+        let view = |batch: &Batch| {
+            let status = if batch.is_control() {
+                ends.remove(&batch.claimed_producer().id);
+                Status::Marker
+            } else if batch.end_offset() > high_watermark {
+                Status::Unreplicated
+            } else if let Some(producer) = batch.producer().filter(|_| batch.is_transactional()) {
+                let find = || log.transactions().end_of(producer.id, batch.base_offset());
+                match *ends.entry(producer.id).or_insert_with(find) {
+                    Some(end) if end.marker_offset < high_watermark && end.committed => {
+                        Status::Committed
+                    }
+                    Some(end) if end.marker_offset < high_watermark => Status::Aborted,
+                    _ => Status::Open,
+                }
+            } else {
+                Status::Committed
+            };
+            BatchView {
+                batch: batch.clone(),
+                status,
+                visible: status == Status::Committed && batch.end_offset() <= stable,
+                offsets: from..to,
+            }
+        };
+        Ok(batches.map(view).collect())
+    }
+}
+
+impl BatchView {
+    pub(crate) fn records(&self) -> Vec<Record> {
+        let (mut records, commits) = (
+            Vec::new(),
+            self.batch.marker().map(|marker| marker.committed),
+        );
+        let copy = |bytes: Option<&[u8]>| bytes.filter(|_| commits.is_none()).map(<[u8]>::to_vec);
+        // By position, because Kafka stores whatever offset deltas an uncompressed batch came with.
+        let mut offset = self.batch.base_offset() - 1;
+        self.batch.for_each_record(|_, timestamp, record| {
+            offset += 1;
+            records.extend(self.offsets.contains(&offset).then(|| {
+                Record {
+                    offset,
+                    key: copy(record.key),
+                    value: copy(record.value),
+                    headers: record
+                        .headers()
+                        .take(limits::SHOWN_HEADERS)
+                        .map(|(name, value)| {
+                            (String::from_utf8_lossy(name).into_owned(), copy(value))
+                        })
+                        .collect(),
+                    timestamp,
+                    producer_id: self.batch.producer().map(|producer| producer.id),
+                    commits,
+                    visible: self.visible,
+                    status: self.status,
+                }
+            }));
+        });
+        records
+    }
+}
+
+fn partition_state(partition: &Partition, owners: &BTreeMap<i64, &str>) -> PartitionState {
+    let open = partition
+        .log()
+        .transactions()
+        .open()
+        .map(|(first_offset, producer_id)| OpenTransaction {
+            transactional_id: owners.get(&producer_id).map(ToString::to_string),
+            producer_id,
+            first_offset,
+        });
+    let replicas = partition.replicas().iter().map(|replica| ReplicaState {
+        broker: replica.broker,
+        log_end_offset: replica.log_end_offset(),
+        known_to_leader: replica.known_to_leader,
+        paused: replica.paused,
+    });
+    PartitionState {
+        topic: partition.id.topic.to_string(),
+        partition: partition.id.partition,
+        leader: partition.leader(),
+        leader_epoch: partition.leader_epoch(),
+        isr: partition.isr().collect(),
+        log_start_offset: partition.log().start_offset(),
+        log_end_offset: partition.log().end_offset(),
+        high_watermark: partition.high_watermark(),
+        last_stable_offset: partition.last_stable_offset(),
+        open_transactions: open.collect(),
+        replicas: replicas.collect(),
+    }
+}

@@ -1,0 +1,76 @@
+//! Which requests a fault selects, and what its actions take from them.
+
+use crate::model::fault::{Action, Fault, Rule, Verb};
+use crate::model::kafka::{Api, CoordinatorType, Name};
+use crate::model::request::RequestSummary;
+
+/// Whether the fault's `topic` and `partition` let this partition through.
+pub(super) fn selects(fault: &Fault, topic: &str, partition: Option<i32>) -> bool {
+    fault.topic.as_deref().is_none_or(|wanted| wanted == topic)
+        && fault
+            .partition
+            .is_none_or(|wanted| Some(wanted) == partition)
+}
+
+pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
+    let among = |wanted: &Option<String>, names: &[Name]| {
+        let is_named = |wanted: &str| names.iter().any(|name| **name == *wanted);
+        wanted.as_deref().is_none_or(is_named)
+    };
+    let RequestSummary { api, session, .. } = request;
+    let spared = matches!(api, Api::ApiVersions | Api::Metadata | Api::FindCoordinator);
+    let any_partition = fault.topic.is_none() && fault.partition.is_none();
+    let mut partitions = request.partitions.iter();
+    fault.api.map_or(!spared, |wanted| wanted == *api)
+        && fault.error.is_none_or(|error| api.can_carry(error))
+        && fault.broker.is_none_or(|broker| broker == session.broker)
+        && among(&fault.client_id, session.client_id.as_slice())
+        && among(&fault.transactional_id, &request.transactional_ids)
+        && among(&fault.group, &request.groups)
+        && (any_partition || partitions.any(|(topic, index)| selects(fault, topic, *index)))
+}
+
+/// Fills in what an action leaves out from the request that fired its rule: one action for each partition that matched.
+pub(crate) fn complete(action: &Action, rule: &Rule, request: &RequestSummary) -> Vec<Action> {
+    let fault = &rule.fault;
+    let first = |names: &[Name]| names.first().map(ToString::to_string);
+    let group = fault.group.clone().or(first(&request.groups));
+    let names_an_id = action.transactional_id.is_some() || action.group.is_some();
+    let mut action = action.clone();
+    match action.verb {
+        Verb::StopBroker | Verb::StartBroker => {
+            _ = action.broker.get_or_insert(request.session.broker)
+        }
+        Verb::Release => _ = action.fault.get_or_insert(rule.id),
+        Verb::ExpireMembers => {
+            action.group = action.group.or(group);
+            let member = action.group.as_ref().and_then(|id| request.member_of(id));
+            action.client_id = action.client_id.or(member.map(str::to_owned));
+        }
+        _ if names_an_id || !action.takes("transactional_id") => {}
+        _ if action.takes("group") && request.coordinator_type() == CoordinatorType::Group => {
+            action.group = group
+        }
+        _ => {
+            let selected = fault.transactional_id.clone();
+            action.transactional_id = selected.or(first(&request.transactional_ids));
+        }
+    }
+    let mut actions = Vec::new();
+    for (topic, partition) in request.partitions.iter().filter(|_| action.takes("topic")) {
+        let is_own = action.topic.as_deref().is_none_or(|own| own == &**topic);
+        if is_own && selects(fault, topic, *partition) {
+            let partition = action.partition.or(*partition);
+            actions.push(Action {
+                topic: Some(topic.to_string()),
+                partition: partition.filter(|_| action.takes("partition")),
+                ..action.clone()
+            });
+        }
+    }
+    actions.dedup();
+    if actions.is_empty() {
+        actions.push(action);
+    }
+    actions
+}

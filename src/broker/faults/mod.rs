@@ -1,0 +1,151 @@
+//! A cluster's fault rules, and which of them fire on a request.
+
+mod matching;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub(crate) use matching::complete;
+
+use crate::model::error::{Error, ErrorKind};
+use crate::model::fault::{Effect, Fault, Rule, Times};
+use crate::model::kafka::Refusal;
+use crate::model::limits::FAULT_RULES;
+use crate::model::request::RequestSummary;
+
+/// The error that a rule puts into one request's reply.
+pub(crate) struct Injection(Rule);
+
+impl Injection {
+    pub(crate) fn of(rule: &Rule) -> Option<Self> {
+        rule.fault.error.map(|_| Self(rule.clone()))
+    }
+
+    pub(crate) fn is_after_apply(&self) -> bool {
+        self.0.fault.effect == Effect::ErrorAfterApply
+    }
+
+    /// Fails for a part of the request that the rule selects. Without a topic, that is the request as a whole.
+    pub(crate) fn strike(
+        &self,
+        topic: Option<&str>,
+        partition: Option<i32>,
+    ) -> Result<(), Refusal> {
+        let Rule { id, fault, .. } = &self.0;
+        match fault.error {
+            Some(error) if topic.is_none_or(|topic| matching::selects(fault, topic, partition)) => {
+                Err(error.because(format!("injected by klamm's fault rule {id}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Is shown each request that a rule could count.
+pub(crate) type Witness = Box<dyn FnMut(&RequestSummary) + Send>;
+
+pub(crate) struct Faults {
+    rules: Vec<Rule>,
+    last_id: u64,
+    chance: fastrand::Rng,
+    /// While false, no rule matches or counts anything.
+    pub(super) armed: bool,
+    pub(super) witness: Option<Witness>,
+}
+
+impl Faults {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            rules: Vec::new(),
+            last_id: 0,
+            chance: fastrand::Rng::with_seed(seed),
+            armed: true,
+            witness: None,
+        }
+    }
+
+    pub(super) fn add(&mut self, fault: Fault) -> Result<Rule, Error> {
+        fault.check()?;
+        if self.rules.len() >= FAULT_RULES {
+            let message = format!("a cluster holds at most {FAULT_RULES} fault rules; remove some");
+            return Err(Error::invalid(message));
+        }
+        self.last_id += 1;
+        let rule = Rule {
+            id: self.last_id,
+            hits: 0,
+            fault: Arc::new(fault),
+            skipped: 0,
+        };
+        self.rules.push(rule.clone());
+        Ok(rule)
+    }
+
+    pub(crate) fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub(crate) fn get(&self, id: u64) -> Result<&Rule, Error> {
+        let rule = self.rules.iter().find(|rule| rule.id == id);
+        rule.ok_or_else(|| Error::not_found(format!("there is no fault rule {id}")))
+    }
+
+    /// The rule, if it has fired `hits` times. Until then the error is a time-out.
+    pub(crate) fn fired(&self, id: u64, hits: u64) -> Result<Rule, Error> {
+        let rule @ Rule {
+            fault,
+            hits: so_far,
+            ..
+        } = self.get(id)?;
+        if *so_far < hits {
+            let message =
+                format!("rule {id} ({fault}) has fired {so_far} times, not the {hits} waited for");
+            return Err(Error::new(ErrorKind::TimedOut, message));
+        }
+        Ok(rule.clone())
+    }
+
+    /// Whether a wait for [`Faults::fired`] must go on.
+    pub(crate) fn is_short_of(&self, id: u64, hits: u64) -> bool {
+        self.get(id).is_ok_and(|rule| rule.hits < hits)
+    }
+
+    pub(super) fn remove(&mut self, id: u64) -> Result<Rule, Error> {
+        let rule = self.get(id)?.clone();
+        self.rules.retain(|rule| rule.id != id);
+        Ok(rule)
+    }
+
+    /// The rules that fire on a request: any number that observe, and at most one that decides.
+    pub(super) fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
+        let mut fired = Vec::new();
+        if !self.armed {
+            return fired;
+        }
+        if let Some(witness) = &mut self.witness {
+            witness(request);
+        }
+        let mut decided = false;
+        for rule in &mut self.rules {
+            let fault = &rule.fault;
+            if !matching::matches(fault, request) {
+                continue;
+            }
+            let decides = fault.effect != Effect::Observe;
+            let spent = match fault.times.unwrap_or(Times::Count(1)) {
+                Times::Count(times) => rule.hits >= times,
+                Times::Always => false,
+            };
+            let is_drawn = |chance| self.chance.f64() < chance;
+            if rule.skipped < fault.skip.unwrap_or(0) {
+                rule.skipped += 1;
+            } else if !(spent || decides && decided) && fault.probability.is_none_or(is_drawn) {
+                rule.hits += 1;
+                decided |= decides;
+                fired.push(rule.clone());
+            }
+        }
+        fired
+    }
+}

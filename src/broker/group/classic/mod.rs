@@ -1,0 +1,376 @@
+//! The classic protocol: all members join, the leader assigns, and all sync.
+//!
+//! What makes a rebalance eager or cooperative is in the clients, so both look the same from here.
+
+mod embedded;
+mod join;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+pub(crate) use join::{Join, JoinReply};
+
+use super::{
+    Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, not_of_protocol,
+};
+use crate::broker::outbox::{Outbox, Watch};
+use crate::model::config::GroupConfig;
+use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
+use crate::model::time::Time;
+
+#[derive(Default)]
+pub(crate) struct Classic {
+    phase: Phase,
+    pub generation: i32,
+    /// Empty for a group that has only ever stored offsets.
+    pub protocol_type: Name,
+    protocol: Name,
+    leader: Name,
+    pub members: BTreeMap<Name, Member>,
+    /// Member ids that were handed out and have not joined yet, with their client ids.
+    pending: BTreeMap<Name, Name>,
+    /// Since when the group has been without the members that it once had.
+    pub emptied: Option<Time>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    #[default]
+    Empty,
+    /// The first rebalance, which waits for as long as new members keep arriving.
+    Gathering {
+        remaining_ms: i64,
+        grown: bool,
+    },
+    Joining,
+    Syncing,
+    Stable,
+}
+
+#[derive(Default)]
+pub(crate) struct Member {
+    pub instance_id: Option<Name>,
+    pub client_id: Name,
+    pub assignment: Bytes,
+    protocols: Vec<Protocol>,
+    session_timeout_ms: i32,
+    rebalance_timeout_ms: i32,
+    joining: Option<Promise<JoinReply>>,
+    syncing: Option<Promise<SyncReply>>,
+    /// Not yet part of any generation.
+    new: bool,
+    synced: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Protocol {
+    pub name: Name,
+    pub metadata: Bytes,
+}
+
+pub(crate) struct Sync<'a> {
+    pub who: MemberIdentity<'a>,
+    pub generation: i32,
+    pub protocol_type: Option<&'a str>,
+    pub protocol: Option<&'a str>,
+    pub assignments: BTreeMap<&'a str, &'a [u8]>,
+}
+
+pub(crate) type SyncReply = Result<Synced, ErrorCode>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Synced {
+    pub protocol_type: Name,
+    pub protocol: Name,
+    pub assignment: Bytes,
+}
+
+/// Answers a parked request, if there is one.
+fn fulfil<T>(parked: &mut Option<Promise<T>>, reply: T, cx: &mut Context) -> bool {
+    let Some(promise) = parked.take() else {
+        return false;
+    };
+    promise.get_or_init(|| reply);
+    cx.out.wake(Watch::Group(cx.group.clone()));
+    true
+}
+
+fn ready<T>(reply: T) -> Promise<T> {
+    Promise::new(reply.into())
+}
+
+impl Member {
+    pub(crate) fn metadata(&self, protocol: &str) -> Bytes {
+        let found = self.protocols.iter().find(|own| *own.name == *protocol);
+        found.map(|own| own.metadata.clone()).unwrap_or_default()
+    }
+
+    fn renew_session(&self, id: &Name, cx: &mut Context) {
+        cx.schedule(Timer::Session(id.clone()), self.session_timeout_ms);
+    }
+
+    fn answer_sync(&mut self, id: &Name, reply: SyncReply, cx: &mut Context) {
+        if fulfil(&mut self.syncing, reply, cx) {
+            self.renew_session(id, cx);
+        }
+    }
+}
+
+impl GroupCoordinator {
+    pub(crate) fn classic(&self, id: &str) -> Result<&Classic, Refusal> {
+        match &self.get(id)?.membership {
+            Membership::Classic(group) => Ok(group),
+            Membership::Consumer(_) => Err(not_of_protocol(id, "classic")),
+        }
+    }
+
+    fn update_classic<T>(
+        &mut self,
+        id: &str,
+        config: &GroupConfig,
+        out: &mut Outbox,
+        change: impl FnOnce(&mut Classic, &mut Context) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let result = self.update(id, config, out, |membership, _, cx| match membership {
+            Membership::Classic(group) => change(group, cx),
+            Membership::Consumer(_) => Err(ErrorCode::UnknownMemberId),
+        });
+        result.unwrap_or(Err(ErrorCode::UnknownMemberId))
+    }
+
+    pub(crate) fn sync(
+        &mut self,
+        id: &str,
+        sync: &Sync,
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) -> Promise<SyncReply> {
+        self.update_classic(id, config, out, |group, cx| group.sync(sync, cx))
+            .unwrap_or_else(|error| ready(Err(error)))
+    }
+
+    pub(crate) fn classic_heartbeat(
+        &mut self,
+        id: &str,
+        who: MemberIdentity,
+        generation: i32,
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) -> Result<(), ErrorCode> {
+        self.update_classic(id, config, out, |group, cx| {
+            let id = group.check_generation(who, generation)?;
+            group.members[&id].renew_session(&id, cx);
+            group.check_not_joining()
+        })
+    }
+}
+
+impl Classic {
+    pub(crate) fn state(&self) -> &'static str {
+        match self.phase {
+            Phase::Empty => "Empty",
+            Phase::Gathering { .. } | Phase::Joining => "PreparingRebalance",
+            Phase::Syncing => "CompletingRebalance",
+            Phase::Stable => "Stable",
+        }
+    }
+
+    pub(crate) fn stable_protocol(&self) -> Option<&str> {
+        (self.phase == Phase::Stable).then_some(&self.protocol)
+    }
+
+    fn enter(&mut self, phase: Phase, reason: impl Into<String>, cx: &mut Context) {
+        self.phase = phase;
+        self.emptied = (phase == Phase::Empty).then_some(cx.out.now);
+        cx.record(self.state(), self.generation, self.members.len(), reason);
+    }
+
+    fn ids(&self, chosen: impl Fn(&Member) -> bool) -> Vec<Name> {
+        let members = self.members.iter().filter(|(_, member)| chosen(member));
+        members.map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(super) fn members_of(&self, client: impl Fn(&str) -> bool) -> Vec<Name> {
+        let mut ids = self.ids(|member| client(&member.client_id));
+        let pending = self.pending.iter().filter(|(_, own)| client(own));
+        ids.extend(pending.map(|(id, _)| id.clone()));
+        ids
+    }
+
+    fn static_member(&self, instance_id: &str) -> Option<Name> {
+        self.ids(|member| member.instance_id.as_deref() == Some(instance_id))
+            .pop()
+    }
+
+    fn check_member(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
+        let known = self.members.get_key_value(who.member_id);
+        match (known, who.instance_id) {
+            (Some((id, _)), None) => Ok(id.clone()),
+            (Some((id, member)), claimed) if member.instance_id.as_deref() == claimed => {
+                Ok(id.clone())
+            }
+            (_, Some(claimed)) if self.static_member(claimed).is_some() => {
+                Err(ErrorCode::FencedInstanceId)
+            }
+            _ => Err(ErrorCode::UnknownMemberId),
+        }
+    }
+
+    fn check_generation(&self, who: MemberIdentity, generation: i32) -> Result<Name, ErrorCode> {
+        let id = self.check_member(who)?;
+        if generation != self.generation {
+            return Err(ErrorCode::IllegalGeneration);
+        }
+        Ok(id)
+    }
+
+    fn check_not_joining(&self) -> Result<(), ErrorCode> {
+        match self.phase {
+            Phase::Gathering { .. } | Phase::Joining => Err(ErrorCode::RebalanceInProgress),
+            _ => Ok(()),
+        }
+    }
+
+    /// A plain commit also counts as a heartbeat.
+    pub(super) fn admit_commit(
+        &self,
+        who: MemberIdentity,
+        generation: i32,
+        transactional: bool,
+        cx: &mut Context,
+    ) -> Result<(), ErrorCode> {
+        let anonymous = who.member_id.is_empty() && who.instance_id.is_none();
+        if generation < 0 && (self.phase == Phase::Empty || anonymous && transactional) {
+            return Ok(());
+        }
+        let id = self.check_generation(who, generation)?;
+        if !transactional {
+            if self.phase == Phase::Syncing {
+                return Err(ErrorCode::RebalanceInProgress);
+            }
+            self.members[&id].renew_session(&id, cx);
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self, sync: &Sync, cx: &mut Context) -> Result<Promise<SyncReply>, ErrorCode> {
+        let id = self.check_generation(sync.who, sync.generation)?;
+        let differs =
+            |sent: Option<&str>, own: &str| sent.is_some_and(|sent| !own.is_empty() && sent != own);
+        if differs(sync.protocol_type, &self.protocol_type)
+            || differs(sync.protocol, &self.protocol)
+        {
+            return Err(ErrorCode::InconsistentGroupProtocol);
+        }
+        self.check_not_joining()?;
+
+        let (protocol_type, protocol) = (self.protocol_type.clone(), self.protocol.clone());
+        let synced = |member: &Member| Synced {
+            protocol_type: protocol_type.clone(),
+            protocol: protocol.clone(),
+            assignment: member.assignment.clone(),
+        };
+        let member = self.members.get_mut(&id).expect("checked above");
+        member.synced = true;
+        if self.phase == Phase::Stable {
+            return Ok(ready(Ok(synced(member))));
+        }
+        let promise = member.syncing.get_or_insert_default().clone();
+        if id == self.leader {
+            for (id, member) in &mut self.members {
+                let assignment = sync.assignments.get(&**id).copied();
+                member.assignment = Bytes::copy_from_slice(assignment.unwrap_or_default());
+                member.answer_sync(id, Ok(synced(member)), cx);
+            }
+            self.enter(Phase::Stable, "the leader sent the assignment", cx);
+        }
+        Ok(promise)
+    }
+
+    /// The member that a LeaveGroup names. An operator may name a static one by its instance id alone.
+    pub(super) fn leaver(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
+        match (who.member_id, who.instance_id) {
+            ("", Some(instance)) => self
+                .static_member(instance)
+                .ok_or(ErrorCode::UnknownMemberId),
+            (id, _) if self.pending.contains_key(id) => Ok(id.into()),
+            _ => self.check_member(who),
+        }
+    }
+
+    /// Takes a member out, and tells its parked requests `error`.
+    fn take(&mut self, id: &Name, error: ErrorCode, cx: &mut Context) -> Option<Member> {
+        cx.cancel(Timer::Session(id.clone()));
+        self.pending.remove(id);
+        let mut member = self.members.remove(id)?;
+        let fenced = error == ErrorCode::FencedInstanceId;
+        let told = if fenced { id } else { "" };
+        fulfil(&mut member.joining, JoinReply::refused(told, error), cx);
+        fulfil(&mut member.syncing, Err(error), cx);
+        Some(member)
+    }
+
+    /// Removes members, and rebalances without them. False if there are none.
+    pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) -> bool {
+        let mut gone = ids.to_vec();
+        gone.retain(|id| self.take(id, ErrorCode::UnknownMemberId, cx).is_some());
+        if gone.is_empty() {
+            self.complete_join_if_ready(cx);
+        } else {
+            self.rebalance(super::reason_for(&gone, why), cx);
+        }
+        !ids.is_empty()
+    }
+
+    pub(super) fn fire(&mut self, timer: Timer, cx: &mut Context) {
+        match (timer, self.phase) {
+            (Timer::Session(id), _) => {
+                // A member cannot send heartbeats while its request is parked.
+                let parked = |member: &Member| {
+                    !member.new && (member.joining.is_some() || member.syncing.is_some())
+                };
+                if !self.members.get(&id).is_some_and(parked) {
+                    self.evict(&[id], super::SESSION_EXPIRED, cx);
+                }
+            }
+            (
+                Timer::Phase,
+                Phase::Gathering {
+                    remaining_ms,
+                    grown,
+                },
+            ) if grown && remaining_ms > 0 => {
+                self.phase = Self::gather(remaining_ms, cx);
+            }
+            (Timer::Phase, Phase::Gathering { .. } | Phase::Joining) => self.complete_join(cx),
+            (Timer::Phase, Phase::Syncing | Phase::Stable) => {
+                let late = self.ids(|member| !member.synced);
+                self.evict(&late, "did not sync within the rebalance timeout", cx);
+            }
+            _ => {}
+        }
+    }
+
+    fn has_consumers(&self) -> bool {
+        &*self.protocol_type == "consumer"
+    }
+
+    /// The topics that members read, or `None` if their metadata does not tell.
+    pub(super) fn subscriptions(&self) -> Option<BTreeSet<Name>> {
+        let mut topics = BTreeSet::new();
+        for member in self.members.values() {
+            let metadata = member.metadata(&self.protocol);
+            topics.extend(embedded::subscription(&metadata).filter(|_| self.has_consumers())?);
+        }
+        Some(topics)
+    }
+
+    pub(super) fn check_offset_delete(&self) -> Result<(), ErrorCode> {
+        let allowed = self.phase == Phase::Empty || self.has_consumers();
+        allowed.then_some(()).ok_or(ErrorCode::NonEmptyGroup)
+    }
+
+    pub(super) fn assigned(&self, member: &Member) -> Option<Vec<TopicPartition>> {
+        embedded::assignment(&member.assignment).filter(|_| self.has_consumers())
+    }
+}

@@ -1,0 +1,296 @@
+//! The heartbeat by which a member of a consumer group joins, subscribes, learns its partitions and leaves.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+use super::member::Pattern;
+use super::{Assignor, Consumer, Member, Partition, TopicView};
+use crate::broker::group::{
+    Context, GroupCoordinator, MemberIdentity, Membership, Timer, not_found, not_of_protocol,
+};
+use crate::broker::outbox::Outbox;
+use crate::model::config::GroupConfig;
+use crate::model::kafka::{ErrorCode, Name, Refusal};
+
+const JOIN: i32 = 0;
+const LEAVE: i32 = -1;
+/// A static member leaves and means to come back.
+const STEP_OUT: i32 = -2;
+
+/// A field that is `None` has not changed since the last heartbeat.
+pub(crate) struct Heartbeat<'a> {
+    pub who: MemberIdentity<'a>,
+    pub epoch: i32,
+    pub client_id: Name,
+    pub rack_id: Option<&'a str>,
+    pub rebalance_timeout_ms: Option<i32>,
+    pub topic_names: Option<BTreeSet<Name>>,
+    pub regex: Option<&'a str>,
+    pub assignor: Option<&'a str>,
+    pub owned: Option<BTreeSet<Partition>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct HeartbeatReply {
+    pub member_id: Name,
+    pub epoch: i32,
+    pub interval_ms: i32,
+    pub assignment: Option<BTreeSet<Partition>>,
+}
+
+impl Heartbeat<'_> {
+    /// The checks that need no group. Only the oldest clients leave their id to the coordinator.
+    pub(crate) fn validate(&self, group: &str, brings_own_id: bool) -> Result<(), Refusal> {
+        let blank = |text: Option<&str>| text.is_some_and(|text| text.trim().is_empty());
+        let needs_id = brings_own_id || self.epoch > JOIN || self.epoch == LEAVE;
+        let owns_nothing = self.owned.as_ref().is_some_and(BTreeSet::is_empty);
+        let mistake = match self.epoch {
+            _ if needs_id && blank(Some(self.who.member_id)) => "MemberId can't be empty.",
+            _ if blank(Some(group)) => "GroupId can't be empty.",
+            _ if blank(self.who.instance_id) => "InstanceId can't be empty.",
+            _ if blank(self.rack_id) => "RackId can't be empty.",
+            JOIN if self.rebalance_timeout_ms.is_none() => {
+                "RebalanceTimeoutMs must be provided in first request."
+            }
+            JOIN if !owns_nothing => "TopicPartitions must be empty when (re-)joining.",
+            JOIN if !self.subscribes() => {
+                "Either SubscribedTopicNames or SubscribedTopicRegex must be non-null when (re-)joining."
+            }
+            STEP_OUT if self.who.instance_id.is_none() => "InstanceId can't be null.",
+            ..STEP_OUT => "MemberEpoch is invalid.",
+            _ => return self.assignor.map(Assignor::named).transpose().map(drop),
+        };
+        Err(ErrorCode::InvalidRequest.because(mistake))
+    }
+
+    fn subscribes(&self) -> bool {
+        self.topic_names.is_some() || self.regex.is_some()
+    }
+}
+
+impl GroupCoordinator {
+    /// `topics` is walked only when a subscription or `topics_version` has changed.
+    pub(crate) fn consumer_heartbeat(
+        &mut self,
+        id: &str,
+        beat: Heartbeat,
+        topics_version: u64,
+        topics: impl Iterator<Item = TopicView>,
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) -> Result<HeartbeatReply, Refusal> {
+        let epoch = beat.epoch;
+        let pattern = beat.regex.filter(|_| epoch >= JOIN).map(Pattern::new);
+        let pattern = pattern.transpose()?;
+        if epoch == JOIN {
+            self.create_if_absent(id, config, out.now);
+        }
+        let result = self.update(id, config, out, |membership, _, cx| {
+            let convertible = epoch == JOIN && membership.is_empty();
+            if convertible && matches!(membership, Membership::Classic(_)) {
+                *membership = Membership::Consumer(Consumer::default());
+            }
+            match membership {
+                Membership::Consumer(group) if epoch < JOIN => group.leave(&beat, cx),
+                Membership::Consumer(group) => {
+                    group.heartbeat(beat, pattern, topics_version, topics, cx)
+                }
+                Membership::Classic(_) if epoch == JOIN => {
+                    Err(ErrorCode::GroupIdNotFound.because(format!(
+                        "Cannot upgrade classic group {id} to consumer group because online upgrade is disabled."
+                    )))
+                }
+                Membership::Classic(_) => Err(not_of_protocol(id, "consumer")),
+            }
+        });
+        result.unwrap_or_else(|| match epoch {
+            ..JOIN => Err(not_found(id)),
+            _ => Err(ErrorCode::GroupIdNotFound.because(format!("Consumer group {id} not found."))),
+        })
+    }
+}
+
+impl Consumer {
+    fn member(&mut self, id: &Name) -> &mut Member {
+        self.members.get_mut(id).expect("the id is a member's")
+    }
+
+    fn leave(&mut self, beat: &Heartbeat, cx: &mut Context) -> Result<HeartbeatReply, Refusal> {
+        let id = self.check_member(beat.who, cx.group)?;
+        if beat.epoch == STEP_OUT {
+            self.member(&id).step_out(STEP_OUT);
+            cx.cancel(Timer::Revocation(id.clone()));
+            self.record(format!("{id} left, and keeps its partitions for now"), cx);
+        } else {
+            self.evict(std::slice::from_ref(&id), "left", cx);
+        }
+        Ok(HeartbeatReply {
+            member_id: id,
+            epoch: beat.epoch,
+            interval_ms: 0,
+            assignment: None,
+        })
+    }
+
+    /// Finds or adds the member that a heartbeat is from.
+    fn admit(&mut self, beat: &Heartbeat, cx: &mut Context) -> Result<Name, Refusal> {
+        let max_size = cx.config.consumer_max_size;
+        if self.members.len() as i64 >= max_size && !self.members.contains_key(beat.who.member_id) {
+            return Err(ErrorCode::GroupMaxSizeReached.because(format!(
+                "The consumer group has reached its maximum capacity of {max_size} members."
+            )));
+        }
+        if beat.epoch != JOIN {
+            let id = self.check_member(beat.who, cx.group)?;
+            self.members[&id].check_epoch(beat.epoch, beat.owned.as_ref())?;
+            return Ok(id);
+        }
+        let id: Name = match beat.who.member_id {
+            "" => BASE64_URL_SAFE_NO_PAD.encode(cx.uuid()).into(),
+            own => own.into(),
+        };
+        if let Some(instance) = beat.who.instance_id
+            && let Some((old, member)) = self.static_member(instance)
+        {
+            if member.epoch != STEP_OUT {
+                return Err(ErrorCode::UnreleasedInstanceId.because(format!(
+                    "Static member {id} with instance id {instance} cannot join the group because \
+                     the instance id is owned by {old} member."
+                )));
+            }
+            let old = old.clone();
+            if id != old {
+                self.evict(
+                    std::slice::from_ref(&id),
+                    "lost its id to a static member",
+                    cx,
+                );
+            }
+            let mut member = self.take(&old, cx).expect("found by its instance id");
+            member.epoch = JOIN;
+            self.members.insert(id.clone(), member);
+        }
+        self.members.entry(id.clone()).or_default();
+        Ok(id)
+    }
+
+    fn heartbeat(
+        &mut self,
+        beat: Heartbeat,
+        pattern: Option<Pattern>,
+        topics_version: u64,
+        topics: impl Iterator<Item = TopicView>,
+        cx: &mut Context,
+    ) -> Result<HeartbeatReply, Refusal> {
+        let assignor = beat.assignor.map(Assignor::named).transpose()?;
+        let id = self.admit(&beat, cx)?;
+        // A client sends every field when it joins, and after an error.
+        let full = beat.rebalance_timeout_ms.is_some() && beat.subscribes() && beat.owned.is_some();
+
+        let member = self.member(&id);
+        member.client_id = beat.client_id;
+        member.assignor = assignor.or(member.assignor);
+        member.instance_id = beat
+            .who
+            .instance_id
+            .map(Name::from)
+            .or(member.instance_id.take());
+        member.rack_id = beat.rack_id.map(Name::from).or(member.rack_id.take());
+        member.rebalance_timeout_ms = beat
+            .rebalance_timeout_ms
+            .unwrap_or(member.rebalance_timeout_ms);
+        let mut resubscribed = false;
+        if let Some(names) = beat.topic_names {
+            resubscribed |= names != member.topic_names;
+            member.topic_names = names;
+        }
+        if let Some(pattern) = pattern {
+            resubscribed |= pattern.source != member.pattern.source;
+            member.pattern = pattern;
+        }
+
+        let topics_changed = (resubscribed || topics_version != self.topics_version)
+            && self.resolve(&id, topics_version, &Vec::from_iter(topics));
+        if resubscribed || topics_changed {
+            self.raise_epoch();
+        }
+        let reassigned = self.epoch != self.assignment_epoch;
+        if reassigned {
+            self.assignor().assign(&mut self.members, &self.topics);
+            self.assignment_epoch = self.epoch;
+        }
+        let epoch_before = self.members[&id].epoch;
+        let moved = self.reconcile(&id, beat.owned.as_ref(), cx);
+        cx.schedule(
+            Timer::Session(id.clone()),
+            cx.config.consumer_session_timeout_ms,
+        );
+
+        let member = &self.members[&id];
+        let (assigned, revoking) = (member.assigned.len(), member.revoking.len());
+        let news = match beat.epoch {
+            JOIN => Some(format!("{id} joined")),
+            _ if resubscribed => Some(format!("{id} changed its subscription")),
+            _ if topics_changed => Some("the subscribed topics changed".into()),
+            _ if moved && revoking > 0 => {
+                Some(format!("{id} must give up {revoking} of its partitions"))
+            }
+            _ if moved || reassigned || member.epoch != epoch_before => {
+                Some(format!("{id} holds {assigned} of the partitions"))
+            }
+            _ => None,
+        };
+        if let Some(reason) = news {
+            self.record(reason, cx);
+        }
+        let interval_ms = cx.config.consumer_heartbeat_interval_ms;
+        Ok(HeartbeatReply {
+            epoch: member.epoch,
+            interval_ms: interval_ms.try_into().unwrap_or(i32::MAX),
+            assignment: (full || moved).then(|| member.assigned.keys().copied().collect()),
+            member_id: id,
+        })
+    }
+
+    /// Matches subscriptions to topics: one member's, or all if the topics are new. True if the group's topics changed.
+    fn resolve(&mut self, id: &Name, version: u64, topics: &[TopicView]) -> bool {
+        let mut subscribed = BTreeSet::<u128>::new();
+        for (member_id, member) in &mut self.members {
+            if member_id == id || version != self.topics_version {
+                member.resolve(topics);
+            }
+            subscribed.extend(&member.topics);
+        }
+        self.topics_version = version;
+        let topics = topics.iter().filter(|topic| subscribed.contains(&topic.id));
+        let topics = topics.map(|topic| (topic.id, topic.clone())).collect();
+        std::mem::replace(&mut self.topics, topics) != self.topics
+    }
+
+    /// Moves a member towards its target. True if its assigned partitions changed.
+    fn reconcile(
+        &mut self,
+        id: &Name,
+        owned: Option<&BTreeSet<Partition>>,
+        cx: &mut Context,
+    ) -> bool {
+        if self.members[id].is_reconciled(self.assignment_epoch) {
+            return false;
+        }
+        let mut member = std::mem::take(self.member(id));
+        let before = Vec::from_iter(member.assigned.keys().copied());
+        member.reconcile(self.assignment_epoch, owned, &self.topics, |partition| {
+            let mut others = self.members.values();
+            others.all(|other| other.held_since(partition).is_none())
+        });
+        let moved = !member.assigned.keys().eq(&before);
+        if member.revoking.is_empty() {
+            cx.cancel(Timer::Revocation(id.clone()));
+        } else if moved {
+            cx.schedule(Timer::Revocation(id.clone()), member.rebalance_timeout_ms);
+        }
+        *self.member(id) = member;
+        moved
+    }
+}

@@ -1,0 +1,212 @@
+//! The consumer protocol (KIP-848): the coordinator assigns, and heartbeats carry each member to its target.
+
+mod assignor;
+mod heartbeat;
+mod member;
+
+use std::collections::BTreeMap;
+
+use assignor::Assignor;
+pub(crate) use heartbeat::Heartbeat;
+use member::Member;
+
+use super::{
+    Commit, Committer, Context, GroupCoordinator, MemberIdentity, Membership, SESSION_EXPIRED,
+    Timer, not_of_protocol, reason_for,
+};
+use crate::model::kafka::{ErrorCode, Name, Refusal};
+
+/// A topic id and a partition index.
+pub(crate) type Partition = (u128, i32);
+
+/// All that groups know of a topic.
+#[derive(Clone, PartialEq)]
+pub(crate) struct TopicView {
+    pub name: Name,
+    pub id: u128,
+    pub partitions: i32,
+}
+
+pub(crate) struct Consumer {
+    /// Rises when the members, their subscriptions or the subscribed topics change.
+    pub epoch: i32,
+    /// The group epoch for which the members' targets were computed.
+    pub assignment_epoch: i32,
+    pub members: BTreeMap<Name, Member>,
+    /// The topics that any member subscribes to, as of `topics_version`.
+    topics: BTreeMap<u128, TopicView>,
+    topics_version: u64,
+}
+
+impl Default for Consumer {
+    fn default() -> Self {
+        Self {
+            epoch: 1,
+            assignment_epoch: 1,
+            members: BTreeMap::new(),
+            topics: BTreeMap::new(),
+            topics_version: 0,
+        }
+    }
+}
+
+impl GroupCoordinator {
+    pub(crate) fn consumer(&self, id: &str) -> Result<&Consumer, Refusal> {
+        match &self.get(id)?.membership {
+            Membership::Consumer(group) => Ok(group),
+            Membership::Classic(_) => Err(not_of_protocol(id, "consumer")),
+        }
+    }
+}
+
+impl Consumer {
+    pub(crate) fn state(&self) -> &'static str {
+        let reconciled = |member: &Member| member.is_reconciled(self.assignment_epoch);
+        if self.members.is_empty() {
+            "Empty"
+        } else if self.epoch != self.assignment_epoch {
+            "Assigning"
+        } else if self.members.values().all(reconciled) {
+            "Stable"
+        } else {
+            "Reconciling"
+        }
+    }
+
+    /// The assignor that most members ask for.
+    pub(crate) fn assignor(&self) -> Assignor {
+        let votes = |assignor| {
+            let members = self.members.values();
+            members.filter(|own| own.assignor == Some(assignor)).count()
+        };
+        if votes(Assignor::Range) > votes(Assignor::Uniform) {
+            Assignor::Range
+        } else {
+            Assignor::Uniform
+        }
+    }
+
+    fn record(&self, reason: String, cx: &mut Context) {
+        cx.record(self.state(), self.epoch, self.members.len(), reason);
+    }
+
+    fn raise_epoch(&mut self) {
+        self.epoch = self.epoch.checked_add(1).unwrap_or(1);
+    }
+
+    pub(super) fn members_of(&self, client: impl Fn(&str) -> bool) -> Vec<Name> {
+        let members = self
+            .members
+            .iter()
+            .filter(|(_, own)| client(&own.client_id));
+        members.map(|(id, _)| id.clone()).collect()
+    }
+
+    fn static_member(&self, instance_id: &str) -> Option<(&Name, &Member)> {
+        let mut members = self.members.iter();
+        members.find(|(_, member)| member.instance_id.as_deref() == Some(instance_id))
+    }
+
+    fn check_member(&self, who: MemberIdentity, group: &str) -> Result<Name, Refusal> {
+        let id = who.member_id;
+        let Some(instance) = who.instance_id else {
+            let known = self.members.get_key_value(id).map(|(id, _)| id.clone());
+            return known.ok_or_else(|| {
+                ErrorCode::UnknownMemberId
+                    .because(format!("Member {id} is not a member of group {group}."))
+            });
+        };
+        match self.static_member(instance) {
+            Some((holder, _)) if **holder == *id => Ok(holder.clone()),
+            Some((holder, _)) => Err(ErrorCode::FencedInstanceId.because(format!(
+                "Static member {id} with instance id {instance} was fenced by member {holder}."
+            ))),
+            None => {
+                Err(ErrorCode::UnknownMemberId
+                    .because(format!("Instance id {instance} is unknown.")))
+            }
+        }
+    }
+
+    /// The member that a LeaveGroup names. An operator may name a static one by its instance id alone.
+    pub(super) fn leaver(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
+        match who.instance_id.and_then(|id| self.static_member(id)) {
+            Some((id, _)) if who.member_id.is_empty() => Ok(id.clone()),
+            _ => self.check_member(who, "").map_err(|refusal| refusal.error),
+        }
+    }
+
+    fn take(&mut self, id: &Name, cx: &mut Context) -> Option<Member> {
+        cx.cancel(Timer::Session(id.clone()));
+        cx.cancel(Timer::Revocation(id.clone()));
+        self.members.remove(id)
+    }
+
+    /// Removes members; the next heartbeat of another shares out their partitions. False if there are none.
+    pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) -> bool {
+        let mut gone = ids.to_vec();
+        gone.retain(|id| self.take(id, cx).is_some());
+        if gone.is_empty() {
+            return false;
+        }
+        let members = &self.members;
+        let subscribed = |topic: &u128| members.values().any(|own| own.topics.contains(topic));
+        self.topics.retain(|topic, _| subscribed(topic));
+        self.raise_epoch();
+        self.record(reason_for(&gone, why), cx);
+        true
+    }
+
+    pub(super) fn fire(&mut self, timer: Timer, cx: &mut Context) {
+        let (id, why) = match timer {
+            Timer::Session(id) => (id, SESSION_EXPIRED),
+            Timer::Revocation(id) => (id, "kept partitions past its rebalance timeout"),
+            Timer::Phase | Timer::Retention => return,
+        };
+        self.evict(&[id], why, cx);
+    }
+
+    pub(super) fn subscriptions(&self) -> impl Iterator<Item = Name> {
+        let named = self.members.values().flat_map(|own| &own.topic_names);
+        let matched = self.topics.values().map(|topic| &topic.name);
+        named.chain(matched).cloned()
+    }
+
+    pub(super) fn admit_commit<'a>(
+        &self,
+        by: &Committer,
+        mut commits: impl Iterator<Item = &'a Commit>,
+    ) -> Result<(), ErrorCode> {
+        let (epoch, transactional) = (by.generation, by.producer_id.is_some());
+        let anonymous = epoch == -1 && by.who.member_id.is_empty() && by.who.instance_id.is_none();
+        if epoch < 0 && self.members.is_empty() || anonymous && transactional {
+            return Ok(());
+        }
+        let member = self.members.get(by.who.member_id);
+        let member = member.ok_or(ErrorCode::UnknownMemberId)?;
+        if !transactional && !by.knows_epochs {
+            return Err(ErrorCode::UnsupportedVersion);
+        }
+        // An older epoch still serves for partitions that the member has held ever since (KIP-1251).
+        let held = |commit: &Commit| {
+            let since = member.held_since((commit.topic_id, commit.partition.partition));
+            since.is_some_and(|since| since <= epoch)
+        };
+        if epoch == member.epoch || epoch < member.epoch && commits.all(held) {
+            Ok(())
+        } else if transactional {
+            Err(ErrorCode::IllegalGeneration)
+        } else {
+            Err(ErrorCode::StaleMemberEpoch)
+        }
+    }
+
+    pub(super) fn admit_fetch(&self, member_id: Option<&str>, epoch: i32) -> Result<(), ErrorCode> {
+        match member_id.and_then(|id| self.members.get(id)) {
+            None if member_id.is_none() && epoch < 0 => Ok(()),
+            None => Err(ErrorCode::UnknownMemberId),
+            Some(member) if member.epoch == epoch => Ok(()),
+            Some(_) => Err(ErrorCode::StaleMemberEpoch),
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! The group coordinator: membership under both protocols, and committed offsets.
+
+mod classic;
+mod consumer;
+mod offsets;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) use classic::{Classic, Join, JoinReply, Protocol, Sync, SyncReply};
+pub(crate) use consumer::{Consumer, Heartbeat, Partition, TopicView};
+use offsets::Offsets;
+pub(crate) use offsets::{Commit, Committer, Position};
+
+use crate::broker::deadlines::Deadlines;
+use crate::broker::outbox::Outbox;
+use crate::model::config::GroupConfig;
+use crate::model::error::Error;
+use crate::model::kafka::{ErrorCode, Name, Refusal};
+use crate::model::spelling;
+use crate::model::time::Time;
+use crate::observe::trace::EventKind;
+
+/// Kafka's `offsets.retention.check.interval.ms`.
+const RETENTION_CHECK_MS: i64 = 600_000;
+const SESSION_EXPIRED: &str = "sent no heartbeat within its session timeout";
+
+/// A reply that is filled in at once, or later with a wake of the group's watch.
+pub(crate) type Promise<T> = Arc<OnceLock<T>>;
+
+/// Who a request says it is from.
+#[derive(Clone, Copy)]
+pub(crate) struct MemberIdentity<'a> {
+    pub member_id: &'a str,
+    pub instance_id: Option<&'a str>,
+}
+
+pub(crate) struct GroupCoordinator {
+    groups: BTreeMap<Name, Group>,
+    /// Each group's earliest timer.
+    deadlines: Deadlines<Name>,
+    /// The groups with pending offsets, by offsets partition and producer id.
+    transactions: BTreeMap<(i32, i64), BTreeSet<Name>>,
+    random: fastrand::Rng,
+}
+
+pub(crate) struct Group {
+    pub id: Name,
+    pub membership: Membership,
+    offsets: Offsets,
+    timers: Deadlines<Timer>,
+}
+
+/// A group speaks one protocol at a time, and can change it only while it is empty.
+pub(crate) enum Membership {
+    Classic(Classic),
+    Consumer(Consumer),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Session(Name),
+    /// How long a member of a consumer group may take to give up partitions.
+    Revocation(Name),
+    /// The end of a classic group's join or sync phase.
+    Phase,
+    Retention,
+}
+
+/// What a group's state machine works with, besides its own state.
+struct Context<'a> {
+    group: &'a Name,
+    config: &'a GroupConfig,
+    out: &'a mut Outbox,
+    timers: &'a mut Deadlines<Timer>,
+    random: &'a mut fastrand::Rng,
+}
+
+impl Context<'_> {
+    fn schedule(&mut self, timer: Timer, ms: impl Into<i64>) {
+        self.timers.set(&timer, Some(self.out.now.after(ms)));
+    }
+
+    fn cancel(&mut self, timer: Timer) {
+        self.timers.set(&timer, None);
+    }
+
+    fn record(&mut self, state: &str, generation: i32, members: usize, reason: impl Into<String>) {
+        self.out.record(EventKind::Group {
+            group: self.group.clone(),
+            state: state.into(),
+            generation,
+            members: members as u32,
+            reason: reason.into(),
+        });
+    }
+
+    fn uuid(&mut self) -> uuid::Uuid {
+        uuid::Builder::from_random_bytes(self.random.u128(..).to_be_bytes()).into_uuid()
+    }
+}
+
+impl Membership {
+    pub(crate) fn protocol(&self) -> &'static str {
+        match self {
+            Self::Classic(_) => "classic",
+            Self::Consumer(_) => "consumer",
+        }
+    }
+
+    pub(crate) fn state(&self) -> &'static str {
+        match self {
+            Self::Classic(group) => group.state(),
+            Self::Consumer(group) => group.state(),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.state() == "Empty"
+    }
+
+    fn generation(&self) -> i32 {
+        match self {
+            Self::Classic(group) => group.generation,
+            Self::Consumer(group) => group.epoch,
+        }
+    }
+
+    /// Ends the sessions of one client's members, or of all. False if there are none.
+    fn expire_members(&mut self, client_id: Option<&str>, why: &str, cx: &mut Context) -> bool {
+        let chosen = |client: &str| client_id.is_none_or(|wanted| wanted == client);
+        match self {
+            Self::Classic(group) => group.evict(&group.members_of(chosen), why, cx),
+            Self::Consumer(group) => group.evict(&group.members_of(chosen), why, cx),
+        }
+    }
+}
+
+fn not_found(group: &str) -> Refusal {
+    ErrorCode::GroupIdNotFound.because(format!("Group {group} not found."))
+}
+
+fn not_of_protocol(group: &str, protocol: &str) -> Refusal {
+    ErrorCode::GroupIdNotFound.because(format!("Group {group} is not a {protocol} group."))
+}
+
+/// Says what some members did, without listing them all.
+fn reason_for(members: &[Name], what: &str) -> String {
+    match members {
+        [] => format!("no member {what}"),
+        [only] => format!("{only} {what}"),
+        [first, rest @ ..] => format!("{first} {what}, along with {} more", rest.len()),
+    }
+}
+
+fn retention_check_ms(config: &GroupConfig) -> i64 {
+    config.offsets_retention_ms.clamp(1, RETENTION_CHECK_MS)
+}
+
+impl GroupCoordinator {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            groups: BTreeMap::new(),
+            deadlines: Deadlines::default(),
+            transactions: BTreeMap::new(),
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Group> {
+        self.groups.values()
+    }
+
+    fn get(&self, id: &str) -> Result<&Group, Refusal> {
+        self.groups.get(id).ok_or_else(|| not_found(id))
+    }
+
+    /// A new group is an empty classic one.
+    fn create_if_absent(&mut self, id: &str, config: &GroupConfig, now: Time) {
+        if self.groups.contains_key(id) {
+            return;
+        }
+        let mut group = Group {
+            id: id.into(),
+            membership: Membership::Classic(Classic::default()),
+            offsets: Offsets::default(),
+            timers: Deadlines::default(),
+        };
+        let due = Some(now.after(retention_check_ms(config)));
+        group.timers.set(&Timer::Retention, due);
+        self.deadlines.set(&group.id, due);
+        self.groups.insert(group.id.clone(), group);
+    }
+
+    /// Every change that can touch a timer goes through here. `None` if there is no such group.
+    fn update<T>(
+        &mut self,
+        id: &str,
+        config: &GroupConfig,
+        out: &mut Outbox,
+        change: impl FnOnce(&mut Membership, &mut Offsets, &mut Context) -> T,
+    ) -> Option<T> {
+        let group = self.groups.get_mut(id)?;
+        let mut cx = Context {
+            group: &group.id,
+            config,
+            out,
+            timers: &mut group.timers,
+            random: &mut self.random,
+        };
+        let result = change(&mut group.membership, &mut group.offsets, &mut cx);
+        self.deadlines.set(&group.id, group.timers.earliest());
+        Some(result)
+    }
+
+    /// Removes members at their own or an operator's request, and answers for each.
+    pub(crate) fn leave(
+        &mut self,
+        id: &str,
+        members: &[MemberIdentity],
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) -> Vec<Result<(), ErrorCode>> {
+        let results = self.update(id, config, out, |membership, _, cx| {
+            let mut leaving = BTreeSet::new();
+            let mut choose = |who: &MemberIdentity| {
+                let member = match &*membership {
+                    Membership::Classic(group) => group.leaver(*who)?,
+                    Membership::Consumer(group) => group.leaver(*who)?,
+                };
+                let first = leaving.insert(member);
+                first.then_some(()).ok_or(ErrorCode::UnknownMemberId)
+            };
+            let results = members.iter().map(&mut choose).collect();
+            let leaving = Vec::from_iter(leaving);
+            match membership {
+                Membership::Classic(group) => group.evict(&leaving, "left", cx),
+                Membership::Consumer(group) => group.evict(&leaving, "left", cx),
+            };
+            results
+        });
+        results.unwrap_or_else(|| vec![Err(ErrorCode::UnknownMemberId); members.len()])
+    }
+
+    pub(crate) fn delete(&mut self, id: &str, out: &mut Outbox) -> Result<(), Refusal> {
+        if !self.get(id)?.membership.is_empty() {
+            return Err(ErrorCode::NonEmptyGroup.into());
+        }
+        self.remove(id, "deleted on request", out);
+        Ok(())
+    }
+
+    fn remove(&mut self, id: &str, reason: &str, out: &mut Outbox) {
+        if let Some(group) = self.groups.remove(id) {
+            self.deadlines.set(&group.id, None);
+            out.record(EventKind::Group {
+                group: group.id,
+                state: "Dead".into(),
+                generation: group.membership.generation(),
+                members: 0,
+                reason: reason.into(),
+            });
+        }
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.deadlines.earliest()
+    }
+
+    pub(crate) fn expire(&mut self, config: &GroupConfig, out: &mut Outbox) {
+        while let Some(id) = self.deadlines.pop_due(out.now) {
+            let unused = self.update(&id, config, out, |membership, offsets, cx| {
+                match (cx.timers.pop_due(cx.out.now), membership) {
+                    (None, _) => {}
+                    (Some(Timer::Retention), membership) => {
+                        offsets.expire(membership, config.offsets_retention_ms, cx.out.now);
+                        // Each member has a timer, even one that has only asked for an id.
+                        let idle = membership.is_empty() && cx.timers.earliest().is_none();
+                        cx.schedule(Timer::Retention, retention_check_ms(config));
+                        return idle && offsets.is_empty();
+                    }
+                    (Some(timer), Membership::Classic(group)) => group.fire(timer, cx),
+                    (Some(timer), Membership::Consumer(group)) => group.fire(timer, cx),
+                }
+                false
+            });
+            if unused == Some(true) {
+                self.remove(&id, "it has no members and no offsets left", out);
+            }
+        }
+    }
+
+    pub(crate) fn expire_members(
+        &mut self,
+        group: &str,
+        client_id: Option<&str>,
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) -> Result<(), Error> {
+        let expired = self.update(group, config, out, |membership, _, cx| {
+            membership.expire_members(client_id, "was expired by an action", cx)
+        });
+        let message = match (expired, client_id) {
+            (Some(true), _) => return Ok(()),
+            (None, _) => spelling::unknown("group", group, self.groups.keys()).to_string(),
+            (_, None) => format!("group {group:?} has no members"),
+            (_, Some(id)) => format!("group {group:?} has no member with the client id {id:?}"),
+        };
+        Err(Error::not_found(message))
+    }
+
+    pub(crate) fn expire_all_members(&mut self, config: &GroupConfig, out: &mut Outbox) {
+        for id in Vec::from_iter(self.groups.keys().cloned()) {
+            self.update(&id, config, out, |membership, _, cx| {
+                membership.expire_members(None, "was killed", cx)
+            });
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Copies the groups out into the public types.
+
+use super::offsets::Stored;
+use super::{Group, GroupCoordinator, Membership};
+use crate::model::kafka::{Name, TopicPartition};
+use crate::model::state::{AssignedPartition, GroupOffset, GroupState, MemberState};
+
+impl GroupCoordinator {
+    pub(crate) fn states(&self) -> Vec<GroupState> {
+        self.iter().map(group_state).collect()
+    }
+}
+
+fn group_state(group: &Group) -> GroupState {
+    let members = match &group.membership {
+        Membership::Classic(group) => Vec::from_iter(group.members.iter().map(|(id, own)| {
+            let partitions = group.assigned(own).unwrap_or_default();
+            member_state(id, &own.client_id, &own.instance_id, partitions)
+        })),
+        Membership::Consumer(group) => Vec::from_iter(group.members.iter().map(|(id, own)| {
+            member_state(id, &own.client_id, &own.instance_id, own.held_by_name())
+        })),
+    };
+    let offset = |(id, stored): (&TopicPartition, &Stored)| GroupOffset {
+        topic: id.topic.to_string(),
+        partition: id.partition,
+        offset: stored.position.offset,
+    };
+    GroupState {
+        group: group.id.to_string(),
+        protocol: group.membership.protocol().into(),
+        state: group.membership.state().into(),
+        generation: group.membership.generation(),
+        coordinator: 0,
+        members,
+        offsets: group.offsets.committed.iter().map(offset).collect(),
+        pending_offsets: group
+            .offsets
+            .pending
+            .values()
+            .flatten()
+            .map(offset)
+            .collect(),
+    }
+}
+
+fn member_state(
+    id: &str,
+    client_id: &str,
+    instance_id: &Option<Name>,
+    mut partitions: Vec<TopicPartition>,
+) -> MemberState {
+    partitions.sort();
+    let partitions = partitions.into_iter().map(|id| AssignedPartition {
+        topic: id.topic.to_string(),
+        partition: id.partition,
+    });
+    MemberState {
+        member_id: id.into(),
+        client_id: client_id.into(),
+        instance_id: instance_id.as_deref().map(String::from),
+        partitions: partitions.collect(),
+    }
+}

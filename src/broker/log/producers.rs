@@ -1,0 +1,239 @@
+//! What a partition remembers of each producer: its epoch, its last five batches and its open transaction.
+
+use std::collections::BTreeMap;
+
+use crate::model::kafka::{ErrorCode, Offset, Producer, Refusal, Sequence};
+use crate::model::records::batch::{Batch, Marker};
+
+const WINDOW: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Remembered {
+    sequence: Sequence,
+    count: i32,
+    pub offset: Offset,
+    pub timestamp: i64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ProducerState {
+    pub epoch: i16,
+    /// Newest first.
+    window: [Option<Remembered>; WINDOW],
+    pub coordinator_epoch: i32,
+    pub last_timestamp: i64,
+    pub transaction_first_offset: Option<Offset>,
+}
+
+impl ProducerState {
+    pub(crate) fn last_sequence(&self) -> Option<Sequence> {
+        self.window[0].map(|newest| newest.sequence.after(newest.count - 1))
+    }
+}
+
+/// A transactional producer's attempts to write while its coordinator was being asked about it.
+#[derive(Clone, Copy, Debug)]
+struct Verification {
+    epoch: i16,
+    lowest_sequence: Sequence,
+    v2: bool,
+    timestamp: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Append,
+    Duplicate(Remembered),
+    StaleEpoch { current: i16 },
+    OutOfOrder { expected: Sequence },
+    TransactionOpen,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Producers {
+    by_id: BTreeMap<i64, ProducerState>,
+    verifications: BTreeMap<i64, Verification>,
+}
+
+pub(crate) fn stale_epoch(producer: Producer, current: i16) -> Refusal {
+    let Producer { id, epoch } = producer;
+    ErrorCode::InvalidProducerEpoch.because(format!(
+        "producer {id} came with epoch {epoch}, and epoch {current} has fenced it"
+    ))
+}
+
+impl Producers {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (i64, &ProducerState)> {
+        self.by_id.iter().map(|(id, state)| (*id, state))
+    }
+
+    pub(crate) fn has_open_transaction(&self, id: i64) -> bool {
+        self.by_id
+            .get(&id)
+            .is_some_and(|state| state.transaction_first_offset.is_some())
+    }
+
+    /// Decides without changing anything, so a refusal cannot leave half an update.
+    pub(crate) fn admit(&self, batch: &Batch) -> Admission {
+        let Some(producer) = batch.producer() else {
+            return Admission::Append;
+        };
+        let (state, sequence) = (self.by_id.get(&producer.id), batch.sequence());
+        if let Some(state) = state {
+            let same =
+                |seen: &&Remembered| seen.sequence == sequence && seen.count == batch.count();
+            match state.window.iter().flatten().find(same) {
+                Some(seen) if producer.epoch == state.epoch => return Admission::Duplicate(*seen),
+                _ if producer.epoch < state.epoch => {
+                    return Admission::StaleEpoch {
+                        current: state.epoch,
+                    };
+                }
+                _ => {}
+            }
+        }
+        if let Some(verification) = self.verifications.get(&producer.id) {
+            if verification.v2
+                && sequence.0 != 0
+                && state.and_then(ProducerState::last_sequence).is_none()
+            {
+                return Admission::OutOfOrder {
+                    expected: Sequence(0),
+                };
+            }
+            if sequence.0 > verification.lowest_sequence.0 {
+                return Admission::OutOfOrder {
+                    expected: verification.lowest_sequence,
+                };
+            }
+        }
+        // Retention may have taken all trace of a producer, so an unknown one may start anywhere.
+        let Some(state) = state else {
+            return Admission::Append;
+        };
+        let last = state
+            .last_sequence()
+            .filter(|_| producer.epoch == state.epoch);
+        let expected = last.map_or(Sequence(0), |last| last.after(1));
+        // Kafka takes a stored epoch of -1 to mean that it knows nothing of the producer.
+        if sequence != expected && state.epoch != -1 {
+            Admission::OutOfOrder { expected }
+        } else if state.transaction_first_offset.is_some() && !batch.is_transactional() {
+            Admission::TransactionOpen
+        } else {
+            Admission::Append
+        }
+    }
+
+    pub(crate) fn admit_marker(&self, marker: Marker, v2: bool) -> Result<(), Refusal> {
+        let Some(state) = self.by_id.get(&marker.producer.id) else {
+            return Ok(());
+        };
+        // A V2 marker raises the epoch, so one that does not belongs to an earlier transaction.
+        let late = v2
+            && marker.producer.epoch == state.epoch
+            && state.epoch != i16::MAX
+            && state.transaction_first_offset.is_some();
+        if marker.producer.epoch < state.epoch || late {
+            Err(stale_epoch(marker.producer, state.epoch))
+        } else if marker.coordinator_epoch < state.coordinator_epoch {
+            let reason = format!(
+                "coordinator epoch {} has fenced epoch {}",
+                state.coordinator_epoch, marker.coordinator_epoch
+            );
+            Err(ErrorCode::TransactionCoordinatorFenced.because(reason))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the coordinator must be asked about this transactional batch: not once its transaction is open here.
+    pub(crate) fn start_verification(
+        &mut self,
+        batch: &Batch,
+        v2: bool,
+        timestamp: i64,
+    ) -> Result<bool, Refusal> {
+        let (producer, sequence) = (batch.claimed_producer(), batch.sequence());
+        match self.by_id.get(&producer.id) {
+            Some(state) if producer.epoch < state.epoch => {
+                return Err(stale_epoch(producer, state.epoch));
+            }
+            Some(state)
+                if producer.epoch == state.epoch && state.transaction_first_offset.is_some() =>
+            {
+                return Ok(false);
+            }
+            _ => {}
+        }
+        let fresh = Verification {
+            epoch: producer.epoch,
+            lowest_sequence: sequence,
+            v2,
+            timestamp,
+        };
+        let known = self.verifications.entry(producer.id).or_insert(fresh);
+        if producer.epoch > known.epoch
+            || producer.epoch == known.epoch && sequence.0 < known.lowest_sequence.0
+        {
+            *known = Verification {
+                v2: known.v2,
+                ..fresh
+            };
+        }
+        Ok(true)
+    }
+
+    /// Takes in an appended batch. Gives the first offset of the transaction that it opens or, as a marker, ends.
+    pub(super) fn apply(&mut self, batch: &Batch) -> Option<Offset> {
+        let producer = batch.producer()?;
+        let (offset, timestamp) = (batch.base_offset(), batch.max_timestamp());
+        let state = self.by_id.entry(producer.id).or_insert(ProducerState {
+            epoch: producer.epoch,
+            window: [None; WINDOW],
+            coordinator_epoch: -1,
+            last_timestamp: timestamp,
+            transaction_first_offset: None,
+        });
+        if state.epoch != producer.epoch {
+            (state.epoch, state.window) = (producer.epoch, [None; WINDOW]);
+        }
+        state.last_timestamp = timestamp;
+        let next_has_begun =
+            |next: &Verification| batch.is_control() && next.v2 && next.epoch == producer.epoch;
+        if batch.is_transactional()
+            && self
+                .verifications
+                .get(&producer.id)
+                .is_some_and(|next| !next_has_begun(next))
+        {
+            self.verifications.remove(&producer.id);
+        }
+        if let Some(marker) = batch.marker() {
+            state.coordinator_epoch = marker.coordinator_epoch;
+            return state.transaction_first_offset.take();
+        }
+        state.window.copy_within(..WINDOW - 1, 1);
+        state.window[0] = Some(Remembered {
+            sequence: batch.sequence(),
+            count: batch.count(),
+            offset,
+            timestamp,
+        });
+        let opens = batch.is_transactional() && state.transaction_first_offset.is_none();
+        opens.then(|| *state.transaction_first_offset.insert(offset))
+    }
+
+    /// Forgets the producers last heard of at or before `timestamp`, except those with an open transaction.
+    pub(super) fn expire(&mut self, timestamp: i64) -> Vec<i64> {
+        let mut forgotten = Vec::new();
+        self.by_id.retain(|id, state| {
+            let kept = state.last_timestamp > timestamp || state.transaction_first_offset.is_some();
+            forgotten.extend((!kept).then_some(*id));
+            kept
+        });
+        self.verifications
+            .retain(|_, verification| verification.timestamp > timestamp);
+        forgotten
+    }
+}

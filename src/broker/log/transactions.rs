@@ -1,0 +1,105 @@
+//! The open and ended transactions of one log: the source of the last stable offset and the aborted list.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::model::kafka::Offset;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ended {
+    pub producer_id: i64,
+    pub first_offset: Offset,
+    pub marker_offset: Offset,
+    pub committed: bool,
+    /// The first offset of the oldest transaction that was open just before this marker.
+    oldest_open: Offset,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Transactions {
+    /// Producer ids, by the first offset of their transaction.
+    open: BTreeMap<Offset, i64>,
+    /// Both in marker order; the second holds only the aborted ones.
+    ended: VecDeque<Ended>,
+    aborted: VecDeque<Ended>,
+}
+
+impl Transactions {
+    pub(super) fn begin(&mut self, producer_id: i64, first_offset: Offset) {
+        self.open.insert(first_offset, producer_id);
+    }
+
+    pub(super) fn end(
+        &mut self,
+        producer_id: i64,
+        first_offset: Offset,
+        marker_offset: Offset,
+        committed: bool,
+    ) {
+        let oldest_open = self
+            .open
+            .first_key_value()
+            .map_or(first_offset, |(offset, _)| *offset);
+        self.open.remove(&first_offset);
+        let ended = Ended {
+            producer_id,
+            first_offset,
+            marker_offset,
+            committed,
+            oldest_open,
+        };
+        self.ended.push_back(ended);
+        if !committed {
+            self.aborted.push_back(ended);
+        }
+    }
+
+    /// First offsets with their producer ids, oldest first.
+    pub(crate) fn open(&self) -> impl Iterator<Item = (Offset, i64)> {
+        self.open.iter().map(|(offset, id)| (*offset, *id))
+    }
+
+    /// The transactions whose marker is at or after `offset`.
+    fn ended_from(&self, offset: Offset) -> impl Iterator<Item = &Ended> {
+        markers_from(&self.ended, offset)
+    }
+
+    /// How the transaction ended in which a producer wrote at `offset`.
+    pub(crate) fn end_of(&self, producer_id: i64, offset: Offset) -> Option<&Ended> {
+        self.ended_from(offset)
+            .find(|ended| ended.producer_id == producer_id)
+    }
+
+    /// A transaction holds this back until its marker is below the high watermark.
+    pub(super) fn last_stable_offset(&self, high_watermark: Offset) -> Offset {
+        let unreplicated = self
+            .ended_from(high_watermark)
+            .next()
+            .map(|ended| ended.oldest_open);
+        let unstable = unreplicated.or_else(|| self.open.keys().next().copied());
+        unstable.map_or(high_watermark, |offset| offset.min(high_watermark))
+    }
+
+    /// The aborted transactions that overlap the offsets `from..to`, in marker order.
+    pub(crate) fn aborted(&self, from: Offset, to: Offset) -> impl Iterator<Item = &Ended> {
+        markers_from(&self.aborted, from)
+            .take_while(move |ended| ended.oldest_open < to)
+            .filter(move |ended| ended.first_offset < to)
+    }
+
+    pub(super) fn delete_before(&mut self, offset: Offset) {
+        for list in [&mut self.ended, &mut self.aborted] {
+            list.drain(..list.partition_point(|ended| ended.marker_offset < offset));
+        }
+    }
+}
+
+fn markers_from(list: &VecDeque<Ended>, offset: Offset) -> impl Iterator<Item = &Ended> {
+    // Most questions are about the end of the log.
+    let none = list.back().is_none_or(|last| last.marker_offset < offset);
+    let first = if none {
+        list.len()
+    } else {
+        list.partition_point(|ended| ended.marker_offset < offset)
+    };
+    list.range(first..)
+}

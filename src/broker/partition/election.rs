@@ -1,0 +1,173 @@
+//! Who leads: elections, and what they do to the logs.
+
+use super::{Partition, Replica};
+use crate::broker::outbox::Outbox;
+use crate::model::error::Error;
+use crate::model::kafka::BrokerId;
+use crate::observe::trace::EventKind;
+
+impl Partition {
+    /// Whether it is sure to hold every committed record.
+    fn is_clean(replica: &Replica) -> bool {
+        replica.in_sync || replica.eligible
+    }
+
+    /// The best running replica other than the leader: in sync, else eligible, else (if `unclean`) any.
+    fn successor(&self, unclean: bool) -> Option<usize> {
+        let others = self
+            .replicas
+            .iter()
+            .enumerate()
+            .filter(|(_, replica)| replica.running && self.leader != Some(replica.broker));
+        let fit = others.filter(|(_, replica)| unclean || Self::is_clean(replica));
+        fit.min_by_key(|(_, replica)| (!replica.in_sync, !replica.eligible))
+            .map(|(index, _)| index)
+    }
+
+    pub(crate) fn elect_leader(
+        &mut self,
+        broker: Option<BrokerId>,
+        unclean: bool,
+        out: &mut Outbox,
+    ) -> Result<(), Error> {
+        let isr: Vec<BrokerId> = self.isr().collect();
+        let hint = format!("the ISR is {isr:?}, and only unclean=true elects from outside it");
+        let index = match broker {
+            Some(broker) => self.replica_index(broker)?,
+            None => self.successor(unclean).ok_or_else(|| {
+                Error::invalid(format!(
+                    "no other running broker can lead {}: {hint}",
+                    self.id
+                ))
+            })?,
+        };
+        let replica = &self.replicas[index];
+        let refuse = |problem: &str| {
+            Err(Error::invalid(format!(
+                "broker {} cannot lead {}: {problem}",
+                replica.broker, self.id
+            )))
+        };
+        if !replica.running {
+            return refuse("it is stopped");
+        }
+        if !(unclean || replica.in_sync || replica.eligible && self.running_leader().is_none()) {
+            return refuse(&hint);
+        }
+        self.make_leader(index, "elect-leader", out);
+        Ok(())
+    }
+
+    /// Without `failover` the controller has not noticed yet: the broker keeps its place in the ISR, and as leader.
+    pub(crate) fn broker_stopped(&mut self, broker: BrokerId, failover: bool, out: &mut Outbox) {
+        let Some(index) = self.index_of(broker) else {
+            return;
+        };
+        self.replicas[index].running = false;
+        if !failover {
+            return;
+        }
+        let (was_in_sync, reason) = (
+            self.replicas[index].in_sync,
+            format!("broker {broker} stopped"),
+        );
+        self.leave_isr(index);
+        if was_in_sync {
+            self.isr_changed(reason.clone(), out);
+        }
+        if self.leader == Some(broker) {
+            match self.successor(self.config.unclean_leader_election) {
+                Some(successor) => self.make_leader(successor, &reason, out),
+                None => {
+                    self.replicas[index].high_watermark = self.high_watermark;
+                    (self.leader, self.leader_epoch) = (None, self.leader_epoch + 1);
+                    self.record_leader(
+                        false,
+                        &format!("{reason}, and no running replica is in sync"),
+                        out,
+                    );
+                }
+            }
+        }
+    }
+
+    pub(crate) fn broker_started(&mut self, broker: BrokerId, out: &mut Outbox) {
+        if let Some(index) = self.index_of(broker) {
+            self.replicas[index].running = true;
+            self.elect_if_leaderless(&format!("broker {broker} started"), out);
+        }
+    }
+
+    pub(super) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
+        if let (None, Some(successor)) = (
+            self.leader,
+            self.successor(self.config.unclean_leader_election),
+        ) {
+            self.make_leader(successor, reason, out);
+        }
+    }
+
+    fn make_leader(&mut self, index: usize, reason: &str, out: &mut Outbox) {
+        if let Some(old) = self.leader.and_then(|leader| self.index_of(leader)) {
+            self.replicas[old].high_watermark = self.high_watermark;
+        }
+        self.adopt_log_of(index);
+        let end = self.log.end_offset();
+        let Replica {
+            broker,
+            in_sync,
+            high_watermark,
+            ..
+        } = self.replicas[index];
+        let unclean = !Self::is_clean(&self.replicas[index]);
+        (self.leader, self.leader_epoch, self.epoch_start_offset) =
+            (Some(broker), self.leader_epoch + 1, end);
+        self.log.begin_epoch(self.leader_epoch);
+        // It knows only the high watermark that it was last sent, so that can step back.
+        self.high_watermark = high_watermark.clamp(self.log.start_offset(), end);
+        for replica in &mut self.replicas {
+            let leads = replica.broker == broker;
+            if !in_sync {
+                replica.eligible = !unclean && Self::is_clean(replica);
+                replica.in_sync = leads;
+            }
+            replica.known_to_leader = leads.then_some(end);
+            (replica.caught_up, replica.last_fetch) = (replica.in_sync.then_some(out.now), None);
+        }
+        self.record_leader(unclean, reason, out);
+        if !in_sync {
+            self.isr_changed(
+                format!("broker {broker} was elected from outside the ISR"),
+                out,
+            );
+        }
+    }
+
+    /// Makes `self.log` what this replica really holds. Producer state is rebuilt only if that differs.
+    fn adopt_log_of(&mut self, index: usize) {
+        let (fork, kept) = (
+            self.replicas[index].shared,
+            self.replicas[index].diverged.clone(),
+        );
+        let cut = self.log.truncate(fork);
+        for replica in &mut self.replicas {
+            replica.rebase(fork, &cut, &kept);
+        }
+        for batch in &kept {
+            self.log.push(batch);
+        }
+    }
+
+    pub(super) fn record_leader(&self, unclean: bool, reason: &str, out: &mut Outbox) {
+        let event = EventKind::Leader {
+            leader: self.leader,
+            leader_epoch: self.leader_epoch,
+            replicas: self.replicas.iter().map(|replica| replica.broker).collect(),
+            log_end_offset: self.log.end_offset(),
+            high_watermark: self.high_watermark,
+            unclean,
+            reason: reason.into(),
+        };
+        out.record_on(&self.id, event);
+    }
+}

@@ -1,0 +1,170 @@
+//! What consumers may see: Fetch, ListOffsets and OffsetForLeaderEpoch.
+
+use std::cmp::Ordering;
+
+use bytes::Bytes;
+
+use super::Partition;
+use crate::model::kafka::{BrokerId, ErrorCode, Isolation, LeaderEpoch, Offset, Refusal};
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+
+/// What a consumer asks of one partition. Epochs are -1 where it gives none.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading {
+    pub broker: BrokerId,
+    pub follower_may_answer: bool,
+    pub isolation: Isolation,
+    pub offset: Offset,
+    pub current_leader_epoch: LeaderEpoch,
+    pub last_fetched_epoch: LeaderEpoch,
+    pub max_bytes: usize,
+    /// Return the first batch even if it exceeds `max_bytes`, so that the consumer makes progress.
+    pub at_least_one: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Read {
+    pub high_watermark: Offset,
+    pub last_stable_offset: Offset,
+    pub log_start_offset: Offset,
+    /// Whole batches, one or more in each piece.
+    pub batches: Vec<Bytes>,
+    pub size: usize,
+    /// Waiting would bring no more: `max_bytes` cut it short, or the offset lies beyond what is visible.
+    pub complete: bool,
+    /// Producer ids with first offsets; `None` under read_uncommitted.
+    pub aborted: Option<Vec<(i64, Offset)>>,
+    /// The consumer read records that a new leader does not have: the last epoch that they share, and its end.
+    pub diverging: Option<(LeaderEpoch, Offset)>,
+}
+
+impl Partition {
+    fn check_leader_epoch(&self, broker: BrokerId, epoch: LeaderEpoch) -> Result<(), Refusal> {
+        match epoch.cmp(&self.leader_epoch) {
+            _ if self.index_of(broker).is_none() => self.check_leader(broker),
+            Ordering::Less if epoch != -1 => Err(ErrorCode::FencedLeaderEpoch.into()),
+            Ordering::Greater => Err(ErrorCode::UnknownLeaderEpoch.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn read(&self, reading: Reading) -> Result<Read, Refusal> {
+        let Reading {
+            broker,
+            offset,
+            last_fetched_epoch,
+            ..
+        } = reading;
+        self.check_leader_epoch(broker, reading.current_leader_epoch)?;
+        let start = self.log.start_offset();
+        let (high_watermark, end) = match self.index_of(broker).map(|index| &self.replicas[index]) {
+            Some(follower) if reading.follower_may_answer && self.leader != Some(broker) => (
+                follower.high_watermark.min(follower.shared).max(start),
+                follower.log_end_offset().max(start),
+            ),
+            _ => self
+                .check_leader(broker)
+                .map(|()| (self.high_watermark, self.log.end_offset()))?,
+        };
+        let last_stable_offset = self.log.last_stable_offset(high_watermark);
+        let mut read = Read {
+            high_watermark,
+            last_stable_offset,
+            log_start_offset: start,
+            ..Read::default()
+        };
+        if last_fetched_epoch != -1 && offset >= start {
+            let (epoch, epoch_end) = self
+                .log
+                .end_of_epoch(last_fetched_epoch)
+                .ok_or(ErrorCode::OffsetOutOfRange)?;
+            if epoch < last_fetched_epoch || epoch_end < offset {
+                return Ok(Read {
+                    diverging: Some((epoch, epoch_end)),
+                    ..read
+                });
+            }
+        }
+        if !(start..=end).contains(&offset) {
+            return Err(ErrorCode::OffsetOutOfRange.into());
+        }
+        let committed = reading.isolation == Isolation::ReadCommitted;
+        let bound = if committed {
+            last_stable_offset
+        } else {
+            high_watermark
+        };
+        let stretch = self
+            .log
+            .read(offset, bound, reading.max_bytes, reading.at_least_one);
+        read.complete = offset > bound || stretch.is_cut_short;
+        (read.batches, read.size) = (stretch.pieces, stretch.size);
+        let reached = stretch.end_offset.unwrap_or(offset);
+        let aborted = self
+            .log
+            .transactions()
+            .aborted(offset, reached)
+            .take_while(|_| reached > offset);
+        read.aborted = committed.then(|| {
+            aborted
+                .map(|ended| (ended.producer_id, ended.first_offset))
+                .collect()
+        });
+        Ok(read)
+    }
+
+    /// The offset, timestamp and leader epoch for a timestamp or one of Kafka's negative stand-ins for it.
+    pub(crate) fn list_offset(
+        &self,
+        broker: BrokerId,
+        current_leader_epoch: LeaderEpoch,
+        isolation: Isolation,
+        timestamp: i64,
+    ) -> Result<Option<(Offset, i64, LeaderEpoch)>, Refusal> {
+        self.check_leader_epoch(broker, current_leader_epoch)?;
+        self.check_leader(broker)?;
+        let bound = if isolation == Isolation::ReadCommitted {
+            self.last_stable_offset()
+        } else {
+            self.high_watermark
+        };
+        let found = match timestamp {
+            EARLIEST | EARLIEST_LOCAL => {
+                return Ok(Some((
+                    self.log.start_offset(),
+                    -1,
+                    self.log.first_epoch().unwrap_or(-1),
+                )));
+            }
+            MAX_TIMESTAMP => self
+                .log
+                .max_timestamp()
+                .and_then(|max| self.log.find_timestamp(max)),
+            0.. => self.log.find_timestamp(timestamp),
+            _ => None,
+        };
+        match found.filter(|(offset, ..)| *offset < bound) {
+            // Until a new leader's high watermark has caught up, its answer could lie before one that the old leader gave.
+            None if self.high_watermark < self.epoch_start_offset => {
+                Err(ErrorCode::OffsetNotAvailable.into())
+            }
+            None if timestamp == LATEST => Ok(Some((bound, -1, self.leader_epoch))),
+            found => Ok(found),
+        }
+    }
+
+    pub(crate) fn end_of_epoch(
+        &self,
+        broker: BrokerId,
+        current_leader_epoch: LeaderEpoch,
+        epoch: LeaderEpoch,
+    ) -> Result<Option<(LeaderEpoch, Offset)>, Refusal> {
+        self.check_leader_epoch(broker, current_leader_epoch)?;
+        self.check_leader(broker)?;
+        Ok(self.log.end_of_epoch(epoch))
+    }
+}

@@ -1,0 +1,71 @@
+//! One broker's copy of a partition, and what the leader knows of it.
+
+use crate::model::kafka::{BrokerId, Offset};
+use crate::model::records::batch::Batch;
+use crate::model::time::Time;
+
+/// A replica's log is the leader's up to `shared`, then its own `diverged` batches. So replicas can disagree, yet cost no memory while they agree.
+pub(crate) struct Replica {
+    pub broker: BrokerId,
+    pub(super) shared: Offset,
+    pub(super) diverged: Vec<Batch>,
+    /// Its own, which trails the leader's.
+    pub(super) high_watermark: Offset,
+    /// Its log end as of its last fetch from this leader.
+    pub known_to_leader: Option<Offset>,
+    /// When it last held all that the leader held; `None` once that is longer ago than the lag time.
+    pub(super) caught_up: Option<Time>,
+    /// The time of its last fetch, and the leader's log end then.
+    pub(super) last_fetch: Option<(Time, Offset)>,
+    pub in_sync: bool,
+    /// It left the ISR while that was below the minimum, so it still holds every committed record.
+    pub(super) eligible: bool,
+    pub running: bool,
+    pub paused: bool,
+}
+
+impl Replica {
+    pub(super) fn new(broker: BrokerId, running: bool, paused: bool, now: Time) -> Self {
+        Self {
+            broker,
+            shared: 0,
+            diverged: Vec::new(),
+            high_watermark: 0,
+            known_to_leader: Some(0),
+            caught_up: running.then_some(now),
+            last_fetch: None,
+            in_sync: running,
+            eligible: false,
+            running,
+            paused,
+        }
+    }
+
+    pub(crate) fn log_end_offset(&self) -> Offset {
+        self.diverged.last().map_or(self.shared, Batch::end_offset)
+    }
+
+    /// Restates this log against a new leader's, which is the old one up to `fork` and then `kept`, where the old one had `cut`.
+    pub(super) fn rebase(&mut self, fork: Offset, cut: &[Batch], kept: &[Batch]) {
+        if self.shared > fork {
+            let held = cut
+                .iter()
+                .take_while(|batch| batch.end_offset() <= self.shared);
+            self.diverged.splice(..0, held.cloned());
+            self.shared = fork;
+        }
+        if self.shared == fork {
+            let agreed = self
+                .diverged
+                .iter()
+                .zip(kept)
+                .take_while(|(own, leaders)| own == leaders)
+                .count();
+            self.shared = self
+                .diverged
+                .drain(..agreed)
+                .next_back()
+                .map_or(fork, |batch| batch.end_offset());
+        }
+    }
+}

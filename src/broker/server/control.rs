@@ -1,0 +1,165 @@
+//! What a test can do to the server, and see of it.
+
+use super::{Output, Server};
+use crate::broker::engine::BatchView;
+use crate::broker::faults::{Faults, Witness};
+use crate::model::config::BrokerConfig;
+use crate::model::error::Error;
+use crate::model::fault::{Action, Effect, Fault, Rule, Verb};
+use crate::model::kafka::{Offset, TopicPartition};
+use crate::model::state::State;
+use crate::observe::page::Page;
+use crate::observe::report::Snapshot;
+use crate::observe::trace::{Event, EventKind, Trace};
+
+impl Server {
+    pub(crate) fn config(&self) -> &BrokerConfig {
+        self.engine.config()
+    }
+
+    pub(crate) fn faults(&self) -> &Faults {
+        &self.faults
+    }
+
+    pub(crate) fn state(&self) -> State {
+        self.engine.state()
+    }
+
+    /// Rises with every input that may have changed the state.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// The batches that hold the first `limit` records from the offset `from`.
+    pub(crate) fn batches(
+        &self,
+        topic: &str,
+        partition: Option<i32>,
+        from: Offset,
+        limit: usize,
+    ) -> Result<Vec<BatchView>, Error> {
+        self.engine.batch_views(topic, partition, from, limit)
+    }
+
+    pub(crate) fn trace(&self) -> &Trace {
+        &self.engine.outbox().trace
+    }
+
+    /// Those after the one numbered `seq` that the trace still holds.
+    pub(crate) fn events(&self, seq: u64) -> Vec<Event> {
+        self.trace().since(seq).cloned().collect()
+    }
+
+    /// Shows `tap` the events so far, and then each new one.
+    pub(crate) fn tap_events(&mut self, tap: impl Fn(&Event) + Send + 'static) {
+        self.trace().since(0).for_each(&tap);
+        self.tap = Some(Box::new(tap));
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let batches = |id: &TopicPartition| {
+            let log = self.engine.topics().partition(id).map(|found| found.log());
+            let batches = log.map(|log| log.batches_from(log.start_offset()).cloned().collect());
+            batches.unwrap_or_default()
+        };
+        let timestamp = self.engine.outbox().timestamp;
+        Snapshot::new(
+            self.ledger.clone(),
+            self.trace(),
+            self.faults.rules(),
+            timestamp,
+            batches,
+        )
+    }
+
+    pub(crate) fn page(&self) -> Page {
+        Page {
+            snapshot: self.snapshot(),
+            events: self.events(0),
+            partitions: self.state().partitions,
+        }
+    }
+
+    /// While they are not armed, no rule matches or counts anything.
+    pub(crate) fn arm_faults(&mut self, armed: bool) {
+        self.faults.armed = armed;
+    }
+
+    pub(crate) fn watch_requests(&mut self, witness: Witness) {
+        self.faults.witness = Some(witness);
+    }
+
+    pub(crate) fn add_fault(&mut self, fault: Fault) -> Result<Rule, Error> {
+        let actions = fault.actions().iter();
+        let brokers = actions.flat_map(|it| it.broker.iter().chain(it.isr.iter().flatten()));
+        for broker in brokers.chain(&fault.broker) {
+            self.engine.brokers().find(*broker)?;
+        }
+        let rule = self.faults.add(fault)?;
+        if let Some(why) = rule.fault.why_never_fires() {
+            self.warn(format_args!("fault rule {} can never fire: {why}", rule.id));
+        }
+        Ok(rule)
+    }
+
+    /// The requests that the rule holds are discarded with it.
+    pub(crate) fn remove_fault(&mut self, id: u64) -> Result<Rule, Error> {
+        self.parked.take_held(id);
+        self.faults.remove(id)
+    }
+
+    pub(crate) fn act(&mut self, action: &Action) -> Result<(), Error> {
+        action.check(None)?;
+        let result = self.perform(action);
+        self.settle();
+        result
+    }
+
+    pub(super) fn perform(&mut self, action: &Action) -> Result<(), Error> {
+        // Announced first, so that it precedes its effects in the trace.
+        self.out().record(EventKind::action(action, None));
+        let result = match action.verb {
+            Verb::Release => self.release(action),
+            Verb::CrashClient => {
+                self.silent = true;
+                self.outputs.push(Output::CrashClient);
+                Ok(())
+            }
+            _ => self.engine.act(action),
+        };
+        result.inspect_err(|_| self.out().trace.retract())
+    }
+
+    fn release(&mut self, action: &Action) -> Result<(), Error> {
+        let id = action.needs("fault", action.fault)?;
+        let effect = self.faults.get(id)?.fault.effect;
+        if effect != Effect::HoldRequest {
+            let message = format!("rule {id} is {effect}, and only hold-request holds requests");
+            return Err(Error::invalid(message));
+        }
+        let cause = self.out().trace.cause.take();
+        for (exchange, stage) in self.parked.take_held(id) {
+            self.resume(exchange, stage);
+            self.engine.deliver_markers();
+        }
+        self.out().trace.cause = cause;
+        Ok(())
+    }
+
+    /// Closes every connection and ends every group membership. This ends the silence after `crash-client`.
+    pub(crate) fn drop_clients(&mut self) {
+        self.close_all(None);
+        self.engine.expire_all_members();
+        self.silent = false;
+        self.settle();
+    }
+
+    /// Undoes what faults and actions have broken, and discards the requests that they hold or delay.
+    pub(crate) fn heal(&mut self) {
+        for discarded in self.parked.disarm() {
+            self.close(discarded.connection);
+        }
+        self.engine.heal();
+        self.settle();
+    }
+}

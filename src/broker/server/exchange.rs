@@ -1,0 +1,115 @@
+//! One request in progress, and what the rules that fired on it ask for.
+
+use std::sync::Arc;
+
+use crate::broker::api::Call;
+use crate::model::fault::{Effect, Rule};
+use crate::model::request::RequestSummary;
+use crate::observe::trace::{Cause, EventKind};
+
+pub(crate) type ConnectionId = u64;
+
+pub(super) struct Exchange {
+    pub number: u64,
+    pub size: usize,
+    pub quiet: bool,
+    /// The rules that fired on it.
+    pub fired: Vec<Rule>,
+    pub connection: ConnectionId,
+    pub summary: RequestSummary,
+    pub call: Call,
+}
+
+impl Exchange {
+    /// Roughly what it takes while it waits.
+    pub(super) fn memory(&self) -> usize {
+        1024 + 512 * self.summary.partitions.len()
+    }
+
+    pub(super) fn decider(&self) -> Option<&Rule> {
+        let decides = |rule: &&Rule| rule.fault.effect != Effect::Observe;
+        self.fired.iter().find(decides)
+    }
+
+    pub(super) fn effect(&self) -> Effect {
+        let decider = self.decider();
+        decider.map_or(Effect::Observe, |rule| rule.fault.effect)
+    }
+
+    pub(super) fn wait_before_applying_ms(&self) -> u32 {
+        self.longest_wait_ms(true)
+    }
+
+    pub(super) fn wait_before_ending_ms(&self) -> u32 {
+        self.longest_wait_ms(false)
+    }
+
+    fn longest_wait_ms(&self, before_applying: bool) -> u32 {
+        // Nothing can wait on a broker that has crashed.
+        let crashes = self.effect() == Effect::CrashBroker;
+        let waits_first = |rule: &Rule| crashes || rule.fault.effect == Effect::DelayRequest;
+        let rules = self.fired.iter();
+        let rules = rules.filter(|rule| waits_first(rule) == before_applying);
+        rules.filter_map(|rule| rule.fault.ms).max().unwrap_or(0)
+    }
+
+    pub(super) fn hangs(&self) -> bool {
+        self.decider().and_then(|rule| rule.fault.hang) == Some(true)
+    }
+
+    /// Whether it is kept from being applied on arrival, which is then when its rules' actions run.
+    pub(super) fn is_intercepted(&self) -> bool {
+        use Effect::{DelayRequest, DropRequest, HoldRequest};
+        matches!(self.effect(), DropRequest | HoldRequest | DelayRequest)
+    }
+
+    pub(super) fn is_unanswered(&self) -> bool {
+        use Effect::{DropRequest, DropResponse, HoldRequest};
+        matches!(self.effect(), DropRequest | DropResponse | HoldRequest)
+    }
+
+    pub(super) fn drop_actions(&mut self) {
+        for rule in &mut self.fired {
+            Arc::make_mut(&mut rule.fault).then = None;
+        }
+    }
+
+    pub(super) fn cause(&self) -> Option<Cause> {
+        Some(Cause {
+            request: self.number,
+            client_id: self.summary.session.client_id.clone(),
+        })
+    }
+
+    /// The same request under another number, with no rules and no connection.
+    pub(super) fn detached(&self, number: u64) -> Self {
+        Self {
+            number,
+            connection: 0,
+            fired: Vec::new(),
+            summary: self.summary.clone(),
+            call: Call::new(self.call.version, &self.summary.session),
+            ..*self
+        }
+    }
+
+    /// How it ended, for the trace. `None` for a poll or a lookup that has nothing to tell.
+    pub(super) fn into_event(mut self, sent: bool) -> Option<EventKind> {
+        let mut partitions = self.call.answers;
+        if self.quiet {
+            partitions.retain(|answer| answer.error.is_some() || answer.offset.is_some());
+            if partitions.is_empty() && self.fired.is_empty() && self.call.error.is_none() {
+                return None;
+            }
+        }
+        Some(EventKind::Response {
+            api: self.summary.api,
+            broker: self.summary.session.broker,
+            sent,
+            error: self.call.error,
+            transactional_id: self.summary.transactional_ids.pop(),
+            group: self.summary.groups.pop(),
+            partitions,
+        })
+    }
+}

@@ -1,0 +1,253 @@
+//! The whole cluster without its sockets: frames and the time go in, frames come out.
+//! The same inputs give the same outputs.
+
+mod control;
+mod exchange;
+mod parked;
+mod requests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bytes::Bytes;
+
+pub(crate) use exchange::ConnectionId;
+
+use self::parked::Parked;
+use super::api::{self, Frame};
+use super::engine::Engine;
+use super::faults::Faults;
+use super::outbox::Outbox;
+use crate::model::kafka::BrokerId;
+use crate::model::request::Session;
+use crate::model::time::{Moment, Time};
+use crate::observe::ledger::Ledger;
+use crate::observe::trace::Event;
+
+type Tap = Box<dyn Fn(&Event) + Send>;
+
+/// How a request ends. A connection's next request is taken only after a `Reply` or a `NoReply`.
+pub(crate) enum Delivery {
+    Reply(Frame),
+    NoReply,
+    /// Stay open, and never answer again.
+    Hang,
+    /// May also come while no request is in progress.
+    Close,
+}
+
+/// What the shell must do.
+pub(crate) enum Output {
+    Connection(ConnectionId, Delivery),
+    /// Open or close its ports.
+    Broker {
+        id: BrokerId,
+        running: bool,
+    },
+    Warning(String),
+    /// Kill the client, and then call [`Server::drop_clients`].
+    CrashClient,
+}
+
+struct OpenConnection {
+    session: Session,
+    /// Its request in progress, if that is parked.
+    request: Option<u64>,
+}
+
+pub(crate) struct Server {
+    engine: Engine,
+    faults: Faults,
+    ledger: Ledger,
+    tap: Option<Tap>,
+    outputs: Vec<Output>,
+    changes: u64,
+    /// While set, nothing is read or answered.
+    silent: bool,
+    connections: BTreeMap<ConnectionId, OpenConnection>,
+    last_connection: ConnectionId,
+    last_request: u64,
+    parked: Parked,
+}
+
+impl Server {
+    /// With `payloads`, the trace may show keys, values and headers.
+    pub(crate) fn new(mut engine: Engine, seed: u64, payloads: bool) -> Self {
+        engine.outbox_mut().trace.payloads = payloads;
+        Self {
+            engine,
+            faults: Faults::new(seed),
+            ledger: Ledger::default(),
+            tap: None,
+            outputs: Vec::new(),
+            changes: 0,
+            silent: false,
+            connections: BTreeMap::new(),
+            last_connection: 0,
+            last_request: 0,
+            parked: Parked::default(),
+        }
+    }
+
+    fn out(&mut self) -> &mut Outbox {
+        self.engine.outbox_mut()
+    }
+
+    #[track_caller]
+    pub(crate) fn warn(&mut self, warning: fmt::Arguments<'_>) {
+        self.out().warn(warning);
+    }
+
+    /// When [`Server::advance`] next has work.
+    pub(crate) fn next_deadline(&self) -> Time {
+        let sweep = self.engine.next_producer_sweep();
+        self.next_timer().map_or(sweep, |timer| timer.min(sweep))
+    }
+
+    fn next_timer(&self) -> Option<Time> {
+        let timers = [self.engine.next_deadline(), self.parked.next_deadline()];
+        timers.into_iter().flatten().min()
+    }
+
+    /// Moves the clocks on. However far they jump, all that falls due is done in order, each thing at its own time.
+    pub(crate) fn advance(&mut self, now: Moment) {
+        while let Some(due) = self.next_timer().filter(|due| *due <= now.time) {
+            let step = self.out().moment().towards(now, due);
+            self.out().set_clocks(step);
+            self.engine.expire();
+            self.settle();
+            if let Some((exchange, stage)) = self.parked.take_due(step.time) {
+                self.resume(exchange, stage);
+                self.settle();
+            }
+        }
+        self.out().set_clocks(now);
+        // It recurs for ever, so one stands for all that a jump has passed.
+        if self.engine.next_producer_sweep() <= now.time {
+            self.engine.sweep_producers();
+            self.settle();
+        }
+    }
+
+    /// `None` if the broker is stopped, or has no room for another.
+    pub(crate) fn connect(&mut self, session: Session) -> Option<ConnectionId> {
+        let broker = session.broker;
+        let max = self.config().max_connections;
+        if self.connections.len() >= max {
+            self.warn(format_args!(
+                "broker {broker}: refusing a connection: the cluster already has max.connections ({max})"
+            ));
+            return None;
+        }
+        self.engine.brokers().is_running(broker).then(|| {
+            self.last_connection += 1;
+            let request = None;
+            let connection = OpenConnection { session, request };
+            self.connections.insert(self.last_connection, connection);
+            self.last_connection
+        })
+    }
+
+    /// Of those that are open. Ids rise with time, from 1.
+    pub(crate) fn newest_connection(&self) -> ConnectionId {
+        self.connections.keys().next_back().copied().unwrap_or(0)
+    }
+
+    pub(crate) fn is_silent(&self) -> bool {
+        self.silent
+    }
+
+    /// A disconnect undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
+    pub(crate) fn disconnect(&mut self, id: ConnectionId) {
+        if let Some(request) = self.connections.remove(&id).and_then(|gone| gone.request) {
+            self.parked.abandon(request, self.engine.outbox().now);
+        }
+    }
+
+    fn close(&mut self, id: ConnectionId) {
+        if self.connections.contains_key(&id) {
+            self.disconnect(id);
+            self.outputs.push(Output::Connection(id, Delivery::Close));
+        }
+    }
+
+    fn close_all(&mut self, broker: Option<BrokerId>) {
+        let all = self.connections.iter();
+        let chosen = all.filter(|(_, open)| broker.is_none_or(|id| id == open.session.broker));
+        for id in Vec::from_iter(chosen.map(|(id, _)| *id)) {
+            self.close(id);
+        }
+    }
+
+    /// Takes one frame, without its length prefix.
+    pub(crate) fn request(&mut self, id: ConnectionId, frame: Bytes) {
+        let Some(connection) = self.connections.get_mut(&id).filter(|_| !self.silent) else {
+            return;
+        };
+        match api::decode(frame, &mut connection.session, &self.engine) {
+            Ok(request) => {
+                self.last_request += 1;
+                connection.request = Some(self.last_request);
+                self.arrive(id, self.last_request, request);
+                self.settle();
+            }
+            Err(reason) => {
+                let broker = connection.session.broker;
+                self.warn(format_args!(
+                    "broker {broker}: closing a connection: {reason}"
+                ));
+                self.close(id);
+            }
+        }
+    }
+
+    /// Warnings come first, so that each is out before a client can act on what it explains.
+    pub(crate) fn take_outputs(&mut self) -> impl Iterator<Item = Output> {
+        let warnings = self.engine.outbox_mut().warnings.unsent.drain(..);
+        warnings.map(Output::Warning).chain(self.outputs.drain(..))
+    }
+
+    /// Takes the first delivery, if it is for this connection.
+    pub(crate) fn take_delivery(&mut self, id: ConnectionId) -> Option<Delivery> {
+        let is_own = |output: &&Output| matches!(output, Output::Connection(to, _) if *to == id);
+        self.outputs.first().filter(is_own)?;
+        match self.outputs.remove(0) {
+            Output::Connection(_, delivery) => Some(delivery),
+            _ => None,
+        }
+    }
+
+    fn follow_brokers(&mut self) {
+        for (id, running) in std::mem::take(&mut self.out().broker_changes) {
+            if !running {
+                self.close_all(Some(id));
+            }
+            self.outputs.push(Output::Broker { id, running });
+        }
+    }
+
+    /// Follows up every effect of the last input, until nothing more can move.
+    fn settle(&mut self) {
+        self.changes += 1;
+        loop {
+            self.follow_brokers();
+            self.engine.deliver_markers();
+            let woken = self.parked.woken(self.engine.outbox_mut().woken.drain(..));
+            if woken.is_empty() {
+                break;
+            }
+            for request in woken {
+                self.poll(request);
+            }
+        }
+        let trace = &mut self.engine.outbox_mut().trace;
+        trace.cause = None;
+        for event in trace.since(self.ledger.last_seq()) {
+            self.ledger.read(event);
+            if let Some(tap) = &self.tap {
+                tap(event);
+            }
+        }
+        trace.trim();
+    }
+}

@@ -1,0 +1,208 @@
+//! A request's way from its arrival to its reply, and what each fault does to it on the way.
+
+use super::exchange::{ConnectionId, Exchange};
+use super::parked::Stage;
+use super::{Delivery, Output, Server};
+use crate::broker::api::{Call, Encoded, Job, Outcome, Request};
+use crate::broker::faults::{self, Injection};
+use crate::model::fault::{Action, Effect, Rule};
+use crate::model::limits::{HELD_BYTES, HELD_REQUESTS};
+use crate::observe::trace::EventKind;
+
+impl Server {
+    pub(super) fn arrive(&mut self, connection: ConnectionId, number: u64, request: Request) {
+        let job = request.job;
+        let mut exchange = Exchange {
+            number,
+            size: request.size,
+            quiet: job.is_quiet(),
+            fired: self.faults.fire(&request.summary),
+            connection,
+            call: Call::new(request.version, &request.summary.session),
+            summary: request.summary,
+        };
+        exchange.call.injection = exchange.decider().and_then(Injection::of);
+        self.out().trace.cause = exchange.cause();
+        for Rule { id, fault, .. } in &exchange.fired {
+            self.out().record(EventKind::Fault {
+                fault: *id,
+                effect: fault.effect.name().into(),
+                api: exchange.summary.api,
+                broker: exchange.call.broker,
+            });
+        }
+        match exchange.effect() {
+            Effect::DropRequest | Effect::HoldRequest => {
+                self.hold(&exchange, job);
+                self.run_actions(&exchange);
+                self.end_after_wait(exchange, Outcome::NoReply);
+            }
+            Effect::DelayRequest => {
+                self.run_actions(&exchange);
+                self.delay(exchange, job);
+            }
+            // Its wait comes first, or the followers would have time to copy.
+            Effect::CrashBroker if exchange.wait_before_applying_ms() > 0 => {
+                self.delay(exchange, job)
+            }
+            _ => self.apply(exchange, job),
+        }
+    }
+
+    /// Whether a fault may keep this request back. If not, the request is lost.
+    fn has_room_for(&mut self, exchange: &Exchange) -> bool {
+        let room = self.parked.can_hold(exchange.size);
+        if !room {
+            self.warn(format_args!(
+                "dropping a request instead of holding it: \
+                 klamm holds at most {HELD_REQUESTS} requests or {HELD_BYTES} bytes"
+            ));
+        }
+        room
+    }
+
+    fn delay(&mut self, exchange: Exchange, job: Box<dyn Job>) {
+        if self.has_room_for(&exchange) {
+            let due = self.out().now.after(exchange.wait_before_applying_ms());
+            self.parked.park(exchange, Stage::Delayed(job), Some(due));
+        } else {
+            self.close(exchange.connection);
+        }
+    }
+
+    /// Keeps the job if a rule holds it. What happens at its release is a request of its own, which nobody listens to.
+    fn hold(&mut self, exchange: &Exchange, job: Box<dyn Job>) {
+        if let Some(rule) = exchange.decider()
+            && rule.fault.effect == Effect::HoldRequest
+            && self.has_room_for(exchange)
+        {
+            self.last_request += 1;
+            let held = exchange.detached(self.last_request);
+            self.parked.park(held, Stage::Held(job, rule.id), None);
+        }
+    }
+
+    /// Goes on with a request whose deadline has come, or that is released.
+    pub(super) fn resume(&mut self, mut exchange: Exchange, stage: Stage) {
+        self.out().trace.cause = exchange.cause();
+        let running = self.engine.brokers().is_running(exchange.call.broker);
+        match stage {
+            Stage::Delayed(job) | Stage::Held(job, _) if running => self.apply(exchange, job),
+            Stage::Delayed(_) | Stage::Held(..) => self.end(exchange, Outcome::NoReply),
+            Stage::Waiting(mut wait) => {
+                let outcome = match (wait.poll)(&mut self.engine, &mut exchange.call) {
+                    Some(reply) => Outcome::Reply(reply),
+                    // Only a request that was cut short has no answer at its deadline.
+                    None => {
+                        Outcome::Close("too many requests wait for clients that have gone".into())
+                    }
+                };
+                self.finish(exchange, outcome);
+            }
+            Stage::Ending(outcome) => self.end(exchange, outcome),
+        }
+    }
+
+    pub(super) fn poll(&mut self, request: u64) {
+        let Some((exchange, Stage::Waiting(wait))) = self.parked.get_mut(request) else {
+            return;
+        };
+        let trace = &mut self.engine.outbox_mut().trace;
+        let cause = std::mem::replace(&mut trace.cause, exchange.cause());
+        if let Some(reply) = (wait.poll)(&mut self.engine, &mut exchange.call)
+            && let Some((exchange, _)) = self.parked.take(request)
+        {
+            self.finish(exchange, Outcome::Reply(reply));
+        }
+        self.out().trace.cause = cause;
+    }
+
+    fn apply(&mut self, mut exchange: Exchange, job: Box<dyn Job>) {
+        if exchange.effect() == Effect::CrashBroker {
+            return self.apply_and_crash(exchange, job);
+        }
+        match job.handle(&mut self.engine, &mut exchange.call) {
+            Outcome::Wait(wait) => {
+                let deadline = wait.deadline;
+                self.parked.park(exchange, Stage::Waiting(wait), deadline);
+            }
+            outcome => self.finish(exchange, outcome),
+        }
+    }
+
+    fn apply_and_crash(&mut self, mut exchange: Exchange, job: Box<dyn Job>) {
+        let broker = exchange.call.broker;
+        let down_ms = exchange.decider().and_then(|rule| rule.fault.down_ms);
+        let handle = |engine: &mut _| job.handle(engine, &mut exchange.call);
+        let outcome = self.engine.without_replication(handle);
+        let stop = Action::stop_broker().broker(broker);
+        self.out().record(EventKind::action(&stop, None));
+        self.engine.stop_broker(broker, true, down_ms);
+        self.run_actions(&exchange);
+        // The broker's connections close only after this, so the reply gets out.
+        let answered = exchange.summary.is_answered_before_replication();
+        self.end(exchange, if answered { outcome } else { Outcome::NoReply });
+    }
+
+    /// The reply is ready.
+    fn finish(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {
+        if !exchange.is_intercepted() {
+            self.run_actions(&exchange);
+        }
+        self.end_after_wait(exchange, outcome);
+    }
+
+    fn run_actions(&mut self, exchange: &Exchange) {
+        for rule @ Rule { id, fault, .. } in &exchange.fired {
+            let complete = |action| faults::complete(action, rule, &exchange.summary);
+            for action in fault.actions().iter().flat_map(complete) {
+                if let Err(error) = self.perform(&action) {
+                    self.warn(format_args!(
+                        "fault rule {id}: `{action}` was refused: {error}"
+                    ));
+                    let refused = Some(error.to_string());
+                    self.out().record(EventKind::action(&action, refused));
+                }
+            }
+        }
+    }
+
+    fn end_after_wait(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {
+        // An action may have stopped this very broker.
+        self.follow_brokers();
+        match exchange.wait_before_ending_ms() {
+            0 => self.end(exchange, outcome),
+            ms => {
+                let due = Some(self.out().now.after(ms));
+                self.parked.park(exchange, Stage::Ending(outcome), due);
+            }
+        }
+    }
+
+    fn end(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {
+        let delivery = match outcome {
+            _ if self.silent || exchange.is_unanswered() && exchange.hangs() => Delivery::Hang,
+            _ if exchange.is_unanswered() => Delivery::Close,
+            Outcome::Reply(Ok(frame)) => Delivery::Reply(frame),
+            Outcome::NoReply if exchange.effect() != Effect::CrashBroker => Delivery::NoReply,
+            Outcome::Reply(Err(reason)) | Outcome::Close(reason) => {
+                self.warn(format_args!(
+                    "broker {}: closing a connection after {}: {reason}",
+                    exchange.call.broker, exchange.summary.api
+                ));
+                Delivery::Close
+            }
+            Outcome::NoReply | Outcome::Wait(_) => Delivery::Close,
+        };
+        let connection = exchange.connection;
+        let open = self.connections.contains_key(&connection);
+        if let Some(event) = exchange.into_event(open && matches!(delivery, Delivery::Reply(_))) {
+            self.out().record(event);
+        }
+        match delivery {
+            Delivery::Close => self.close(connection),
+            delivery if open => self.outputs.push(Output::Connection(connection, delivery)),
+            _ => {}
+        }
+    }
+}

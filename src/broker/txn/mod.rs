@@ -1,0 +1,216 @@
+//! The transaction coordinator: a state machine for each transactional id. The engine writes the markers that it calls for.
+
+mod transaction;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use transaction::{State, Transaction};
+
+use crate::broker::deadlines::Deadlines;
+use crate::broker::outbox::Outbox;
+use crate::model::config::BrokerConfig;
+use crate::model::kafka::{ErrorCode, Name, Producer, Refusal, TopicPartition};
+use crate::model::time::Time;
+
+/// The last epoch that a client may hold; the one above is kept for fencing it.
+const EXHAUSTED: i16 = i16::MAX - 1;
+
+#[derive(Default)]
+pub(crate) struct TxnCoordinator {
+    transactions: BTreeMap<Name, Transaction>,
+    next_producer_id: i64,
+    deadlines: Deadlines<Name>,
+    /// Decided, with markers still to be written.
+    prepared: BTreeSet<Name>,
+}
+
+impl TxnCoordinator {
+    pub(crate) fn get(&self, id: &str) -> Option<&Transaction> {
+        self.transactions.get(id)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Transaction> {
+        self.transactions.values()
+    }
+
+    pub(crate) fn prepared(&self) -> impl Iterator<Item = &Transaction> {
+        self.prepared.iter().map(|id| &self.transactions[id])
+    }
+
+    pub(crate) fn new_producer(&mut self) -> Producer {
+        allocate(&mut self.next_producer_id)
+    }
+
+    /// Runs a transition on a known id, and keeps the indexes in step with it.
+    fn transition<T>(
+        &mut self,
+        id: &str,
+        config: &BrokerConfig,
+        change: impl FnOnce(&mut Transaction, &mut i64) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let transaction = self.transactions.get_mut(id).ok_or_else(unknown_id)?;
+        let result = change(transaction, &mut self.next_producer_id);
+        self.deadlines.set(
+            &transaction.id,
+            transaction.deadline(config.transactional_id_expiration_ms),
+        );
+        if transaction.decision().is_some() {
+            self.prepared.insert(transaction.id.clone());
+        } else {
+            self.prepared.remove(id);
+        }
+        result
+    }
+
+    /// `held` is the id and epoch of a producer that is recovering, as opposed to a new instance.
+    pub(crate) fn init(
+        &mut self,
+        id: &str,
+        timeout_ms: i32,
+        held: Option<Producer>,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) -> Result<Producer, Refusal> {
+        if !self.transactions.contains_key(id) {
+            let transaction = Transaction::new(id.into(), self.new_producer(), timeout_ms, out);
+            self.transactions
+                .insert(transaction.id.clone(), transaction);
+            return self.transition(id, config, |transaction, _| Ok(transaction.producer));
+        }
+        self.transition(id, config, |transaction, next_id| {
+            transaction.check_not_busy()?;
+            let rotated = |held: Producer| {
+                Some(held.id) == transaction.previous_id && held.epoch >= EXHAUSTED
+            };
+            if let Some(held) =
+                held.filter(|held| held.id != transaction.producer.id && !rotated(*held))
+            {
+                return Err(transaction.fenced(held));
+            }
+            if transaction.state == State::Ongoing {
+                transaction.fence(
+                    "a new producer took over the transactional id",
+                    config.transaction_version >= 2,
+                    next_id,
+                    out,
+                );
+                return Err(ErrorCode::ConcurrentTransactions
+                    .because("the last producer's transaction is being aborted; retry"));
+            }
+            transaction.init(timeout_ms, held, next_id, out)
+        })
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        id: &str,
+        producer: Producer,
+        partitions: impl IntoIterator<Item = TopicPartition>,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) -> Result<(), Refusal> {
+        self.transition(id, config, |transaction, _| {
+            transaction.check_not_busy()?;
+            transaction.check_producer(producer)?;
+            transaction.add(partitions, out);
+            Ok(())
+        })
+    }
+
+    /// Answers a leader that asks whether a write belongs to the open transaction.
+    pub(crate) fn verify(
+        &self,
+        id: &str,
+        producer: Producer,
+        partition: &TopicPartition,
+    ) -> Result<(), Refusal> {
+        let transaction = self.get(id).ok_or_else(unknown_id)?;
+        transaction.check_producer(producer)?;
+        transaction.check_not_busy()?;
+        if !transaction.partitions.contains(partition) {
+            return Err(ErrorCode::TransactionAbortable
+                .because(format!("{partition} is not part of an open transaction")));
+        }
+        Ok(())
+    }
+
+    /// Gives the id and epoch for the producer's next transaction.
+    pub(crate) fn end(
+        &mut self,
+        id: &str,
+        producer: Producer,
+        commit: bool,
+        v2: bool,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) -> Result<Producer, Refusal> {
+        self.transition(id, config, |transaction, next_id| {
+            if v2 {
+                transaction.end_v2(producer, commit, next_id, out)
+            } else {
+                transaction.end_v1(producer, commit, out)
+            }?;
+            Ok(transaction.next_producer.unwrap_or(transaction.producer))
+        })
+    }
+
+    /// Every marker is below its partition's high watermark.
+    pub(crate) fn complete(&mut self, id: &str, config: &BrokerConfig, out: &mut Outbox) {
+        let completed = self.transition(id, config, |transaction, _| {
+            transaction.complete(out);
+            Ok(())
+        });
+        completed.expect("only prepared transactions are completed, and those never expire");
+    }
+
+    pub(crate) fn time_out(
+        &mut self,
+        id: &str,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) -> Result<(), Refusal> {
+        self.transition(id, config, |transaction, next_id| {
+            if transaction.state != State::Ongoing {
+                return Err(ErrorCode::InvalidTxnState
+                    .because(format!("its state is {:?}, not Ongoing", transaction.state)));
+            }
+            let reason = format!(
+                "its transaction.timeout.ms ({} ms) ran out",
+                transaction.timeout_ms
+            );
+            transaction.fence(&reason, config.transaction_version >= 2, next_id, out);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.deadlines.earliest()
+    }
+
+    pub(crate) fn expire(&mut self, config: &BrokerConfig, out: &mut Outbox) {
+        while let Some(id) = self.deadlines.pop_due(out.now) {
+            if self.transactions[&id].state == State::Ongoing {
+                self.time_out(&id, config, out).expect("it is ongoing");
+            } else if let Some(mut idle) = self.transactions.remove(&id) {
+                idle.enter(
+                    State::Dead,
+                    "it was idle for transactional.id.expiration.ms",
+                    out,
+                );
+            }
+        }
+    }
+}
+
+fn allocate(next_id: &mut i64) -> Producer {
+    *next_id += 1;
+    Producer {
+        id: *next_id - 1,
+        epoch: 0,
+    }
+}
+
+fn unknown_id() -> Refusal {
+    ErrorCode::InvalidProducerIdMapping
+        .because("the transactional id is unknown; it was never initialised, or has expired")
+}

@@ -1,0 +1,144 @@
+//! The flags that describe a cluster.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::model::fault::{Action, Fault};
+use crate::shell::cluster::listener::Listener;
+use crate::shell::cluster::{Builder, Cluster};
+
+#[derive(Args, Clone)]
+pub(super) struct ClusterFlags {
+    /// How many brokers; their ids count from 1
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    brokers: i32,
+    /// The first broker's port; 0 takes free ports, for control too [default: 9092; for run and sweep, 0]
+    #[arg(long, value_name = "P")]
+    port: Option<u16>,
+    /// The port of the control API and the timeline [default: 9191]
+    #[arg(long, value_name = "P")]
+    control_port: Option<u16>,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1", value_parser = host)]
+    host: IpAddr,
+    /// What clients are told to connect to, where that differs from --host and --port
+    #[arg(long, value_name = "HOST[:FIRST_PORT]", value_parser = advertised)]
+    advertise: Option<(String, Option<u16>)>,
+    /// Create a topic; may be repeated
+    #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]", value_parser = topic)]
+    topics: Vec<Action>,
+    /// Set a broker config, or transaction.version; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    settings: Vec<(String, String)>,
+    /// Add a fault rule, such as 'drop-response api=Produce topic=orders'; may be repeated
+    #[arg(long = "fault", value_name = "WORDS")]
+    faults: Vec<Fault>,
+    /// Seed every choice that the cluster makes
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Refuse a Produce that would take the logs beyond this size
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = size)]
+    max_memory: usize,
+    /// Save every event as JSON Lines, or the timeline page at the end
+    #[arg(long, value_name = "FILE.jsonl|FILE.html")]
+    trace: Option<PathBuf>,
+    /// Show keys, values and headers in the trace, the report and the timeline
+    #[arg(long)]
+    payloads: bool,
+}
+
+impl ClusterFlags {
+    pub(super) fn has_fixed_ports(&self) -> bool {
+        self.port.max(self.control_port) > Some(0)
+    }
+
+    pub(super) fn builder(&self, default_port: u16) -> Builder {
+        let port = self.port.unwrap_or(default_port);
+        let default_control_port = if port == 0 { 0 } else { 9191 };
+        let mut builder = Cluster::builder()
+            .brokers(self.brokers)
+            .control_port(self.control_port.unwrap_or(default_control_port))
+            .seed(self.seed)
+            .payloads(self.payloads)
+            .max_memory(self.max_memory);
+        builder.listeners[0] = Listener {
+            host: self.host,
+            port,
+            advertise: self.advertise.clone(),
+        };
+        builder.topics.clone_from(&self.topics);
+        builder.trace.clone_from(&self.trace);
+        builder.settings.clone_from(&self.settings);
+        builder.faults.clone_from(&self.faults);
+        builder
+    }
+}
+
+fn host(text: &str) -> Result<IpAddr, &'static str> {
+    if text == "localhost" {
+        Ok(Ipv4Addr::LOCALHOST.into())
+    } else {
+        text.parse()
+            .map_err(|_| "give an IP address, such as 127.0.0.1")
+    }
+}
+
+fn advertised(text: &str) -> Result<(String, Option<u16>), &'static str> {
+    let (host, port) = match text.rsplit_once(':') {
+        // The colons of a bare IPv6 address are its own.
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (
+            host,
+            Some(port.parse().map_err(|_| "a port is a number up to 65535")?),
+        ),
+        _ => (text, None),
+    };
+    Ok((host.trim_matches(['[', ']']).to_owned(), port))
+}
+
+fn topic(text: &str) -> Result<Action, &'static str> {
+    let mut parts = text.splitn(3, ':');
+    let mut action = Action::create_topic().topic(parts.next().unwrap_or_default());
+    let mut number = || {
+        parts
+            .next()
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| "PARTITIONS and REPLICAS are numbers, as in orders:6:3")
+    };
+    action.partitions = number()?;
+    action.replicas = number()?;
+    Ok(action)
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("give KEY=VALUE, such as min.insync.replicas=2")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    const HELP: &str = "give a number of bytes with an optional unit, such as 500MB or 2GiB";
+    let (number, unit) = text.split_at(
+        text.find(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(text.len()),
+    );
+    let unit = unit.to_ascii_lowercase();
+    let (prefix, base) = match (unit.strip_suffix("ib"), unit.strip_suffix('b')) {
+        (None, Some(prefix)) => (prefix, 1000f64),
+        (prefix, _) => (prefix.unwrap_or(&unit), 1024f64),
+    };
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == prefix)
+        .ok_or(HELP)?;
+    let number: f64 = number
+        .trim()
+        .parse()
+        .ok()
+        .filter(|number| *number > 0.0)
+        .ok_or(HELP)?;
+    Ok((number * base.powi(power as i32)) as usize)
+}

@@ -1,0 +1,65 @@
+//! The `klamm run` line that repeats a run of the sweep.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use crate::model::fault::Fault;
+use crate::model::wording::joined;
+use crate::sweep::judge::Judge;
+
+/// The flags that `run` does not take, or that would overwrite a file, and whether each has a value.
+const DROPPED: [(&str, bool); 6] = [
+    ("--jobs", true),
+    ("--max-runs", true),
+    ("--stall", true),
+    ("--trace", true),
+    ("--crash", false),
+    ("--json", false),
+];
+
+/// Starts from the sweep's own arguments, so that no flag can be forgotten.
+pub(super) fn run_line(fault: &Fault, learnt: &Judge, timeout: Option<Duration>) -> String {
+    let mut added = vec![("--fault", fault.to_string())];
+    if !learnt.deny.is_empty() {
+        added.push(("--deny", joined(&learnt.deny, ",")));
+    }
+    for (kind, topic, count) in &learnt.allow {
+        added.push(("--allow", format!("{kind}:{topic}:{count}")));
+    }
+    for (topic, count) in &learnt.expect {
+        added.push(("--expect", format!("{topic}:{count}")));
+    }
+    added.extend(timeout.map(|timeout| ("--timeout", format!("{}s", timeout.as_secs()))));
+    let given = std::env::args_os().skip(2);
+    let mut given = given.map(|word| word.to_string_lossy().into_owned());
+    let mut words = vec!["klamm".to_owned(), "run".to_owned()];
+    while let Some(word) = given.next().filter(|word| word != "--") {
+        let name = word.split('=').next();
+        match DROPPED.iter().find(|(flag, _)| name == Some(flag)) {
+            Some((flag, true)) if word == *flag => drop(given.next()),
+            Some(_) => {}
+            None => words.push(word),
+        }
+    }
+    for (flag, value) in added {
+        // A topic's name may start with a hyphen.
+        if value.starts_with('-') {
+            words.push(format!("{flag}={value}"));
+        } else {
+            words.extend([flag.to_owned(), value]);
+        }
+    }
+    words.push("--".to_owned());
+    words.extend(given);
+    joined(words.iter().map(|word| quote(word)), " ")
+}
+
+/// Quotes less than `shlex` does, and never with `"`, inside which an interactive shell expands `!`.
+fn quote(word: &str) -> Cow<'_, str> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,=@+".contains(c);
+    if word.chars().all(plain) && !word.is_empty() && !word.starts_with('=') {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}

@@ -1,0 +1,87 @@
+//! The flags that say how COMMAND is run and judged.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::observe::finding::FindingKind;
+use crate::observe::report::Identity;
+use crate::sweep::judge::{ALWAYS_DENIED, Judge};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Judging")]
+pub(super) struct RunFlags {
+    /// A shell command to run before COMMAND; no fault strikes or counts its requests
+    #[arg(long, value_name = "CMD")]
+    pub before: Option<OsString>,
+    /// A shell command to run after COMMAND, on the healed cluster; the run fails if it does
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<OsString>,
+    /// Fail on these findings [default: none for run; duplicate,lost,open-transaction for sweep]
+    #[arg(long, value_name = "KIND,…", value_delimiter = ',')]
+    deny: Vec<FindingKind>,
+    /// Tolerate up to N of a denied kind in a topic; may be repeated
+    #[arg(long, value_name = "KIND:TOPIC:N", value_parser = allowance)]
+    allow: Vec<(FindingKind, String, u64)>,
+    /// Fail if a topic has fewer than N distinct committed operations; may be repeated
+    #[arg(long, value_name = "TOPIC:N", value_parser = expectation)]
+    expect: Vec<(String, u64)>,
+    /// What makes two records the same operation: record, key, value or header:NAME
+    #[arg(long, value_name = "ID", default_value = "record")]
+    identity: Identity,
+    /// Start COMMAND again when it fails, up to N times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub restarts: u32,
+    /// End COMMAND after this long, such as 90s, restarts included; --before and --check each get as long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// The program to run, and its arguments
+    #[arg(
+        last = true,
+        required = true,
+        value_name = "COMMAND",
+        help_heading = "Arguments"
+    )]
+    pub command: Vec<OsString>,
+}
+
+impl RunFlags {
+    pub(super) fn judge(&self) -> Judge {
+        Judge {
+            deny: self.deny.clone(),
+            allow: self.allow.clone(),
+            expect: self.expect.clone(),
+            identity: self.identity.clone(),
+        }
+    }
+}
+
+fn expectation(text: &str) -> Result<(String, u64), &'static str> {
+    text.split_once(':')
+        .filter(|(topic, _)| !topic.is_empty())
+        .and_then(|(topic, count)| Some((topic.to_owned(), count.parse().ok()?)))
+        .ok_or("give TOPIC:N, such as orders:100")
+}
+
+fn allowance(text: &str) -> Result<(FindingKind, String, u64), String> {
+    const HELP: &str = "give KIND:TOPIC:N, such as duplicate:orders:2";
+    let (kind, rest) = text.split_once(':').ok_or(HELP)?;
+    let (topic, count) = expectation(rest).map_err(|_| HELP)?;
+    match kind.parse() {
+        Ok(kind) if ALWAYS_DENIED.contains(&kind) => Err(format!("{kind} is always denied")),
+        Ok(kind) => Ok((kind, topic, count)),
+        Err(error) => Err(format!("{error}")),
+    }
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .filter(|duration| (1..=u32::MAX.into()).contains(&duration.as_millis()))
+        .ok_or("give a time from 1ms to 49 days, such as 500ms, 90s or 5m")
+}

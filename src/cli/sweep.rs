@@ -1,0 +1,90 @@
+//! `klamm sweep`.
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::cluster_flags::ClusterFlags;
+use super::console::{print, say};
+use super::program::{Abort, Commands};
+use super::run_flags::{RunFlags, duration};
+use super::supervise::{Mode, exit_by_signal};
+use crate::model::error::Error;
+use crate::sweep::{Progress, Sweep};
+
+#[derive(Args)]
+pub(super) struct SweepArguments {
+    /// Also kill COMMAND just before and just after each point, and start it again
+    #[arg(long)]
+    crash: bool,
+    /// How late the slow reply to each commit is; make it longer than COMMAND waits for one
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = duration)]
+    stall: Duration,
+    /// How many runs at a time
+    #[arg(long, value_name = "N", default_value = "1")]
+    jobs: NonZeroUsize,
+    /// Make only this many runs, drawn from --seed
+    #[arg(long, value_name = "N")]
+    max_runs: Option<NonZeroUsize>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "Cluster")]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+pub(super) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Error> {
+    if arguments.jobs.get() > 1 && arguments.cluster.has_fixed_ports() {
+        let message = "runs cannot share ports: leave out --jobs, or --port and --control-port";
+        return Err(Error::invalid(message));
+    }
+    match arguments.passes() {
+        Ok(passed) => Ok(if passed { 0 } else { 3 }.into()),
+        Err(Abort::Error(error)) => Err(error),
+        Err(Abort::NotStarted(what, error)) => Err(Error::invalid(format!("{what}: {error}"))),
+        Err(Abort::Interrupted(signal)) => Ok(exit_by_signal(signal)),
+    }
+}
+
+impl SweepArguments {
+    fn passes(&self) -> Result<bool, Abort> {
+        let sweep = Sweep {
+            cluster: self.cluster.builder(0),
+            judge: self.flags.judge(),
+            timeout: self.flags.timeout,
+            crash: self.crash,
+            stall: self.stall,
+            max_runs: self.max_runs.map(NonZeroUsize::get),
+        };
+        let mut jobs = vec![Commands::new(&self.flags, Mode::Captured)?];
+        let planned = sweep.plan(&mut jobs[0], |line| say(line))?;
+        let runs = planned.runs();
+        while jobs.len() < self.jobs.get().min(runs) {
+            jobs.push(Commands::new(&self.flags, Mode::Captured)?);
+        }
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+        let bar = ProgressBar::new(runs as u64).with_style(style.expect("the template is valid"));
+        bar.enable_steady_tick(Duration::from_millis(500));
+        let (summary, abort) = planned.try_all(jobs, |progress| match progress {
+            Progress::Started(case) => bar.set_message(case.to_string()),
+            Progress::Ended(result) => {
+                bar.inc(1);
+                if bar.is_hidden() || result.failure.is_some() {
+                    bar.suspend(|| say(format_args!("[{}/{runs}] {result}", result.number)));
+                }
+            }
+        });
+        bar.finish_and_clear();
+        print(&match self.json {
+            true => format!("{}\n", summary.json()),
+            false => format!("{summary}\n"),
+        });
+        abort.map_or(Ok(()), Err)?;
+        Ok(summary.passed()?)
+    }
+}

@@ -1,0 +1,21 @@
+//! Kafka's broker and topic configs: their names, defaults and checks, and the values in force.
+
+mod alter;
+mod broker;
+mod describe;
+mod layers;
+mod table;
+#[cfg(test)]
+mod tests;
+mod topic;
+
+use std::collections::BTreeMap;
+
+pub(crate) use alter::{Change, changed_overrides};
+pub(crate) use broker::{BrokerConfig, GroupConfig};
+pub(crate) use describe::Entry;
+pub(crate) use table::Type;
+pub(crate) use topic::TopicConfig;
+
+/// Values by config name, as they were given.
+pub(crate) type Settings = BTreeMap<String, String>;

@@ -1,0 +1,163 @@
+//! Actions: what a test can do to the cluster, at once or when a rule fires.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::fields::{self, Field, fields, kinds};
+use super::{Effect, Fault};
+use crate::model::error::Error;
+use crate::model::spelling;
+
+fields! {
+    /// Something done to the cluster, with [`Cluster::act`](crate::Cluster::act) or from a fault's [`then`](Fault::then).
+    ///
+    /// ```
+    /// use klamm::Action;
+    ///
+    /// let action = Action::elect_leader().topic("orders").partition(0).broker(2);
+    /// assert_eq!(action, "elect-leader topic=orders partition=0 broker=2".parse()?);
+    /// # Ok::<(), klamm::Error>(())
+    /// ```
+    Action, verb: Verb as "action" {
+        /// The topic to act on.
+        topic(impl Into<String>): String,
+        /// The partition to act on. Where one is needed, it may be left out if the topic has no other.
+        partition(i32): i32,
+        /// How many partitions a new topic has.
+        partitions(i32): i32,
+        /// How many replicas each of them has.
+        replicas(i32): i32,
+        /// The brokers of each of them; the first leads.
+        assignment(impl Into<Vec<i32>>): Vec<i32>,
+        config: BTreeMap<String, String>,
+        /// The transactional id to act on.
+        transactional_id(impl Into<String>): String,
+        /// The group to act on.
+        group(impl Into<String>): String,
+        /// Only the members with this client id.
+        client_id(impl Into<String>): String,
+        /// The broker to act on, or to move to.
+        broker(i32): i32,
+        /// With `false`, a stopped broker stays in Metadata and keeps its leaders and coordinators.
+        failover(bool): bool,
+        /// The new in-sync replicas.
+        isr(impl Into<Vec<i32>>): Vec<i32>,
+        /// Allows a leader from outside the ISR, which can lose acknowledged records.
+        unclean(bool): bool,
+        /// The id of the rule whose requests are released.
+        fault(u64): u64,
+    }
+}
+
+kinds!(Action, Verb {
+    /// Creates `topic`, with `partitions`, `replicas` or `assignment`, and `config`.
+    CreateTopic "create-topic" create_topic [topic partitions replicas assignment config],
+    /// Stops `broker`: its connections close, its port refuses, its data stays.
+    StopBroker "stop-broker" stop_broker [broker failover],
+    /// Starts `broker` again on its port.
+    StartBroker "start-broker" start_broker [broker failover],
+    /// Stops `broker` from fetching: everywhere, or only `topic` or its `partition`.
+    PauseFollower "pause-follower" pause_follower [broker topic partition],
+    /// Lets `broker` fetch again.
+    ResumeFollower "resume-follower" resume_follower [broker topic partition],
+    /// One fetch by the paused `broker`: the leader learns where it stood, then it copies the rest.
+    StepFollower "step-follower" step_follower [broker topic partition],
+    /// Sets a partition's `isr`. Replicas left out stay paused until they are resumed.
+    SetIsr "set-isr" set_isr [topic partition isr],
+    /// Makes `broker`, or the next eligible one, a partition's leader under a new epoch.
+    ElectLeader "elect-leader" elect_leader [topic partition broker unclean],
+    /// Moves the coordinator of `transactional_id` or `group` to `broker`, or to the next running one.
+    MoveCoordinator "move-coordinator" move_coordinator [transactional_id group broker],
+    /// Keeps the transactions of `transactional_id`, or all, between their decision and their markers.
+    HoldMarkers "hold-markers" hold_markers [transactional_id],
+    /// Lets held markers go.
+    ReleaseMarkers "release-markers" release_markers [transactional_id],
+    /// Applies the requests that the rule `fault` holds.
+    Release "release" release [fault],
+    /// Times out the open transaction of `transactional_id` now.
+    ExpireTransaction "expire-transaction" expire_transaction [transactional_id],
+    /// Times out the sessions of the members of `group` now, or only of those with `client_id`.
+    ExpireMembers "expire-members" expire_members [group client_id],
+    /// Expires a partition's producer state now, except where a transaction is open.
+    ForgetProducers "forget-producers" forget_producers [topic partition],
+    /// Kills the command that `klamm run` or `klamm sweep` runs, and starts it again.
+    CrashClient "crash-client" crash_client [],
+});
+
+impl Action {
+    /// Adds one setting to a new topic's config.
+    pub fn config(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.config
+            .get_or_insert_default()
+            .insert(name.into(), value.to_string());
+        self
+    }
+
+    pub(crate) fn takes(&self, field: &str) -> bool {
+        self.verb.own_fields().contains(&field)
+    }
+
+    pub(super) fn check_field(&self, field: &str) -> Result<(), Error> {
+        fields::check_field(
+            self.verb.name(),
+            field,
+            self.verb.own_fields(),
+            Self::FIELDS,
+        )
+    }
+
+    pub(crate) fn needs<T>(&self, field: &str, value: Option<T>) -> Result<T, Error> {
+        value.ok_or_else(|| Error::invalid(format!("{} needs {field}=…", self.verb)))
+    }
+
+    /// Refuses what is mistaken whatever the state of the cluster. `rule` is the one whose `then` this is.
+    pub(crate) fn check(&self, rule: Option<&Fault>) -> Result<(), Error> {
+        self.given()
+            .iter()
+            .try_for_each(|(field, _)| self.check_field(field))?;
+        let supplied = |field| {
+            rule.is_some_and(|rule| rule.api.is_none_or(|api| api.names().contains(&field)))
+        };
+        match self.verb {
+            Verb::PauseFollower | Verb::ResumeFollower if rule.is_none() => {
+                self.needs("broker", self.broker).map(drop)
+            }
+            Verb::StepFollower if self.broker.is_none() => self.needs("broker", None),
+            Verb::SetIsr if self.isr.is_none() => self.needs("isr", None),
+            Verb::CreateTopic
+            | Verb::StepFollower
+            | Verb::SetIsr
+            | Verb::ElectLeader
+            | Verb::ForgetProducers
+                if !supplied("topic") =>
+            {
+                self.needs("topic", self.topic.as_ref()).map(drop)
+            }
+            Verb::ExpireTransaction if !supplied("transactional_id") => self
+                .needs("transactional_id", self.transactional_id.as_ref())
+                .map(drop),
+            Verb::ExpireMembers if !supplied("group") => {
+                self.needs("group", self.group.as_ref()).map(drop)
+            }
+            Verb::Release if rule.is_none_or(|rule| rule.effect != Effect::HoldRequest) => {
+                self.needs("fault", self.fault).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// In a rule's `then`, an action is an object or just its name.
+impl Field for Action {
+    fn read(value: &Value) -> Result<Self, Error> {
+        match value.as_str() {
+            Some(name) => Ok(Self::new(spelling::choose("action", name, Verb::ALL)?)),
+            None => Self::from_json(value),
+        }
+    }
+
+    fn write(&self) -> Value {
+        self.to_json().into()
+    }
+}

@@ -1,0 +1,202 @@
+//! Faults: which requests to strike, when, and how.
+
+use serde_json::Value;
+
+use super::Action;
+use super::fields::{self, Field, fields, kinds};
+use crate::model::error::Error;
+use crate::model::kafka::{Api, ErrorCode};
+
+fields! {
+    /// A rule that strikes matching requests. Start from its effect, then narrow it with selectors and a schedule.
+    ///
+    /// A selector matches only requests that carry its field. Without [`api`](Fault::api), a rule spares
+    /// ApiVersions, Metadata and FindCoordinator. By default it fires once, on the first match.
+    ///
+    /// ```
+    /// use klamm::{Api, Fault};
+    ///
+    /// let fault = Fault::drop_response().api(Api::Produce).topic("orders").times(2);
+    /// assert_eq!(fault, "drop-response api=Produce topic=orders times=2".parse()?);
+    /// # Ok::<(), klamm::Error>(())
+    /// ```
+    Fault, effect: Effect as "effect" {
+        /// Selects requests of this API.
+        api(Api): Api,
+        /// Selects requests that name this topic.
+        topic(impl Into<String>): String,
+        /// Selects requests that name a partition with this number.
+        partition(i32): i32,
+        /// Selects requests sent to this broker.
+        broker(i32): i32,
+        /// Selects requests from this client id.
+        client_id(impl Into<String>): String,
+        /// Selects requests that name this transactional id.
+        transactional_id(impl Into<String>): String,
+        /// Selects requests that name this group.
+        group(impl Into<String>): String,
+        /// Lets this many matches pass first.
+        skip(u64): u64,
+        /// Fires this many times.
+        times(u64): Times,
+        /// Fires on each match with this chance, drawn from the cluster's seed.
+        probability(f64): f64,
+        error: ErrorCode,
+        /// Waits this many milliseconds before the reply or the close; for `delay-request` and `crash-broker`, before applying.
+        ms(u32): u32,
+        /// Where the client gets no reply, keeps the connection open and silent instead of closing it.
+        hang(bool): bool,
+        /// Starts the crashed broker again after this many milliseconds.
+        down_ms(u32): u32,
+        then: Vec<Action>,
+    }
+}
+
+kinds!(Fault, Effect {
+    /// The request is not applied, and the client gets no reply.
+    DropRequest "drop-request" drop_request [hang],
+    /// The request is applied in full, replication included, and the client gets no reply.
+    DropResponse "drop-response" drop_response [hang],
+    /// The client gets no reply, and the request is kept until [`Action::release`] applies it.
+    HoldRequest "hold-request" hold_request [hang],
+    /// The request is applied after a wait of [`ms`](Fault::ms).
+    DelayRequest "delay-request" delay_request [],
+    /// The request is applied, and its reply sent after a wait of [`ms`](Fault::ms).
+    DelayResponse "delay-response" delay_response [],
+    /// The matching partitions, or else the whole request, get the [`code`](Fault::code) and are not applied.
+    Error "error" error [error],
+    /// The request is applied, and the client gets the [`code`](Fault::code) all the same.
+    ErrorAfterApply "error-after-apply" error_after_apply [error],
+    /// The request is applied, and its broker stops before any follower has copied it. Only a Produce with acks=1 is answered.
+    CrashBroker "crash-broker" crash_broker [down_ms],
+    /// The request is untouched; the rule counts it, and runs its [`then`](Fault::then).
+    Observe "observe" observe [],
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Times {
+    Count(u64),
+    Always,
+}
+
+impl From<u64> for Times {
+    fn from(count: u64) -> Self {
+        Self::Count(count)
+    }
+}
+
+impl Field for Times {
+    fn read(value: &Value) -> Result<Self, Error> {
+        match u64::read(value) {
+            Ok(count) => Ok(Self::Count(count)),
+            Err(_) if value == "always" => Ok(Self::Always),
+            Err(_) => Err(fields::expected("a count or \"always\"", value)),
+        }
+    }
+
+    fn write(&self) -> Value {
+        match self {
+            Self::Count(count) => (*count).into(),
+            Self::Always => "always".into(),
+        }
+    }
+}
+
+impl Fault {
+    /// Fires on every match.
+    pub fn always(self) -> Self {
+        Self {
+            times: Some(Times::Always),
+            ..self
+        }
+    }
+
+    /// The error that the client gets: `error=` in WORDS and JSON.
+    pub fn code(self, error: ErrorCode) -> Self {
+        Self {
+            error: Some(error),
+            ..self
+        }
+    }
+
+    /// Adds an action to run when the rule fires: on arrival where the request is not applied at once, and otherwise
+    /// just before its reply. Fields that the action leaves out come from the request.
+    pub fn then(mut self, action: Action) -> Self {
+        self.then.get_or_insert_default().push(action);
+        self
+    }
+
+    fn check_field(&self, field: &str) -> Result<(), Error> {
+        let anothers = |field: &str| {
+            Effect::ALL
+                .iter()
+                .any(|effect| effect.own_fields().contains(&field))
+        };
+        let taken: Vec<&str> = Self::FIELDS
+            .iter()
+            .copied()
+            .filter(|field| !anothers(field) || self.effect.own_fields().contains(field))
+            .collect();
+        fields::check_field(self.effect.name(), field, &taken, Self::FIELDS)
+    }
+
+    /// Why it can never fire, if it selects by a field that its API lacks.
+    pub(crate) fn why_never_fires(&self) -> Option<String> {
+        let api = self.api?;
+        let lacks = |field: &&str| {
+            matches!(*field, "topic" | "partition" | "transactional_id" | "group")
+                && !api.names().contains(field)
+        };
+        let field = self
+            .given()
+            .into_iter()
+            .map(|(field, _)| field)
+            .find(lacks)?;
+        Some(format!(
+            "{api} names no {field}; its selectors are {}",
+            [api.names(), &["broker", "client_id"]].concat().join(", ")
+        ))
+    }
+
+    pub(crate) fn actions(&self) -> &[Action] {
+        self.then.as_deref().unwrap_or_default()
+    }
+
+    /// Refuses what is mistaken whatever the cluster.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.given()
+            .iter()
+            .try_for_each(|(field, _)| self.check_field(field))?;
+        self.actions()
+            .iter()
+            .try_for_each(|action| action.check(Some(self)))?;
+        let problem = match (self.effect, self.api, self.error) {
+            (Effect::Error | Effect::ErrorAfterApply, _, None) => {
+                format!(
+                    "{} needs error=NAME or error=CODE, such as error=NOT_ENOUGH_REPLICAS",
+                    self.effect
+                )
+            }
+            (_, Some(api), Some(error)) if !api.can_carry(error) => {
+                format!("{api} cannot carry the error {error}")
+            }
+            (Effect::DelayRequest | Effect::DelayResponse, ..) if self.ms.is_none() => {
+                format!("{} needs ms", self.effect)
+            }
+            _ if self
+                .probability
+                .is_some_and(|chance| !(0.0..=1.0).contains(&chance)) =>
+            {
+                "probability must be from 0 to 1".into()
+            }
+            _ if self.times == Some(Times::Count(0)) => {
+                "times must be at least 1, or \"always\"".into()
+            }
+            _ if self.partition.is_some_and(|partition| partition < 0) => {
+                "partitions count from 0".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(problem))
+    }
+}

@@ -1,0 +1,25 @@
+//! Faults and actions, in their three spellings.
+
+mod action;
+mod definition;
+mod fields;
+
+use std::sync::Arc;
+
+pub use action::Action;
+pub(crate) use action::Verb;
+pub use definition::Fault;
+pub(crate) use definition::{Effect, Times};
+
+/// A fault that a cluster has been given.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rule {
+    /// Counts from 1, in the order that rules were added.
+    pub id: u64,
+    /// How often it has fired.
+    pub hits: u64,
+    /// Its definition.
+    pub fault: Arc<Fault>,
+    pub(crate) skipped: u64,
+}

@@ -1,0 +1,14 @@
+//! The vocabulary that every other folder speaks in: values, their spellings and their checks. Nothing here runs.
+
+pub(crate) mod config;
+pub(crate) mod error;
+pub(crate) mod fault;
+pub(crate) mod kafka;
+pub(crate) mod limits;
+pub(crate) mod records;
+pub(crate) mod request;
+pub(crate) mod spelling;
+pub(crate) mod state;
+pub(crate) mod table;
+pub(crate) mod time;
+pub(crate) mod wording;

@@ -1,0 +1,255 @@
+//! A record batch (magic 2), kept as the bytes that the client sent.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::codec::{self, Compression, Undecodable};
+use super::record::{self, Record, Records};
+use crate::model::kafka::{LeaderEpoch, Offset, Producer, Sequence};
+
+const BASE_OFFSET: Range<usize> = 0..8;
+pub(crate) const LENGTH: Range<usize> = 8..12;
+const LEADER_EPOCH: Range<usize> = 12..16;
+pub(crate) const MAGIC: usize = 16;
+const CRC: Range<usize> = 17..21;
+const ATTRIBUTES: Range<usize> = 21..23;
+const LAST_OFFSET_DELTA: Range<usize> = 23..27;
+const BASE_TIMESTAMP: Range<usize> = 27..35;
+const MAX_TIMESTAMP: Range<usize> = 35..43;
+const PRODUCER_ID: Range<usize> = 43..51;
+const PRODUCER_EPOCH: Range<usize> = 51..53;
+const BASE_SEQUENCE: Range<usize> = 53..57;
+const COUNT: Range<usize> = 57..61;
+pub(crate) const HEADER: usize = 61;
+
+const CODEC: i16 = 0b111;
+const LOG_APPEND_TIME: i16 = 1 << 3;
+const TRANSACTIONAL: i16 = 1 << 4;
+const CONTROL: i16 = 1 << 5;
+
+/// Always holds at least a whole header.
+#[derive(Clone, Debug)]
+pub(crate) struct Batch {
+    /// Its own bytes, and then those of the batches that were stored behind it.
+    pub(crate) run: Bytes,
+    size: u32,
+    /// How many those are.
+    pub(crate) behind: u32,
+}
+
+impl PartialEq for Batch {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes() == other.bytes()
+    }
+}
+
+/// What a commit or abort marker says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Marker {
+    pub producer: Producer,
+    pub committed: bool,
+    pub coordinator_epoch: i32,
+}
+
+impl Batch {
+    pub(crate) fn new(bytes: Bytes) -> Self {
+        Self {
+            size: bytes.len() as u32,
+            run: bytes,
+            behind: 0,
+        }
+    }
+
+    fn field<const N: usize>(&self, at: Range<usize>) -> [u8; N] {
+        self.run[at]
+            .try_into()
+            .expect("a field's range is as wide as its type")
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.run[..self.size()]
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size as usize
+    }
+
+    pub(crate) fn base_offset(&self) -> Offset {
+        i64::from_be_bytes(self.field(BASE_OFFSET))
+    }
+
+    /// The offset after its last record. Only for batches in a log.
+    pub(crate) fn end_offset(&self) -> Offset {
+        self.base_offset() + i64::from(self.count())
+    }
+
+    pub(crate) fn leader_epoch(&self) -> LeaderEpoch {
+        i32::from_be_bytes(self.field(LEADER_EPOCH))
+    }
+
+    pub(crate) fn count(&self) -> i32 {
+        i32::from_be_bytes(self.field(COUNT))
+    }
+
+    pub(crate) fn last_offset_delta(&self) -> i32 {
+        i32::from_be_bytes(self.field(LAST_OFFSET_DELTA))
+    }
+
+    pub(crate) fn max_timestamp(&self) -> i64 {
+        i64::from_be_bytes(self.field(MAX_TIMESTAMP))
+    }
+
+    /// The id and epoch as written, which are -1 for a producer without idempotence.
+    pub(crate) fn claimed_producer(&self) -> Producer {
+        Producer {
+            id: i64::from_be_bytes(self.field(PRODUCER_ID)),
+            epoch: i16::from_be_bytes(self.field(PRODUCER_EPOCH)),
+        }
+    }
+
+    pub(crate) fn producer(&self) -> Option<Producer> {
+        Some(self.claimed_producer()).filter(|producer| producer.id >= 0)
+    }
+
+    pub(crate) fn sequence(&self) -> Sequence {
+        Sequence(i32::from_be_bytes(self.field(BASE_SEQUENCE)))
+    }
+
+    fn attributes(&self) -> i16 {
+        i16::from_be_bytes(self.field(ATTRIBUTES))
+    }
+
+    /// `None` if the attributes name no codec that Kafka knows.
+    pub(crate) fn compression(&self) -> Option<Compression> {
+        use Compression::{Gzip, Lz4, Snappy, Zstd};
+        [Compression::None, Gzip, Snappy, Lz4, Zstd]
+            .get((self.attributes() & CODEC) as usize)
+            .copied()
+    }
+
+    pub(crate) fn has_log_append_time(&self) -> bool {
+        self.attributes() & LOG_APPEND_TIME != 0
+    }
+
+    pub(crate) fn is_transactional(&self) -> bool {
+        self.attributes() & TRANSACTIONAL != 0
+    }
+
+    pub(crate) fn is_control(&self) -> bool {
+        self.attributes() & CONTROL != 0
+    }
+
+    pub(crate) fn crc_holds(&self) -> bool {
+        crc32c::crc32c(&self.bytes()[CRC.end..]) == u32::from_be_bytes(self.field(CRC))
+    }
+
+    /// The records section, decompressed.
+    pub(crate) fn payload(&self) -> Result<Cow<'_, [u8]>, Undecodable> {
+        codec::decompress(
+            self.compression().ok_or(Undecodable::Corrupt)?,
+            &self.bytes()[HEADER..],
+        )
+    }
+
+    pub(crate) fn timestamp_of(&self, record: &Record<'_>) -> i64 {
+        if self.has_log_append_time() {
+            self.max_timestamp()
+        } else {
+            i64::from_be_bytes(self.field(BASE_TIMESTAMP)).wrapping_add(record.timestamp_delta)
+        }
+    }
+
+    /// Calls `visit` with each record's offset and timestamp. Only for batches in a log, which are known to parse.
+    pub(crate) fn for_each_record(&self, mut visit: impl FnMut(Offset, i64, Record<'_>)) {
+        let payload = self.payload().unwrap_or_default();
+        for record in Records::new(&payload).flatten() {
+            visit(
+                self.base_offset() + i64::from(record.offset_delta),
+                self.timestamp_of(&record),
+                record,
+            );
+        }
+    }
+
+    /// Only for batches in a log, where every control batch is one that [`Batch::from_marker`] made.
+    pub(crate) fn marker(&self) -> Option<Marker> {
+        if !self.is_control() {
+            return None;
+        }
+        let record = Records::new(&self.bytes()[HEADER..]).next()?.ok()?;
+        Some(Marker {
+            producer: self.claimed_producer(),
+            committed: record.key?.last() == Some(&1),
+            coordinator_epoch: i32::from_be_bytes(*record.value?.last_chunk()?),
+        })
+    }
+
+    pub(crate) fn from_marker(marker: Marker, timestamp: i64) -> Self {
+        let mut bytes = vec![0; HEADER];
+        bytes[MAGIC] = 2;
+        bytes[ATTRIBUTES].copy_from_slice(&(TRANSACTIONAL | CONTROL).to_be_bytes());
+        bytes[BASE_TIMESTAMP].copy_from_slice(&timestamp.to_be_bytes());
+        bytes[MAX_TIMESTAMP].copy_from_slice(&timestamp.to_be_bytes());
+        bytes[PRODUCER_ID].copy_from_slice(&marker.producer.id.to_be_bytes());
+        bytes[PRODUCER_EPOCH].copy_from_slice(&marker.producer.epoch.to_be_bytes());
+        bytes[BASE_SEQUENCE].copy_from_slice(&(-1i32).to_be_bytes());
+        bytes[COUNT].copy_from_slice(&1i32.to_be_bytes());
+        // Each with its zigzag length: a key of version and type, a value of version and coordinator epoch, no headers.
+        let [a, b, c, d] = marker.coordinator_epoch.to_be_bytes();
+        record::write(
+            &mut bytes,
+            0,
+            0,
+            &[8, 0, 0, 0, marker.committed.into(), 12, 0, 0, a, b, c, d, 0],
+        );
+        seal(&mut bytes);
+        Self::new(bytes.into())
+    }
+
+    /// The same header over other records.
+    pub(crate) fn with_payload(&self, compression: Compression, payload: &[u8]) -> Self {
+        let mut bytes = [
+            &self.bytes()[..HEADER],
+            &codec::compress(compression, payload),
+        ]
+        .concat();
+        bytes[ATTRIBUTES]
+            .copy_from_slice(&(self.attributes() & !CODEC | compression as i16).to_be_bytes());
+        seal(&mut bytes);
+        Self::new(bytes.into())
+    }
+}
+
+/// Writes into a copy of a batch the fields that the broker decides.
+pub(crate) fn stamp(
+    bytes: &mut [u8],
+    offset: Offset,
+    epoch: LeaderEpoch,
+    max_timestamp: i64,
+    log_append_time: bool,
+) {
+    bytes[BASE_OFFSET].copy_from_slice(&offset.to_be_bytes());
+    bytes[LEADER_EPOCH].copy_from_slice(&epoch.to_be_bytes());
+    // Unlike those two, these lie under the CRC.
+    let flags = ATTRIBUTES.end - 1;
+    let flag = LOG_APPEND_TIME as u8;
+    let wanted = if log_append_time {
+        bytes[flags] | flag
+    } else {
+        bytes[flags] & !flag
+    };
+    if bytes[flags] != wanted || bytes[MAX_TIMESTAMP] != max_timestamp.to_be_bytes() {
+        bytes[flags] = wanted;
+        bytes[MAX_TIMESTAMP].copy_from_slice(&max_timestamp.to_be_bytes());
+        seal(bytes);
+    }
+}
+
+fn seal(bytes: &mut [u8]) {
+    let length = (bytes.len() - LENGTH.end) as i32;
+    bytes[LENGTH].copy_from_slice(&length.to_be_bytes());
+    let crc = crc32c::crc32c(&bytes[CRC.end..]);
+    bytes[CRC].copy_from_slice(&crc.to_be_bytes());
+}

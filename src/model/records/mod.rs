@@ -1,0 +1,5 @@
+//! Kafka's format for records: batches, the records in them, and their compression.
+
+pub(crate) mod batch;
+pub(crate) mod codec;
+pub(crate) mod record;

@@ -1,0 +1,138 @@
+//! Walks the records inside a batch without allocating.
+
+/// The bytes are not a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Malformed;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record<'a> {
+    pub timestamp_delta: i64,
+    pub offset_delta: i32,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// The key, value and headers as they are encoded.
+    pub content: &'a [u8],
+    headers: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// In order, repeated keys included.
+    pub(crate) fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
+        let mut reader = Reader(self.headers);
+        std::iter::from_fn(move || reader.header().ok())
+    }
+}
+
+pub(crate) struct Records<'a>(Reader<'a>);
+
+impl<'a> Records<'a> {
+    pub(crate) fn new(payload: &'a [u8]) -> Self {
+        Self(Reader(payload))
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, Malformed>;
+
+    // Inlined, the fields that the caller ignores cost nothing, and the rest stay in registers.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.0.0.is_empty() {
+            return None;
+        }
+        Some(self.0.record().inspect_err(|_| self.0.0 = &[]))
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    fn byte(&mut self) -> Result<u8, Malformed> {
+        self.0.split_off_first().copied().ok_or(Malformed)
+    }
+
+    #[inline(always)]
+    fn unsigned(&mut self, max_bytes: u32) -> Result<u64, Malformed> {
+        let mut value = 0;
+        for index in 0..max_bytes {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << (7 * index);
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Malformed)
+    }
+
+    #[inline(always)]
+    fn varint(&mut self) -> Result<i32, Malformed> {
+        let zigzag = self.unsigned(5)? as u32;
+        Ok((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
+    }
+
+    #[inline(always)]
+    fn varlong(&mut self) -> Result<i64, Malformed> {
+        let zigzag = self.unsigned(10)?;
+        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+    }
+
+    /// Any negative length is null, as in Kafka.
+    #[inline(always)]
+    fn nullable(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
+        match usize::try_from(self.varint()?) {
+            Ok(length) => self.0.split_off(..length).map(Some).ok_or(Malformed),
+            Err(_) => Ok(None),
+        }
+    }
+
+    #[inline(always)]
+    fn header(&mut self) -> Result<(&'a [u8], Option<&'a [u8]>), Malformed> {
+        Ok((self.nullable()?.ok_or(Malformed)?, self.nullable()?))
+    }
+
+    #[inline(always)]
+    fn record(&mut self) -> Result<Record<'a>, Malformed> {
+        let mut body = Reader(self.nullable()?.ok_or(Malformed)?);
+        let _attributes = body.byte()?;
+        let (timestamp_delta, offset_delta) = (body.varlong()?, body.varint()?);
+        let content = body.0;
+        let (key, value) = (body.nullable()?, body.nullable()?);
+        let count = u32::try_from(body.varint()?).map_err(|_| Malformed)?;
+        let headers = body.0;
+        for _ in 0..count {
+            body.header()?;
+        }
+        let record = Record {
+            timestamp_delta,
+            offset_delta,
+            key,
+            value,
+            content,
+            headers,
+        };
+        if body.0.is_empty() {
+            Ok(record)
+        } else {
+            Err(Malformed)
+        }
+    }
+}
+
+pub(crate) fn write(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i32, content: &[u8]) {
+    let mut deltas = vec![0];
+    write_varlong(&mut deltas, timestamp_delta);
+    write_varlong(&mut deltas, offset_delta.into());
+    write_varlong(out, (deltas.len() + content.len()) as i64);
+    out.extend(deltas);
+    out.extend(content);
+}
+
+fn write_varlong(out: &mut Vec<u8>, value: i64) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}

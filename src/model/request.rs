@@ -1,0 +1,75 @@
+//! Where a request comes from, and what it is about.
+
+use super::kafka::{Api, BrokerId, CoordinatorType, ListenerId, Name};
+
+/// What all the requests of one connection have in common.
+#[derive(Clone, Debug)]
+pub(crate) struct Session {
+    pub broker: BrokerId,
+    /// Decides which addresses the client is told.
+    pub listener: ListenerId,
+    /// That of the latest request.
+    pub client_id: Option<Name>,
+}
+
+impl Session {
+    pub(crate) fn new(broker: BrokerId, listener: ListenerId) -> Self {
+        Self {
+            broker,
+            listener,
+            client_id: None,
+        }
+    }
+}
+
+/// All that a fault rule can know of a request.
+#[derive(Clone, Debug)]
+pub(crate) struct RequestSummary {
+    pub api: Api,
+    pub session: Session,
+    pub transactional_ids: Vec<Name>,
+    pub groups: Vec<Name>,
+    /// A topic that is named without partitions has `None`.
+    pub partitions: Vec<(Name, Option<i32>)>,
+    /// Only for Produce.
+    pub acks: Option<i16>,
+}
+
+impl RequestSummary {
+    pub(crate) fn new(api: Api, session: Session) -> Self {
+        Self {
+            api,
+            session,
+            transactional_ids: Vec::new(),
+            groups: Vec::new(),
+            partitions: Vec::new(),
+            acks: None,
+        }
+    }
+
+    pub(crate) fn add(&mut self, topic: Name, partitions: impl Iterator<Item = i32>) {
+        self.partitions
+            .extend(partitions.map(|partition| (topic.clone(), Some(partition))));
+    }
+
+    /// Whether its broker replies without waiting for any other.
+    pub(crate) fn is_answered_before_replication(&self) -> bool {
+        self.acks == Some(1)
+    }
+
+    /// The coordinator that it concerns. A TxnOffsetCommit names both, and goes to the group's.
+    pub(crate) fn coordinator_type(&self) -> CoordinatorType {
+        if self.api == Api::TxnOffsetCommit || self.transactional_ids.is_empty() {
+            CoordinatorType::Group
+        } else {
+            CoordinatorType::Transaction
+        }
+    }
+
+    /// The client id of the member that it comes from, if it is a request of that group's own protocol.
+    pub(crate) fn member_of(&self, group: &str) -> Option<&str> {
+        let is_member =
+            self.transactional_ids.is_empty() && self.groups.iter().any(|own| **own == *group);
+        self.session.client_id.as_deref().filter(|_| is_member)
+    }
+}

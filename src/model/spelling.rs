@@ -1,0 +1,75 @@
+//! Matches the names that people type, and points a misspelt one to the nearest known.
+
+use std::fmt::Display;
+
+use crate::model::error::Error;
+
+fn plain(name: &str) -> String {
+    name.chars()
+        .filter(|c| !matches!(c, '-' | '_'))
+        .map(|c| c.to_ascii_lowercase())
+        .collect()
+}
+
+/// The one of `known` that `text` names, in any letter case, with or without `-` and `_`.
+pub(crate) fn choose<T: Copy + Display>(what: &str, text: &str, known: &[T]) -> Result<T, Error> {
+    let wanted = plain(text);
+    let found = known.iter().find(|name| plain(&name.to_string()) == wanted);
+    found.copied().ok_or_else(|| unknown(what, text, known))
+}
+
+pub(crate) fn unknown(
+    what: &str,
+    text: &str,
+    known: impl IntoIterator<Item = impl Display>,
+) -> Error {
+    // Comparing costs the product of the lengths, and the text may be anything.
+    let text: String = text.chars().take(80).collect();
+    let wanted = plain(&text);
+    let likeness = |name: &str| {
+        let name = plain(name);
+        strsim::normalized_damerau_levenshtein(&wanted, &name)
+            + strsim::jaro_winkler(&wanted, &name)
+    };
+    // Only the few names that begin and end most like it get the costly comparison.
+    let mut known: Vec<String> = known.into_iter().map(|name| name.to_string()).collect();
+    known.sort_by_cached_key(|name| {
+        let (name, wanted) = (name.bytes(), text.bytes());
+        let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
+        let ends = name
+            .clone()
+            .rev()
+            .zip(wanted.clone().rev())
+            .take_while(same)
+            .count();
+        std::cmp::Reverse(name.zip(wanted).take_while(same).count() + ends)
+    });
+    let scored = known
+        .into_iter()
+        .take(8)
+        .map(|name| (likeness(&name), name));
+    Error::invalid(match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((_, nearest)) => format!("unknown {what} {text:?}; did you mean {nearest:?}?"),
+        None => format!("unknown {what} {text:?}"),
+    })
+}
+
+/// Lets serde go through a type's `Display` and `FromStr`, so that a name has one definition.
+macro_rules! as_string {
+    ($type:ty) => {
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $type {
+            type Error = $crate::model::error::Error;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+    };
+}
+pub(crate) use as_string;

@@ -1,0 +1,29 @@
+//! The cluster's two clocks. The core is told both, and reads neither.
+
+/// Milliseconds on the clock for deadlines. It never steps, and may stand still while the machine sleeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Time(pub i64);
+
+impl Time {
+    /// Saturates, because waits come from clients.
+    pub(crate) fn after(self, ms: impl Into<i64>) -> Self {
+        Self(self.0.saturating_add(ms.into()))
+    }
+}
+
+/// One reading of both clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment {
+    pub time: Time,
+    /// The wall clock, in milliseconds since the Unix epoch. It may jump either way.
+    pub timestamp: i64,
+}
+
+impl Moment {
+    /// The moment at `time` on the way to `target`. A jump forward of the wall clock shows only at the end.
+    pub(crate) fn towards(self, target: Self, time: Time) -> Self {
+        let time = time.max(self.time);
+        let timestamp = target.timestamp.min(self.timestamp + time.0 - self.time.0);
+        Self { time, timestamp }
+    }
+}

@@ -1,0 +1,177 @@
+//! One thing that went wrong, and a list of them that stays short.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::ops::Range;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::error::Error;
+use crate::model::kafka::{Name, Offset, TopicPartition};
+use crate::model::spelling;
+
+/// Of one kind in one topic; the rest are summed up in one more.
+pub(crate) const EXPLAINED: usize = 20;
+pub(crate) const LISTED_OFFSETS: usize = 100;
+
+/// One thing that went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What sort of thing.
+    pub kind: FindingKind,
+    /// What happened and what to do about it, for people. Its wording may change.
+    pub explanation: String,
+    /// The topic, if it concerns one.
+    pub topic: Option<String>,
+    /// The partition, if it concerns one.
+    pub partition: Option<i32>,
+    /// The offsets in that partition; the first 100 at most.
+    pub offsets: Vec<i64>,
+    /// How many records, commits or rules it stands for. For a duplicate, the copies beyond the first.
+    pub count: u64,
+    /// The event of the trace that shows it best.
+    pub seq: Option<u64>,
+}
+
+/// The sorts of [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// One operation is committed more than once in a topic.
+    Duplicate,
+    /// An acknowledged write, or one whose commit was acknowledged, is gone from the leader's log or aborted.
+    Lost,
+    /// A write or a commit took effect, and no success for it was ever sent.
+    Unacknowledged,
+    /// A transaction holds a partition's last stable offset.
+    OpenTransaction,
+    /// A topic has fewer distinct committed operations than expected.
+    Missing,
+    /// A rule never fired.
+    UnfiredFault,
+    /// klamm broke one of Kafka's guarantees: always a bug in klamm.
+    BrokenInvariant,
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Duplicate => "duplicate",
+            Self::Lost => "lost",
+            Self::Unacknowledged => "unacknowledged",
+            Self::OpenTransaction => "open-transaction",
+            Self::Missing => "missing",
+            Self::UnfiredFault => "unfired-fault",
+            Self::BrokenInvariant => "broken-invariant",
+        })
+    }
+}
+
+impl FromStr for FindingKind {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let all = [
+            Self::Duplicate,
+            Self::Lost,
+            Self::Unacknowledged,
+            Self::OpenTransaction,
+            Self::Missing,
+            Self::UnfiredFault,
+            Self::BrokenInvariant,
+        ];
+        spelling::choose("finding", text, &all)
+    }
+}
+
+spelling::as_string!(FindingKind);
+
+impl Finding {
+    pub(crate) fn new(kind: FindingKind, count: u64, explanation: String) -> Self {
+        Self {
+            kind,
+            explanation,
+            topic: None,
+            partition: None,
+            offsets: Vec::new(),
+            count,
+            seq: None,
+        }
+    }
+
+    pub(crate) fn at(
+        self,
+        id: &TopicPartition,
+        offsets: impl IntoIterator<Item = Range<Offset>>,
+        seq: u64,
+    ) -> Self {
+        Self {
+            topic: Some(id.topic.to_string()),
+            partition: Some(id.partition),
+            offsets: offsets.into_iter().flatten().take(LISTED_OFFSETS).collect(),
+            seq: Some(seq),
+            ..self
+        }
+    }
+}
+
+/// One line, in which nothing that a client sent can steer a terminal.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.kind)?;
+        self.explanation.chars().try_for_each(|c| match c {
+            '"' | '\'' | '\\' => f.write_char(c),
+            _ => write!(f, "{}", c.escape_debug()),
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Findings {
+    explained: Vec<Finding>,
+    /// How many were met, and the counts of those left unexplained.
+    tallies: BTreeMap<(FindingKind, Option<Name>), (usize, u64)>,
+}
+
+impl Findings {
+    /// `explain` is given the finding without its words, and is called only if there is room for them.
+    pub(crate) fn add(
+        &mut self,
+        kind: FindingKind,
+        topic: Option<&Name>,
+        count: u64,
+        explain: impl FnOnce(&dyn Fn(String) -> Finding) -> Finding,
+    ) {
+        let (met, unexplained) = self.tallies.entry((kind, topic.cloned())).or_default();
+        *met += 1;
+        if *met > EXPLAINED {
+            *unexplained += count;
+        } else {
+            self.explained
+                .push(explain(&|words| Finding::new(kind, count, words)));
+        }
+    }
+
+    pub(crate) fn finish(self) -> Vec<Finding> {
+        let mut findings = self.explained;
+        for ((kind, topic), (met, count)) in self.tallies {
+            if met > EXPLAINED {
+                let place = topic.as_ref().map(|topic| format!(" in {topic}"));
+                let explanation = format!(
+                    "And {} more like these{}, which count for {count} together.",
+                    met - EXPLAINED,
+                    place.unwrap_or_default()
+                );
+                findings.push(Finding {
+                    topic: topic.as_deref().map(str::to_owned),
+                    ..Finding::new(kind, count, explanation)
+                });
+            }
+        }
+        findings.sort_by(|a, b| (a.kind, &a.topic).cmp(&(b.kind, &b.topic)));
+        findings
+    }
+}

@@ -1,0 +1,414 @@
+//! One partition as its events tell it, and the guarantees that each event must keep. It shares no code with what it checks.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use super::write::{Kind, Write};
+use crate::model::kafka::{BrokerId, LeaderEpoch, Offset, TopicPartition};
+
+/// How an event broke a guarantee.
+pub(super) type Check = Result<(), String>;
+
+macro_rules! require {
+    ($holds:expr, $($broken:tt)*) => {
+        if $holds { Ok(()) } else { Err(format!($($broken)*)) }
+    };
+}
+pub(super) use require;
+
+/// Each leader continues the log that it held, so all logs that ever existed form a tree with a branch for each leader.
+#[derive(Clone)]
+pub(in crate::observe) struct Branch {
+    parent: u32,
+    start: Offset,
+    pub leader: BrokerId,
+    pub unclean: bool,
+    /// The event of its election.
+    pub seq: u64,
+}
+
+/// A log: the path through the tree that leads to `end` on `branch`.
+#[derive(Clone, Copy, Default)]
+struct Tip {
+    branch: u32,
+    end: Offset,
+}
+
+#[derive(Clone)]
+struct Replica {
+    broker: BrokerId,
+    tip: Tip,
+    in_sync: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Producer {
+    epoch: i16,
+    next_sequence: Option<i32>,
+    open: Option<Offset>,
+}
+
+/// A write that is not in the leader's log any more.
+#[derive(Clone, Copy)]
+pub(in crate::observe) struct Cut {
+    pub write: Write,
+    /// The branch whose leader did not have it.
+    pub by: u32,
+}
+
+#[derive(Clone)]
+pub(in crate::observe) struct History {
+    pub id: TopicPartition,
+    /// The leader's log, from the write that holds `start`.
+    pub writes: VecDeque<Write>,
+    /// By branch and offset. An unclean election can bring them back.
+    pub cut: BTreeMap<(u32, Offset), Cut>,
+    pub branches: Vec<Branch>,
+    /// The first write of each transaction without a marker, by offset.
+    pub open: BTreeMap<Offset, Write>,
+    pub start: Offset,
+    pub high_watermark: Offset,
+    pub deleted_records: u64,
+    /// The highest high watermark so far: a new leader's may step back, but its log may not.
+    committed: Offset,
+    head: Tip,
+    leader: Option<(BrokerId, LeaderEpoch)>,
+    replicas: Vec<Replica>,
+    producers: BTreeMap<i64, Producer>,
+    /// By producer id, the first write of each transaction that was open at the start of the log.
+    deleted_open: BTreeMap<i64, Write>,
+}
+
+impl History {
+    pub(super) fn new(id: TopicPartition, replicas: &[BrokerId]) -> Self {
+        let replica = |&broker| Replica {
+            broker,
+            tip: Tip::default(),
+            in_sync: true,
+        };
+        Self {
+            id,
+            writes: VecDeque::new(),
+            cut: BTreeMap::new(),
+            branches: Vec::new(),
+            open: BTreeMap::new(),
+            start: 0,
+            high_watermark: 0,
+            deleted_records: 0,
+            committed: 0,
+            head: Tip::default(),
+            leader: None,
+            replicas: replicas.iter().map(replica).collect(),
+            producers: BTreeMap::new(),
+            deleted_open: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn branch(&self) -> u32 {
+        self.head.branch
+    }
+
+    /// The offset up to which this log is the leader's.
+    fn agreed(&self, tip: Tip) -> Offset {
+        let (mut a, mut b) = (tip.branch, self.head.branch);
+        let mut agreed = tip.end.min(self.head.end);
+        while a != b {
+            let later = if a > b { &mut a } else { &mut b };
+            let branch = &self.branches[*later as usize];
+            (agreed, *later) = (agreed.min(branch.start), branch.parent);
+        }
+        agreed
+    }
+
+    fn tip(&self, broker: BrokerId) -> Tip {
+        let replica = self.replicas.iter().find(|known| known.broker == broker);
+        replica.map(|replica| replica.tip).unwrap_or_default()
+    }
+
+    /// This broker now holds the leader's log up to `end`, and nothing else.
+    pub(super) fn follow(&mut self, broker: BrokerId, end: Offset) {
+        if let Some(replica) = self.replicas.iter_mut().find(|r| r.broker == broker) {
+            replica.tip = Tip { end, ..self.head };
+        }
+    }
+
+    fn position(&self, offset: Offset) -> Option<usize> {
+        match self.writes.back()? {
+            last if last.offset == offset => Some(self.writes.len() - 1),
+            _ => self
+                .writes
+                .binary_search_by_key(&offset, |write| write.offset)
+                .ok(),
+        }
+    }
+
+    /// `None` once it has been deleted.
+    pub(super) fn write_mut(&mut self, branch: u32, offset: Offset) -> Option<&mut Write> {
+        match self.position(offset).map(|index| &mut self.writes[index]) {
+            Some(write) if write.branch == branch => Some(write),
+            _ => Some(&mut self.cut.get_mut(&(branch, offset))?.write),
+        }
+    }
+
+    pub(super) fn append(&mut self, by: (BrokerId, LeaderEpoch), write: Write) -> Check {
+        let (offset, end) = (write.offset, self.head.end);
+        self.head.end = write.end();
+        self.follow(by.0, write.end());
+        let in_order = self.apply(&write);
+        self.writes.push_back(write);
+        require!(
+            self.leader == Some(by),
+            "broker {} appended at leader epoch {}, which it does not lead",
+            by.0,
+            by.1
+        )?;
+        require!(
+            offset == end,
+            "a batch got offset {offset} in a log that ended at {end}"
+        )?;
+        in_order
+    }
+
+    fn apply(&mut self, write: &Write) -> Check {
+        let Some(id) = write.producer() else {
+            return Ok(());
+        };
+        let (epoch, sequence) = (write.producer_epoch, write.sequence);
+        let producer = self.producers.entry(id).or_insert(Producer {
+            epoch,
+            next_sequence: None,
+            open: None,
+        });
+        let known = std::mem::replace(&mut producer.epoch, epoch);
+        // Kafka checks no sequence against an epoch of -1.
+        producer
+            .next_sequence
+            .take_if(|_| known != epoch || known == -1);
+        let expected = if write.is_marker() {
+            producer.open.take().map(|first| self.open.remove(&first));
+            None
+        } else {
+            if write.kind == Kind::Transactional && producer.open.is_none() {
+                producer.open = Some(write.offset);
+                self.open.insert(write.offset, *write);
+            }
+            let next = sequence.wrapping_add(write.records) & i32::MAX;
+            producer.next_sequence.replace(next)
+        };
+        require!(
+            epoch >= known,
+            "producer {id} wrote at epoch {epoch} after epoch {known} had fenced it"
+        )?;
+        let expected = expected.unwrap_or(sequence);
+        require!(
+            sequence == expected,
+            "producer {id} had sequence {sequence} appended where {expected} was due"
+        )
+    }
+
+    /// Gives the branch of the batch that a retry was taken for, unless that has been deleted.
+    pub(super) fn original(&self, retry: &Write) -> Result<Option<u32>, String> {
+        let first = self.position(retry.offset).map(|index| &self.writes[index]);
+        let name = |w: &Write| (w.producer_id, w.producer_epoch, w.sequence, w.records);
+        let deleted = self.writes.front().map_or(self.head.end, |w| w.offset) > retry.offset;
+        require!(
+            first.map_or(deleted, |first| name(first) == name(retry)),
+            "a batch was dropped as a retry of offset {}, which does not hold it",
+            retry.offset
+        )?;
+        Ok(first.map(|first| first.branch))
+    }
+
+    /// The leader has answered acks=all with success. Under a later leader, an unclean election may have come between.
+    pub(super) fn check_replicated(&self, write: &Write) -> Check {
+        require!(
+            write.branch != self.head.branch || write.end() <= self.committed,
+            "offset {} was acknowledged with acks=all before the high watermark had passed it",
+            write.offset
+        )
+    }
+
+    /// A follower has, or has told the leader that it has, the leader's log up to `offset`.
+    pub(super) fn check_copied(&self, broker: BrokerId, offset: Offset) -> Check {
+        let agreed = self.agreed(self.tip(broker));
+        require!(
+            offset <= agreed,
+            "broker {broker} was taken to hold the leader's log up to offset {offset}, and holds it up to {agreed}"
+        )
+    }
+
+    pub(super) fn set_isr(&mut self, isr: &[BrokerId]) -> Check {
+        for replica in &mut self.replicas {
+            replica.in_sync = isr.contains(&replica.broker);
+        }
+        self.check_isr_holds(self.committed)
+    }
+
+    fn check_isr_holds(&self, offset: Offset) -> Check {
+        let mut isr = self.replicas.iter().filter(|replica| replica.in_sync);
+        let behind = isr.find(|replica| self.agreed(replica.tip) < offset);
+        behind.map_or(Ok(()), |Replica { broker, .. }| {
+            Err(format!(
+                "broker {broker} is in the ISR without all that is below the high watermark {offset}"
+            ))
+        })
+    }
+
+    pub(super) fn raise_high_watermark(&mut self, new: Offset, stable: Offset) -> Check {
+        let old = std::mem::replace(&mut self.high_watermark, new);
+        self.committed = self.committed.max(new);
+        require!(
+            new >= old,
+            "the high watermark fell from {old} to {new} under one leader"
+        )?;
+        self.check_isr_holds(new)?;
+        let open = self.open.first_key_value();
+        let limit = open.map_or(new, |(first, _)| new.min(*first).max(self.start));
+        require!(
+            stable <= limit,
+            "the last stable offset is {stable}, past an open transaction or the high watermark at {limit}"
+        )
+    }
+
+    pub(super) fn lose_leader(&mut self) {
+        self.leader = None;
+    }
+
+    pub(super) fn elect(
+        &mut self,
+        (leader, epoch): (BrokerId, LeaderEpoch),
+        (high_watermark, end): (Offset, Offset),
+        unclean: bool,
+        seq: u64,
+    ) -> Check {
+        let parent = self.tip(leader).branch;
+        let fork = self.agreed(Tip {
+            branch: parent,
+            end,
+        });
+        let (branch, old_end) = (self.branches.len() as u32, self.head.end);
+        self.branches.push(Branch {
+            parent,
+            start: end,
+            leader,
+            unclean,
+            seq,
+        });
+        (self.head, self.high_watermark) = (Tip { branch, end }, high_watermark);
+        self.follow(leader, end);
+        if fork < old_end {
+            self.cut_at(fork, old_end);
+        }
+        if fork < end {
+            self.restore();
+        }
+        let committed = self.committed;
+        self.committed = committed.min(fork);
+        let before = self.leader.replace((leader, epoch));
+        require!(
+            before.is_none_or(|(_, before)| epoch > before),
+            "broker {leader} was elected without raising the leader epoch above {epoch}"
+        )?;
+        require!(
+            unclean || fork >= committed,
+            "the clean election of broker {leader} cut the log at offset {fork}, below the high watermark {committed}"
+        )
+    }
+
+    fn cut_at(&mut self, fork: Offset, old_end: Offset) {
+        if fork < self.writes.front().map_or(old_end, |write| write.offset) {
+            // The cut falls among deleted writes, so nothing that is known of them holds.
+            self.producers.clear();
+            self.open.clear();
+            self.deleted_open.clear();
+        }
+        self.start = self.start.min(fork);
+        let kept = self.writes.partition_point(|write| write.offset < fork);
+        let (by, mut touched) = (self.head.branch, BTreeSet::new());
+        for write in self.writes.drain(kept..) {
+            touched.extend(write.producer());
+            self.cut
+                .insert((write.branch, write.offset), Cut { write, by });
+        }
+        self.rewind(touched);
+    }
+
+    /// Works these producers out again, each from its last write that left no transaction open.
+    fn rewind(&mut self, mut ids: BTreeSet<i64>) {
+        for id in &ids {
+            if let Some(first) = self.producers.remove(id).and_then(|producer| producer.open) {
+                self.open.remove(&first);
+            }
+        }
+        let (mut replay, mut earlier) = (Vec::new(), self.writes.iter().rev());
+        while let Some(write) = earlier.next().filter(|_| !ids.is_empty()) {
+            if ids.contains(&write.producer_id) {
+                replay.push(*write);
+                if write.kind != Kind::Transactional {
+                    ids.remove(&write.producer_id);
+                }
+            }
+        }
+        // Each write was checked when it was appended.
+        for id in ids {
+            if let Some(first) = self.deleted_open.get(&id).copied() {
+                drop(self.apply(&first));
+                self.producers
+                    .entry(id)
+                    .and_modify(|producer| producer.next_sequence = None);
+            }
+        }
+        for write in replay.iter().rev() {
+            drop(self.apply(write));
+        }
+    }
+
+    /// Takes back the cut writes that the new leader still had. A later branch continues an earlier one, so they come in order.
+    fn restore(&mut self) {
+        let held = |write: &Write| {
+            let (branch, end) = (write.branch, write.end());
+            self.agreed(Tip { branch, end }) == end
+        };
+        let cut = self.cut.values().map(|cut| cut.write);
+        for write in cut.filter(held).collect::<Vec<_>>() {
+            self.cut.remove(&(write.branch, write.offset));
+            drop(self.apply(&write));
+            self.writes.push_back(write);
+        }
+    }
+
+    pub(super) fn delete_before(&mut self, start: Offset) -> Check {
+        while let Some(write) = self.writes.front().filter(|write| write.offset < start) {
+            if !write.is_marker() {
+                let deleted = write.end().min(start) - write.offset.max(self.start);
+                self.deleted_records += deleted.max(0) as u64;
+            }
+            if write.end() > start {
+                break;
+            }
+            match write.kind {
+                Kind::Plain => {}
+                Kind::Transactional => {
+                    _ = self.deleted_open.entry(write.producer_id).or_insert(*write)
+                }
+                Kind::Commit | Kind::Abort => _ = self.deleted_open.remove(&write.producer_id),
+            }
+            self.writes.pop_front();
+        }
+        self.start = start;
+        require!(
+            start <= self.high_watermark,
+            "records were deleted up to offset {start}, past the high watermark {}",
+            self.high_watermark
+        )
+    }
+
+    pub(super) fn forget_producers(&mut self, ids: &[i64]) -> Check {
+        let forgotten = ids.iter().filter_map(|id| self.producers.remove(id));
+        let open = forgotten.filter_map(|producer| producer.open).min();
+        open.map_or(Ok(()), |first| {
+            Err(format!(
+                "a producer was forgotten while its transaction from offset {first} was open"
+            ))
+        })
+    }
+}

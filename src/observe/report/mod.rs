@@ -1,0 +1,119 @@
+//! What is in the logs, set against what the clients were told.
+
+mod duplicates;
+mod identity;
+mod outcomes;
+mod snapshot;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use identity::Identity;
+pub(crate) use snapshot::Snapshot;
+
+use super::counts::Counts;
+use super::finding::{Finding, FindingKind};
+use crate::model::wording::counted;
+
+/// What went wrong so far, and how much happened. `Display` is for terminals and failed assertions.
+///
+/// ```
+/// let cluster = klamm::Cluster::builder().topic("orders", 1).start()?;
+/// // Run the code under test. Then:
+/// cluster.report().assert_clean();
+/// # Ok::<(), klamm::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// By kind.
+    pub findings: Vec<Finding>,
+    /// Totals since the cluster started.
+    pub counts: Counts,
+}
+
+impl Report {
+    /// Panics, and shows the report, if it has any finding. A fault that never fired is one.
+    #[track_caller]
+    pub fn assert_clean(&self) -> &Self {
+        assert!(self.findings.is_empty(), "klamm has findings:\n{self}");
+        self
+    }
+
+    /// Panics, and shows the report, if it has a finding of this kind.
+    #[track_caller]
+    pub fn assert_no(&self, kind: FindingKind) -> &Self {
+        let found = self.findings.iter().any(|finding| finding.kind == kind);
+        assert!(!found, "klamm has a finding of the kind {kind}:\n{self}");
+        self
+    }
+
+    /// Panics, and shows the report, unless the topic holds exactly so many distinct committed operations.
+    /// Each deleted record may have been one more. Copies count once: [`Report::assert_clean`] catches those.
+    ///
+    /// ```should_panic
+    /// let cluster = klamm::Cluster::builder().topic("orders", 1).start().unwrap();
+    /// cluster.report().assert_operations("orders", 3);
+    /// ```
+    #[track_caller]
+    pub fn assert_operations(&self, topic: &str, operations: u64) -> &Self {
+        let Some(&found) = self.counts.operations.get(topic) else {
+            panic!("there is no topic {topic:?}:\n{self}");
+        };
+        let deleted = self.counts.deleted.get(topic).unwrap_or(&0);
+        let holds = counted(found, "distinct committed operation");
+        let fits = (found..=found + deleted).contains(&operations);
+        assert!(fits, "{topic} holds {holds}, not {operations}:\n{self}");
+        self
+    }
+
+    /// Adds a [`FindingKind::Missing`] if the topic has fewer than `operations` distinct committed operations.
+    #[deprecated(note = "it only adds a finding, and fails no test: use `assert_operations`")]
+    pub fn expect(&mut self, topic: &str, operations: u64) {
+        self.note_missing(topic, operations);
+    }
+
+    /// Deleted records are given the benefit of the doubt.
+    pub(crate) fn note_missing(&mut self, topic: &str, operations: u64) {
+        let found = self.counts.operations.get(topic).copied();
+        let deleted = self.counts.deleted.get(topic).copied().unwrap_or(0);
+        let missing = operations.saturating_sub(found.unwrap_or(0) + deleted);
+        if missing == 0 {
+            return;
+        }
+        let holds = match found.map(|found| counted(found, "distinct committed operation")) {
+            None => format!("There is no topic {topic:?}"),
+            Some(found) if deleted == 0 => format!("{topic} holds {found}"),
+            Some(found) => format!(
+                "{topic} holds {found} and had {} deleted",
+                counted(deleted, "record")
+            ),
+        };
+        let explanation = format!(
+            "{holds}, and {} should be there. What is missing was never sent, was given up \
+             after an error, or was left in a transaction that did not commit.",
+            counted(operations, "operation")
+        );
+        let at = self
+            .findings
+            .partition_point(|finding| finding.kind <= FindingKind::Missing);
+        let finding = Finding {
+            topic: Some(topic.into()),
+            ..Finding::new(FindingKind::Missing, missing, explanation)
+        };
+        self.findings.insert(at, finding);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.findings.is_empty() {
+            writeln!(f, "No findings.")?;
+        }
+        for finding in &self.findings {
+            writeln!(f, "{finding}")?;
+        }
+        write!(f, "\n{}", self.counts)
+    }
+}

@@ -1,0 +1,49 @@
+//! Records as the trace shows them under `--payloads`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::records::batch::Batch;
+use crate::model::wording::excerpt;
+
+const RECORDS: usize = 1000;
+const HEADERS: usize = 100;
+const FIELD_BYTES: usize = 1024;
+
+/// A record's content as text for people: bytes that are not UTF-8 read `\xff`, and a field is cut after 1 KiB.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Payload {
+    /// `None` for null.
+    pub key: Option<String>,
+    /// `None` for null.
+    pub value: Option<String>,
+    /// The first 100, as names and values.
+    pub headers: Vec<(String, Option<String>)>,
+}
+
+impl Payload {
+    pub(crate) fn of(batch: &Batch) -> Box<[Self]> {
+        let (mut payloads, text) = (Vec::new(), |bytes: &[u8]| excerpt(bytes, FIELD_BYTES));
+        batch.for_each_record(|_, _, record| {
+            let headers = record.headers().take(HEADERS);
+            payloads.extend((payloads.len() < RECORDS).then(|| {
+                Self {
+                    key: record.key.map(text),
+                    value: record.value.map(text),
+                    headers: headers
+                        .map(|(name, value)| (text(name), value.map(text)))
+                        .collect(),
+                }
+            }));
+        });
+        payloads.into()
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        let text =
+            |text: &Option<String>| size_of::<String>() + text.as_deref().map_or(0, str::len);
+        let headers = self.headers.iter();
+        let headers = headers.map(|(name, value)| size_of::<String>() + name.len() + text(value));
+        text(&self.key) + text(&self.value) + headers.sum::<usize>()
+    }
+}

@@ -1,0 +1,59 @@
+//! What those who run a program against a cluster need of it, beyond what a test does.
+
+use std::time::Duration;
+
+use super::{Cluster, block_on};
+use crate::broker::faults::Witness;
+use crate::broker::server::{ConnectionId, Server};
+use crate::model::error::Error;
+
+impl Cluster {
+    /// While they are not armed, no rule matches or counts anything.
+    pub(crate) fn arm_faults(&self, armed: bool) -> Result<(), Error> {
+        self.hub.step(|server| server.arm_faults(armed))
+    }
+
+    pub(crate) fn watch_requests(&self, witness: Witness) -> Result<(), Error> {
+        self.hub.step(|server| server.watch_requests(witness))
+    }
+
+    /// Disarms the faults, and undoes what they have broken.
+    pub(crate) fn heal(&self) -> Result<(), Error> {
+        self.arm_faults(false)?;
+        self.hub.step(Server::heal)
+    }
+
+    /// Waits for `crash-client` to strike, and fails if the core panics first.
+    pub(crate) async fn alarm(&self) -> Result<(), Error> {
+        self.hub.alarm().await
+    }
+
+    /// Whether `crash-client` has struck since the last [`Cluster::drop_clients`].
+    pub(crate) fn has_crashed_client(&self) -> Result<bool, Error> {
+        self.hub.step(|server| server.is_silent())
+    }
+
+    /// Closes every connection, and ends every group membership.
+    pub(crate) fn drop_clients(&self) -> Result<(), Error> {
+        self.hub.step(Server::drop_clients)
+    }
+
+    pub(crate) fn newest_connection(&self) -> Result<ConnectionId, Error> {
+        self.hub.step(|server| server.newest_connection())
+    }
+
+    /// Waits, for at most `timeout`, until the connections after `older` have been read to their end.
+    pub(crate) fn drain(&self, older: ConnectionId, timeout: Duration) {
+        let drained = |server: &Server| server.newest_connection() <= older || server.is_silent();
+        block_on(self.hub.watch(drained), timeout);
+    }
+
+    /// Gives the core's panic as an error, where the drop would panic again.
+    pub(crate) fn into_healthy(self) -> Result<Self, Error> {
+        if let Err(failure) = self.hub.step(|_| ()) {
+            std::mem::forget(self);
+            return Err(failure);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,110 @@
+//! Saves the trace: as JSON Lines while the cluster runs, or as the timeline page.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::{self, JoinHandle};
+
+use crate::broker::server::Server;
+use crate::model::error::Error;
+use crate::observe::report::Identity;
+use crate::observe::trace::{self, Event};
+use crate::shell::net::Hub;
+
+/// How far the disk may fall behind before the cluster waits for it.
+const BACKLOG: usize = 16_384;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Lines,
+    Page,
+}
+
+impl Format {
+    fn of(path: &Path) -> Result<Self, Error> {
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("jsonl") => Ok(Self::Lines),
+            Some("html") => Ok(Self::Page),
+            _ => Err(Error::invalid(format!(
+                "the trace file {path:?} must end in .jsonl or .html"
+            ))),
+        }
+    }
+}
+
+fn failed(path: &Path, error: &io::Error) -> Error {
+    let message = format!("cannot write the trace to {path:?}: {error}");
+    Error::io(message)
+}
+
+/// Writes what the trace holds now.
+pub(super) fn save(hub: &Hub, path: &Path, identity: &Identity) -> Result<(), Error> {
+    let bytes = match Format::of(path)? {
+        Format::Lines => trace::lines(&hub.step(|server| server.events(0))?),
+        Format::Page => {
+            let page = hub.step(|server| server.page())?;
+            page.render(identity, false).into_bytes()
+        }
+    };
+    std::fs::write(path, bytes).map_err(|error| failed(path, &error))
+}
+
+/// The way to the thread that writes JSON Lines, which a `None` ends.
+type Writer = (SyncSender<Option<Event>>, JoinHandle<io::Result<()>>);
+
+/// The file of `--trace`.
+pub(super) struct TraceFile {
+    pub path: PathBuf,
+    writer: Option<Writer>,
+}
+
+impl TraceFile {
+    /// Creates the file at once, so that a bad path fails before the test and not after it.
+    pub(super) fn create(path: PathBuf, server: &mut Server) -> Result<Self, Error> {
+        let format = Format::of(&path)?;
+        let file = File::create(&path).map_err(|error| failed(&path, &error))?;
+        if format == Format::Page {
+            return Ok(Self { path, writer: None });
+        }
+        let (sender, events) = mpsc::sync_channel(BACKLOG);
+        let thread = thread::Builder::new()
+            .name("klamm-trace".into())
+            .spawn(move || write_lines(file, &events))
+            .map_err(|error| failed(&path, &error))?;
+        let tap = sender.clone();
+        // A writer that has failed says why when it is joined.
+        server.tap_events(move |event| drop(tap.send(Some(event.clone()))));
+        let writer = Some((sender, thread));
+        Ok(Self { path, writer })
+    }
+
+    pub(super) fn is_streaming(&self) -> bool {
+        self.writer.is_some()
+    }
+
+    pub(super) fn finish(self, hub: &Hub, identity: &Identity) -> Result<(), Error> {
+        let Some((sender, thread)) = self.writer else {
+            return save(hub, &self.path, identity);
+        };
+        drop(sender.send(None));
+        let panicked = |_| Err(io::Error::other("its thread panicked"));
+        let written = thread.join().unwrap_or_else(panicked);
+        written.map_err(|error| failed(&self.path, &error))
+    }
+}
+
+/// Flushes whenever it has caught up, so that the file can be followed, and survives a kill.
+fn write_lines(file: File, events: &Receiver<Option<Event>>) -> io::Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 16, file);
+    loop {
+        let next = match events.try_recv() {
+            Ok(next) => next,
+            Err(_) => file.flush().map(|()| events.recv().ok().flatten())?,
+        };
+        match next {
+            Some(event) => file.write_all(&trace::lines(&[event]))?,
+            None => return file.flush(),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The connections to the control port: how many, for how long, and with how much memory.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::StatusCode;
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
+
+use super::{HttpError, read, routes};
+use crate::model::limits;
+use crate::shell::net::{Endpoint, Hub, Share};
+
+/// What a connection gets however low `connections.max.idle.ms` is, and all that one gets to hear its refusal.
+const MIN_PATIENCE: Duration = Duration::from_secs(5);
+const HEAD_BYTES: usize = 64 << 10;
+
+pub(crate) async fn serve(hub: Arc<Hub>, on_loopback: bool) {
+    let permits = Arc::new(Semaphore::new(limits::CONTROL_CONNECTIONS));
+    loop {
+        let stream = hub.accept(Endpoint::Control).await;
+        let hub = hub.clone();
+        let permit = permits.clone().try_acquire_owned();
+        tokio::spawn(async move {
+            converse(&hub, stream, on_loopback, permit.is_ok()).await;
+            drop(permit);
+        });
+    }
+}
+
+async fn converse(hub: &Hub, stream: TcpStream, on_loopback: bool, admitted: bool) {
+    drop(stream.set_nodelay(true));
+    let share = Share::new(&hub.buffers);
+    let (clients_turn, mut turns) = watch::channel(true);
+    let answer = async |request: hyper::Request<Incoming>| {
+        if !admitted {
+            let reason = format!(
+                "the control port already has {} connections",
+                limits::CONTROL_CONNECTIONS
+            );
+            return Err(HttpError(StatusCode::SERVICE_UNAVAILABLE, reason));
+        }
+        let expected = request.body().size_hint().upper().unwrap_or(u64::MAX);
+        share.set(expected.min(limits::CONTROL_BODY_BYTES as u64) as usize);
+        let (head, body) = read(request, on_loopback).await?;
+        clients_turn.send_replace(false);
+        let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
+        routes::route(hub, head.method.as_str(), path, query, &body).await
+    };
+    let service = hyper::service::service_fn(|request| async {
+        let reply = answer(request).await.unwrap_or_else(HttpError::reply);
+        share.set(reply.body().size_hint().lower() as usize);
+        clients_turn.send_replace(true);
+        Ok::<_, Infallible>(reply)
+    });
+    // The client has this long to take a reply and send its next request. The time spent on an answer does not count.
+    let patience = if admitted {
+        hub.max_idle().max(MIN_PATIENCE)
+    } else {
+        MIN_PATIENCE
+    };
+    let stalled =
+        async { while timeout(patience, turns.changed()).await.is_ok() || !*turns.borrow() {} };
+    let mut http = http1::Builder::new();
+    http.keep_alive(admitted).max_buf_size(HEAD_BYTES);
+    tokio::select! {
+        _ = http.serve_connection(TokioIo::new(stream), service) => {}
+        () = stalled => {}
+        () = share.recalled() => {}
+    }
+}

@@ -1,0 +1,106 @@
+//! What each route of the control API does.
+
+use std::time::Duration;
+
+use hyper::StatusCode;
+use serde_json::{Value, json};
+
+use super::query::Query;
+use super::{HttpError, Reply, json, records, report};
+use crate::model::error::Error;
+use crate::model::fault::{Action, Fault, Rule};
+use crate::model::spelling;
+use crate::shell::net::Hub;
+
+const ROUTES: &[&str] = &[
+    "/v1/faults",
+    "/v1/actions",
+    "/v1/state",
+    "/v1/records",
+    "/v1/trace",
+    "/v1/report",
+    "/",
+];
+const DEFAULT_WAIT_MS: u32 = 30_000;
+
+pub(super) async fn route(
+    hub: &Hub,
+    method: &str,
+    path: &str,
+    query: &str,
+    body: &[u8],
+) -> Result<Reply, HttpError> {
+    let parse_id = |id: &str| {
+        let unknown = |_| Error::not_found(format!("there is no fault rule {id:?}"));
+        id.parse().map_err(unknown)
+    };
+    let (path, id) = match path.strip_prefix("/v1/faults/") {
+        Some(id) => ("/v1/faults", Some(parse_id(id)?)),
+        None => (path, None),
+    };
+    let takes = |names| Query::parse(query, names);
+    let body = || {
+        serde_json::from_slice::<Value>(body)
+            .map_err(|error| Error::invalid(format!("the body is not JSON: {error}")))
+    };
+    Ok(match (method, path, id) {
+        ("POST", "/v1/faults", None) => {
+            takes(&[])?;
+            let fault = Fault::from_json(&body()?)?;
+            json(&rule_json(&hub.add_fault(fault)?))
+        }
+        ("GET", "/v1/faults", Some(id)) => {
+            let query = takes(&["wait_hits", "timeout_ms"])?;
+            json(&rule_json(&wait_for_rule(hub, id, &query).await?))
+        }
+        ("GET", "/v1/faults", None) => {
+            takes(&[])?;
+            let rules = hub.step(|server| server.faults().rules().to_vec())?;
+            json(&json!({ "faults": Vec::from_iter(rules.iter().map(rule_json)) }))
+        }
+        ("DELETE", "/v1/faults", Some(id)) => {
+            takes(&[])?;
+            json(&rule_json(&hub.step(|server| server.remove_fault(id))??))
+        }
+        ("POST", "/v1/actions", _) => {
+            takes(&[])?;
+            let action = Action::from_json(&body()?)?;
+            hub.act(&action)?;
+            json(&action.to_json())
+        }
+        ("GET", "/v1/state", _) => {
+            takes(&[])?;
+            json(&hub.step(|server| server.state())?)
+        }
+        ("GET", "/v1/records", _) => {
+            records::page(hub, &takes(&["topic", "partition", "from", "limit"])?).await?
+        }
+        ("GET", "/v1/trace", _) => report::trace(hub, &takes(&["since", "wait_ms"])?).await?,
+        ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity"])?).await?,
+        ("GET", "/", _) => report::page(hub, &takes(&["identity"])?).await?,
+        _ if ROUTES.contains(&path) => {
+            let message = format!("{method} does not apply to this route");
+            return Err(HttpError(StatusCode::METHOD_NOT_ALLOWED, message));
+        }
+        _ => {
+            let message = spelling::unknown("route", path, ROUTES).to_string();
+            return Err(HttpError(StatusCode::NOT_FOUND, message));
+        }
+    })
+}
+
+fn rule_json(rule: &Rule) -> Value {
+    let mut object = rule.fault.to_json();
+    object.insert("id".into(), rule.id.into());
+    object.insert("hits".into(), rule.hits.into());
+    object.into()
+}
+
+async fn wait_for_rule(hub: &Hub, id: u64, query: &Query) -> Result<Rule, Error> {
+    let timeout_ms = query.get("timeout_ms")?.unwrap_or(DEFAULT_WAIT_MS);
+    let hits = query.get("wait_hits")?.unwrap_or(0);
+    let fired = hub.watch(|server| !server.faults().is_short_of(id, hits));
+    // The rule itself says whether the wait ran out.
+    let _ = tokio::time::timeout(Duration::from_millis(timeout_ms.into()), fired).await;
+    hub.step(|server| server.faults().fired(id, hits))?
+}

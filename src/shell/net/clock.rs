@@ -1,0 +1,22 @@
+//! Reads the two clocks that the server is told.
+
+use std::time::{Instant, SystemTime};
+
+use crate::model::time::{Moment, Time};
+
+pub(crate) struct Clock(Instant);
+
+impl Clock {
+    pub(crate) fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    /// The wall clock is read every time, because clients stamp their records by it, also after the machine has slept.
+    pub(crate) fn now(&self) -> Moment {
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Moment {
+            time: Time(self.0.elapsed().as_millis() as i64),
+            timestamp: since_epoch.as_millis() as i64,
+        }
+    }
+}

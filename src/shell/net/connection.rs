@@ -1,0 +1,268 @@
+//! One client connection. As in Kafka, it has one request in progress at a time, and replies keep their order.
+
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::buffers::{Share, UNCOUNTED};
+use super::hub::{Hub, Mailbox};
+use crate::broker::api;
+use crate::broker::server::{ConnectionId, Delivery};
+use crate::model::kafka::BrokerId;
+use crate::model::limits;
+use crate::model::request::Session;
+
+const FIRST_READ: usize = 4 << 10;
+/// The most that is read ahead of the request in progress, and the most unsent output behind which another is taken.
+const BACKLOG: usize = 256 << 10;
+/// How long a closing connection waits for its client to take the last replies.
+const LINGER: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    Ready,
+    InProgress,
+    Hung,
+    Closing,
+}
+
+struct Connection {
+    hub: Arc<Hub>,
+    id: ConnectionId,
+    broker: BrokerId,
+    turn: Turn,
+    input: BytesMut,
+    /// How much to ask of the next read; it grows while the client fills it.
+    read_size: usize,
+    /// The size of the allocation behind `input`, of which its capacity shows only the unused end.
+    input_room: usize,
+    /// The memory of the request in progress.
+    waiting: usize,
+    output: Replies,
+    share: Share,
+    mailbox: Mailbox,
+    max_frame: usize,
+}
+
+pub(super) async fn serve(hub: Arc<Hub>, session: Session, mut stream: TcpStream) {
+    let broker = session.broker;
+    let Some((id, mailbox)) = hub.connect(session) else {
+        return;
+    };
+    drop(stream.set_nodelay(true));
+    let mut connection = Connection {
+        hub: hub.clone(),
+        id,
+        broker,
+        turn: Turn::Ready,
+        input: BytesMut::new(),
+        read_size: FIRST_READ,
+        input_room: 0,
+        waiting: 0,
+        output: Replies::default(),
+        share: Share::new(&hub.buffers),
+        mailbox,
+        max_frame: hub.max_frame(),
+    };
+    connection.run(&mut stream, hub.max_idle()).await;
+    drop(connection.input);
+    connection.share.set(connection.output.own);
+    hub.disconnect(id);
+    if connection.turn == Turn::Closing {
+        // Closing over unread requests would reset the connection, and could destroy replies that are on their way.
+        let farewell = async {
+            stream.write_all_buf(&mut connection.output).await?;
+            stream.shutdown().await?;
+            tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+        };
+        tokio::select! {
+            _ = timeout(LINGER, farewell) => {}
+            () = connection.share.recalled() => {}
+        }
+    }
+}
+
+impl Connection {
+    async fn run(&mut self, stream: &mut TcpStream, max_idle: Duration) {
+        let (mut reader, mut writer) = stream.split();
+        let mut last_active = Instant::now();
+        let mut idle = pin!(sleep_until(last_active + max_idle));
+        loop {
+            while !self.share.room().await {
+                if !self.give_way() {
+                    return;
+                }
+            }
+            let missing = self.take_requests();
+            if self.turn == Turn::Closing {
+                return;
+            }
+            // Reading on while a request is in progress is how a client's departure is noticed.
+            let reading = missing > 0 || self.input.len() < BACKLOG;
+            if reading {
+                // Room grows with what has arrived, not with what the frame claims.
+                self.input
+                    .reserve(missing.min(self.input.len()).max(self.read_size));
+                self.input_room = self.input_room.max(self.input.capacity());
+            }
+            self.share
+                .set(self.input_room + self.waiting + self.output.own);
+            let moved = tokio::select! {
+                biased;
+                written = writer.write_buf(&mut self.output), if self.output.has_remaining() => written,
+                delivery = self.mailbox.recv() => {
+                    self.deliver(delivery.unwrap_or(Delivery::Close));
+                    continue;
+                }
+                read = reader.read_buf(&mut self.input), if reading => read.inspect(|&read| {
+                    if read >= self.read_size {
+                        self.read_size = (2 * read).min(BACKLOG);
+                    }
+                }),
+                () = self.share.recalled(), if self.share.is_counted() => continue,
+                () = &mut idle => {
+                    if last_active.elapsed() >= max_idle {
+                        return;
+                    }
+                    idle.as_mut().reset(last_active + max_idle);
+                    continue;
+                }
+            };
+            if !matches!(moved, Ok(1..)) {
+                return;
+            }
+            last_active = Instant::now();
+        }
+    }
+
+    fn shrink_input(&mut self) {
+        self.input = BytesMut::from(&self.input[..]);
+        self.input_room = self.input.capacity();
+    }
+
+    /// Frees the memory that it only keeps in reserve. False if it holds more than that, and must close.
+    fn give_way(&mut self) -> bool {
+        let held = self.input.len() + self.waiting + self.output.own;
+        if held + 2 * FIRST_READ > UNCOUNTED {
+            self.hub.warn(format_args!(
+                "broker {}: closing a stalled connection that holds {held} bytes: \
+                 all connections together may hold {}",
+                self.broker,
+                limits::CONNECTION_BYTES
+            ));
+            return false;
+        }
+        self.shrink_input();
+        self.read_size = FIRST_READ;
+        self.share.set(0);
+        true
+    }
+
+    /// Hands whole frames to the server for as long as it answers them at once. Gives how many bytes the next one lacks.
+    fn take_requests(&mut self) -> usize {
+        while self.turn == Turn::Ready && self.output.remaining() < BACKLOG {
+            let size = match api::frame_size(&self.input, self.max_frame) {
+                Ok(Some(size)) if size <= self.input.len() => size,
+                Ok(size) => return size.map_or(0, |size| size - self.input.len()),
+                Err(reason) => {
+                    self.hub.warn(format_args!(
+                        "broker {}: closing a connection: {reason}",
+                        self.broker
+                    ));
+                    self.turn = Turn::Closing;
+                    break;
+                }
+            };
+            let mut frame = self.input.split_to(size).freeze();
+            frame.advance(4);
+            if size > 8 * BACKLOG {
+                // Let the large buffer go with its frame.
+                self.shrink_input();
+            }
+            self.waiting = api::waiting_size(&frame);
+            // Through the mailbox, an answer that is ready at once would wake this very task again.
+            let answer = self.hub.step(|server| {
+                server.request(self.id, frame);
+                server.take_delivery(self.id)
+            });
+            match answer {
+                Ok(Some(delivery)) => self.deliver(delivery),
+                Ok(None) => self.turn = Turn::InProgress,
+                Err(_) => self.turn = Turn::Closing,
+            }
+            while let Ok(delivery) = self.mailbox.try_recv() {
+                self.deliver(delivery);
+            }
+        }
+        if self.turn == Turn::Hung {
+            self.input.clear();
+        }
+        0
+    }
+
+    fn deliver(&mut self, delivery: Delivery) {
+        self.waiting = 0;
+        self.turn = match delivery {
+            Delivery::Reply(frame) => {
+                let not_own = self.output.size.saturating_sub(self.output.own) + frame.spliced;
+                for piece in frame.into_pieces() {
+                    self.output.size += piece.len();
+                    self.output.pieces.push_back(piece);
+                }
+                self.output.own = self.output.size - not_own;
+                Turn::Ready
+            }
+            Delivery::NoReply => Turn::Ready,
+            Delivery::Hang => Turn::Hung,
+            Delivery::Close => Turn::Closing,
+        };
+    }
+}
+
+/// Replies not yet written. Several leave in one system call.
+#[derive(Default)]
+struct Replies {
+    pieces: VecDeque<Bytes>,
+    size: usize,
+    /// The memory that it does not share with the logs. None of that is freed before the whole reply is written.
+    own: usize,
+}
+
+impl Buf for Replies {
+    fn remaining(&self) -> usize {
+        self.size
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.pieces.front().map_or(&[], |piece| piece)
+    }
+
+    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
+        slices
+            .iter_mut()
+            .zip(&self.pieces)
+            .map(|(slice, piece)| *slice = IoSlice::new(piece))
+            .count()
+    }
+
+    fn advance(&mut self, mut count: usize) {
+        self.size -= count;
+        if self.size == 0 {
+            self.own = 0;
+        }
+        while let Some(piece) = self.pieces.front_mut() {
+            if count < piece.len() {
+                return piece.advance(count);
+            }
+            count -= piece.len();
+            self.pieces.pop_front();
+        }
+    }
+}
