@@ -11,4 +11,5 @@ pub(crate) mod spelling;
 pub(crate) mod state;
 pub(crate) mod table;
 pub(crate) mod time;
+pub(crate) mod varint;
 pub(crate) mod wording;

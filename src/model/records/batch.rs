@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::codec::{self, Compression, Undecodable};
-use super::record::{self, Record, Records};
+use super::record::{self, RawRecord, Records};
 use crate::model::kafka::{LeaderEpoch, Offset, Producer, Sequence};
 
 const BASE_OFFSET: Range<usize> = 0..8;
@@ -153,7 +153,7 @@ impl Batch {
         )
     }
 
-    pub(crate) fn timestamp_of(&self, record: &Record<'_>) -> i64 {
+    pub(crate) fn timestamp_of(&self, record: &RawRecord<'_>) -> i64 {
         if self.has_log_append_time() {
             self.max_timestamp()
         } else {
@@ -162,7 +162,7 @@ impl Batch {
     }
 
     /// Calls `visit` with each record's offset and timestamp. Only for batches in a log, which are known to parse.
-    pub(crate) fn for_each_record(&self, mut visit: impl FnMut(Offset, i64, Record<'_>)) {
+    pub(crate) fn for_each_record(&self, mut visit: impl FnMut(Offset, i64, RawRecord<'_>)) {
         let payload = self.payload().unwrap_or_default();
         for record in Records::new(&payload).flatten() {
             visit(

@@ -1,11 +1,13 @@
 //! Walks the records inside a batch without allocating.
 
+use crate::model::varint;
+
 /// The bytes are not a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Record<'a> {
+pub(crate) struct RawRecord<'a> {
     pub timestamp_delta: i64,
     pub offset_delta: i32,
     pub key: Option<&'a [u8]>,
@@ -15,24 +17,24 @@ pub(crate) struct Record<'a> {
     headers: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+impl<'a> RawRecord<'a> {
     /// In order, repeated keys included.
     pub(crate) fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
-        let mut reader = Reader(self.headers);
+        let mut reader = RecordReader(self.headers);
         std::iter::from_fn(move || reader.header().ok())
     }
 }
 
-pub(crate) struct Records<'a>(Reader<'a>);
+pub(crate) struct Records<'a>(RecordReader<'a>);
 
 impl<'a> Records<'a> {
     pub(crate) fn new(payload: &'a [u8]) -> Self {
-        Self(Reader(payload))
+        Self(RecordReader(payload))
     }
 }
 
 impl<'a> Iterator for Records<'a> {
-    type Item = Result<Record<'a>, Malformed>;
+    type Item = Result<RawRecord<'a>, Malformed>;
 
     // Inlined, the fields that the caller ignores cost nothing, and the rest stay in registers.
     #[inline(always)]
@@ -44,36 +46,23 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
-struct Reader<'a>(&'a [u8]);
+struct RecordReader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> RecordReader<'a> {
     #[inline]
     fn byte(&mut self) -> Result<u8, Malformed> {
         self.0.split_off_first().copied().ok_or(Malformed)
     }
 
     #[inline(always)]
-    fn unsigned(&mut self, max_bytes: u32) -> Result<u64, Malformed> {
-        let mut value = 0;
-        for index in 0..max_bytes {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << (7 * index);
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(Malformed)
-    }
-
-    #[inline(always)]
     fn varint(&mut self) -> Result<i32, Malformed> {
-        let zigzag = self.unsigned(5)? as u32;
+        let zigzag = varint::read(&mut self.0, 5).ok_or(Malformed)? as u32;
         Ok((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
     }
 
     #[inline(always)]
     fn varlong(&mut self) -> Result<i64, Malformed> {
-        let zigzag = self.unsigned(10)?;
+        let zigzag = varint::read(&mut self.0, 10).ok_or(Malformed)?;
         Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
@@ -92,8 +81,8 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn record(&mut self) -> Result<Record<'a>, Malformed> {
-        let mut body = Reader(self.nullable()?.ok_or(Malformed)?);
+    fn record(&mut self) -> Result<RawRecord<'a>, Malformed> {
+        let mut body = RecordReader(self.nullable()?.ok_or(Malformed)?);
         let _attributes = body.byte()?;
         let (timestamp_delta, offset_delta) = (body.varlong()?, body.varint()?);
         let content = body.0;
@@ -103,7 +92,7 @@ impl<'a> Reader<'a> {
         for _ in 0..count {
             body.header()?;
         }
-        let record = Record {
+        let record = RawRecord {
             timestamp_delta,
             offset_delta,
             key,
@@ -129,10 +118,5 @@ pub(crate) fn write(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i32, 
 }
 
 fn write_varlong(out: &mut Vec<u8>, value: i64) {
-    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
+    varint::write(out, ((value << 1) ^ (value >> 63)) as u64);
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::model::error::Error;
-use crate::model::records::record::Record;
+use crate::model::records::record::RawRecord;
 
 /// What makes two records of a topic the same operation. A record that lacks it is an operation of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Identity {
 }
 
 impl Identity {
-    pub(super) fn of<'a>(&self, record: &Record<'a>) -> Option<&'a [u8]> {
+    pub(super) fn of<'a>(&self, record: &RawRecord<'a>) -> Option<&'a [u8]> {
         match self {
             Self::Record => Some(record.content),
             Self::Key => record.key,

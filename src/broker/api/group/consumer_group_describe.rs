@@ -12,7 +12,7 @@ use super::{CLIENT_HOST, authorized_operations, check_group};
 use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
 use crate::broker::api::wire::rows::{by_topic, distinct};
 use crate::broker::engine::Engine;
-use crate::broker::group::{Consumer, Partition};
+use crate::broker::group::{Consumer, TopicIdPartition};
 use crate::model::request::RequestSummary;
 
 /// As opposed to a classic member of a group that is being migrated.
@@ -73,7 +73,7 @@ fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {
 }
 
 /// Leaves out the topics that have been deleted.
-fn assignment(partitions: &BTreeSet<Partition>, engine: &Engine) -> Assignment {
+fn assignment(partitions: &BTreeSet<TopicIdPartition>, engine: &Engine) -> Assignment {
     let topics = by_topic(partitions.iter().copied()).into_iter();
     let topics = topics.filter_map(|(id, partitions)| {
         let topic = TopicPartitions::default()

@@ -15,6 +15,7 @@ use crate::broker::outbox::Watch;
 use crate::broker::partition::{Read, Reading};
 use crate::model::kafka::{ErrorCode, Isolation, LeaderEpoch, Refusal, TopicPartition};
 use crate::model::request::RequestSummary;
+use crate::model::varint;
 
 impl Handler for FetchRequest {
     type Response = Fetched;
@@ -266,7 +267,7 @@ impl Response for Fetched {
         let flexible = version >= 12;
         let put_length = |frame: &mut Frame, length: usize| {
             if flexible {
-                put_varint(frame, length + 1)
+                varint::write(&mut frame.tail, length as u64 + 1)
             } else {
                 frame.tail.put_u32(length as u32)
             }
@@ -312,25 +313,15 @@ impl Response for Fetched {
         }
         // One tagged field, with tag 0. There are under 127 brokers, so their count takes one byte.
         frame.tail.put_slice(&[1, 0]);
-        put_varint(
-            frame,
-            1 + self
-                .endpoints
-                .iter()
-                .flat_map(|endpoint| endpoint.compute_size(version))
-                .sum::<usize>(),
-        );
+        let size: usize = self
+            .endpoints
+            .iter()
+            .flat_map(|it| it.compute_size(version))
+            .sum();
+        varint::write(&mut frame.tail, 1 + size as u64);
         put_length(frame, self.endpoints.len());
         self.endpoints
             .iter()
             .try_for_each(|endpoint| frame.put(endpoint, version))
     }
-}
-
-fn put_varint(frame: &mut Frame, mut value: usize) {
-    while value >= 0x80 {
-        frame.tail.put_u8(value as u8 | 0x80);
-        value >>= 7;
-    }
-    frame.tail.put_u8(value as u8);
 }

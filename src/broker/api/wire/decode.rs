@@ -11,8 +11,8 @@ use crate::broker::api::admin::api_versions::TooNew;
 use crate::broker::api::{Job, SERVED};
 use crate::broker::engine::Engine;
 use crate::model::kafka::Api;
-use crate::model::limits;
 use crate::model::request::{RequestSummary, Session};
+use crate::model::{limits, varint};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Header {
@@ -176,15 +176,7 @@ impl<'a> Reader<'a> {
     }
 
     fn varint(&mut self) -> Option<u32> {
-        let mut value = 0;
-        for shift in [0, 7, 14, 21, 28] {
-            let byte = *self.input.split_off_first()?;
-            value |= u32::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-        None
+        varint::read(&mut self.input, 5).map(|value| value as u32)
     }
 
     /// The length of an array or of bytes, which is negative for null.

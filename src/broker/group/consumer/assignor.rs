@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Member, Partition, TopicView};
+use super::{Member, TopicIdPartition, TopicView};
 use crate::model::kafka::{ErrorCode, Name, Refusal};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +64,7 @@ fn range(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
 }
 
 fn uniform(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
-    let mut placed = BTreeSet::<Partition>::new();
+    let mut placed = BTreeSet::<TopicIdPartition>::new();
     for member in members.iter_mut() {
         member
             .target
@@ -90,7 +90,7 @@ fn uniform(members: &mut [&mut Member], topics: &BTreeMap<u128, TopicView>) {
 }
 
 /// A partition of the fullest member that an emptier one can take, with the places of both.
-fn next_move(members: &mut [&mut Member]) -> Option<(usize, usize, Partition)> {
+fn next_move(members: &mut [&mut Member]) -> Option<(usize, usize, TopicIdPartition)> {
     members.sort_by_key(|member| member.target.len());
     members.iter().enumerate().rev().find_map(|(from, giver)| {
         let takers = members

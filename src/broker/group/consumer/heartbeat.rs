@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::member::Pattern;
-use super::{Assignor, Consumer, Member, Partition, TopicView};
+use super::{Assignor, Consumer, Member, TopicIdPartition, TopicView};
 use crate::broker::group::{
     Context, GroupCoordinator, MemberIdentity, Membership, Timer, not_found, not_of_protocol,
 };
@@ -28,7 +28,7 @@ pub(crate) struct Heartbeat<'a> {
     pub topic_names: Option<BTreeSet<Name>>,
     pub regex: Option<&'a str>,
     pub assignor: Option<&'a str>,
-    pub owned: Option<BTreeSet<Partition>>,
+    pub owned: Option<BTreeSet<TopicIdPartition>>,
 }
 
 #[derive(Debug)]
@@ -36,7 +36,7 @@ pub(crate) struct HeartbeatReply {
     pub member_id: Name,
     pub epoch: i32,
     pub interval_ms: i32,
-    pub assignment: Option<BTreeSet<Partition>>,
+    pub assignment: Option<BTreeSet<TopicIdPartition>>,
 }
 
 impl Heartbeat<'_> {
@@ -272,7 +272,7 @@ impl Consumer {
     fn reconcile(
         &mut self,
         id: &Name,
-        owned: Option<&BTreeSet<Partition>>,
+        owned: Option<&BTreeSet<TopicIdPartition>>,
         cx: &mut Context,
     ) -> bool {
         if self.members[id].is_reconciled(self.assignment_epoch) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex_lite::Regex;
 
-use super::{Assignor, Partition, TopicView};
+use super::{Assignor, TopicIdPartition, TopicView};
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition, whole_name_regex};
 
 #[derive(Default)]
@@ -15,15 +15,15 @@ pub(crate) struct Member {
     pub client_id: Name,
     pub topic_names: BTreeSet<Name>,
     pub pattern: Pattern,
-    pub target: BTreeSet<Partition>,
+    pub target: BTreeSet<TopicIdPartition>,
     pub(super) previous_epoch: i32,
     pub(super) rebalance_timeout_ms: i32,
     pub(super) assignor: Option<Assignor>,
     /// The existing topics that its names and pattern come to.
     pub(super) topics: BTreeSet<u128>,
-    pub(super) assigned: BTreeMap<Partition, Holding>,
+    pub(super) assigned: BTreeMap<TopicIdPartition, Holding>,
     /// Taken from it, but nobody else's until it says that it has let go.
-    pub(super) revoking: BTreeMap<Partition, Holding>,
+    pub(super) revoking: BTreeMap<TopicIdPartition, Holding>,
     /// Some of its target is still another member's.
     waiting: bool,
 }
@@ -56,7 +56,7 @@ impl Pattern {
 }
 
 /// What a heartbeat says that the member owns. Saying nothing means that nothing has changed.
-pub(super) type Owned<'a> = Option<&'a BTreeSet<Partition>>;
+pub(super) type Owned<'a> = Option<&'a BTreeSet<TopicIdPartition>>;
 
 impl Member {
     pub(super) fn resolve(&mut self, topics: &[TopicView]) {
@@ -67,7 +67,7 @@ impl Member {
         self.topics = wanted.map(|topic| topic.id).collect();
     }
 
-    pub(crate) fn held(&self) -> BTreeSet<Partition> {
+    pub(crate) fn held(&self) -> BTreeSet<TopicIdPartition> {
         let held = self.assigned.keys().chain(self.revoking.keys());
         held.copied().collect()
     }
@@ -78,7 +78,7 @@ impl Member {
             .collect()
     }
 
-    pub(super) fn held_since(&self, partition: Partition) -> Option<i32> {
+    pub(super) fn held_since(&self, partition: TopicIdPartition) -> Option<i32> {
         let holding = self.assigned.get(&partition);
         Some(holding.or_else(|| self.revoking.get(&partition))?.since)
     }
@@ -121,9 +121,9 @@ impl Member {
         assignment_epoch: i32,
         owned: Owned,
         topics: &BTreeMap<u128, TopicView>,
-        is_free: impl Fn(Partition) -> bool,
+        is_free: impl Fn(TopicIdPartition) -> bool,
     ) {
-        let still_owns = |revoking: &BTreeMap<Partition, Holding>| {
+        let still_owns = |revoking: &BTreeMap<TopicIdPartition, Holding>| {
             let mut revoking = revoking.keys();
             revoking.any(|partition| owned.is_none_or(|owned| owned.contains(partition)))
         };

@@ -17,7 +17,7 @@ use super::{
 use crate::model::kafka::{ErrorCode, Name, Refusal};
 
 /// A topic id and a partition index.
-pub(crate) type Partition = (u128, i32);
+pub(crate) type TopicIdPartition = (u128, i32);
 
 /// All that groups know of a topic.
 #[derive(Clone, PartialEq)]

@@ -23,7 +23,7 @@ struct Client {
     regex: &'static str,
     assignor: Option<&'static str>,
     epoch: i32,
-    owned: BTreeSet<Partition>,
+    owned: BTreeSet<TopicIdPartition>,
 }
 
 fn client(id: &str) -> Client {
@@ -39,7 +39,7 @@ impl Client {
         &self,
         rig: &mut Rig,
         topics: &Topics,
-    ) -> Result<(i32, BTreeSet<Partition>), ErrorCode> {
+    ) -> Result<(i32, BTreeSet<TopicIdPartition>), ErrorCode> {
         let beat = Heartbeat {
             who: MemberIdentity {
                 member_id: &self.id,

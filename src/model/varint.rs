@@ -1,0 +1,25 @@
+//! Kafka's unsigned varint: seven bits a byte, the lowest first.
+
+use bytes::BufMut;
+
+/// `None` if it is cut short, or longer than `max_bytes`.
+#[inline(always)]
+pub(crate) fn read(input: &mut &[u8], max_bytes: u32) -> Option<u64> {
+    let mut value = 0;
+    for index in 0..max_bytes {
+        let byte = *input.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+pub(crate) fn write(output: &mut impl BufMut, mut value: u64) {
+    while value >= 0x80 {
+        output.put_u8(value as u8 | 0x80);
+        value >>= 7;
+    }
+    output.put_u8(value as u8);
+}
