@@ -1,6 +1,7 @@
 //! An in-memory Kafka cluster for tests, that you can break on purpose.
 //!
-//! Start a [`Cluster`], point any Kafka client at it, add a [`Fault`] or carry out an [`Action`], and see what ended up in the log.
+//! Start a [`Cluster`], point any Kafka client at it, add a [`Fault`] or carry out an [`Action`],
+//! and see what ended up in the log.
 //!
 //! ```
 //! use klamm::{Api, Cluster, Fault};

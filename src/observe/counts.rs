@@ -55,10 +55,10 @@ impl fmt::Display for Counts {
         tally(f, "records without the identity", &self.unidentified)?;
         tally(f, "deleted records", &self.deleted)?;
         if self.dropped_events > 0 {
-            let (dropped, events) = (self.dropped_events, self.events);
             write!(
                 f,
-                "\nThe trace has dropped the first {dropped} of {events} events; this report covers them all."
+                "\nThe trace has dropped the first {} of {} events; this report covers them all.",
+                self.dropped_events, self.events
             )?;
         }
         Ok(())

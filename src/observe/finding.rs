@@ -56,17 +56,22 @@ pub enum FindingKind {
     BrokenInvariant,
 }
 
+impl FindingKind {
+    /// In the order of their declaration.
+    const NAMES: [(Self, &str); 7] = [
+        (Self::Duplicate, "duplicate"),
+        (Self::Lost, "lost"),
+        (Self::Unacknowledged, "unacknowledged"),
+        (Self::OpenTransaction, "open-transaction"),
+        (Self::Missing, "missing"),
+        (Self::UnfiredFault, "unfired-fault"),
+        (Self::BrokenInvariant, "broken-invariant"),
+    ];
+}
+
 impl fmt::Display for FindingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Duplicate => "duplicate",
-            Self::Lost => "lost",
-            Self::Unacknowledged => "unacknowledged",
-            Self::OpenTransaction => "open-transaction",
-            Self::Missing => "missing",
-            Self::UnfiredFault => "unfired-fault",
-            Self::BrokenInvariant => "broken-invariant",
-        })
+        f.pad(Self::NAMES[*self as usize].1)
     }
 }
 
@@ -74,16 +79,7 @@ impl FromStr for FindingKind {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let all = [
-            Self::Duplicate,
-            Self::Lost,
-            Self::Unacknowledged,
-            Self::OpenTransaction,
-            Self::Missing,
-            Self::UnfiredFault,
-            Self::BrokenInvariant,
-        ];
-        spelling::choose("finding", text, &all)
+        spelling::choose("finding", text, &Self::NAMES.map(|(kind, _)| kind))
     }
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 mod effects;
 mod http;
+mod listeners;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace;

@@ -290,9 +290,8 @@ fn deleted_records_are_neither_lost_nor_missing() {
     let _request = admin.delete_records(&before, &AdminOptions::new());
     wait_until(&cluster, |state| state.partitions[0].log_start_offset == 2);
 
-    let mut report = cluster.report();
-    report.expect("orders", 3);
-    assert!(report.findings.is_empty(), "{report}");
+    let report = cluster.report();
+    report.assert_clean().assert_operations("orders", 3);
     assert_eq!(
         (
             report.counts.operations["orders"],
@@ -397,6 +396,33 @@ fn an_open_transaction_is_named_with_what_waits_behind_it_until_its_marker_is_re
 }
 
 #[test]
+fn the_assertions_of_a_report_panic_and_show_it() {
+    let cluster = orders();
+    let producer = producer(&cluster, &[]);
+    send(&producer, "orders", "a");
+    cluster.report().assert_clean();
+    send(&producer, "orders", "a");
+    let report = cluster.report();
+    report
+        .assert_no(FindingKind::Lost)
+        .assert_operations("orders", 1);
+
+    let failing: [fn(&klamm::Report) -> &klamm::Report; 5] = [
+        |report| report.assert_clean(),
+        |report| report.assert_no(FindingKind::Duplicate),
+        |report| report.assert_operations("orders", 0),
+        |report| report.assert_operations("orders", 2),
+        |report| report.assert_operations("absent", 0),
+    ];
+    for assertion in failing {
+        let panic = std::panic::catch_unwind(|| assertion(&report)).unwrap_err();
+        let message = panic.downcast::<String>().unwrap();
+        assert!(message.ends_with(&report.to_string()), "{message}");
+    }
+}
+
+#[test]
+#[expect(deprecated)]
 fn too_few_operations_are_missing() {
     let cluster = orders();
     send(&producer(&cluster, &[]), "orders", "a");

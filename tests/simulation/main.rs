@@ -5,6 +5,7 @@
 mod chaos;
 mod checker;
 mod clients;
+mod clocks;
 mod replicas;
 mod stories;
 #[path = "../support/mod.rs"]

@@ -1,19 +1,11 @@
-//! One partition as its events tell it, and the guarantees that each event must keep. It shares no code with what it checks.
+//! One partition as its events tell it, and the guarantees that each event must keep.
+//! It shares no code with what it checks.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::check::{Check, require};
 use super::write::{Kind, Write};
 use crate::model::kafka::{BrokerId, LeaderEpoch, Offset, TopicPartition};
-
-/// How an event broke a guarantee.
-pub(super) type Check = Result<(), String>;
-
-macro_rules! require {
-    ($holds:expr, $($broken:tt)*) => {
-        if $holds { Ok(()) } else { Err(format!($($broken)*)) }
-    };
-}
-pub(super) use require;
 
 /// Each leader continues the log that it held, so all logs that ever existed form a tree with a branch for each leader.
 #[derive(Clone)]
@@ -34,14 +26,14 @@ struct Tip {
 }
 
 #[derive(Clone)]
-struct Replica {
+struct ReplicaHistory {
     broker: BrokerId,
     tip: Tip,
     in_sync: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Producer {
+struct ProducerHistory {
     epoch: i16,
     next_sequence: Option<i32>,
     open: Option<Offset>,
@@ -72,15 +64,15 @@ pub(in crate::observe) struct History {
     committed: Offset,
     head: Tip,
     leader: Option<(BrokerId, LeaderEpoch)>,
-    replicas: Vec<Replica>,
-    producers: BTreeMap<i64, Producer>,
+    replicas: Vec<ReplicaHistory>,
+    producers: BTreeMap<i64, ProducerHistory>,
     /// By producer id, the first write of each transaction that was open at the start of the log.
     deleted_open: BTreeMap<i64, Write>,
 }
 
 impl History {
     pub(super) fn new(id: TopicPartition, replicas: &[BrokerId]) -> Self {
-        let replica = |&broker| Replica {
+        let replica = |&broker| ReplicaHistory {
             broker,
             tip: Tip::default(),
             in_sync: true,
@@ -109,12 +101,14 @@ impl History {
 
     /// The offset up to which this log is the leader's.
     fn agreed(&self, tip: Tip) -> Offset {
-        let (mut a, mut b) = (tip.branch, self.head.branch);
+        let mut a = tip.branch;
+        let mut b = self.head.branch;
         let mut agreed = tip.end.min(self.head.end);
         while a != b {
             let later = if a > b { &mut a } else { &mut b };
             let branch = &self.branches[*later as usize];
-            (agreed, *later) = (agreed.min(branch.start), branch.parent);
+            agreed = agreed.min(branch.start);
+            *later = branch.parent;
         }
         agreed
     }
@@ -132,13 +126,12 @@ impl History {
     }
 
     fn position(&self, offset: Offset) -> Option<usize> {
-        match self.writes.back()? {
-            last if last.offset == offset => Some(self.writes.len() - 1),
-            _ => self
-                .writes
-                .binary_search_by_key(&offset, |write| write.offset)
-                .ok(),
+        if self.writes.back()?.offset == offset {
+            return Some(self.writes.len() - 1);
         }
+        self.writes
+            .binary_search_by_key(&offset, |it| it.offset)
+            .ok()
     }
 
     /// `None` once it has been deleted.
@@ -149,17 +142,16 @@ impl History {
         }
     }
 
-    pub(super) fn append(&mut self, by: (BrokerId, LeaderEpoch), write: Write) -> Check {
-        let (offset, end) = (write.offset, self.head.end);
+    pub(super) fn append(&mut self, broker: BrokerId, epoch: LeaderEpoch, write: Write) -> Check {
+        let offset = write.offset;
+        let end = self.head.end;
         self.head.end = write.end();
-        self.follow(by.0, write.end());
+        self.follow(broker, write.end());
         let in_order = self.apply(&write);
         self.writes.push_back(write);
         require!(
-            self.leader == Some(by),
-            "broker {} appended at leader epoch {}, which it does not lead",
-            by.0,
-            by.1
+            self.leader == Some((broker, epoch)),
+            "broker {broker} appended at leader epoch {epoch}, which it does not lead"
         )?;
         require!(
             offset == end,
@@ -172,17 +164,18 @@ impl History {
         let Some(id) = write.producer() else {
             return Ok(());
         };
-        let (epoch, sequence) = (write.producer_epoch, write.sequence);
-        let producer = self.producers.entry(id).or_insert(Producer {
+        let epoch = write.producer_epoch;
+        let sequence = write.sequence;
+        let producer = self.producers.entry(id).or_insert(ProducerHistory {
             epoch,
             next_sequence: None,
             open: None,
         });
         let known = std::mem::replace(&mut producer.epoch, epoch);
         // Kafka checks no sequence against an epoch of -1.
-        producer
-            .next_sequence
-            .take_if(|_| known != epoch || known == -1);
+        if known != epoch || known == -1 {
+            producer.next_sequence = None;
+        }
         let expected = if write.is_marker() {
             producer.open.take().map(|first| self.open.remove(&first));
             None
@@ -245,12 +238,12 @@ impl History {
 
     fn check_isr_holds(&self, offset: Offset) -> Check {
         let mut isr = self.replicas.iter().filter(|replica| replica.in_sync);
-        let behind = isr.find(|replica| self.agreed(replica.tip) < offset);
-        behind.map_or(Ok(()), |Replica { broker, .. }| {
-            Err(format!(
+        match isr.find(|replica| self.agreed(replica.tip) < offset) {
+            Some(ReplicaHistory { broker, .. }) => Err(format!(
                 "broker {broker} is in the ISR without all that is below the high watermark {offset}"
-            ))
-        })
+            )),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn raise_high_watermark(&mut self, new: Offset, stable: Offset) -> Check {
@@ -282,10 +275,11 @@ impl History {
     ) -> Check {
         let parent = self.tip(leader).branch;
         let fork = self.agreed(Tip {
-            branch: parent,
             end,
+            ..self.tip(leader)
         });
-        let (branch, old_end) = (self.branches.len() as u32, self.head.end);
+        let branch = self.branches.len() as u32;
+        let old_end = self.head.end;
         self.branches.push(Branch {
             parent,
             start: end,
@@ -293,7 +287,8 @@ impl History {
             unclean,
             seq,
         });
-        (self.head, self.high_watermark) = (Tip { branch, end }, high_watermark);
+        self.head = Tip { branch, end };
+        self.high_watermark = high_watermark;
         self.follow(leader, end);
         if fork < old_end {
             self.cut_at(fork, old_end);
@@ -323,7 +318,8 @@ impl History {
         }
         self.start = self.start.min(fork);
         let kept = self.writes.partition_point(|write| write.offset < fork);
-        let (by, mut touched) = (self.head.branch, BTreeSet::new());
+        let by = self.head.branch;
+        let mut touched = BTreeSet::new();
         for write in self.writes.drain(kept..) {
             touched.extend(write.producer());
             self.cut
@@ -339,7 +335,8 @@ impl History {
                 self.open.remove(&first);
             }
         }
-        let (mut replay, mut earlier) = (Vec::new(), self.writes.iter().rev());
+        let mut replay = Vec::new();
+        let mut earlier = self.writes.iter().rev();
         while let Some(write) = earlier.next().filter(|_| !ids.is_empty()) {
             if ids.contains(&write.producer_id) {
                 replay.push(*write);
@@ -362,10 +359,12 @@ impl History {
         }
     }
 
-    /// Takes back the cut writes that the new leader still had. A later branch continues an earlier one, so they come in order.
+    /// Takes back the cut writes that the new leader still had.
+    /// A later branch continues an earlier one, so they come in order.
     fn restore(&mut self) {
         let held = |write: &Write| {
-            let (branch, end) = (write.branch, write.end());
+            let branch = write.branch;
+            let end = write.end();
             self.agreed(Tip { branch, end }) == end
         };
         let cut = self.cut.values().map(|cut| cut.write);

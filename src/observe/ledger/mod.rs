@@ -1,5 +1,6 @@
 //! Reads every event once, before the trace can drop it: keeps what each client was told, and checks the invariants.
 
+mod check;
 mod history;
 #[cfg(test)]
 mod tests;
@@ -9,9 +10,9 @@ mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::history::Check;
+use self::check::Check;
 pub(super) use self::history::History;
-use self::transactions::Transactions;
+use self::transactions::TransactionBook;
 pub(super) use self::write::{Kind, Told, Write, WriteId};
 use super::finding::{FindingKind, Findings};
 use crate::model::kafka::{Api, ErrorCode, Name, TopicPartition};
@@ -32,7 +33,7 @@ pub(crate) struct Ledger {
     pub(super) counts: Counts,
     /// A deleted partition leaves a gap, so that no [`WriteId`] comes to mean another write.
     pub(super) histories: Vec<Option<Box<History>>>,
-    pub(super) transactions: Transactions,
+    pub(super) transactions: TransactionBook,
     /// By request, and within one in the order of its reply.
     pub(super) awaited: Vec<(u64, Awaited)>,
     pub(super) broken: Findings,
@@ -157,15 +158,15 @@ impl Ledger {
                 transactional,
                 ..
             } => {
-                let (producer_id, epoch) =
-                    (producer_id.unwrap_or(-1), producer_epoch.unwrap_or(-1));
+                let producer_id = producer_id.unwrap_or(-1);
+                let epoch = producer_epoch.unwrap_or(-1);
                 let mut write = write(offset, records, producer_id, epoch, sequence.unwrap_or(-1));
                 write.acks = acks;
                 if transactional && write.producer().is_some() {
                     write.kind = Kind::Transactional;
                     self.transactions.wrote(producer_id, id(branch, offset));
                 }
-                let check = history.append((broker, leader_epoch), write);
+                let check = history.append(broker, leader_epoch, write);
                 self.counts.appends += 1;
                 self.counts.records += records as u64;
                 self.wait(event, Awaited::Write(id(branch, offset)));
@@ -183,10 +184,8 @@ impl Ledger {
                 let original = history.original(&retry);
                 let branch = original.as_ref().ok().copied().flatten();
                 self.counts.deduplicated += 1;
-                self.wait(
-                    event,
-                    Awaited::Retry(branch.map(|branch| id(branch, offset))),
-                );
+                let first = branch.map(|branch| id(branch, offset));
+                self.wait(event, Awaited::Retry(first));
                 original.map(drop)
             }
             EventKind::Marker {
@@ -201,7 +200,7 @@ impl Ledger {
             } => {
                 let mut marker = write(offset, 1, producer_id, producer_epoch, -1);
                 marker.kind = if committed { Kind::Commit } else { Kind::Abort };
-                history.append((broker, leader_epoch), marker)?;
+                history.append(broker, leader_epoch, marker)?;
                 if forced {
                     return Ok(());
                 }
@@ -209,19 +208,15 @@ impl Ledger {
             }
             EventKind::FollowerAppend {
                 broker,
-                from,
+                from: held,
                 log_end_offset: end,
-            } => {
-                let check = history.check_copied(broker, from);
-                history.follow(broker, end);
-                check
             }
-            EventKind::Truncate {
+            | EventKind::Truncate {
                 broker,
-                log_end_offset: end,
+                log_end_offset: held @ end,
                 ..
             } => {
-                let check = history.check_copied(broker, end);
+                let check = history.check_copied(broker, held);
                 history.follow(broker, end);
                 check
             }
@@ -324,7 +319,8 @@ impl Findings {
     pub(crate) fn broken(&mut self, id: &TopicPartition, seq: u64, broken: &str) {
         self.add(FindingKind::BrokenInvariant, None, 1, |finding| {
             let words = format!(
-                "On {id}, {broken} (event {seq}). This is a bug in klamm and not in your code; please report it with the trace."
+                "On {id}, {broken} (event {seq}). \
+                 This is a bug in klamm and not in your code; please report it with the trace."
             );
             finding(words).at(id, [], seq)
         });

@@ -63,15 +63,16 @@ fn read(events: impl IntoIterator<Item = Value>) -> Ledger {
 
 #[test]
 fn each_broken_guarantee_raises_an_alarm_and_its_near_miss_does_not() {
-    let retry = |sequence: i32| json!({"event": "duplicate", "broker": 1, "offset": 0, "records": 1, "producer_id": 7, "producer_epoch": 1, "sequence": sequence});
+    let retry = |sequence| with(append(0, 1, sequence), "event", "duplicate");
     let forget = || json!({"event": "forget-producers", "producer_ids": [7]});
     let delete =
         |start: i64| json!({"event": "delete-records", "log_start_offset": start, "reason": ""});
-    let decide = |state: &str| json!({"event": "transaction", "transactional_id": "x", "producer_id": 7, "producer_epoch": 1, "state": state, "reason": ""});
-    let (next, open) = (
-        || append(1, 1, 1),
-        || with(append(1, 1, 1), "transactional", true),
-    );
+    let decide = |state: &str| {
+        json!({"event": "transaction", "transactional_id": "x", "producer_id": 7, "producer_epoch": 1,
+            "state": state, "reason": ""})
+    };
+    let next = || append(1, 1, 1);
+    let open = || with(next(), "transactional", true);
     let alone = |last| vec![isr(&[1]), next(), watermark(2, 2), last];
     let failed_over = |sequence| {
         let elected = with(with(append(1, 1, sequence), "broker", 2), "leader_epoch", 1);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::history::{Check, require};
+use super::check::{Check, require};
 use super::write::{Told, WriteId};
 use crate::model::kafka::{ErrorCode, Name};
 use crate::observe::trace::Event;
 
 #[derive(Clone)]
-pub(in crate::observe) struct Owner {
+pub(in crate::observe) struct ProducerTransaction {
     pub transactional_id: Name,
     pub state: Name,
     /// The epoch and the request that began its last transaction.
@@ -17,23 +17,23 @@ pub(in crate::observe) struct Owner {
 }
 
 #[derive(Clone)]
-pub(in crate::observe) struct Commit {
+pub(in crate::observe) struct DecidedCommit {
     pub transactional_id: Name,
     pub writes: Vec<WriteId>,
     pub told: Told,
 }
 
 #[derive(Clone, Default)]
-pub(in crate::observe) struct Transactions {
+pub(in crate::observe) struct TransactionBook {
     /// By producer id.
-    pub owners: BTreeMap<i64, Owner>,
+    pub owners: BTreeMap<i64, ProducerTransaction>,
     /// By the event of the decision.
-    pub unacknowledged: BTreeMap<u64, Commit>,
+    pub unacknowledged: BTreeMap<u64, DecidedCommit>,
     /// Each transactional id's last commit, which is the one that a retry means.
     last_commits: BTreeMap<Name, u64>,
 }
 
-impl Transactions {
+impl TransactionBook {
     pub(super) fn wrote(&mut self, producer_id: i64, write: WriteId) {
         if let Some(owner) = self.owners.get_mut(&producer_id) {
             owner.writes.push(write);
@@ -47,12 +47,15 @@ impl Transactions {
         (producer_id, epoch): (i64, i16),
         state: &Name,
     ) {
-        let owner = self.owners.entry(producer_id).or_insert_with(|| Owner {
-            transactional_id: id.clone(),
-            state: state.clone(),
-            begun: (epoch, None),
-            writes: Vec::new(),
-        });
+        let owner = self
+            .owners
+            .entry(producer_id)
+            .or_insert_with(|| ProducerTransaction {
+                transactional_id: id.clone(),
+                state: state.clone(),
+                begun: (epoch, None),
+                writes: Vec::new(),
+            });
         owner.state = state.clone();
         match &**state {
             "Ongoing" => {
@@ -62,7 +65,7 @@ impl Transactions {
                 owner.begun = (epoch, event.request);
             }
             "PrepareCommit" => {
-                let commit = Commit {
+                let commit = DecidedCommit {
                     transactional_id: id.clone(),
                     writes: std::mem::take(&mut owner.writes),
                     told: Told::Nothing,

@@ -4,21 +4,21 @@ use std::collections::{HashMap, hash_map};
 use std::hash::{BuildHasherDefault, DefaultHasher, Hasher};
 
 use super::Identity;
-use super::snapshot::Log;
+use super::snapshot::PartitionView;
 use crate::model::kafka::Offset;
 use crate::model::state::Status;
 use crate::model::wording::{excerpt, listed};
 use crate::observe::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
 use crate::observe::ledger::{Kind, Told, Write};
 
-pub(super) struct Census {
+pub(super) struct OperationCount {
     pub operations: u64,
     pub unidentified: u64,
 }
 
 /// Where a committed record is.
 #[derive(Clone, Copy)]
-struct Entry {
+struct Place {
     log: u32,
     write: u32,
     offset: Offset,
@@ -26,7 +26,7 @@ struct Entry {
 
 /// An operation with `extra` copies beyond the first. They are listed only as far as a finding will show them.
 struct Repeated {
-    copies: Vec<Entry>,
+    copies: Vec<Place>,
     extra: u64,
 }
 
@@ -58,15 +58,16 @@ impl Hasher for Unhashed {
 }
 
 enum Seen {
-    Once(Entry),
+    Once(Place),
     /// Its place among the repeated.
     Again(usize),
 }
 
-fn count(logs: &[Log<'_>], identity: &Identity) -> (Census, Vec<Repeated>) {
+fn tally(logs: &[PartitionView<'_>], identity: &Identity) -> (OperationCount, Vec<Repeated>) {
     let mut operations: HashMap<_, _, BuildHasherDefault<Unhashed>> = HashMap::default();
-    let (mut repeated, mut unidentified) = (Vec::<Repeated>::new(), 0);
-    let mut note = |name: &[u8], entry: Entry| {
+    let mut repeated = Vec::<Repeated>::new();
+    let mut unidentified = 0;
+    let mut note = |name: &[u8], entry: Place| {
         let seen = match operations.entry(fingerprint(name)) {
             hash_map::Entry::Vacant(vacant) => {
                 vacant.insert(Seen::Once(entry));
@@ -92,59 +93,50 @@ fn count(logs: &[Log<'_>], identity: &Identity) -> (Census, Vec<Repeated>) {
             }
         }
     };
-    for (index, log) in (0..).zip(logs) {
-        let batches = (0..).zip(log.batches.iter().zip(&log.statuses));
+    for (log, view) in (0..).zip(logs) {
+        let batches = (0..).zip(view.batches.iter().zip(&view.statuses));
         for (write, (batch, _)) in batches.filter(|(_, (_, status))| **status == Status::Committed)
         {
             batch.for_each_record(|offset, _, record| match identity.of(&record) {
-                _ if offset < log.history.start => {}
+                _ if offset < view.history.start => {}
                 None => unidentified += 1,
-                Some(name) => note(
-                    name,
-                    Entry {
-                        log: index,
-                        write,
-                        offset,
-                    },
-                ),
+                Some(name) => note(name, Place { log, write, offset }),
             });
         }
     }
     let operations = operations.len() as u64 + unidentified;
-    (
-        Census {
-            operations,
-            unidentified,
-        },
-        repeated,
-    )
+    let count = OperationCount {
+        operations,
+        unidentified,
+    };
+    (count, repeated)
 }
 
 /// `logs` are those of one topic.
 pub(super) fn find(
-    logs: &[Log<'_>],
+    logs: &[PartitionView<'_>],
     identity: &Identity,
     payloads: bool,
     findings: &mut Findings,
-) -> Census {
-    let (census, repeated) = count(logs, identity);
-    let log = |entry: &Entry| &logs[entry.log as usize];
-    let write = |entry: &Entry| &log(entry).history.writes[entry.write as usize];
+) -> OperationCount {
+    let (count, repeated) = tally(logs, identity);
+    let log = |entry: &Place| &logs[entry.log as usize];
+    let write = |entry: &Place| &log(entry).history.writes[entry.write as usize];
     for Repeated { mut copies, extra } in repeated {
         let topic = &logs[0].history.id.topic;
         findings.add(FindingKind::Duplicate, Some(topic), extra, |finding| {
             copies.sort_by_key(|entry| write(entry).seq);
-            let (first, second) = (&copies[0], &copies[1]);
-            let (id, total) = (&log(first).history.id, extra as usize + 1);
+            let first = &copies[0];
+            let second = &copies[1];
+            let id = &log(first).history.id;
+            let total = extra as usize + 1;
             let here = || copies.iter().filter(|copy| copy.log == first.log);
             let places = if here().count() == copies.len() {
-                format!(
-                    "{id} offsets {}",
-                    listed(here().map(|copy| copy.offset), total)
-                )
+                let offsets = listed(here().map(|copy| copy.offset), total);
+                format!("{id} offsets {offsets}")
             } else {
                 let place =
-                    |copy: &Entry| format!("{} offset {}", log(copy).history.id, copy.offset);
+                    |copy: &Place| format!("{} offset {}", log(copy).history.id, copy.offset);
                 listed(copies.iter().map(place), total)
             };
             let quoted = payloads.then(|| quote(log(first), first, identity));
@@ -158,7 +150,7 @@ pub(super) fn find(
             finding(words).at(id, offsets, write(second).seq)
         });
     }
-    census
+    count
 }
 
 fn sameness(identity: &Identity) -> String {
@@ -169,7 +161,7 @@ fn sameness(identity: &Identity) -> String {
     }
 }
 
-fn quote(log: &Log<'_>, entry: &Entry, identity: &Identity) -> String {
+fn quote(log: &PartitionView<'_>, entry: &Place, identity: &Identity) -> String {
     let mut quoted = String::new();
     log.batches[entry.write as usize].for_each_record(|offset, _, record| {
         let shown = match identity {
@@ -183,7 +175,8 @@ fn quote(log: &Log<'_>, entry: &Entry, identity: &Identity) -> String {
     quoted
 }
 
-/// Of the first two copies. Only a missing reply points to a retry; otherwise a broker cannot tell one from a second operation.
+/// Of the first two copies. Only a missing reply points to a retry;
+/// otherwise a broker cannot tell one from a second operation.
 fn cause(first: &Write, second: &Write, same_partition: bool) -> String {
     const UNLESS: &str =
         "If these are separate operations, choose an identity that tells them apart.";
@@ -198,7 +191,8 @@ fn cause(first: &Write, second: &Write, same_partition: bool) -> String {
             if a == b && same_partition && same_batch(first) == same_batch(second) =>
         {
             return format!(
-                "from producer id {a} with the same sequence. The leader had forgotten the producer when its retry came; producer.id.expiration.ms must outlast delivery.timeout.ms."
+                "from producer id {a} with the same sequence. The leader had forgotten the producer when its \
+                 retry came; producer.id.expiration.ms must outlast delivery.timeout.ms."
             );
         }
         (Some(a), Some(b)) if a != b => (

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::snapshot::Log;
+use super::snapshot::PartitionView;
 use crate::model::kafka::Offset;
 use crate::model::state::Status;
 use crate::model::wording::{counted, duration, listed, offsets};
@@ -47,42 +47,56 @@ fn size(range: &Range<Offset>) -> u64 {
 
 fn describe(history: &History, write: &Write, range: &Range<Offset>) -> String {
     let from = write.producer().map(|id| format!(" from producer id {id}"));
-    let (id, offsets) = (&history.id, offsets(range));
-    format!("The write to {id} {offsets}{}", from.unwrap_or_default())
+    let from = from.unwrap_or_default();
+    format!("The write to {} {}{from}", history.id, offsets(range))
 }
 
-impl Log<'_> {
+impl PartitionView<'_> {
     fn with_status(&self, wanted: Status) -> impl Iterator<Item = &Write> {
         let writes = self.history.writes.iter().zip(&self.statuses);
         writes.filter_map(move |(write, status)| (*status == wanted).then_some(write))
     }
 }
 
-pub(super) fn lost(log: &Log<'_>, findings: &mut Findings) {
-    let (history, id) = (log.history, &log.history.id);
+const ABORTED: &str = "it is aborted. A late abort struck the wrong transaction, which transaction protocol V2 \
+    prevents; or else an unclean election took its commit marker, or an operator forced the abort.";
+
+pub(super) fn lost(log: &PartitionView<'_>, findings: &mut Findings) {
+    let history @ History { id, .. } = log.history;
     let cut = history.cut.values().map(|cut| (&cut.write, Some(cut.by)));
     let aborted = log.with_status(Status::Aborted).map(|write| (write, None));
     let promised = cut.chain(aborted).filter(|(write, _)| write.is_promised());
     for (write, range, by) in runs(promised, 0) {
-        findings.add(FindingKind::Lost, Some(&id.topic), size(&range), |finding| {
-            let promise = match (write.kind, write.acks) {
-                (Kind::Transactional, _) => "was acknowledged, as was its commit",
-                (_, 1) => "was acknowledged with acks=1",
-                _ => "was acknowledged with acks=all",
-            };
-            let election = by.map(|by| &history.branches[by as usize]);
-            let fate = match election.map(|branch| (branch.leader, branch.unclean)) {
-                Some((broker, true)) => format!(
-                    "broker {broker} won an unclean election without it. No producer setting survives that; keep unclean.leader.election.enable=false."
-                ),
-                Some((broker, false)) => format!(
-                    "broker {broker} became leader before it had copied it. Use acks=all, with min.insync.replicas of 2 or more."
-                ),
-                None => "it is aborted. A late abort struck the wrong transaction, which transaction protocol V2 prevents; or else an unclean election took its commit marker, or an operator forced the abort.".into(),
-            };
-            let words = format!("{} {promise}, but {fate}", describe(history, write, &range));
-            finding(words).at(id, [range.clone()], election.map_or(write.seq, |branch| branch.seq))
-        });
+        findings.add(
+            FindingKind::Lost,
+            Some(&id.topic),
+            size(&range),
+            |finding| {
+                let promise = match (write.kind, write.acks) {
+                    (Kind::Transactional, _) => "was acknowledged, as was its commit",
+                    (_, 1) => "was acknowledged with acks=1",
+                    _ => "was acknowledged with acks=all",
+                };
+                let election = by.map(|by| &history.branches[by as usize]);
+                let fate = match election.map(|branch| (branch.leader, branch.unclean)) {
+                    Some((broker, true)) => format!(
+                        "broker {broker} won an unclean election without it. \
+                     No producer setting survives that; keep unclean.leader.election.enable=false."
+                    ),
+                    Some((broker, false)) => format!(
+                        "broker {broker} became leader before it had copied it. \
+                     Use acks=all, with min.insync.replicas of 2 or more."
+                    ),
+                    None => ABORTED.into(),
+                };
+                let words = format!("{} {promise}, but {fate}", describe(history, write, &range));
+                finding(words).at(
+                    id,
+                    [range.clone()],
+                    election.map_or(write.seq, |branch| branch.seq),
+                )
+            },
+        );
     }
 }
 
@@ -94,11 +108,11 @@ fn heard(told: Told) -> String {
 }
 
 pub(super) fn unacknowledged_writes(
-    log: &Log<'_>,
+    log: &PartitionView<'_>,
     awaited: &BTreeSet<Awaited>,
     findings: &mut Findings,
 ) {
-    let (history, id) = (log.history, &log.history.id);
+    let history @ History { id, .. } = log.history;
     let unanswered = log.with_status(Status::Committed).filter(|write| {
         let id = WriteId {
             history: log.place,
@@ -111,7 +125,8 @@ pub(super) fn unacknowledged_writes(
         let kind = FindingKind::Unacknowledged;
         findings.add(kind, Some(&id.topic), size(&range), |finding| {
             let words = format!(
-                "{} is committed, but {}. An application that takes this for a failure and sends it again makes a duplicate.",
+                "{} is committed, but {}. \
+                 An application that takes this for a failure and sends it again makes a duplicate.",
                 describe(history, write, &range),
                 heard(write.told)
             );
@@ -140,7 +155,9 @@ pub(super) fn unacknowledged_commits(
             let partitions: BTreeSet<_> = writes().map(|(history, _)| &history.id).collect();
             let place = first.map(|_| format!(" on {}", listed(partitions.iter(), partitions.len())));
             let mut finding = finding(format!(
-                "The transaction of {:?}{} is committed, but {}. An application that takes this for a failure and does the work again makes duplicates; retry the commit, or resume from the offsets that it committed.",
+                "The transaction of {:?}{} is committed, but {}. An application that takes this for a failure \
+                 and does the work again makes duplicates; \
+                 retry the commit, or resume from the offsets that it committed.",
                 commit.transactional_id,
                 place.unwrap_or_default(),
                 heard(commit.told)
@@ -167,12 +184,12 @@ struct Open<'a> {
 }
 
 pub(super) fn open_transactions(
-    log: &Log<'_>,
+    log: &PartitionView<'_>,
     ledger: &Ledger,
     timestamp: i64,
     findings: &mut Findings,
 ) {
-    let (history, id) = (log.history, &log.history.id);
+    let history @ History { id, .. } = log.history;
     let begin = |first| Open {
         first,
         ranges: Vec::new(),
@@ -193,20 +210,29 @@ pub(super) fn open_transactions(
     let mut open: Vec<Open<'_>> = open.into_values().collect();
     open.sort_by_key(|open| open.first.offset);
     for (rank, open) in open.into_iter().enumerate() {
-        let (kind, first) = (FindingKind::OpenTransaction, open.first);
+        let kind = FindingKind::OpenTransaction;
+        let first = open.first;
         findings.add(kind, Some(&id.topic), open.records.max(1), |finding| {
             let later = log.with_status(Status::Committed).filter(|write| write.offset > first.offset);
             let waiting = counted(later.map(|write| write.records as u64).sum(), "committed record");
             let owner = ledger.transactions.owners.get(&first.producer_id);
             let name = owner.map(|owner| format!(" {:?}", owner.transactional_id));
             let outlook = match owner.map(|owner| &*owner.state) {
-                Some("Ongoing") => "Its producer must commit or abort it; otherwise it lasts until transaction.timeout.ms, or until a new producer takes its transactional id.",
-                Some("PrepareCommit" | "PrepareAbort") => "It is decided, but its marker is not yet written and replicated.",
-                _ if !history.open.contains_key(&first.offset) => "Its marker is written, but not yet below the high watermark.",
+                Some("Ongoing") => {
+                    "Its producer must commit or abort it; otherwise it lasts until transaction.timeout.ms, \
+                     or until a new producer takes its transactional id."
+                }
+                Some("PrepareCommit" | "PrepareAbort") => {
+                    "It is decided, but its marker is not yet written and replicated."
+                }
+                _ if !history.open.contains_key(&first.offset) => {
+                    "Its marker is written, but not yet below the high watermark."
+                }
                 _ => "Its coordinator has no such transaction in progress, so it hangs: no time-out will end it.",
             };
             let words = format!(
-                "The transaction{} (producer id {}) has been open on {id} for {} with {}, and {} read_committed consumers at offset {}, with {waiting} waiting behind it. {outlook}",
+                "The transaction{} (producer id {}) has been open on {id} for {} with {}, \
+                 and {} read_committed consumers at offset {}, with {waiting} waiting behind it. {outlook}",
                 name.unwrap_or_default(),
                 first.producer_id,
                 duration(timestamp - first.time_ms),

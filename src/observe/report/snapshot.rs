@@ -21,7 +21,7 @@ pub(crate) struct Snapshot {
 }
 
 /// A partition's history with the bytes and the status of each of its writes.
-pub(super) struct Log<'a> {
+pub(super) struct PartitionView<'a> {
     pub place: u32,
     pub history: &'a History,
     pub batches: &'a [Batch],
@@ -52,11 +52,12 @@ impl Snapshot {
 
     pub(crate) fn report(&self, identity: &Identity) -> Report {
         let ledger = &self.ledger;
-        let (mut findings, mut counts) = (ledger.broken.clone(), ledger.counts.clone());
-        let mut topics: BTreeMap<&Name, Vec<Log<'_>>> = BTreeMap::new();
+        let mut findings = ledger.broken.clone();
+        let mut counts = ledger.counts.clone();
+        let mut topics: BTreeMap<&Name, Vec<PartitionView<'_>>> = BTreeMap::new();
         for (place, (history, batches)) in ledger.histories.iter().zip(&self.batches).enumerate() {
             if let Some(history) = history {
-                let log = Log {
+                let log = PartitionView {
                     place: place as u32,
                     history,
                     batches,
@@ -68,13 +69,13 @@ impl Snapshot {
         }
         let awaited = outcomes::awaited(ledger);
         for (topic, logs) in &topics {
-            let census = duplicates::find(logs, identity, self.payloads, &mut findings);
+            let count = duplicates::find(logs, identity, self.payloads, &mut findings);
             let deleted = logs.iter().map(|log| log.history.deleted_records).sum();
             counts
                 .operations
-                .insert(topic.to_string(), census.operations);
+                .insert(topic.to_string(), count.operations);
             for (tally, count) in [
-                (&mut counts.unidentified, census.unidentified),
+                (&mut counts.unidentified, count.unidentified),
                 (&mut counts.deleted, deleted),
             ] {
                 tally.extend((count > 0).then(|| (topic.to_string(), count)));
@@ -124,13 +125,11 @@ fn statuses(history: &History) -> Vec<Status> {
     statuses
 }
 
-impl Log<'_> {
+impl PartitionView<'_> {
     /// The last invariant: the leader's log holds what was appended to it, and nothing else.
     fn check_bytes(&self, findings: &mut Findings, seq: u64) {
         let History { id, writes, .. } = self.history;
-        let expected = writes
-            .iter()
-            .map(|write| (write.offset, write.end(), write.producer()));
+        let expected = writes.iter().map(|it| (it.offset, it.end(), it.producer()));
         let found = self.batches.iter().map(|batch| {
             let producer = batch.producer().map(|producer| producer.id);
             (batch.base_offset(), batch.end_offset(), producer)

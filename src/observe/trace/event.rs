@@ -67,7 +67,8 @@ pub enum EventKind {
     /// A batch, or a request about a transaction, was refused.
     #[non_exhaustive]
     Reject { error: ErrorCode, reason: String },
-    /// The leader appended a commit or abort marker. `first_offset` is where the transaction's records begin, if it wrote any here.
+    /// The leader appended a commit or abort marker.
+    /// `first_offset` is where the transaction's records begin, if it wrote any here.
     /// It is `forced` if it came by WriteTxnMarkers, and not from a coordinator.
     #[non_exhaustive]
     Marker {

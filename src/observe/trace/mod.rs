@@ -33,14 +33,12 @@ pub(crate) struct Trace {
 
 impl Trace {
     pub(crate) fn push(&mut self, timestamp: i64, on: Option<&TopicPartition>, kind: EventKind) {
+        let cause = self.cause.as_ref();
         let event = Event {
             seq: self.last_seq() + 1,
             time_ms: timestamp,
-            request: self.cause.as_ref().map(|cause| cause.request),
-            client_id: self
-                .cause
-                .as_ref()
-                .and_then(|cause| cause.client_id.clone()),
+            request: cause.map(|cause| cause.request),
+            client_id: cause.and_then(|cause| cause.client_id.clone()),
             topic: on.map(|on| on.topic.clone()),
             partition: on.map(|on| on.partition),
             kind,
@@ -80,26 +78,18 @@ impl Trace {
 /// A request's names are shared by its events, so they count with its response.
 fn memory(event: &Event) -> usize {
     match &event.kind {
-        EventKind::Append {
-            payloads: Some(payloads),
-            ..
-        } => payloads.iter().map(Payload::memory).sum(),
+        EventKind::Append { payloads, .. } => payloads.iter().flatten().map(Payload::memory).sum(),
         EventKind::Response {
             partitions,
             transactional_id,
             group,
             ..
         } => {
-            let topics = partitions
-                .iter()
-                .filter(|answer| answer.error.is_some())
-                .map(|answer| &answer.topic);
-            let names = [&event.client_id, transactional_id, group]
-                .into_iter()
-                .flatten()
-                .chain(topics);
-            partitions.capacity() * size_of::<Answer>()
-                + names.map(|name| name.len()).sum::<usize>()
+            let failed = partitions.iter().filter(|answer| answer.error.is_some());
+            let ids = [&event.client_id, transactional_id, group];
+            let names = failed.map(|it| &it.topic).chain(ids.into_iter().flatten());
+            let name_bytes: usize = names.map(|name| name.len()).sum();
+            partitions.capacity() * size_of::<Answer>() + name_bytes
         }
         EventKind::Group { group, reason, .. } => group.len() + reason.len(),
         _ => 0,

@@ -23,18 +23,17 @@ pub struct Payload {
 
 impl Payload {
     pub(crate) fn of(batch: &Batch) -> Box<[Self]> {
-        let (mut payloads, text) = (Vec::new(), |bytes: &[u8]| excerpt(bytes, FIELD_BYTES));
+        let mut payloads = Vec::new();
+        let text = |bytes: &[u8]| excerpt(bytes, FIELD_BYTES);
+        let header = |(name, value): (&[u8], Option<&[u8]>)| (text(name), value.map(text));
         batch.for_each_record(|_, _, record| {
-            let headers = record.headers().take(HEADERS);
-            payloads.extend((payloads.len() < RECORDS).then(|| {
-                Self {
+            if payloads.len() < RECORDS {
+                payloads.push(Self {
                     key: record.key.map(text),
                     value: record.value.map(text),
-                    headers: headers
-                        .map(|(name, value)| (text(name), value.map(text)))
-                        .collect(),
-                }
-            }));
+                    headers: record.headers().take(HEADERS).map(header).collect(),
+                });
+            }
         });
         payloads.into()
     }

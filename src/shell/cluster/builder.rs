@@ -122,7 +122,8 @@ impl Builder {
         Self { max_memory, ..self }
     }
 
-    /// Saves the trace. A `.jsonl` file gets every event as it happens; a `.html` file gets the timeline when the cluster stops.
+    /// Saves the trace. A `.jsonl` file gets every event as it happens.
+    /// A `.html` file gets the timeline when the cluster stops.
     pub fn trace(mut self, path: impl Into<PathBuf>) -> Self {
         self.trace = Some(path.into());
         self

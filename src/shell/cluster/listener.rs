@@ -58,7 +58,8 @@ impl Listener {
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = &'static str> {
-        const UNREACHABLE: &str = "clients will be told to use 127.0.0.1, which other machines cannot reach: give --advertise HOST";
+        const UNREACHABLE: &str = "clients will be told to use 127.0.0.1, \
+            which other machines cannot reach: give --advertise HOST";
         const EXPOSED: &str =
             "with this --host the control API is open to the network, without any authentication";
         let unreachable = self.host.is_unspecified() && self.advertise.is_none();

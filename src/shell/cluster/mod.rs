@@ -25,7 +25,8 @@ use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
 use crate::shell::net::Hub;
 
-/// A running cluster. It serves from its own thread, so it works alike in `#[test]` and `#[tokio::test]`, and stops on drop.
+/// A running cluster. It serves from its own thread, and stops on drop.
+/// It works alike in `#[test]` and `#[tokio::test]`.
 ///
 /// ```
 /// use klamm::{Action, Cluster};
@@ -147,7 +148,8 @@ impl Cluster {
         Ok(batches.iter().flat_map(BatchView::records).collect())
     }
 
-    /// The events after the one numbered `seq`; 0 gives all. The trace holds the last 120,000, so the first may come later.
+    /// The events after the one numbered `seq`; 0 gives all.
+    /// The trace holds the last 120,000, so the first may come later.
     pub fn trace(&self, seq: u64) -> Vec<Event> {
         self.look(|server| server.events(seq))
     }
@@ -175,7 +177,7 @@ impl Cluster {
         }
     }
 
-    /// Completes the file of [`Builder::trace`], as the drop would, but with a choice of identity and an error to act on.
+    /// Completes the file of [`Builder::trace`], as the drop would, but with any identity and an error to act on.
     pub(crate) fn finish_trace(&mut self, identity: &Identity) -> Result<(), Error> {
         self.trace_file
             .take()
