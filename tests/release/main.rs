@@ -1,0 +1,12 @@
+//! What release 0.1.0 made public, which every later release must keep: Rust items, flags, exit codes, routes and
+//! JSON fields. An addition or a change of wording fails nothing here.
+//!
+//! If a test here fails or does not compile, a user's program would too, so restore what has changed. At each release,
+//! add what it makes public.
+
+mod desk;
+mod http;
+mod items;
+mod names;
+#[path = "../support/mod.rs"]
+mod support;
