@@ -5,8 +5,12 @@
 //! add what it makes public.
 
 mod desk;
+mod fields;
 mod http;
 mod items;
 mod names;
+mod routes;
+mod story;
 #[path = "../support/mod.rs"]
 mod support;
+mod words;
