@@ -4,7 +4,9 @@
 //! If a test here fails or does not compile, a user's program would too, so restore what has changed. At each release,
 //! add what it makes public.
 
+mod commands;
 mod desk;
+mod exits;
 mod fields;
 mod http;
 mod items;
@@ -13,4 +15,5 @@ mod routes;
 mod story;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;
 mod words;
