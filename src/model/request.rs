@@ -1,6 +1,6 @@
 //! Where a request comes from, and what it is about.
 
-use super::kafka::{Api, BrokerId, CoordinatorType, ListenerId, Name};
+use super::kafka::{Api, BrokerId, CoordinatorType, ListenerId, Name, TopicPartition};
 
 /// What all the requests of one connection have in common.
 #[derive(Clone, Debug)]
@@ -47,9 +47,21 @@ impl RequestSummary {
         }
     }
 
-    pub(crate) fn add(&mut self, topic: Name, partitions: impl Iterator<Item = i32>) {
-        self.partitions
-            .extend(partitions.map(|partition| (topic.clone(), Some(partition))));
+    pub(crate) fn add_transactional_id(&mut self, id: &str) {
+        self.transactional_ids.push(id.into());
+    }
+
+    pub(crate) fn add_group(&mut self, group: &str) {
+        self.groups.push(group.into());
+    }
+
+    pub(crate) fn add_topic(&mut self, topic: &str) {
+        self.partitions.push((topic.into(), None));
+    }
+
+    pub(crate) fn add_partitions(&mut self, ids: impl Iterator<Item = TopicPartition>) {
+        let entries = ids.map(|id| (id.topic, Some(id.partition)));
+        self.partitions.extend(entries);
     }
 
     /// Whether its broker replies without waiting for any other.

@@ -1,6 +1,7 @@
 //! The wire protocol, one file for each request. This is the only user of `kafka-protocol`.
 
 mod admin;
+mod decode;
 mod group;
 mod records;
 mod txn;
@@ -10,63 +11,63 @@ use bytes::Bytes;
 use kafka_protocol::messages;
 use kafka_protocol::protocol::{Message, VersionRange};
 
-pub(crate) use wire::decode::{Request, decode, frame_size, waiting_size};
-pub(crate) use wire::encode::{Encoded, Frame};
-pub(crate) use wire::handler::{Call, Job, Outcome, Wait};
+pub(crate) use decode::{Request, decode};
+pub(crate) use wire::{Call, Encoded, Frame, Job, Outcome, Wait, frame_size, waiting_size};
+use wire::{Handler, Header};
 
 use crate::model::kafka::Api;
 
 /// An API that is served, at every version that `kafka-protocol` has.
-struct Served {
+struct ServedApi {
     api: Api,
     versions: VersionRange,
-    read: fn(wire::decode::Header, Bytes) -> Result<Box<dyn Job>, String>,
+    read: fn(Header, Bytes) -> Result<Box<dyn Job>, String>,
 }
 
-macro_rules! served {
-    ($($api:ident: $request:ident,)*) => {
-        const SERVED: &[Served] = &[
-            $(Served { api: Api::$api, versions: messages::$request::VERSIONS, read: wire::handler::read::<messages::$request> },)*
-        ];
-    };
+const fn served<H: Handler + Message>(api: Api) -> ServedApi {
+    ServedApi {
+        api,
+        versions: H::VERSIONS,
+        read: wire::read_job::<H>,
+    }
 }
 
-served! {
-    Produce: ProduceRequest,
-    Fetch: FetchRequest,
-    ListOffsets: ListOffsetsRequest,
-    Metadata: MetadataRequest,
-    FindCoordinator: FindCoordinatorRequest,
-    ApiVersions: ApiVersionsRequest,
-    InitProducerId: InitProducerIdRequest,
-    OffsetForLeaderEpoch: OffsetForLeaderEpochRequest,
-    AddPartitionsToTxn: AddPartitionsToTxnRequest,
-    AddOffsetsToTxn: AddOffsetsToTxnRequest,
-    EndTxn: EndTxnRequest,
-    ConsumerGroupDescribe: ConsumerGroupDescribeRequest,
-    ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest,
-    DeleteGroups: DeleteGroupsRequest,
-    DescribeGroups: DescribeGroupsRequest,
-    Heartbeat: HeartbeatRequest,
-    JoinGroup: JoinGroupRequest,
-    LeaveGroup: LeaveGroupRequest,
-    ListGroups: ListGroupsRequest,
-    OffsetCommit: OffsetCommitRequest,
-    OffsetDelete: OffsetDeleteRequest,
-    OffsetFetch: OffsetFetchRequest,
-    SyncGroup: SyncGroupRequest,
-    TxnOffsetCommit: TxnOffsetCommitRequest,
-    CreateTopics: CreateTopicsRequest,
-    DeleteTopics: DeleteTopicsRequest,
-    CreatePartitions: CreatePartitionsRequest,
-    DeleteRecords: DeleteRecordsRequest,
-    DescribeConfigs: DescribeConfigsRequest,
-    AlterConfigs: AlterConfigsRequest,
-    IncrementalAlterConfigs: IncrementalAlterConfigsRequest,
-    DescribeCluster: DescribeClusterRequest,
-    DescribeLogDirs: DescribeLogDirsRequest,
-    DescribeProducers: DescribeProducersRequest,
-    DescribeTransactions: DescribeTransactionsRequest,
-    ListTransactions: ListTransactionsRequest,
-    WriteTxnMarkers: WriteTxnMarkersRequest,
-}
+const SERVED: &[ServedApi] = &[
+    served::<messages::ProduceRequest>(Api::Produce),
+    served::<messages::FetchRequest>(Api::Fetch),
+    served::<messages::ListOffsetsRequest>(Api::ListOffsets),
+    served::<messages::MetadataRequest>(Api::Metadata),
+    served::<messages::FindCoordinatorRequest>(Api::FindCoordinator),
+    served::<messages::ApiVersionsRequest>(Api::ApiVersions),
+    served::<messages::InitProducerIdRequest>(Api::InitProducerId),
+    served::<messages::OffsetForLeaderEpochRequest>(Api::OffsetForLeaderEpoch),
+    served::<messages::AddPartitionsToTxnRequest>(Api::AddPartitionsToTxn),
+    served::<messages::AddOffsetsToTxnRequest>(Api::AddOffsetsToTxn),
+    served::<messages::EndTxnRequest>(Api::EndTxn),
+    served::<messages::ConsumerGroupDescribeRequest>(Api::ConsumerGroupDescribe),
+    served::<messages::ConsumerGroupHeartbeatRequest>(Api::ConsumerGroupHeartbeat),
+    served::<messages::DeleteGroupsRequest>(Api::DeleteGroups),
+    served::<messages::DescribeGroupsRequest>(Api::DescribeGroups),
+    served::<messages::HeartbeatRequest>(Api::Heartbeat),
+    served::<messages::JoinGroupRequest>(Api::JoinGroup),
+    served::<messages::LeaveGroupRequest>(Api::LeaveGroup),
+    served::<messages::ListGroupsRequest>(Api::ListGroups),
+    served::<messages::OffsetCommitRequest>(Api::OffsetCommit),
+    served::<messages::OffsetDeleteRequest>(Api::OffsetDelete),
+    served::<messages::OffsetFetchRequest>(Api::OffsetFetch),
+    served::<messages::SyncGroupRequest>(Api::SyncGroup),
+    served::<messages::TxnOffsetCommitRequest>(Api::TxnOffsetCommit),
+    served::<messages::CreateTopicsRequest>(Api::CreateTopics),
+    served::<messages::DeleteTopicsRequest>(Api::DeleteTopics),
+    served::<messages::CreatePartitionsRequest>(Api::CreatePartitions),
+    served::<messages::DeleteRecordsRequest>(Api::DeleteRecords),
+    served::<messages::DescribeConfigsRequest>(Api::DescribeConfigs),
+    served::<messages::AlterConfigsRequest>(Api::AlterConfigs),
+    served::<messages::IncrementalAlterConfigsRequest>(Api::IncrementalAlterConfigs),
+    served::<messages::DescribeClusterRequest>(Api::DescribeCluster),
+    served::<messages::DescribeLogDirsRequest>(Api::DescribeLogDirs),
+    served::<messages::DescribeProducersRequest>(Api::DescribeProducers),
+    served::<messages::DescribeTransactionsRequest>(Api::DescribeTransactions),
+    served::<messages::ListTransactionsRequest>(Api::ListTransactions),
+    served::<messages::WriteTxnMarkersRequest>(Api::WriteTxnMarkers),
+];

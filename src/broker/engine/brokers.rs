@@ -4,10 +4,11 @@ use super::Engine;
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::{Outbox, Watch};
 use crate::model::error::Error;
+use crate::model::fault::Action;
 use crate::model::kafka::{
-    Address, BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, ErrorCode, Refusal,
-    coordinator_partition,
+    Address, BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, coordinator_partition,
 };
+use crate::observe::trace::EventKind;
 
 pub(crate) struct Broker {
     pub id: BrokerId,
@@ -36,25 +37,23 @@ pub(crate) struct Brokers {
 impl Brokers {
     pub(super) fn new(addresses: &[Vec<Address>]) -> Self {
         let count = addresses[0].len() as i32;
-        let coordinators: Vec<Coordinator> = (0..COORDINATOR_PARTITIONS)
-            .map(|index| Coordinator {
-                broker: index % count + 1,
-                epoch: 0,
-            })
-            .collect();
+        let broker = |id: BrokerId| {
+            let own = addresses.iter().map(|all| all[id as usize - 1].clone());
+            Broker {
+                id,
+                addresses: own.collect(),
+                running: true,
+                listed: true,
+                paused: false,
+            }
+        };
+        let coordinator = |partition| Coordinator {
+            broker: partition % count + 1,
+            epoch: 0,
+        };
+        let coordinators = Vec::from_iter((0..COORDINATOR_PARTITIONS).map(coordinator));
         Self {
-            brokers: (1..=count)
-                .map(|id| Broker {
-                    id,
-                    addresses: addresses
-                        .iter()
-                        .map(|all| all[id as usize - 1].clone())
-                        .collect(),
-                    running: true,
-                    listed: true,
-                    paused: false,
-                })
-                .collect(),
+            brokers: (1..=count).map(broker).collect(),
             coordinators: [coordinators.clone(), coordinators],
             restarts: Deadlines::default(),
         }
@@ -64,22 +63,15 @@ impl Brokers {
         self.brokers.iter()
     }
 
-    pub(crate) fn listed(&self) -> impl Iterator<Item = &Broker> {
-        self.iter().filter(|broker| broker.listed)
-    }
-
     pub(crate) fn get(&self, id: BrokerId) -> Option<&Broker> {
         self.brokers.get(usize::try_from(id).ok()?.checked_sub(1)?)
     }
 
     pub(crate) fn find(&self, id: BrokerId) -> Result<&Broker, Error> {
-        let missing = || {
-            Error::invalid(format!(
-                "there is no broker {id}; the ids are 1 to {}",
-                self.brokers.len()
-            ))
-        };
-        self.get(id).ok_or_else(missing)
+        self.get(id).ok_or_else(|| {
+            let last = self.brokers.len();
+            Error::invalid(format!("there is no broker {id}; the ids are 1 to {last}"))
+        })
     }
 
     /// For an id that [`Brokers::find`] has accepted.
@@ -91,21 +83,20 @@ impl Brokers {
         self.get(id).is_some_and(|broker| broker.running)
     }
 
+    fn running(&self) -> impl Iterator<Item = BrokerId> {
+        let running = self.iter().filter(|broker| broker.running);
+        running.map(|broker| broker.id)
+    }
+
     /// The broker that clients are sent to for admin requests, or -1. Any broker serves them.
     pub(crate) fn controller(&self) -> BrokerId {
-        self.iter()
-            .find(|broker| broker.running)
-            .map_or(-1, |broker| broker.id)
+        self.running().next().unwrap_or(-1)
     }
 
     /// The next running broker after this one, round the ring.
     pub(super) fn next_running(&self, after: BrokerId) -> Option<BrokerId> {
-        let others = self
-            .iter()
-            .filter(|broker| broker.running && broker.id != after);
-        others
-            .map(|broker| broker.id)
-            .min_by_key(|id| (*id < after, *id))
+        let others = self.running().filter(|id| *id != after);
+        others.min_by_key(|id| (*id < after, *id))
     }
 
     pub(crate) fn coordinator(&self, kind: CoordinatorType, id: &str) -> Coordinator {
@@ -116,38 +107,6 @@ impl Brokers {
         self.coordinators[kind as usize][partition as usize]
     }
 
-    pub(crate) fn check_group_coordinator(
-        &self,
-        broker: BrokerId,
-        group: &str,
-    ) -> Result<(), Refusal> {
-        self.check_coordinator(CoordinatorType::Group, broker, group)
-    }
-
-    pub(crate) fn check_transaction_coordinator(
-        &self,
-        broker: BrokerId,
-        transactional_id: &str,
-    ) -> Result<(), Refusal> {
-        if transactional_id.is_empty() {
-            return Err(ErrorCode::InvalidRequest.because("the transactional id is empty"));
-        }
-        self.check_coordinator(CoordinatorType::Transaction, broker, transactional_id)
-    }
-
-    fn check_coordinator(
-        &self,
-        kind: CoordinatorType,
-        broker: BrokerId,
-        id: &str,
-    ) -> Result<(), Refusal> {
-        if self.coordinator(kind, id).broker == broker {
-            Ok(())
-        } else {
-            Err(ErrorCode::NotCoordinator.into())
-        }
-    }
-
     pub(super) fn move_coordinator(
         &mut self,
         kind: CoordinatorType,
@@ -156,10 +115,8 @@ impl Brokers {
         out: &mut Outbox,
     ) {
         let coordinator = &mut self.coordinators[kind as usize][partition as usize];
-        *coordinator = Coordinator {
-            broker,
-            epoch: coordinator.epoch + 1,
-        };
+        coordinator.broker = broker;
+        coordinator.epoch += 1;
         out.wake(Watch::Coordinators);
     }
 
@@ -168,8 +125,8 @@ impl Brokers {
         for kind in [CoordinatorType::Group, CoordinatorType::Transaction] {
             for partition in 0..COORDINATOR_PARTITIONS {
                 let broker = self.coordinator_at(kind, partition).broker;
-                if let (false, Some(next)) =
-                    (self.known_mut(broker).listed, self.next_running(broker))
+                if !self.known_mut(broker).listed
+                    && let Some(next) = self.next_running(broker)
                 {
                     self.move_coordinator(kind, partition, next, out);
                 }
@@ -186,9 +143,8 @@ impl Engine {
         if std::mem::replace(&mut broker.running, false) {
             self.out.broker_changes.push((id, false));
         }
-        self.brokers
-            .restarts
-            .set(&id, down_ms.map(|ms| self.out.now.after(ms)));
+        let restart = down_ms.map(|ms| self.out.now.after(ms));
+        self.brokers.restarts.set(&id, restart);
         self.brokers.fail_over_coordinators(&mut self.out);
         self.change_partitions(None, |partition, out| {
             partition.broker_stopped(id, failover, out)
@@ -204,5 +160,26 @@ impl Engine {
         self.brokers.restarts.set(&id, None);
         self.brokers.fail_over_coordinators(&mut self.out);
         self.change_partitions(None, |partition, out| partition.broker_started(id, out));
+    }
+
+    /// A start that no action asked for, and that the trace shows as if one had.
+    pub(super) fn restart_broker(&mut self, id: BrokerId) {
+        let start = Action::start_broker().broker(id);
+        self.out.record(EventKind::action(&start, None));
+        self.start_broker(id);
+    }
+
+    /// Starts the brokers, resumes the followers and releases the markers.
+    pub(crate) fn heal(&mut self) {
+        self.markers.hold(None, false);
+        for id in Vec::from_iter(self.brokers.iter().map(|broker| broker.id)) {
+            if !self.brokers.is_running(id) {
+                self.restart_broker(id);
+            }
+            self.brokers.known_mut(id).paused = false;
+            self.change_partitions(None, |partition, _| {
+                partition.pause_followers(Some(id), false)
+            });
+        }
     }
 }

@@ -16,11 +16,11 @@ pub(super) struct Markers {
     hold_all: bool,
     /// The ids that are an exception to `hold_all`, or agree with it by name.
     hold: BTreeMap<Name, bool>,
-    deliveries: BTreeMap<Name, Delivery>,
+    progress: BTreeMap<Name, MarkerProgress>,
 }
 
 /// One coordinator's progress with one transaction.
-struct Delivery {
+struct MarkerProgress {
     coordinator: Coordinator,
     /// The partitions still owed a marker, with the marker that awaits replication, if any.
     owed: BTreeMap<TopicPartition, Option<(BrokerId, Appended)>>,
@@ -28,66 +28,48 @@ struct Delivery {
 
 impl Markers {
     pub(super) fn hold(&mut self, transactional_id: Option<&str>, held: bool) {
-        match transactional_id {
-            Some(id) => drop(self.hold.insert(id.into(), held)),
-            None => (self.hold_all, self.hold) = (held, BTreeMap::new()),
+        if let Some(id) = transactional_id {
+            self.hold.insert(id.into(), held);
+        } else {
+            self.hold_all = held;
+            self.hold.clear();
         }
     }
 
     pub(super) fn is_held(&self, transactional_id: &str) -> bool {
-        self.hold
-            .get(transactional_id)
-            .copied()
-            .unwrap_or(self.hold_all)
+        *self.hold.get(transactional_id).unwrap_or(&self.hold_all)
     }
 }
 
 impl Engine {
     /// Takes every decided transaction as far as it can go now.
     pub(crate) fn deliver_markers(&mut self) {
-        let free = self
-            .transactions
-            .prepared()
-            .filter(|transaction| !self.markers.is_held(&transaction.id));
-        for id in free
-            .map(|transaction| transaction.id.clone())
-            .collect::<Vec<_>>()
-        {
+        let prepared = self.transactions.prepared();
+        let free = prepared.filter(|id| !self.markers.is_held(id));
+        for id in Vec::from_iter(free.cloned()) {
             let coordinator = self.brokers.coordinator(CoordinatorType::Transaction, &id);
-            let Some(transaction) = self
-                .transactions
-                .get(&id)
-                .filter(|_| self.brokers.is_running(coordinator.broker))
-            else {
+            if !self.brokers.is_running(coordinator.broker) {
                 continue;
-            };
+            }
+            let transaction = self.transactions.get(&id).expect("it is prepared");
             let marker = Marker {
                 producer: transaction.producer,
                 committed: transaction.decision() == Some(true),
                 coordinator_epoch: coordinator.epoch,
             };
             let v2 = transaction.v2;
-            // A new coordinator cannot know what the last one sent, so it sends every marker again.
-            let mut delivery = self
-                .markers
-                .deliveries
-                .remove(&id)
-                .filter(|delivery| delivery.coordinator == coordinator)
-                .unwrap_or_else(|| Delivery {
-                    coordinator,
-                    owed: transaction
-                        .partitions
-                        .iter()
-                        .map(|partition| (partition.clone(), None))
-                        .collect(),
-                });
-            delivery
-                .owed
-                .retain(|partition, sent| !self.deliver_marker(partition, marker, v2, sent));
-            if delivery.owed.is_empty() {
+            let unsent = |partition: &TopicPartition| (partition.clone(), None);
+            let mut owed = match self.markers.progress.remove(&id) {
+                Some(progress) if progress.coordinator == coordinator => progress.owed,
+                // A new coordinator cannot know what the last one sent, so it sends every marker again.
+                _ => transaction.partitions.iter().map(unsent).collect(),
+            };
+            owed.retain(|partition, sent| !self.deliver_marker(partition, marker, v2, sent));
+            if owed.is_empty() {
                 self.transactions.complete(&id, &self.config, &mut self.out);
             } else {
-                self.markers.deliveries.insert(id, delivery);
+                let progress = MarkerProgress { coordinator, owed };
+                self.markers.progress.insert(id, progress);
             }
         }
     }
@@ -100,46 +82,41 @@ impl Engine {
         marker: Marker,
     ) -> Result<Option<Appended>, Refusal> {
         if &*id.topic == OFFSETS_TOPIC && (0..COORDINATOR_PARTITIONS).contains(&id.partition) {
-            if self
-                .brokers
-                .coordinator_at(CoordinatorType::Group, id.partition)
-                .broker
-                != broker
-            {
+            if self.offsets_leader(id.partition) != broker {
                 return Err(ErrorCode::NotLeaderOrFollower.into());
             }
-            self.groups.complete_transaction(
-                id.partition,
-                marker.producer.id,
-                marker.committed,
-                &mut self.out,
-            );
+            self.write_offsets_marker(id.partition, marker);
             return Ok(None);
         }
-        if !self.topics.partition(id)?.has_replica_on(broker) {
+        let partition = self.topics.partition(id)?;
+        if !partition.has_replica_on(broker) {
             return Err(ErrorCode::UnknownTopicOrPartition.into());
         }
         if marker.producer.id == Producer::NONE.id || marker.producer.epoch < 0 {
-            return Err(
-                ErrorCode::UnknownServerError.because("a marker needs a producer id and an epoch")
-            );
+            let reason = "a marker needs a producer id and an epoch";
+            return Err(ErrorCode::UnknownServerError.because(reason));
         }
         // A marker that ends a transaction is always let in, or a full cluster could never be freed.
-        let ends_one = self
-            .topics
-            .partition(id)?
-            .log()
-            .producers()
-            .has_open_transaction(marker.producer.id);
-        if self.memory >= self.max_memory && !ends_one {
-            return Err(
-                ErrorCode::PolicyViolation.because("klamm's logs have reached --max-memory")
-            );
+        let producers = partition.log().producers();
+        if self.memory >= self.max_memory && !producers.has_open_transaction(marker.producer.id) {
+            let reason = "klamm's logs have reached --max-memory";
+            return Err(ErrorCode::PolicyViolation.because(reason));
         }
         self.change_partition(id, |partition, out| {
             partition.append_marker(broker, marker, false, true, out)
         })?
         .map(Some)
+    }
+
+    fn offsets_leader(&self, partition: i32) -> BrokerId {
+        let kind = CoordinatorType::Group;
+        self.brokers.coordinator_at(kind, partition).broker
+    }
+
+    fn write_offsets_marker(&mut self, partition: i32, marker: Marker) {
+        let producer_id = marker.producer.id;
+        self.groups
+            .complete_transaction(partition, producer_id, marker.committed, &mut self.out);
     }
 
     /// Whether this partition is done with.
@@ -151,18 +128,9 @@ impl Engine {
         sent: &mut Option<(BrokerId, Appended)>,
     ) -> bool {
         if &*id.topic == OFFSETS_TOPIC {
-            let running = self.brokers.is_running(
-                self.brokers
-                    .coordinator_at(CoordinatorType::Group, id.partition)
-                    .broker,
-            );
+            let running = self.brokers.is_running(self.offsets_leader(id.partition));
             if running {
-                self.groups.complete_transaction(
-                    id.partition,
-                    marker.producer.id,
-                    marker.committed,
-                    &mut self.out,
-                );
+                self.write_offsets_marker(id.partition, marker);
             }
             return running;
         }
@@ -175,18 +143,14 @@ impl Engine {
                 None if sent.is_some() => return false,
                 _ => *sent = None,
             }
-            let Some(leader) = partition
-                .running_leader()
-                .filter(|_| !partition.under_min_isr())
-            else {
-                return false;
+            let leader = match partition.running_leader() {
+                Some(leader) if !partition.under_min_isr() => leader,
+                _ => return false,
             };
-            match self
-                .change_partition(id, |partition, out| {
-                    partition.append_marker(leader, marker, v2, false, out)
-                })
-                .flatten()
-            {
+            let result = self.change_partition(id, |partition, out| {
+                partition.append_marker(leader, marker, v2, false, out)
+            });
+            match result.flatten() {
                 Ok(appended) => *sent = Some((leader, appended)),
                 // Any other refusal says that the partition has already seen a later marker.
                 Err(refusal) => return refusal.error != ErrorCode::NotEnoughReplicas,

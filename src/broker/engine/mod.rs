@@ -2,14 +2,19 @@
 
 mod actions;
 mod brokers;
+mod groups;
+mod layout;
 mod markers;
-mod produce;
+mod records;
 mod topics;
+mod transactions;
 mod view;
 
 pub(crate) use brokers::{Broker, Brokers};
-pub(crate) use produce::Verification;
-pub(crate) use topics::{Layout, Topics};
+pub(crate) use groups::EachResult;
+pub(crate) use layout::{Layout, ReplicaAssignment};
+pub(crate) use topics::Topics;
+pub(crate) use transactions::{TxnCaller, VerificationMode};
 pub(crate) use view::BatchView;
 
 use crate::broker::deadlines::Deadlines;
@@ -25,13 +30,14 @@ use crate::model::time::{Moment, Time};
 /// a producer of old timestamps between a send and its retry, which Kafka almost never does.
 const PRODUCER_SWEEP_MS: i64 = 600_000;
 
+/// Others read it through `&self`, and change it only through methods named for what they do.
 pub(crate) struct Engine {
-    pub config: BrokerConfig,
-    pub brokers: Brokers,
-    pub topics: Topics,
-    pub transactions: TxnCoordinator,
-    pub groups: GroupCoordinator,
-    pub out: Outbox,
+    config: BrokerConfig,
+    brokers: Brokers,
+    topics: Topics,
+    transactions: TxnCoordinator,
+    groups: GroupCoordinator,
+    out: Outbox,
     /// False only within [`Engine::without_replication`].
     replicating: bool,
     markers: markers::Markers,
@@ -80,6 +86,24 @@ impl Engine {
         &self.topics
     }
 
+    pub(crate) fn groups(&self) -> &GroupCoordinator {
+        &self.groups
+    }
+
+    pub(crate) fn transactions(&self) -> &TxnCoordinator {
+        &self.transactions
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.out.now
+    }
+
+    /// The wall clock.
+    pub(crate) fn timestamp(&self) -> i64 {
+        self.out.timestamp
+    }
+
+    /// For the server, which sets the clocks and carries the effects away. Not for handlers.
     pub(super) fn outbox(&self) -> &Outbox {
         &self.out
     }
@@ -90,14 +114,14 @@ impl Engine {
 
     /// No follower copies what `work` writes, until the partition next changes.
     pub(super) fn without_replication<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.replicating = false;
+        let before = std::mem::replace(&mut self.replicating, false);
         let result = work(self);
-        self.replicating = true;
+        self.replicating = before;
         result
     }
 
     /// The one way to change a partition: afterwards its followers catch up, and whatever waits on it is woken.
-    pub(crate) fn change_partition<T>(
+    fn change_partition<T>(
         &mut self,
         id: &TopicPartition,
         change: impl FnOnce(&mut Partition, &mut Outbox) -> T,
@@ -109,10 +133,8 @@ impl Engine {
             partition.replicate(&mut self.out);
         }
         self.memory += partition.log().memory();
-        self.partition_deadlines.set(
-            &partition.id,
-            partition.next_deadline(self.config.replica_lag_time_max_ms, &self.out),
-        );
+        let deadline = partition.next_deadline(self.config.replica_lag_time_max_ms, &self.out);
+        self.partition_deadlines.set(&partition.id, deadline);
         self.out.wake(Watch::Partition(partition.id.clone()));
         Ok(result)
     }
@@ -123,19 +145,11 @@ impl Engine {
         topic: Option<&str>,
         mut change: impl FnMut(&mut Partition, &mut Outbox),
     ) {
-        let ids: Vec<TopicPartition> = match topic {
-            Some(topic) => self
-                .topics
-                .get(topic)
-                .iter()
-                .flat_map(|topic| &topic.partitions)
-                .map(|partition| partition.id.clone())
-                .collect(),
-            None => self
-                .topics
-                .partitions()
-                .map(|partition| partition.id.clone())
-                .collect(),
+        let id = |partition: &Partition| partition.id.clone();
+        let ids: Vec<TopicPartition> = match topic.map(|name| self.topics.get(name)) {
+            Some(Some(topic)) => topic.partitions.iter().map(id).collect(),
+            Some(None) => return,
+            None => self.topics.partitions().map(id).collect(),
         };
         for id in ids {
             self.change_partition(&id, &mut change)
@@ -148,8 +162,8 @@ impl Engine {
     }
 
     pub(super) fn next_producer_sweep(&self) -> Time {
-        self.last_producer_sweep
-            .after((self.config.producer_id_expiration_ms / 4).clamp(10, PRODUCER_SWEEP_MS))
+        let interval_ms = (self.config.producer_id_expiration_ms / 4).clamp(10, PRODUCER_SWEEP_MS);
+        self.last_producer_sweep.after(interval_ms)
     }
 
     /// When [`Engine::expire`] next has work.
@@ -165,7 +179,8 @@ impl Engine {
 
     /// Does all that is due at `out.now`.
     pub(crate) fn expire(&mut self) {
-        let (now, lag_ms) = (self.out.now, self.config.replica_lag_time_max_ms);
+        let now = self.out.now;
+        let lag_ms = self.config.replica_lag_time_max_ms;
         while let Some(broker) = self.brokers.restarts.pop_due(now) {
             self.restart_broker(broker);
         }
@@ -177,7 +192,8 @@ impl Engine {
         self.groups.expire(&self.config.group, &mut self.out);
     }
 
-    /// Forgets idle producers. It also renews every partition's deadline, which a jump of the wall clock may have moved.
+    /// Forgets idle producers.
+    /// It also renews every partition's deadline, which a jump of the wall clock may have moved.
     pub(super) fn sweep_producers(&mut self) {
         self.last_producer_sweep = self.out.now;
         let expiration_ms = self.config.producer_id_expiration_ms;

@@ -1,17 +1,19 @@
 //! The topics: looking them up, creating, growing and deleting them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Engine;
+use super::{Engine, Layout, ReplicaAssignment};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Partition;
-use crate::model::config::{BrokerConfig, TopicConfig};
+use crate::model::config::{BrokerConfig, Settings, TopicConfig};
+use crate::model::error::Error;
 use crate::model::kafka::{
-    BrokerId, ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC,
+    ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC,
     TopicPartition,
 };
-use crate::model::limits;
+use crate::model::limits::PARTITIONS;
+use crate::model::spelling;
 use crate::observe::trace::EventKind;
 
 pub(crate) struct Topic {
@@ -28,18 +30,7 @@ pub(crate) struct Topics {
     partition_count: usize,
     ids: fastrand::Rng,
     /// Rises whenever a topic is created, deleted or grown.
-    pub version: u64,
-}
-
-/// Where new partitions go.
-pub(crate) enum Layout {
-    /// `None` takes the broker's default.
-    Spread {
-        partitions: Option<i32>,
-        replicas: Option<i32>,
-    },
-    /// The brokers of each partition; the first leads.
-    Assigned(Vec<Vec<BrokerId>>),
+    pub(super) version: u64,
 }
 
 fn unknown() -> Refusal {
@@ -90,16 +81,40 @@ impl Topics {
     }
 
     pub(crate) fn partition(&self, id: &TopicPartition) -> Result<&Partition, Refusal> {
-        self.get(&id.topic)
-            .and_then(|topic| topic.partitions.get(id.partition as usize))
-            .ok_or_else(unknown)
+        let topic = self.get(&id.topic).ok_or_else(unknown)?;
+        let partition = topic.partitions.get(id.partition as usize);
+        partition.ok_or_else(unknown)
     }
 
+    /// Only for [`Engine::change_partition`].
     pub(super) fn partition_mut(&mut self, id: &TopicPartition) -> Result<&mut Partition, Refusal> {
-        self.by_name
-            .get_mut(&*id.topic)
-            .and_then(|topic| topic.partitions.get_mut(id.partition as usize))
-            .ok_or_else(unknown)
+        let topic = self.by_name.get_mut(&*id.topic).ok_or_else(unknown)?;
+        let partition = topic.partitions.get_mut(id.partition as usize);
+        partition.ok_or_else(unknown)
+    }
+
+    /// Finds a topic that a person has named.
+    pub(super) fn find(&self, name: &str) -> Result<&Topic, Error> {
+        self.get(name).ok_or_else(|| {
+            let unknown = spelling::unknown("topic", name, self.by_name.keys());
+            Error::not_found(unknown.to_string())
+        })
+    }
+
+    /// Finds a partition that a person has named. The number may be left out where there is only one.
+    pub(super) fn find_partition(
+        &self,
+        topic: &str,
+        index: Option<i32>,
+    ) -> Result<&Partition, Error> {
+        let partitions = &self.find(topic)?.partitions;
+        let range = format!("{topic} has the partitions 0 to {}", partitions.len() - 1);
+        if index.is_none() && partitions.len() > 1 {
+            return Err(Error::invalid(format!("say which partition: {range}")));
+        }
+        let index = index.unwrap_or(0);
+        let missing = || Error::not_found(format!("there is no partition {index}: {range}"));
+        partitions.get(index as usize).ok_or_else(missing)
     }
 
     pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
@@ -114,139 +129,101 @@ impl Topics {
         Ok(())
     }
 
-    pub(crate) fn new_id(&mut self) -> u128 {
-        // The top bit is clear so that the id's base64 never starts with '-', which tools take for a flag.
-        self.ids.u128(2..1 << 127)
-    }
-
     pub(crate) fn check_free(&self, name: &str) -> Result<(), Refusal> {
         Self::check_name(name)?;
         if name == METADATA_TOPIC {
             return Err(ErrorCode::InvalidRequest.because(format!("{name} is Kafka's own topic")));
         }
         if matches!(name, OFFSETS_TOPIC | TRANSACTION_STATE_TOPIC) {
-            return Err(ErrorCode::InvalidTopicException.because(format!(
-                "{name} is Kafka's own topic, and klamm keeps none of those"
-            )));
+            let reason = format!("{name} is Kafka's own topic, and klamm keeps none of those");
+            return Err(ErrorCode::InvalidTopicException.because(reason));
         }
         if self.get(name).is_some() {
-            return Err(
-                ErrorCode::TopicAlreadyExists.because(format!("Topic '{name}' already exists."))
-            );
+            let reason = format!("Topic '{name}' already exists.");
+            return Err(ErrorCode::TopicAlreadyExists.because(reason));
         }
-        match self.by_metric_name.get(&metric_name(name)) {
-            Some(other) => Err(ErrorCode::InvalidTopicException.because(format!(
-                "Topic '{name}' collides with existing topic: {other}"
-            ))),
-            None => Ok(()),
+        if let Some(other) = self.by_metric_name.get(&metric_name(name)) {
+            let reason = format!("Topic '{name}' collides with existing topic: {other}");
+            return Err(ErrorCode::InvalidTopicException.because(reason));
         }
+        Ok(())
+    }
+
+    pub(super) fn check_room(&self, partitions: usize) -> Result<(), Refusal> {
+        if partitions == 0 {
+            let reason = "a topic needs at least one partition";
+            return Err(ErrorCode::InvalidPartitions.because(reason));
+        }
+        if partitions > PARTITIONS - self.partition_count {
+            let reason = format!("klamm holds at most {PARTITIONS} partitions over all topics");
+            return Err(ErrorCode::PolicyViolation.because(reason));
+        }
+        Ok(())
     }
 }
 
 impl Engine {
-    /// Checks a layout, and gives the brokers of each partition from `first` on.
-    pub(crate) fn assign(
-        &self,
-        layout: Layout,
-        first: usize,
-    ) -> Result<Vec<Vec<BrokerId>>, Refusal> {
-        let check_room = |count: usize| {
-            if count == 0 {
-                Err(ErrorCode::InvalidPartitions.because("a topic needs at least one partition"))
-            } else if count > limits::PARTITIONS - self.topics.partition_count {
-                Err(ErrorCode::PolicyViolation.because(format!(
-                    "klamm holds at most {} partitions over all topics",
-                    limits::PARTITIONS
-                )))
-            } else {
-                Ok(())
-            }
-        };
-        match layout {
-            Layout::Spread {
-                partitions,
-                replicas,
-            } => {
-                let (replicas, brokers) = (
-                    replicas.unwrap_or(self.config.default_replication_factor),
-                    self.brokers.iter().len(),
-                );
-                if !(1..=brokers as i32).contains(&replicas) {
-                    let reason = format!(
-                        "the replication factor is {replicas}; it must be from 1 to the number of brokers, {brokers}"
-                    );
-                    return Err(ErrorCode::InvalidReplicationFactor.because(reason));
-                }
-                if !self.brokers.iter().any(|broker| broker.running) {
-                    return Err(ErrorCode::InvalidReplicationFactor.because("no broker is running"));
-                }
-                let count = partitions.unwrap_or(self.config.num_partitions).max(0) as usize;
-                check_room(count)?;
-                let spread = |partition: usize| {
-                    let mut ring: Vec<BrokerId> =
-                        self.brokers.iter().map(|broker| broker.id).collect();
-                    ring.rotate_left(partition % brokers);
-                    ring.sort_by_key(|id| !self.brokers.is_running(*id));
-                    ring[..replicas as usize].to_vec()
-                };
-                Ok((first..first + count).map(spread).collect())
-            }
-            Layout::Assigned(assignment) => {
-                check_room(assignment.len())?;
-                for replicas in &assignment {
-                    let problem = if let Some(error) =
-                        replicas.iter().find_map(|id| self.brokers.find(*id).err())
-                    {
-                        error.to_string()
-                    } else if replicas.iter().collect::<BTreeSet<_>>().len() < replicas.len() {
-                        "it names a broker twice".into()
-                    } else if !replicas.iter().any(|id| self.brokers.is_running(*id)) {
-                        "it names no running broker".into()
-                    } else if replicas.len() != assignment[0].len() {
-                        "its partitions differ in their number of replicas".into()
-                    } else {
-                        continue;
-                    };
-                    return Err(ErrorCode::InvalidReplicaAssignment
-                        .because(format!("the assignment is invalid: {problem}")));
-                }
-                Ok(assignment)
-            }
-        }
+    pub(crate) fn new_topic_id(&mut self) -> u128 {
+        // The top bit is clear so that the id's base64 never starts with '-', which tools take for a flag.
+        self.topics.ids.u128(2..1 << 127)
     }
 
     pub(crate) fn create_topic(
         &mut self,
         name: &str,
         layout: Layout,
-        overrides: BTreeMap<String, String>,
+        overrides: Settings,
     ) -> Result<(), Refusal> {
         self.topics.check_free(name)?;
         let config = self.config.topic(overrides)?;
         self.out.warnings.once(config.warnings());
         let assignment = self.assign(layout, 0)?;
-        let (name, id) = (Name::from(name), self.topics.new_id());
-        self.topics.names.insert(id, name.clone());
-        self.topics
+        let topic = Topic {
+            name: name.into(),
+            id: self.new_topic_id(),
+            config: Arc::new(config),
+            partitions: Vec::new(),
+        };
+        let topics = &mut self.topics;
+        topics.names.insert(topic.id, topic.name.clone());
+        topics
             .by_metric_name
-            .insert(metric_name(&name), name.clone());
-        self.topics.by_name.insert(
-            name.clone(),
-            Topic {
-                name: name.clone(),
-                id,
-                config: Arc::new(config),
-                partitions: Vec::new(),
-            },
-        );
-        self.add_partitions(&name, assignment)
+            .insert(metric_name(name), topic.name.clone());
+        topics.by_name.insert(topic.name.clone(), topic);
+        self.add_partitions(name, assignment)
+    }
+
+    /// For a client that asks about a topic, and may allow it to be created.
+    pub(crate) fn find_or_create_topic(
+        &mut self,
+        name: &str,
+        allowed: bool,
+    ) -> Result<(), Refusal> {
+        if self.topics.get(name).is_some() {
+            return Ok(());
+        }
+        Topics::check_name(name)?;
+        if !allowed || !self.config.auto_create_topics {
+            return Err(unknown());
+        }
+        let layout = Layout::Spread {
+            partitions: None,
+            replicas: None,
+        };
+        let created = self.create_topic(name, layout, Settings::new());
+        created.map_err(|refusal| {
+            self.out.warn(format_args!(
+                "cannot create the topic {name} for a client that asked about it: {refusal}"
+            ));
+            unknown()
+        })
     }
 
     /// Takes an assignment from [`Engine::assign`].
     pub(crate) fn add_partitions(
         &mut self,
         name: &str,
-        assignment: Vec<Vec<BrokerId>>,
+        assignment: ReplicaAssignment,
     ) -> Result<(), Refusal> {
         let topic = self.topics.by_name.get_mut(name).ok_or_else(unknown)?;
         self.topics.partition_count += assignment.len();
@@ -255,12 +232,8 @@ impl Engine {
             let id = TopicPartition::new(topic.name.clone(), topic.partitions.len() as i32);
             let brokers = replicas.iter().filter_map(|id| self.brokers.get(*id));
             let replicas = brokers.map(|broker| (broker.id, broker.running, broker.paused));
-            topic.partitions.push(Partition::new(
-                id,
-                topic.config.clone(),
-                replicas,
-                &mut self.out,
-            ));
+            let partition = Partition::new(id, topic.config.clone(), replicas, &mut self.out);
+            topic.partitions.push(partition);
         }
         Ok(())
     }
@@ -272,11 +245,8 @@ impl Engine {
     ) -> Result<(), Refusal> {
         self.out.warnings.once(config.warnings());
         let config = Arc::new(config);
-        self.topics
-            .by_name
-            .get_mut(name)
-            .ok_or_else(unknown)?
-            .config = config.clone();
+        let topic = self.topics.by_name.get_mut(name).ok_or_else(unknown)?;
+        topic.config = config.clone();
         self.change_partitions(Some(name), |partition, out| {
             partition.reconfigure(config.clone(), out)
         });

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use super::Engine;
 use crate::broker::partition::Partition;
+use crate::broker::txn::Transaction;
 use crate::model::error::Error;
 use crate::model::kafka::{CoordinatorType, Offset};
-use crate::model::limits;
+use crate::model::limits::SHOWN_HEADERS;
 use crate::model::records::batch::Batch;
 use crate::model::state::{
     BrokerState, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
@@ -24,51 +25,41 @@ pub(crate) struct BatchView {
 
 impl Engine {
     pub(crate) fn state(&self) -> State {
-        let owners: BTreeMap<i64, &str> = self
-            .transactions
-            .iter()
-            .map(|transaction| (transaction.producer.id, &*transaction.id))
-            .collect();
+        let transactions = || self.transactions.iter();
+        let owners = BTreeMap::from_iter(transactions().map(|txn| (txn.producer.id, &*txn.id)));
+        let partitions = self.topics.partitions();
+        let partitions = partitions.map(|partition| partition_state(partition, &owners));
         let mut groups = self.groups.states();
         for group in &mut groups {
-            group.coordinator = self
-                .brokers
-                .coordinator(CoordinatorType::Group, &group.group)
-                .broker;
+            let kind = CoordinatorType::Group;
+            group.coordinator = self.brokers.coordinator(kind, &group.group).broker;
         }
         let brokers = self.brokers.iter().map(|broker| BrokerState {
             id: broker.id,
             address: broker.addresses[0].to_string(),
             running: broker.running,
         });
-        let transactions = self
-            .transactions
-            .iter()
-            .map(|transaction| TransactionState {
-                transactional_id: transaction.id.to_string(),
-                state: format!("{:?}", transaction.state),
-                producer_id: transaction.producer.id,
-                producer_epoch: transaction.producer.epoch,
-                coordinator: self
-                    .brokers
-                    .coordinator(CoordinatorType::Transaction, &transaction.id)
-                    .broker,
-                partitions: transaction
-                    .partitions
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect(),
-                markers_held: self.markers.is_held(&transaction.id),
-            });
+        let transactions = transactions().map(|txn| self.transaction_state(txn));
         State {
             brokers: brokers.collect(),
-            partitions: self
-                .topics
-                .partitions()
-                .map(|partition| partition_state(partition, &owners))
-                .collect(),
+            partitions: partitions.collect(),
             transactions: transactions.collect(),
             groups,
+        }
+    }
+
+    fn transaction_state(&self, transaction: &Transaction) -> TransactionState {
+        let id = &transaction.id;
+        let coordinator = self.brokers.coordinator(CoordinatorType::Transaction, id);
+        let partitions = transaction.partitions.iter().map(ToString::to_string);
+        TransactionState {
+            transactional_id: id.to_string(),
+            state: format!("{:?}", transaction.state),
+            producer_id: transaction.producer.id,
+            producer_epoch: transaction.producer.epoch,
+            coordinator: coordinator.broker,
+            partitions: partitions.collect(),
+            markers_held: self.markers.is_held(id),
         }
     }
 
@@ -80,12 +71,10 @@ impl Engine {
         from: Offset,
         limit: usize,
     ) -> Result<Vec<BatchView>, Error> {
-        let partition = self.named_partition(topic, partition)?;
-        let (log, high_watermark, stable) = (
-            partition.log(),
-            partition.high_watermark(),
-            partition.last_stable_offset(),
-        );
+        let partition = self.topics.find_partition(topic, partition)?;
+        let log = partition.log();
+        let high_watermark = partition.high_watermark();
+        let stable = partition.last_stable_offset();
         let from = from.max(log.start_offset());
         let to = from.saturating_add(limit.try_into().unwrap_or(i64::MAX));
         let batches = log
@@ -124,49 +113,42 @@ impl Engine {
 
 impl BatchView {
     pub(crate) fn records(&self) -> Vec<Record> {
-        let (mut records, commits) = (
-            Vec::new(),
-            self.batch.marker().map(|marker| marker.committed),
-        );
+        let mut records = Vec::new();
+        let commits = self.batch.marker().map(|marker| marker.committed);
         let copy = |bytes: Option<&[u8]>| bytes.filter(|_| commits.is_none()).map(<[u8]>::to_vec);
         // By position, because Kafka stores whatever offset deltas an uncompressed batch came with.
         let mut offset = self.batch.base_offset() - 1;
         self.batch.for_each_record(|_, timestamp, record| {
             offset += 1;
-            records.extend(self.offsets.contains(&offset).then(|| {
-                Record {
-                    offset,
-                    key: copy(record.key),
-                    value: copy(record.value),
-                    headers: record
-                        .headers()
-                        .take(limits::SHOWN_HEADERS)
-                        .map(|(name, value)| {
-                            (String::from_utf8_lossy(name).into_owned(), copy(value))
-                        })
-                        .collect(),
-                    timestamp,
-                    producer_id: self.batch.producer().map(|producer| producer.id),
-                    commits,
-                    visible: self.visible,
-                    status: self.status,
-                }
-            }));
+            if !self.offsets.contains(&offset) {
+                return;
+            }
+            let headers = record.headers().take(SHOWN_HEADERS);
+            let headers =
+                headers.map(|(name, value)| (String::from_utf8_lossy(name).into(), copy(value)));
+            records.push(Record {
+                offset,
+                key: copy(record.key),
+                value: copy(record.value),
+                headers: headers.collect(),
+                timestamp,
+                producer_id: self.batch.producer().map(|producer| producer.id),
+                commits,
+                visible: self.visible,
+                status: self.status,
+            });
         });
         records
     }
 }
 
 fn partition_state(partition: &Partition, owners: &BTreeMap<i64, &str>) -> PartitionState {
-    let open = partition
-        .log()
-        .transactions()
-        .open()
-        .map(|(first_offset, producer_id)| OpenTransaction {
-            transactional_id: owners.get(&producer_id).map(ToString::to_string),
-            producer_id,
-            first_offset,
-        });
+    let open = partition.log().transactions().open();
+    let open = open.map(|(first_offset, producer_id)| OpenTransaction {
+        transactional_id: owners.get(&producer_id).map(ToString::to_string),
+        producer_id,
+        first_offset,
+    });
     let replicas = partition.replicas().iter().map(|replica| ReplicaState {
         broker: replica.broker,
         log_end_offset: replica.log_end_offset(),

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use classic::{Classic, Join, JoinReply, Protocol, Sync, SyncReply};
-pub(crate) use consumer::{Consumer, Heartbeat, TopicIdPartition, TopicView};
+pub(crate) use consumer::{Consumer, Heartbeat, HeartbeatReply, TopicIdPartition, TopicView};
 use offsets::Offsets;
 pub(crate) use offsets::{Commit, Committer, Position};
 

@@ -14,7 +14,7 @@ pub(crate) use transactions::Transactions;
 pub(crate) use validate::{Rejection, Valid, frame, validate};
 
 use self::store::{Store, Stretch};
-use crate::model::kafka::{LeaderEpoch, Offset, Refusal};
+use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{Batch, Marker};
 
 /// What the indexes and the report keep for a batch and for a producer, roughly.
@@ -90,15 +90,9 @@ impl Log {
             .max(self.start)
     }
 
-    pub(crate) fn start_verification(
-        &mut self,
-        batch: &Batch,
-        v2: bool,
-        timestamp: i64,
-    ) -> Result<bool, Refusal> {
-        self.derived
-            .producers
-            .start_verification(batch, v2, timestamp)
+    pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
+        let producers = &mut self.derived.producers;
+        producers.start_verification(batch, v2, timestamp);
     }
 
     /// Appends a batch that [`Producers::admit`] let in. Gives the first offset of a transaction that it opens or ends.

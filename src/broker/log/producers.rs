@@ -147,25 +147,20 @@ impl Producers {
         }
     }
 
-    /// Whether the coordinator must be asked about this transactional batch: not once its transaction is open here.
-    pub(crate) fn start_verification(
-        &mut self,
-        batch: &Batch,
-        v2: bool,
-        timestamp: i64,
-    ) -> Result<bool, Refusal> {
-        let (producer, sequence) = (batch.claimed_producer(), batch.sequence());
-        match self.by_id.get(&producer.id) {
-            Some(state) if producer.epoch < state.epoch => {
-                return Err(stale_epoch(producer, state.epoch));
-            }
-            Some(state)
-                if producer.epoch == state.epoch && state.transaction_first_offset.is_some() =>
-            {
-                return Ok(false);
-            }
-            _ => {}
+    /// Whether the coordinator must be asked about a producer's batch: not once its transaction is open here.
+    pub(crate) fn needs_verification(&self, producer: Producer) -> Result<bool, Refusal> {
+        let Some(state) = self.by_id.get(&producer.id) else {
+            return Ok(true);
+        };
+        if producer.epoch < state.epoch {
+            return Err(stale_epoch(producer, state.epoch));
         }
+        Ok(producer.epoch > state.epoch || state.transaction_first_offset.is_none())
+    }
+
+    pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
+        let producer = batch.claimed_producer();
+        let sequence = batch.sequence();
         let fresh = Verification {
             epoch: producer.epoch,
             lowest_sequence: sequence,
@@ -181,7 +176,6 @@ impl Producers {
                 ..fresh
             };
         }
-        Ok(true)
     }
 
     /// Takes in an appended batch. Gives the first offset of the transaction that it opens or, as a marker, ends.

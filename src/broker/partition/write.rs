@@ -18,13 +18,8 @@ pub(crate) struct Appended {
 }
 
 impl Partition {
-    pub(crate) fn start_verification(
-        &mut self,
-        batch: &Batch,
-        v2: bool,
-        timestamp: i64,
-    ) -> Result<bool, Refusal> {
-        self.log.start_verification(batch, v2, timestamp)
+    pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
+        self.log.start_verification(batch, v2, timestamp);
     }
 
     /// `full` is the refusal for a batch that needs room, if there is none.

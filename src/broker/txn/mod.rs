@@ -1,19 +1,18 @@
-//! The transaction coordinator: a state machine for each transactional id. The engine writes the markers that it calls for.
+//! The transaction coordinator: a state machine for each transactional id.
+//! The engine writes the markers that it calls for.
 
 mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use transaction::{State, Transaction};
+pub(crate) use transaction::Transaction;
+use transaction::{TxnState, allocate};
 
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
 use crate::model::config::BrokerConfig;
 use crate::model::kafka::{ErrorCode, Name, Producer, Refusal, TopicPartition};
 use crate::model::time::Time;
-
-/// The last epoch that a client may hold; the one above is kept for fencing it.
-const EXHAUSTED: i16 = i16::MAX - 1;
 
 #[derive(Default)]
 pub(crate) struct TxnCoordinator {
@@ -33,8 +32,8 @@ impl TxnCoordinator {
         self.transactions.values()
     }
 
-    pub(crate) fn prepared(&self) -> impl Iterator<Item = &Transaction> {
-        self.prepared.iter().map(|id| &self.transactions[id])
+    pub(crate) fn prepared(&self) -> impl Iterator<Item = &Name> {
+        self.prepared.iter()
     }
 
     pub(crate) fn new_producer(&mut self) -> Producer {
@@ -50,10 +49,8 @@ impl TxnCoordinator {
     ) -> Result<T, Refusal> {
         let transaction = self.transactions.get_mut(id).ok_or_else(unknown_id)?;
         let result = change(transaction, &mut self.next_producer_id);
-        self.deadlines.set(
-            &transaction.id,
-            transaction.deadline(config.transactional_id_expiration_ms),
-        );
+        let deadline = transaction.deadline(config.transactional_id_expiration_ms);
+        self.deadlines.set(&transaction.id, deadline);
         if transaction.decision().is_some() {
             self.prepared.insert(transaction.id.clone());
         } else {
@@ -78,26 +75,8 @@ impl TxnCoordinator {
             return self.transition(id, config, |transaction, _| Ok(transaction.producer));
         }
         self.transition(id, config, |transaction, next_id| {
-            transaction.check_not_busy()?;
-            let rotated = |held: Producer| {
-                Some(held.id) == transaction.previous_id && held.epoch >= EXHAUSTED
-            };
-            if let Some(held) =
-                held.filter(|held| held.id != transaction.producer.id && !rotated(*held))
-            {
-                return Err(transaction.fenced(held));
-            }
-            if transaction.state == State::Ongoing {
-                transaction.fence(
-                    "a new producer took over the transactional id",
-                    config.transaction_version >= 2,
-                    next_id,
-                    out,
-                );
-                return Err(ErrorCode::ConcurrentTransactions
-                    .because("the last producer's transaction is being aborted; retry"));
-            }
-            transaction.init(timeout_ms, held, next_id, out)
+            let v2 = config.transaction_version >= 2;
+            transaction.init(timeout_ms, held, v2, next_id, out)
         })
     }
 
@@ -128,8 +107,8 @@ impl TxnCoordinator {
         transaction.check_producer(producer)?;
         transaction.check_not_busy()?;
         if !transaction.partitions.contains(partition) {
-            return Err(ErrorCode::TransactionAbortable
-                .because(format!("{partition} is not part of an open transaction")));
+            let reason = format!("{partition} is not part of an open transaction");
+            return Err(ErrorCode::TransactionAbortable.because(reason));
         }
         Ok(())
     }
@@ -146,10 +125,10 @@ impl TxnCoordinator {
     ) -> Result<Producer, Refusal> {
         self.transition(id, config, |transaction, next_id| {
             if v2 {
-                transaction.end_v2(producer, commit, next_id, out)
+                transaction.end_v2(producer, commit, next_id, out)?;
             } else {
-                transaction.end_v1(producer, commit, out)
-            }?;
+                transaction.end_v1(producer, commit, out)?;
+            }
             Ok(transaction.next_producer.unwrap_or(transaction.producer))
         })
     }
@@ -170,14 +149,12 @@ impl TxnCoordinator {
         out: &mut Outbox,
     ) -> Result<(), Refusal> {
         self.transition(id, config, |transaction, next_id| {
-            if transaction.state != State::Ongoing {
-                return Err(ErrorCode::InvalidTxnState
-                    .because(format!("its state is {:?}, not Ongoing", transaction.state)));
+            if transaction.state != TxnState::Ongoing {
+                let reason = format!("its state is {:?}, not Ongoing", transaction.state);
+                return Err(ErrorCode::InvalidTxnState.because(reason));
             }
-            let reason = format!(
-                "its transaction.timeout.ms ({} ms) ran out",
-                transaction.timeout_ms
-            );
+            let timeout_ms = transaction.timeout_ms;
+            let reason = format!("its transaction.timeout.ms ({timeout_ms} ms) ran out");
             transaction.fence(&reason, config.transaction_version >= 2, next_id, out);
             Ok(())
         })
@@ -189,24 +166,13 @@ impl TxnCoordinator {
 
     pub(crate) fn expire(&mut self, config: &BrokerConfig, out: &mut Outbox) {
         while let Some(id) = self.deadlines.pop_due(out.now) {
-            if self.transactions[&id].state == State::Ongoing {
+            if self.transactions[&id].state == TxnState::Ongoing {
                 self.time_out(&id, config, out).expect("it is ongoing");
             } else if let Some(mut idle) = self.transactions.remove(&id) {
-                idle.enter(
-                    State::Dead,
-                    "it was idle for transactional.id.expiration.ms",
-                    out,
-                );
+                let reason = "it was idle for transactional.id.expiration.ms";
+                idle.enter(TxnState::Dead, reason, out);
             }
         }
-    }
-}
-
-fn allocate(next_id: &mut i64) -> Producer {
-    *next_id += 1;
-    Producer {
-        id: *next_id - 1,
-        epoch: 0,
     }
 }
 

@@ -2,15 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::{EXHAUSTED, allocate};
 use crate::broker::outbox::Outbox;
 use crate::model::kafka::{ErrorCode, Name, Producer, Refusal, TopicPartition};
 use crate::model::time::{Moment, Time};
 use crate::observe::trace::EventKind;
 
+/// The last epoch that a client may hold; the one above is kept for fencing it.
+const EXHAUSTED: i16 = i16::MAX - 1;
+
+pub(super) fn allocate(next_id: &mut i64) -> Producer {
+    *next_id += 1;
+    Producer::new(*next_id - 1, 0)
+}
+
 /// `Debug` prints Kafka's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum TxnState {
     Empty,
     Ongoing,
     PrepareCommit,
@@ -23,7 +30,7 @@ pub(crate) enum State {
 pub(crate) struct Transaction {
     pub id: Name,
     pub producer: Producer,
-    pub state: State,
+    pub state: TxnState,
     pub timeout_ms: i32,
     pub started: Option<Moment>,
     pub partitions: BTreeSet<TopicPartition>,
@@ -31,7 +38,7 @@ pub(crate) struct Transaction {
     pub v2: bool,
     /// What a retry may still carry after its first attempt raised the epoch or replaced the id.
     last_epoch: Option<i16>,
-    pub(super) previous_id: Option<i64>,
+    previous_id: Option<i64>,
     /// Replaces an exhausted producer once the markers are written.
     pub(super) next_producer: Option<Producer>,
     updated: Time,
@@ -42,7 +49,7 @@ impl Transaction {
         let mut transaction = Self {
             id,
             producer,
-            state: State::Empty,
+            state: TxnState::Empty,
             timeout_ms,
             started: None,
             partitions: BTreeSet::new(),
@@ -52,12 +59,13 @@ impl Transaction {
             next_producer: None,
             updated: out.now,
         };
-        transaction.enter(State::Empty, "its first producer was initialised", out);
+        transaction.enter(TxnState::Empty, "its first producer was initialised", out);
         transaction
     }
 
-    pub(super) fn enter(&mut self, state: State, reason: &str, out: &mut Outbox) {
-        (self.state, self.updated) = (state, out.now);
+    pub(super) fn enter(&mut self, state: TxnState, reason: &str, out: &mut Outbox) {
+        self.state = state;
+        self.updated = out.now;
         out.record(EventKind::Transaction {
             transactional_id: self.id.clone(),
             producer_id: self.producer.id,
@@ -70,16 +78,16 @@ impl Transaction {
     /// Between the decision and its markers: whether it is a commit.
     pub(crate) fn decision(&self) -> Option<bool> {
         match self.state {
-            State::PrepareCommit => Some(true),
-            State::PrepareAbort => Some(false),
+            TxnState::PrepareCommit => Some(true),
+            TxnState::PrepareAbort => Some(false),
             _ => None,
         }
     }
 
     pub(super) fn deadline(&self, expiration_ms: i64) -> Option<Time> {
         match self.state {
-            State::Ongoing => Some(self.started?.time.after(self.timeout_ms)),
-            State::PrepareCommit | State::PrepareAbort => None,
+            TxnState::Ongoing => Some(self.started?.time.after(self.timeout_ms)),
+            TxnState::PrepareCommit | TxnState::PrepareAbort => None,
             _ => Some(self.updated.after(expiration_ms)),
         }
     }
@@ -105,14 +113,13 @@ impl Transaction {
 
     pub(super) fn check_producer(&self, producer: Producer) -> Result<(), Refusal> {
         self.check_id(producer)?;
-        if producer.epoch == self.producer.epoch {
-            Ok(())
-        } else {
-            Err(self.fenced(producer))
+        if producer.epoch != self.producer.epoch {
+            return Err(self.fenced(producer));
         }
+        Ok(())
     }
 
-    pub(super) fn fenced(&self, Producer { id, epoch }: Producer) -> Refusal {
+    fn fenced(&self, Producer { id, epoch }: Producer) -> Refusal {
         let current = self.producer;
         let reason = format!(
             "producer {id} came with epoch {epoch}, and producer {} at epoch {} has fenced it",
@@ -123,49 +130,53 @@ impl Transaction {
 
     fn wrong_state(&self, commit: bool) -> Refusal {
         let verb = if commit { "commit" } else { "abort" };
-        ErrorCode::InvalidTxnState.because(format!(
-            "cannot {verb} a transaction whose state is {:?}",
-            self.state
-        ))
+        let state = self.state;
+        let reason = format!("cannot {verb} a transaction whose state is {state:?}");
+        ErrorCode::InvalidTxnState.because(reason)
     }
 
     pub(super) fn init(
         &mut self,
         timeout_ms: i32,
         held: Option<Producer>,
+        v2: bool,
         next_id: &mut i64,
         out: &mut Outbox,
     ) -> Result<Producer, Refusal> {
+        self.check_not_busy()?;
         let current = self.producer;
-        self.previous_id = match held {
-            Some(held) if held.epoch != current.epoch && Some(held.epoch) != self.last_epoch => {
+        if let Some(held) = held {
+            let rotated = Some(held.id) == self.previous_id && held.epoch >= EXHAUSTED;
+            if held.id != current.id && !rotated {
                 return Err(self.fenced(held));
             }
+        }
+        if self.state == TxnState::Ongoing {
+            let reason = "a new producer took over the transactional id";
+            self.fence(reason, v2, next_id, out);
+            return Err(ErrorCode::ConcurrentTransactions
+                .because("the last producer's transaction is being aborted; retry"));
+        }
+        match held.filter(|held| held.epoch != current.epoch) {
             // A retry: its first attempt has already raised the epoch.
-            Some(held) if held.epoch != current.epoch => self.previous_id,
-            _ => {
+            Some(held) if Some(held.epoch) == self.last_epoch => {}
+            Some(held) => return Err(self.fenced(held)),
+            None => {
                 self.last_epoch = held.map(|held| held.epoch);
-                self.producer = if current.epoch >= EXHAUSTED {
-                    allocate(next_id)
-                } else {
-                    Producer {
-                        epoch: current.epoch + 1,
-                        ..current
-                    }
+                self.previous_id = Some(current.id);
+                self.producer = match current.epoch {
+                    EXHAUSTED.. => allocate(next_id),
+                    epoch => Producer::new(current.id, epoch + 1),
                 };
-                Some(current.id)
             }
+        }
+        self.timeout_ms = timeout_ms;
+        self.started = None;
+        let reason = match held {
+            Some(_) => "its producer asked for a new epoch",
+            None => "a new producer was initialised",
         };
-        (self.timeout_ms, self.started) = (timeout_ms, None);
-        self.enter(
-            State::Empty,
-            if held.is_some() {
-                "its producer asked for a new epoch"
-            } else {
-                "a new producer was initialised"
-            },
-            out,
-        );
+        self.enter(TxnState::Empty, reason, out);
         Ok(self.producer)
     }
 
@@ -175,9 +186,10 @@ impl Transaction {
         out: &mut Outbox,
     ) {
         self.partitions.extend(partitions);
-        if self.state != State::Ongoing {
-            (self.started, self.previous_id) = (Some(out.moment()), None);
-            self.enter(State::Ongoing, "its first partition was added", out);
+        if self.state != TxnState::Ongoing {
+            self.started = Some(out.moment());
+            self.previous_id = None;
+            self.enter(TxnState::Ongoing, "its first partition was added", out);
         }
     }
 
@@ -190,9 +202,9 @@ impl Transaction {
         self.check_producer(producer)?;
         self.check_not_busy()?;
         match (self.state, commit) {
-            (State::Ongoing, _) => self.prepare(commit, false, "its producer asked", out),
-            (State::CompleteCommit, true) | (State::CompleteAbort, false) => {
-                self.repeat(commit, out)
+            (TxnState::Ongoing, _) => self.prepare(commit, false, "its producer asked", out),
+            (TxnState::CompleteCommit, true) | (TxnState::CompleteAbort, false) => {
+                self.record_repeated_end(commit, out)
             }
             _ => return Err(self.wrong_state(commit)),
         }
@@ -216,14 +228,14 @@ impl Transaction {
         }
         let retry = rotated || producer.epoch.checked_add(1) == Some(self.producer.epoch);
         match (self.state, commit) {
-            (State::CompleteCommit, true) | (State::CompleteAbort, false) if retry => {
-                self.repeat(commit, out)
+            (TxnState::CompleteCommit, true) | (TxnState::CompleteAbort, false) if retry => {
+                self.record_repeated_end(commit, out)
             }
-            (State::CompleteCommit | State::CompleteAbort, _) if retry => {
+            (TxnState::CompleteCommit | TxnState::CompleteAbort, _) if retry => {
                 return Err(self.wrong_state(commit));
             }
             _ if producer.epoch != self.producer.epoch => return Err(self.fenced(producer)),
-            (State::Ongoing, _) | (_, false) => {
+            (TxnState::Ongoing, _) | (_, false) => {
                 self.raise_epoch(true, next_id);
                 self.prepare(commit, true, "its producer asked", out);
             }
@@ -232,7 +244,7 @@ impl Transaction {
         Ok(())
     }
 
-    fn repeat(&self, committed: bool, out: &mut Outbox) {
+    fn record_repeated_end(&self, committed: bool, out: &mut Outbox) {
         out.record(EventKind::RepeatedEnd {
             transactional_id: self.id.clone(),
             committed,
@@ -252,26 +264,22 @@ impl Transaction {
     }
 
     fn prepare(&mut self, commit: bool, v2: bool, reason: &str, out: &mut Outbox) {
-        if self.state != State::Ongoing {
+        if self.state != TxnState::Ongoing {
             self.started = Some(out.moment());
         }
         self.v2 = v2;
-        self.enter(
-            if commit {
-                State::PrepareCommit
-            } else {
-                State::PrepareAbort
-            },
-            reason,
-            out,
-        );
+        if commit {
+            self.enter(TxnState::PrepareCommit, reason, out);
+        } else {
+            self.enter(TxnState::PrepareAbort, reason, out);
+        }
     }
 
     pub(super) fn complete(&mut self, out: &mut Outbox) {
-        let state = if self.state == State::PrepareCommit {
-            State::CompleteCommit
+        let state = if self.state == TxnState::PrepareCommit {
+            TxnState::CompleteCommit
         } else {
-            State::CompleteAbort
+            TxnState::CompleteAbort
         };
         self.partitions.clear();
         self.previous_id = Some(self.producer.id);

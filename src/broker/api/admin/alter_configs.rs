@@ -1,52 +1,183 @@
-//! AlterConfigs v0-2, which replaces all of a resource's configs.
+//! AlterConfigs v0-2, which replaces all of a resource's configs, and IncrementalAlterConfigs v0-1.
 
-use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
-use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
-use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
+use std::collections::BTreeSet;
 
-use super::configs::{Alteration, Resource, SET};
-use super::repeated;
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message};
-use crate::broker::engine::Engine;
-use crate::model::request::RequestSummary;
+use kafka_protocol::messages::{
+    AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest,
+    IncrementalAlterConfigsResponse, alter_configs_response, incremental_alter_configs_response,
+};
 
-fn resource(given: &AlterConfigsResource) -> Resource<'_> {
-    Resource {
-        kind: given.resource_type,
-        name: &given.resource_name,
-    }
-}
+use super::configs::{ConfigOwner, Resource, TOPIC};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, message, repeated, text,
+};
+use crate::model::config::{Change, Settings, changed_overrides};
+use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
+
+const SET: i8 = 0;
 
 impl Handler for AlterConfigsRequest {
     type Response = AlterConfigsResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.partitions.extend(
-            self.resources
-                .iter()
-                .map(resource)
-                .filter_map(Resource::selectable),
-        );
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for given in &self.resources {
+            Resource::new(given.resource_type, &given.resource_name).describe(summary);
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let resources = self.resources.iter();
+        let resources =
+            resources.map(|given| Resource::new(given.resource_type, &given.resource_name));
         let alteration = Alteration {
-            repeated: repeated(self.resources.iter().map(resource)),
+            repeated: repeated(resources.clone()),
             incremental: false,
             validate_only: self.validate_only,
         };
-        let responses = self.resources.iter().map(|given| {
-            let configs = given
-                .configs
-                .iter()
-                .map(|config| (&*config.name, SET, config.value.as_deref()));
-            let result = alteration.apply(engine, call, resource(given), configs);
-            AlterConfigsResourceResponse::default()
-                .with_resource_type(given.resource_type)
-                .with_resource_name(given.resource_name.clone())
+        let responses = resources.zip(&self.resources).map(|(resource, given)| {
+            let configs = given.configs.iter();
+            let changes = configs.map(|one| change(&one.name, SET, one.value.as_deref()));
+            let result = alteration.apply(engine, call, resource, changes);
+            alter_configs_response::AlterConfigsResourceResponse::default()
+                .with_resource_type(resource.kind)
+                .with_resource_name(text(resource.name))
                 .with_error_code(code(&result))
                 .with_error_message(message(&result))
         });
-        Outcome::Reply(AlterConfigsResponse::default().with_responses(responses.collect()))
+        Outcome::Reply(Self::Response::default().with_responses(responses.collect()))
     }
+}
+
+impl Handler for IncrementalAlterConfigsRequest {
+    type Response = IncrementalAlterConfigsResponse;
+
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for given in &self.resources {
+            Resource::new(given.resource_type, &given.resource_name).describe(summary);
+        }
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let resources = self.resources.iter();
+        let resources =
+            resources.map(|given| Resource::new(given.resource_type, &given.resource_name));
+        let alteration = Alteration {
+            repeated: repeated(resources.clone()),
+            incremental: true,
+            validate_only: self.validate_only,
+        };
+        let responses = resources.zip(&self.resources).map(|(resource, given)| {
+            let configs = given.configs.iter();
+            let changes =
+                configs.map(|one| change(&one.name, one.config_operation, one.value.as_deref()));
+            let result = alteration.apply(engine, call, resource, changes);
+            incremental_alter_configs_response::AlterConfigsResourceResponse::default()
+                .with_resource_type(resource.kind)
+                .with_resource_name(text(resource.name))
+                .with_error_code(code(&result))
+                .with_error_message(message(&result))
+        });
+        Outcome::Reply(Self::Response::default().with_responses(responses.collect()))
+    }
+}
+
+/// One AlterConfigs or IncrementalAlterConfigs request.
+struct Alteration<'a> {
+    repeated: BTreeSet<Resource<'a>>,
+    /// Otherwise, what the request leaves out returns to its default.
+    incremental: bool,
+    validate_only: bool,
+}
+
+impl Alteration<'_> {
+    fn apply<'a>(
+        &self,
+        engine: &mut Engine,
+        call: &mut Call,
+        resource: Resource,
+        changes: impl Iterator<Item = Result<(&'a str, Change<'a>), Refusal>>,
+    ) -> Result<(), Refusal> {
+        let broker = call.broker;
+        resource.attempt(call, || {
+            let invalid = |reason: &str| Err(ErrorCode::InvalidRequest.because(reason));
+            if self.repeated.contains(&resource) {
+                return invalid("the resource is named twice");
+            }
+            let changes = changes.collect::<Result<Vec<_>, _>>()?;
+            if !repeated(changes.iter().map(|(name, _)| *name)).is_empty() {
+                return invalid("a config is named twice");
+            }
+            if resource.kind == TOPIC && resource.name.is_empty() {
+                return invalid("topics have no default resource; set the broker's config instead");
+            }
+            match resource.owner(broker)? {
+                ConfigOwner::Topic(name) => self.alter_topic(engine, name, &changes),
+                ConfigOwner::Broker(broker) => self.alter_broker(engine, broker, &changes),
+                ConfigOwner::Loggers if !self.incremental => {
+                    invalid("loggers need IncrementalAlterConfigs")
+                }
+                ConfigOwner::Loggers if changes.is_empty() => Ok(()),
+                ConfigOwner::Loggers => {
+                    Err(ErrorCode::InvalidConfig.because("klamm has none of Kafka's loggers"))
+                }
+            }
+        })
+    }
+
+    fn alter_topic(
+        &self,
+        engine: &mut Engine,
+        name: &str,
+        changes: &[(&str, Change)],
+    ) -> Result<(), Refusal> {
+        let topic = engine.topics().get(name);
+        let kept = topic.filter(|_| self.incremental);
+        let old = kept.map(|topic| topic.config.overrides.clone());
+        let overrides = changed_overrides(old.unwrap_or_default(), changes)?;
+        engine.config().check_topic(&overrides)?;
+        topic.ok_or_else(|| {
+            ErrorCode::UnknownTopicOrPartition.because(format!("there is no topic {name}"))
+        })?;
+        if self.validate_only {
+            return Ok(());
+        }
+        let config = engine.config().topic(overrides)?;
+        engine.reconfigure_topic(name, config)
+    }
+
+    fn alter_broker(
+        &self,
+        engine: &mut Engine,
+        broker: Option<BrokerId>,
+        changes: &[(&str, Change)],
+    ) -> Result<(), Refusal> {
+        let old = if self.incremental {
+            engine.config().dynamic(broker)
+        } else {
+            Settings::new()
+        };
+        let config = engine.config().with_dynamic(broker, old, changes)?;
+        if !self.validate_only {
+            engine.reconfigure(config);
+        }
+        Ok(())
+    }
+}
+
+fn change<'a>(
+    name: &'a str,
+    operation: i8,
+    value: Option<&'a str>,
+) -> Result<(&'a str, Change<'a>), Refusal> {
+    let change = match (operation, value) {
+        (1, _) => Change::Delete,
+        (_, None) => return Err(ErrorCode::InvalidRequest.because(format!("{name} has no value"))),
+        (SET, Some(value)) => Change::Set(value),
+        (2, Some(value)) => Change::Append(value),
+        (3, Some(value)) => Change::Subtract(value),
+        _ => {
+            return Err(ErrorCode::InvalidRequest.because(format!("unknown operation {operation}")));
+        }
+    };
+    Ok((name, change))
 }

@@ -5,13 +5,11 @@ use kafka_protocol::messages::api_versions_response::{
 };
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
-use crate::broker::api::wire::decode::Header;
-use crate::broker::api::wire::encode::{Encoded, encode};
-use crate::broker::api::wire::handler::{Call, Handler, Job, Outcome, code, text};
-use crate::broker::api::{SERVED, Served};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{
+    Call, Encoded, Engine, Handler, Header, Job, Outcome, RequestSummary, code, encode, text,
+};
+use crate::broker::api::{SERVED, ServedApi};
 use crate::model::kafka::{Api, ErrorCode};
-use crate::model::request::RequestSummary;
 
 impl Handler for ApiVersionsRequest {
     type Response = ApiVersionsResponse;
@@ -21,13 +19,7 @@ impl Handler for ApiVersionsRequest {
         let valid = call.version < 3
             || is_software_name(&self.client_software_name)
                 && is_software_name(&self.client_software_version);
-        let result = call.attempt(|| {
-            if valid {
-                Ok(())
-            } else {
-                Err(ErrorCode::InvalidRequest.into())
-            }
-        });
+        let result = call.attempt(|| valid.then_some(()).ok_or(ErrorCode::InvalidRequest.into()));
         let mut response = ApiVersionsResponse::default().with_error_code(code(&result));
         if result.is_err() {
             return Outcome::Reply(response);
@@ -38,34 +30,38 @@ impl Handler for ApiVersionsRequest {
         let features = [
             ("eligible.leader.replicas.version", 1, 1),
             ("group.version", 1, 1),
-            ("transaction.version", 2, engine.config.transaction_version),
+            (
+                "transaction.version",
+                2,
+                engine.config().transaction_version,
+            ),
         ];
         for (name, max, level) in features {
             // Version 3 cannot give a range that starts at 0, and level 0 means that a feature is off.
-            let supported = SupportedFeatureKey::default()
-                .with_name(text(name))
-                .with_max_version(max);
-            response
-                .supported_features
-                .extend((call.version >= 4).then_some(supported));
-            let finalized = FinalizedFeatureKey::default()
-                .with_name(text(name))
-                .with_min_version_level(level)
-                .with_max_version_level(level);
-            response
-                .finalized_features
-                .extend((level > 0).then_some(finalized));
+            if call.version >= 4 {
+                let feature = SupportedFeatureKey::default().with_name(text(name));
+                response
+                    .supported_features
+                    .push(feature.with_max_version(max));
+            }
+            if level > 0 {
+                let feature = FinalizedFeatureKey::default()
+                    .with_name(text(name))
+                    .with_min_version_level(level)
+                    .with_max_version_level(level);
+                response.finalized_features.push(feature);
+            }
         }
         Outcome::Reply(response)
     }
 }
 
-fn range(served: &Served) -> ApiVersion {
-    // Like Kafka, advertise Produce versions that are no longer served: without them older librdkafka does not compress.
-    let min = if served.api == Api::Produce {
-        0
-    } else {
-        served.versions.min
+fn range(served: &ServedApi) -> ApiVersion {
+    // Like Kafka, advertise Produce versions that are no longer served:
+    // without them older librdkafka does not compress.
+    let min = match served.api {
+        Api::Produce => 0,
+        _ => served.versions.min,
     };
     ApiVersion::default()
         .with_api_key(served.api as i16)
@@ -75,17 +71,14 @@ fn range(served: &Served) -> ApiVersion {
 
 fn is_software_name(name: &str) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    name.starts_with(alphanumeric)
-        && name.ends_with(alphanumeric)
-        && name
-            .chars()
-            .all(|c| alphanumeric(c) || matches!(c, '-' | '.'))
+    let legal = |c: char| alphanumeric(c) || matches!(c, '-' | '.');
+    name.starts_with(alphanumeric) && name.ends_with(alphanumeric) && name.chars().all(legal)
 }
 
 /// An ApiVersions of a later version than is served. The reply, in version 0, tells the client what to fall back to.
-pub(crate) struct TooNew(pub Header);
+pub(crate) struct TooNewApiVersions(pub Header);
 
-impl Job for TooNew {
+impl Job for TooNewApiVersions {
     fn describe(&self, _: &Engine, _: &mut RequestSummary) {}
 
     fn is_quiet(&self) -> bool {
@@ -93,20 +86,12 @@ impl Job for TooNew {
     }
 
     fn handle(self: Box<Self>, _: &mut Engine, _: &mut Call) -> Outcome<Encoded> {
-        let own = SERVED
-            .iter()
-            .filter(|served| served.api == Api::ApiVersions)
-            .map(range)
-            .collect();
+        let own = SERVED.iter().filter(|one| one.api == Api::ApiVersions);
         let response = ApiVersionsResponse::default()
             .with_error_code(ErrorCode::UnsupportedVersion.code())
-            .with_api_keys(own);
-        Outcome::Reply(encode(
-            Header {
-                version: 0,
-                ..self.0
-            },
-            response,
-        ))
+            .with_api_keys(own.map(range).collect());
+        let Self(mut header) = *self;
+        header.version = 0;
+        Outcome::Reply(encode(header, response))
     }
 }

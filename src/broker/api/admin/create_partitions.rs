@@ -4,49 +4,44 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
-use super::{PARTITIONS_PER_REQUEST, broker_ids, check_timeout, named_twice, repeated};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
-use crate::broker::engine::{Engine, Layout};
-use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
-use crate::model::request::RequestSummary;
+use super::{PARTITIONS_PER_REQUEST, broker_ids, check_timeout, named_twice};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, message, repeated, text,
+};
+use crate::broker::engine::{Layout, ReplicaAssignment};
+use crate::model::kafka::{ErrorCode, Refusal};
 
 impl Handler for CreatePartitionsRequest {
     type Response = CreatePartitionsResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.partitions.extend(
-            self.topics
-                .iter()
-                .map(|topic| (topic.name.as_str().into(), None)),
-        );
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for topic in &self.topics {
+            summary.add_topic(&topic.name);
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let repeated = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
-        let topics = self
-            .topics
-            .iter()
-            .filter(|topic| !repeated.contains(topic.name.as_str()));
-        let refused = repeated.iter().map(|name| (*name, None));
+        let twice = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
+        let refused = twice.iter().map(|name| (*name, Err(named_twice())));
+        let topics = self.topics.iter();
+        let once = topics.filter(|topic| !twice.contains(topic.name.as_str()));
+        let work = once.map(|topic| (topic.name.as_str(), Ok(topic)));
         let mut allowance = PARTITIONS_PER_REQUEST;
-        let results = refused
-            .chain(topics.map(|topic| (topic.name.as_str(), Some(topic))))
-            .map(|(name, topic)| {
-                let result = call.attempt_topic(name, || {
-                    check_timeout(self.timeout_ms)?;
-                    let assignment = plan(engine, topic.ok_or_else(named_twice)?, allowance)?;
-                    allowance -= assignment.len() as i64;
-                    if self.validate_only {
-                        Ok(())
-                    } else {
-                        engine.add_partitions(name, assignment)
-                    }
-                });
-                CreatePartitionsTopicResult::default()
-                    .with_name(text(name))
-                    .with_error_code(code(&result))
-                    .with_error_message(message(&result))
+        let results = refused.chain(work).map(|(name, topic)| {
+            let result = call.attempt_topic(name, || {
+                check_timeout(self.timeout_ms)?;
+                let assignment = plan(engine, topic?, allowance)?;
+                allowance -= assignment.len() as i64;
+                if !self.validate_only {
+                    engine.add_partitions(name, assignment)?;
+                }
+                Ok(())
             });
+            CreatePartitionsTopicResult::default()
+                .with_name(text(name))
+                .with_error_code(code(&result))
+                .with_error_message(message(&result))
+        });
         Outcome::Reply(CreatePartitionsResponse::default().with_results(results.collect()))
     }
 }
@@ -56,19 +51,15 @@ fn plan(
     engine: &Engine,
     topic: &CreatePartitionsTopic,
     allowance: i64,
-) -> Result<Vec<Vec<BrokerId>>, Refusal> {
-    let existing = &engine
-        .topics
-        .get(&topic.name)
-        .ok_or(ErrorCode::UnknownTopicOrPartition)?
-        .partitions;
-    let (count, replicas) = (existing.len(), existing[0].replicas().len());
-    let added = i64::from(topic.count) - count as i64;
+) -> Result<ReplicaAssignment, Refusal> {
+    let existing = engine.topics().get(&topic.name);
+    let existing = existing.ok_or(ErrorCode::UnknownTopicOrPartition)?;
+    let count = existing.partitions.len();
+    let replicas = existing.partitions[0].replicas().len();
+    let wanted = topic.count;
+    let added = i64::from(wanted) - count as i64;
     if added <= 0 {
-        let reason = format!(
-            "the topic has {count} partitions, and {} is no more",
-            topic.count
-        );
+        let reason = format!("the topic has {count} partitions, and {wanted} is no more");
         return Err(ErrorCode::InvalidPartitions.because(reason));
     }
     let layout = match &topic.assignments {
@@ -80,12 +71,8 @@ fn plan(
             if given.len() as i64 == added
                 && given.iter().all(|one| one.broker_ids.len() == replicas) =>
         {
-            Layout::Assigned(
-                given
-                    .iter()
-                    .map(|one| broker_ids(&one.broker_ids))
-                    .collect(),
-            )
+            let assignment = given.iter().map(|one| broker_ids(&one.broker_ids));
+            Layout::Assigned(assignment.collect())
         }
         Some(_) => {
             let reason =

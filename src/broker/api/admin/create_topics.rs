@@ -9,53 +9,44 @@ use kafka_protocol::messages::create_topics_response::{
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use uuid::Uuid;
 
-use super::{PARTITIONS_PER_REQUEST, broker_ids, check_timeout, named_twice, repeated};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
-use crate::broker::engine::{Engine, Layout};
+use super::{PARTITIONS_PER_REQUEST, broker_ids, check_timeout, named_twice};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, message, repeated, text,
+};
+use crate::broker::engine::Layout;
 use crate::model::config::Settings;
 use crate::model::kafka::{ErrorCode, Refusal};
-use crate::model::request::RequestSummary;
 
 impl Handler for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.partitions.extend(
-            self.topics
-                .iter()
-                .map(|topic| (topic.name.as_str().into(), None)),
-        );
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for topic in &self.topics {
+            summary.add_topic(&topic.name);
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let repeated = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
-        let topics = self
-            .topics
-            .iter()
-            .filter(|topic| !repeated.contains(topic.name.as_str()));
-        let admitted =
-            check_timeout(self.timeout_ms).and_then(|()| check_total(engine, topics.clone()));
+        let twice = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
+        let refused = twice.iter().map(|name| (*name, Err(named_twice())));
+        let topics = self.topics.iter();
+        let once = topics.filter(|topic| !twice.contains(topic.name.as_str()));
+        let admitted = check_timeout(self.timeout_ms).and(check_total(engine, once.clone()));
         let version = call.version;
-        let work = topics.map(|topic| (topic.name.as_str(), Some(topic)));
-        let results = work
-            .chain(repeated.iter().map(|name| (*name, None)))
-            .map(|(name, topic)| {
-                let result = call.attempt_topic(name, || {
-                    admitted.clone()?;
-                    create(
-                        engine,
-                        topic.ok_or_else(named_twice)?,
-                        self.validate_only,
-                        version,
-                    )
-                });
-                let (code, message) = (code(&result), message(&result));
-                result
-                    .unwrap_or_default()
-                    .with_name(text(name))
-                    .with_error_code(code)
-                    .with_error_message(message)
+        let work = once.map(|topic| (topic.name.as_str(), Ok(topic)));
+        let results = work.chain(refused).map(|(name, topic)| {
+            let result = call.attempt_topic(name, || {
+                admitted.clone()?;
+                create(engine, topic?, self.validate_only, version)
             });
+            let code = code(&result);
+            let message = message(&result);
+            result
+                .unwrap_or_default()
+                .with_name(text(name))
+                .with_error_code(code)
+                .with_error_message(message)
+        });
         Outcome::Reply(CreateTopicsResponse::default().with_topics(results.collect()))
     }
 }
@@ -64,15 +55,13 @@ fn check_total<'a>(
     engine: &Engine,
     topics: impl Iterator<Item = &'a CreatableTopic>,
 ) -> Result<(), Refusal> {
-    let counts = topics.map(
-        |topic| match (topic.assignments.len(), topic.num_partitions) {
-            (0, -1) => engine.config.num_partitions.into(),
-            // A topic that will be refused counts too, which bounds the work.
-            (0, count) => count.max(1).into(),
-            (assigned, _) => assigned as i64,
-        },
-    );
-    if counts.sum::<i64>() > PARTITIONS_PER_REQUEST {
+    let count = |topic: &CreatableTopic| match (topic.assignments.len(), topic.num_partitions) {
+        (0, -1) => engine.config().num_partitions.into(),
+        // A topic that will be refused counts too, which bounds the work.
+        (0, count) => count.max(1).into(),
+        (assigned, _) => assigned as i64,
+    };
+    if topics.map(count).sum::<i64>() > PARTITIONS_PER_REQUEST {
         let reason = format!("one request can create at most {PARTITIONS_PER_REQUEST} partitions");
         return Err(ErrorCode::PolicyViolation.because(reason));
     }
@@ -87,23 +76,20 @@ fn create(
 ) -> Result<CreatableTopicResult, Refusal> {
     let name = topic.name.as_str();
     // In Kafka's order, which decides the error of a topic with several faults.
-    engine.topics.check_free(name)?;
+    engine.topics().check_free(name)?;
     let overrides = overrides(topic)?;
-    engine.config.check_topic(&overrides)?;
+    engine.config().check_topic(&overrides)?;
     let assignment = engine.assign(layout(topic)?, 0)?;
 
     let mut result = CreatableTopicResult::default();
     if version >= 5 {
-        let configs = engine
-            .config
-            .describe_topic(&overrides)
-            .into_iter()
-            .map(|entry| {
-                CreatableTopicConfigs::default()
-                    .with_name(text(entry.name))
-                    .with_value(entry.value.map(Into::into))
-                    .with_config_source(entry.source as i8)
-            });
+        let entries = engine.config().describe_topic(&overrides);
+        let configs = entries.into_iter().map(|entry| {
+            CreatableTopicConfigs::default()
+                .with_name(text(entry.name))
+                .with_value(entry.value.map(Into::into))
+                .with_config_source(entry.source as i8)
+        });
         result.configs = Some(configs.collect());
         result.num_partitions = assignment.len() as i32;
         result.replication_factor = assignment[0].len() as i16;
@@ -112,10 +98,9 @@ fn create(
         engine.create_topic(name, Layout::Assigned(assignment), overrides)?;
     }
     // Kafka makes up an id even for a topic that it only validates.
-    let id = engine.topics.get(name).map(|topic| topic.id);
-    Ok(result.with_topic_id(Uuid::from_u128(
-        id.unwrap_or_else(|| engine.topics.new_id()),
-    )))
+    let id = engine.topics().get(name).map(|topic| topic.id);
+    let id = id.unwrap_or_else(|| engine.new_topic_id());
+    Ok(result.with_topic_id(Uuid::from_u128(id)))
 }
 
 fn overrides(topic: &CreatableTopic) -> Result<Settings, Refusal> {
@@ -128,10 +113,8 @@ fn overrides(topic: &CreatableTopic) -> Result<Settings, Refusal> {
 
 fn layout(topic: &CreatableTopic) -> Result<Layout, Refusal> {
     let given = |number: i32| (number != -1).then_some(number);
-    let (partitions, replicas) = (
-        given(topic.num_partitions),
-        given(topic.replication_factor.into()),
-    );
+    let partitions = given(topic.num_partitions);
+    let replicas = given(topic.replication_factor.into());
     if topic.assignments.is_empty() {
         return Ok(Layout::Spread {
             partitions,
@@ -143,17 +126,11 @@ fn layout(topic: &CreatableTopic) -> Result<Layout, Refusal> {
             "with an assignment, the number of partitions and the replication factor must be -1";
         return Err(ErrorCode::InvalidRequest.because(reason));
     }
-    let by_index = BTreeMap::from_iter(
-        topic
-            .assignments
-            .iter()
-            .map(|one| (one.partition_index, broker_ids(&one.broker_ids))),
-    );
-    if !by_index
-        .keys()
-        .copied()
-        .eq(0..topic.assignments.len() as i32)
-    {
+    let rows = topic.assignments.iter();
+    let rows = rows.map(|one| (one.partition_index, broker_ids(&one.broker_ids)));
+    let by_index = BTreeMap::from_iter(rows);
+    let expected = 0..topic.assignments.len() as i32;
+    if !by_index.keys().copied().eq(expected) {
         let reason = "the assignment must name each partition once, counting from 0";
         return Err(ErrorCode::InvalidReplicaAssignment.because(reason));
     }

@@ -4,8 +4,7 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::metadata::CLUSTER_OPERATIONS;
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, message, text};
 use crate::model::kafka::{CLUSTER_ID, ErrorCode};
 
 const BROKERS: i8 = 1;
@@ -28,20 +27,17 @@ impl Handler for DescribeClusterRequest {
             .with_error_code(code(&result))
             .with_error_message(message(&result));
         if result.is_ok() {
-            let brokers = engine
-                .brokers
-                .iter()
-                .filter(|broker| broker.listed || self.include_fenced_brokers)
-                .map(|broker| {
-                    DescribeClusterBroker::default()
-                        .with_broker_id(broker.id.into())
-                        .with_host(text(&broker.addresses[call.listener].host))
-                        .with_port(broker.addresses[call.listener].port.into())
-                        .with_is_fenced(!broker.listed)
-                });
-            response.brokers = brokers.collect();
+            let brokers = engine.brokers().iter();
+            let brokers = brokers.filter(|broker| broker.listed || self.include_fenced_brokers);
+            for broker in brokers {
+                let mut described = DescribeClusterBroker::default()
+                    .with_broker_id(broker.id.into())
+                    .with_is_fenced(!broker.listed);
+                (described.host, described.port) = call.address_of(broker);
+                response.brokers.push(described);
+            }
             response.cluster_id = text(CLUSTER_ID);
-            response.controller_id = engine.brokers.controller().into();
+            response.controller_id = engine.brokers().controller().into();
             if self.include_cluster_authorized_operations {
                 response.cluster_authorized_operations = CLUSTER_OPERATIONS;
             }

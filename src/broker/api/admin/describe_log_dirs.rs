@@ -7,30 +7,25 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 };
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::api::wire::rows::{by_topic, partitions_of, selectable};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, partitions_of, text,
+};
 use crate::model::kafka::TopicPartition;
-use crate::model::request::RequestSummary;
 
 /// Only a name: nothing is written there.
 pub(super) const LOG_DIR: &str = "/klamm";
 
-fn named(request: &DescribeLogDirsRequest) -> impl Iterator<Item = (TopicPartition, ())> {
-    request.topics.iter().flatten().flat_map(|topic| {
-        partitions_of(
-            &topic.topic,
-            topic.partitions.iter().map(|index| (*index, ())),
-        )
-    })
+fn named(request: &DescribeLogDirsRequest) -> impl Iterator<Item = TopicPartition> {
+    let topics = request.topics.iter().flatten();
+    topics.flat_map(|topic| partitions_of(topic.topic.as_str(), &topic.partitions))
 }
 
 impl Handler for DescribeLogDirsRequest {
     type Response = DescribeLogDirsResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.partitions.extend(named(self).map(selectable));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_partitions(named(self));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -39,11 +34,9 @@ impl Handler for DescribeLogDirsRequest {
             .with_log_dir(text(LOG_DIR))
             .with_error_code(code(&result));
         if result.is_ok() {
-            let named = BTreeSet::from_iter(named(&self).map(|(id, ())| id));
-            let wanted = engine
-                .topics
-                .partitions()
-                .filter(|partition| self.topics.is_none() || named.contains(&partition.id));
+            let named = BTreeSet::from_iter(named(&self));
+            let all = engine.topics().partitions();
+            let wanted = all.filter(|one| self.topics.is_none() || named.contains(&one.id));
             let rows = wanted.filter_map(|partition| {
                 let size = partition.size_on(call.broker)?;
                 let row = DescribeLogDirsPartition::default()
@@ -51,7 +44,7 @@ impl Handler for DescribeLogDirsRequest {
                     .with_partition_size(size as i64);
                 Some((&*partition.id.topic, row))
             });
-            let topics = by_topic(rows).into_iter().map(|(name, rows)| {
+            let topics = by_topic(rows).map(|(name, rows)| {
                 DescribeLogDirsTopic::default()
                     .with_name(text(name))
                     .with_partitions(rows)

@@ -1,18 +1,19 @@
 //! Metadata. Unlike Kafka, it describes a topic in the very reply that creates it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use uuid::Uuid;
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text, topic_name};
-use crate::broker::engine::{Engine, Layout, Topics};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, text, topic_name,
+};
 use crate::broker::partition::Partition;
-use crate::model::kafka::{CLUSTER_ID, ErrorCode, Name, Refusal};
-use crate::model::request::RequestSummary;
+use crate::model::kafka::{CLUSTER_ID, ErrorCode, Name};
 
 /// Every operation that applies, as a bit set: there are no ACLs.
 const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
@@ -20,13 +21,12 @@ pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// Each topic once: by name, or by an id that is unknown.
 fn requested(request: &MetadataRequest, engine: &Engine) -> BTreeSet<Result<Name, Uuid>> {
-    let topics = request.topics.iter().flatten();
-    let name = |name: Option<&str>, id: Uuid| {
-        topic_name(engine, !id.is_nil(), name.unwrap_or_default(), id).ok_or(id)
-    };
-    topics
-        .map(|topic| name(topic.name.as_deref().map(|name| &**name), topic.topic_id))
-        .collect()
+    let topics = request.topics.iter().flatten().map(|topic| {
+        let name = topic.name.as_ref().map_or("", |name| name.as_str());
+        let id = topic.topic_id;
+        topic_name(engine, !id.is_nil(), name, id).ok_or(id)
+    });
+    topics.collect()
 }
 
 impl Handler for MetadataRequest {
@@ -34,22 +34,16 @@ impl Handler for MetadataRequest {
     const QUIET: bool = true;
 
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
-        summary.partitions = requested(self, engine)
-            .into_iter()
-            .flatten()
-            .map(|topic| (topic, None))
-            .collect();
+        let names = requested(self, engine).into_iter().flatten();
+        summary.partitions = names.map(|name| (name, None)).collect();
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let version = call.version;
         let asked = self.topics.as_deref().unwrap_or_default();
         // Versions 10 and 11 have a field for a topic's id, but may not use it.
-        if version < 12
-            && asked
-                .iter()
-                .any(|topic| topic.name.is_none() || !topic.topic_id.is_nil())
-        {
+        let by_id = |topic: &MetadataRequestTopic| topic.name.is_none() || !topic.topic_id.is_nil();
+        if version < 12 && asked.iter().any(by_id) {
             let refused = asked.iter().map(|topic| {
                 MetadataResponseTopic::default()
                     .with_error_code(ErrorCode::InvalidRequest.code())
@@ -58,60 +52,28 @@ impl Handler for MetadataRequest {
             });
             return Outcome::Reply(MetadataResponse::default().with_topics(refused.collect()));
         }
-        let all = self
-            .topics
-            .as_ref()
-            .is_none_or(|topics| topics.is_empty() && version == 0);
-        let topics = if all {
-            engine
-                .topics
-                .iter()
-                .map(|topic| Ok(topic.name.clone()))
-                .collect()
+        let topics = if self.topics.is_none() || asked.is_empty() && version == 0 {
+            let all = engine.topics().iter();
+            all.map(|topic| Ok(topic.name.clone())).collect()
         } else {
             requested(&self, engine)
         };
         let mut response = MetadataResponse::default()
             .with_cluster_id(Some(text(CLUSTER_ID)))
-            .with_controller_id(engine.brokers.controller().into());
+            .with_controller_id(engine.brokers().controller().into());
         for topic in topics {
-            let mut described = MetadataResponseTopic::default();
-            match topic {
-                Err(id) => {
-                    (described.error_code, described.topic_id, described.name) =
-                        (ErrorCode::UnknownTopicId.code(), id, None);
-                }
-                Ok(name) => {
-                    let create = self.allow_auto_topic_creation && engine.config.auto_create_topics;
-                    let result =
-                        call.attempt_topic(&name, || find_or_create(engine, &name, create));
-                    (described.error_code, described.name) = (code(&result), Some(text(&name)));
-                    if let (Ok(()), Some(topic)) = (result, engine.topics.get(&name)) {
-                        described.topic_id = Uuid::from_u128(topic.id);
-                        described.partitions = topic
-                            .partitions
-                            .iter()
-                            .map(|partition| describe(partition, engine, version))
-                            .collect();
-                    }
-                    if self.include_topic_authorized_operations {
-                        described.topic_authorized_operations = TOPIC_OPERATIONS;
-                    }
-                }
-            }
-            response.topics.push(described);
+            response.topics.push(match topic {
+                Ok(name) => describe_topic(&self, &name, engine, call),
+                Err(id) => MetadataResponseTopic::default()
+                    .with_error_code(ErrorCode::UnknownTopicId.code())
+                    .with_topic_id(id)
+                    .with_name(None),
+            });
         }
-        for broker in engine.brokers.listed() {
-            let (host, port) = (
-                text(&broker.addresses[call.listener].host),
-                broker.addresses[call.listener].port.into(),
-            );
-            response.brokers.push(
-                MetadataResponseBroker::default()
-                    .with_node_id(broker.id.into())
-                    .with_host(host)
-                    .with_port(port),
-            );
+        for broker in engine.brokers().iter().filter(|broker| broker.listed) {
+            let mut described = MetadataResponseBroker::default().with_node_id(broker.id.into());
+            (described.host, described.port) = call.address_of(broker);
+            response.brokers.push(described);
         }
         if self.include_cluster_authorized_operations {
             response.cluster_authorized_operations = CLUSTER_OPERATIONS;
@@ -120,32 +82,37 @@ impl Handler for MetadataRequest {
     }
 }
 
-fn find_or_create(engine: &mut Engine, name: &str, create: bool) -> Result<(), Refusal> {
-    if engine.topics.get(name).is_some() {
-        return Ok(());
+fn describe_topic(
+    request: &MetadataRequest,
+    name: &str,
+    engine: &mut Engine,
+    call: &mut Call,
+) -> MetadataResponseTopic {
+    let may_create = request.allow_auto_topic_creation;
+    let result = call.attempt_topic(name, || engine.find_or_create_topic(name, may_create));
+    let mut described = MetadataResponseTopic::default()
+        .with_error_code(code(&result))
+        .with_name(Some(text(name)));
+    if let (Ok(()), Some(topic)) = (result, engine.topics().get(name)) {
+        let describe = |partition| describe_partition(partition, engine, call.version);
+        described.topic_id = Uuid::from_u128(topic.id);
+        described.partitions = topic.partitions.iter().map(describe).collect();
     }
-    Topics::check_name(name)?;
-    let layout = Layout::Spread {
-        partitions: None,
-        replicas: None,
-    };
-    match create.then(|| engine.create_topic(name, layout, BTreeMap::new())) {
-        Some(Ok(())) => return Ok(()),
-        Some(Err(refusal)) => engine.out.warn(format_args!(
-            "cannot create the topic {name} for a client that asked about it: {refusal}"
-        )),
-        None => {}
+    if request.include_topic_authorized_operations {
+        described.topic_authorized_operations = TOPIC_OPERATIONS;
     }
-    Err(ErrorCode::UnknownTopicOrPartition.into())
+    described
 }
 
-fn describe(partition: &Partition, engine: &Engine, version: i16) -> MetadataResponsePartition {
-    let listed = |id: &BrokerId| engine.brokers.get(id.0).is_some_and(|broker| broker.listed);
-    let mut replicas: Vec<BrokerId> = partition
-        .replicas()
-        .iter()
-        .map(|replica| replica.broker.into())
-        .collect();
+fn describe_partition(
+    partition: &Partition,
+    engine: &Engine,
+    version: i16,
+) -> MetadataResponsePartition {
+    let brokers = engine.brokers();
+    let listed = |id: &BrokerId| brokers.get(id.0).is_some_and(|broker| broker.listed);
+    let replicas = partition.replicas().iter();
+    let mut replicas = Vec::from_iter(replicas.map(|replica| BrokerId(replica.broker)));
     let offline: Vec<BrokerId> = replicas.iter().copied().filter(|id| !listed(id)).collect();
     // Version 0 has no list of offline replicas, so it leaves them out and says that it did.
     replicas.retain(|id| version > 0 || listed(id));

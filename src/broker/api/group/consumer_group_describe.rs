@@ -8,12 +8,11 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 use uuid::Uuid;
 
-use super::{CLIENT_HOST, authorized_operations, check_group};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
-use crate::broker::api::wire::rows::{by_topic, distinct};
-use crate::broker::engine::Engine;
+use super::{CLIENT_HOST, authorized_operations};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, message, text,
+};
 use crate::broker::group::{Consumer, TopicIdPartition};
-use crate::model::request::RequestSummary;
 
 /// As opposed to a classic member of a group that is being migrated.
 const CONSUMER_MEMBER: i8 = 1;
@@ -22,23 +21,23 @@ impl Handler for ConsumerGroupDescribeRequest {
     type Response = ConsumerGroupDescribeResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary
-            .groups
-            .extend(self.group_ids.iter().map(|id| id.as_str().into()));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for group in &self.group_ids {
+            summary.add_group(group);
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let broker = call.broker;
+        let operations = authorized_operations(self.include_authorized_operations);
         let groups = distinct(&self.group_ids).map(|id| {
-            let checked = check_group(engine, call, id).map_err(|refusal| refusal.error);
             let result = call.attempt(|| {
-                checked?;
-                let described = describe(engine.groups.consumer(id)?, engine);
-                Ok(described.with_authorized_operations(authorized_operations(
-                    self.include_authorized_operations,
-                )))
+                engine.check_group(broker, id)?;
+                let described = describe(engine.groups().consumer(id)?, engine);
+                Ok(described.with_authorized_operations(operations))
             });
-            let (code, message) = (code(&result), message(&result));
+            let code = code(&result);
+            let message = message(&result);
             result
                 .unwrap_or_default()
                 .with_group_id(text(id))
@@ -74,11 +73,10 @@ fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {
 
 /// Leaves out the topics that have been deleted.
 fn assignment(partitions: &BTreeSet<TopicIdPartition>, engine: &Engine) -> Assignment {
-    let topics = by_topic(partitions.iter().copied()).into_iter();
-    let topics = topics.filter_map(|(id, partitions)| {
+    let topics = by_topic(partitions.iter().copied()).filter_map(|(id, partitions)| {
         let topic = TopicPartitions::default()
             .with_topic_id(Uuid::from_u128(id))
-            .with_topic_name(text(&engine.topics.by_id(id)?.name));
+            .with_topic_name(text(&engine.topics().by_id(id)?.name));
         Some(topic.with_partitions(partitions))
     });
     Assignment::default().with_topic_partitions(topics.collect())

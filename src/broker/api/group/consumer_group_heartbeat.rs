@@ -5,30 +5,28 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use uuid::Uuid;
 
 use super::{close_if_too_long, identity};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
-use crate::broker::api::wire::rows::by_topic;
-use crate::broker::engine::Engine;
-use crate::broker::group::{Heartbeat, TopicView};
-use crate::model::request::RequestSummary;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, message, text,
+};
+use crate::broker::group::Heartbeat;
 
 impl Handler for ConsumerGroupHeartbeatRequest {
     type Response = ConsumerGroupHeartbeatResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.groups.push(self.group_id.as_str().into());
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_group(&self.group_id);
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (group, broker, version) = (self.group_id.as_str(), call.broker, call.version);
+        let group = self.group_id.as_str();
+        let broker = call.broker;
+        let brings_own_id = call.version >= 1;
         let names = self.subscribed_topic_names.as_ref();
         let owned = self.topic_partitions.as_ref().map(|topics| {
-            let topics = topics.iter();
-            topics.flat_map(|topic| {
-                topic
-                    .partitions
-                    .iter()
-                    .map(|index| (topic.topic_id.as_u128(), *index))
+            topics.iter().flat_map(|topic| {
+                let id = topic.topic_id.as_u128();
+                topic.partitions.iter().map(move |index| (id, *index))
             })
         });
         let beat = Heartbeat {
@@ -42,29 +40,13 @@ impl Handler for ConsumerGroupHeartbeatRequest {
             assignor: self.server_assignor.as_deref(),
             owned: owned.map(Iterator::collect),
         };
-        if let Some(close) =
-            close_if_too_long([group, beat.who.member_id].into_iter().chain(beat.regex))
-        {
+        let kept = [group, beat.who.member_id].into_iter().chain(beat.regex);
+        if let Some(close) = close_if_too_long(kept) {
             return close;
         }
         let result = call.attempt(|| {
-            beat.validate(group, version >= 1)?;
-            let here = engine.brokers.check_group_coordinator(broker, group);
-            here.map_err(|refusal| refusal.error)?;
-            let topics = engine.topics.iter().map(|topic| TopicView {
-                name: topic.name.clone(),
-                id: topic.id,
-                partitions: topic.partitions.len() as i32,
-            });
-            let (config, out) = (&engine.config.group, &mut engine.out);
-            engine.groups.consumer_heartbeat(
-                group,
-                beat,
-                engine.topics.version,
-                topics,
-                config,
-                out,
-            )
+            beat.validate(group, brings_own_id)?;
+            engine.consumer_heartbeat(broker, group, beat)
         });
         let response = ConsumerGroupHeartbeatResponse::default()
             .with_error_code(code(&result))
@@ -73,19 +55,17 @@ impl Handler for ConsumerGroupHeartbeatRequest {
             return Outcome::Reply(response);
         };
         let assignment = reply.assignment.map(|partitions| {
-            let topics = by_topic(partitions).into_iter().map(|(id, partitions)| {
+            let topics = by_topic(partitions).map(|(id, partitions)| {
                 TopicPartitions::default()
                     .with_topic_id(Uuid::from_u128(id))
                     .with_partitions(partitions)
             });
             Assignment::default().with_topic_partitions(topics.collect())
         });
-        Outcome::Reply(
-            response
-                .with_member_id(Some(text(&reply.member_id)))
-                .with_member_epoch(reply.epoch)
-                .with_heartbeat_interval_ms(reply.interval_ms)
-                .with_assignment(assignment),
-        )
+        let response = response
+            .with_member_id(Some(text(&reply.member_id)))
+            .with_member_epoch(reply.epoch)
+            .with_heartbeat_interval_ms(reply.interval_ms);
+        Outcome::Reply(response.with_assignment(assignment))
     }
 }

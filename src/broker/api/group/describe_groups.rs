@@ -4,38 +4,38 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::{CLIENT_HOST, authorized_operations};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message, text};
-use crate::broker::api::wire::rows::distinct;
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, distinct, message, text,
+};
 use crate::broker::group::Classic;
 use crate::model::kafka::ErrorCode;
-use crate::model::request::RequestSummary;
 
 impl Handler for DescribeGroupsRequest {
     type Response = DescribeGroupsResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary
-            .groups
-            .extend(self.groups.iter().map(|id| id.as_str().into()));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for group in &self.groups {
+            summary.add_group(group);
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (broker, version) = (call.broker, call.version);
+        let broker = call.broker;
+        let version = call.version;
+        let operations = authorized_operations(self.include_authorized_operations);
         let groups = distinct(&self.groups).map(|id| {
             let result = call.attempt(|| {
-                engine.brokers.check_group_coordinator(broker, id)?;
-                match engine.groups.classic(id) {
+                engine.check_group_coordinator(broker, id)?;
+                match engine.groups().classic(id) {
                     Err(_) if version < 6 => Ok(dead()),
                     found => found.map(describe),
                 }
             });
-            let (code, message) = (code(&result), message(&result));
+            let code = code(&result);
+            let message = message(&result);
             let described = match result {
-                Ok(described) => described.with_authorized_operations(authorized_operations(
-                    self.include_authorized_operations,
-                )),
+                Ok(described) => described.with_authorized_operations(operations),
                 Err(refusal) if refusal.error == ErrorCode::GroupIdNotFound => {
                     dead().with_error_message(message.filter(|_| version >= 6))
                 }

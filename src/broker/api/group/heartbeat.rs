@@ -2,30 +2,23 @@
 
 use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
-use super::{check_group, identity};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code};
-use crate::broker::engine::Engine;
-use crate::model::request::RequestSummary;
+use super::identity;
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code};
 
 impl Handler for HeartbeatRequest {
     type Response = HeartbeatResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.groups.push(self.group_id.as_str().into());
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_group(&self.group_id);
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (group, generation) = (self.group_id.as_str(), self.generation_id);
+        let broker = call.broker;
+        let group = self.group_id.as_str();
+        let generation = self.generation_id;
         let who = identity(&self.member_id, &self.group_instance_id);
-        let checked = check_group(engine, call, group);
-        let result = call.attempt(|| {
-            checked?;
-            let (config, out) = (&engine.config.group, &mut engine.out);
-            Ok(engine
-                .groups
-                .classic_heartbeat(group, who, generation, config, out)?)
-        });
+        let result = call.attempt(|| engine.classic_heartbeat(broker, group, who, generation));
         Outcome::Reply(HeartbeatResponse::default().with_error_code(code(&result)))
     }
 }

@@ -4,18 +4,16 @@ use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
-use super::{check_group, close_if_too_long, identity, when_kept};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::engine::Engine;
+use super::{close_if_too_long, identity, reply_when_ready};
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, text};
 use crate::broker::group::{Join, JoinReply, Protocol};
 use crate::model::kafka::{ErrorCode, Refusal};
-use crate::model::request::RequestSummary;
 
 impl Handler for JoinGroupRequest {
     type Response = JoinGroupResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.groups.push(self.group_id.as_str().into());
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_group(&self.group_id);
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -26,24 +24,6 @@ impl Handler for JoinGroupRequest {
         if let Some(close) = close_if_too_long(kept.chain(who.instance_id).chain(names)) {
             return close;
         }
-        let config = &engine.config.group;
-        let allowed = config.min_session_timeout_ms..=config.max_session_timeout_ms;
-        let checked = call.before(None, None).and_then(|()| {
-            if !group.is_empty() && !allowed.contains(&self.session_timeout_ms.into()) {
-                return Err(ErrorCode::InvalidSessionTimeout.into());
-            }
-            check_group(engine, call, group)
-        });
-        if let Err(refusal) = checked {
-            let reply = match refusal.error {
-                ErrorCode::InvalidGroupId | ErrorCode::InvalidSessionTimeout => {
-                    Ok(JoinReply::refused(who.member_id, refusal.error))
-                }
-                _ => Err(refusal),
-            };
-            return Outcome::Reply(respond(reply, call));
-        }
-
         let protocols = self.protocols.iter().map(|protocol| Protocol {
             name: protocol.name.as_str().into(),
             metadata: Bytes::copy_from_slice(&protocol.metadata),
@@ -61,8 +41,18 @@ impl Handler for JoinGroupRequest {
             two_steps: call.version >= 4,
             can_skip_assignment: call.version >= 9,
         };
-        let promise = engine.groups.join(group, join, config, &mut engine.out);
-        when_kept(group, promise, call, respond)
+        let admitted = call.before(None, None);
+        let reply = match admitted.and_then(|()| engine.join_group(call.broker, group, join)) {
+            Ok(promise) => return reply_when_ready(group, promise, call, respond),
+            Err(refusal) => match refusal.error {
+                // Only these two refusals echo the member id.
+                ErrorCode::InvalidGroupId | ErrorCode::InvalidSessionTimeout => {
+                    Ok(JoinReply::refused(who.member_id, refusal.error))
+                }
+                _ => Err(refusal),
+            },
+        };
+        Outcome::Reply(respond(reply, call))
     }
 }
 
@@ -75,15 +65,13 @@ fn respond(reply: Result<JoinReply, Refusal>, call: &mut Call) -> JoinGroupRespo
             .with_error_code(code(&result))
             .with_protocol_name((call.version < 7).then(|| text("")));
     };
-    let members = joined
-        .members
-        .into_iter()
-        .map(|(id, instance_id, metadata)| {
-            JoinGroupResponseMember::default()
-                .with_member_id(text(&id))
-                .with_group_instance_id(instance_id.as_deref().map(text))
-                .with_metadata(metadata)
-        });
+    let members = joined.members.into_iter();
+    let members = members.map(|(id, instance_id, metadata)| {
+        JoinGroupResponseMember::default()
+            .with_member_id(text(&id))
+            .with_group_instance_id(instance_id.as_deref().map(text))
+            .with_metadata(metadata)
+    });
     response
         .with_generation_id(joined.generation)
         .with_protocol_type(Some(text(&joined.protocol_type)))

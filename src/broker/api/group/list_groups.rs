@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, text};
 use crate::broker::group::Membership;
 
 impl Handler for ListGroupsRequest {
@@ -14,21 +13,15 @@ impl Handler for ListGroupsRequest {
     const QUIET: bool = true;
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let states = BTreeSet::from_iter(
-            self.states_filter
-                .iter()
-                .map(|state| state.trim().to_lowercase()),
-        );
+        let states = self.states_filter.iter();
+        let states = BTreeSet::from_iter(states.map(|state| state.trim().to_lowercase()));
         let types = BTreeSet::from_iter(self.types_filter.iter().map(|name| name.to_lowercase()));
         let passes = |filter: &BTreeSet<String>, name: &str| {
             filter.is_empty() || filter.contains(&name.to_lowercase())
         };
         let broker = call.broker;
-        let groups = engine.groups.iter().filter(|group| {
-            engine
-                .brokers
-                .check_group_coordinator(broker, &group.id)
-                .is_ok()
+        let groups = engine.groups().iter().filter(|group| {
+            engine.check_group_coordinator(broker, &group.id).is_ok()
                 && passes(&states, group.membership.state())
                 && passes(&types, group.membership.protocol())
         });

@@ -1,24 +1,29 @@
-//! OffsetCommit v2-9.
+//! OffsetCommit v2-9 and TxnOffsetCommit v0-5, which have the same rows under different types.
 
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
-use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{
+    OffsetCommitRequest, OffsetCommitResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
 
-use super::{close_if_too_long, commits, identity, on_known_partitions, position};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, text};
-use crate::broker::api::wire::rows::{partitions_of, selectable};
-use crate::broker::engine::Engine;
+use super::{close_if_too_long, identity, on_known_partitions};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, partitions_of, text,
+};
+use crate::broker::engine::VerificationMode;
 use crate::broker::group::{Committer, Position};
-use crate::model::kafka::TopicPartition;
-use crate::model::request::RequestSummary;
+use crate::model::kafka::{Producer, TopicPartition};
 
 impl Handler for OffsetCommitRequest {
     type Response = OffsetCommitResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.groups.push(self.group_id.as_str().into());
-        summary.partitions.extend(rows(self).map(selectable));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_group(&self.group_id);
+        summary.add_partitions(rows(self).map(|(id, _)| id));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -27,6 +32,7 @@ impl Handler for OffsetCommitRequest {
         if let Some(close) = close_if_too_long(names.chain([group])) {
             return close;
         }
+        let broker = call.broker;
         let by = Committer {
             who: identity(&self.member_id, &self.group_instance_id),
             generation: self.generation_id_or_member_epoch,
@@ -34,15 +40,10 @@ impl Handler for OffsetCommitRequest {
             knows_epochs: call.version >= 9,
             retention_ms: Some(self.retention_time_ms).filter(|ms| *ms != -1),
         };
-        let checked = engine.brokers.check_group_coordinator(call.broker, group);
         let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
-            checked.map_err(|refusal| refusal.error)?;
-            let commits = commits(engine, rows);
-            engine
-                .groups
-                .commit(group, &by, commits, &engine.config.group, &mut engine.out)
+            engine.commit_offsets(broker, group, &by, rows)
         });
-        let topics = codes.into_iter().map(|(topic, partitions)| {
+        let topics = codes.map(|(topic, partitions)| {
             let partitions = partitions.into_iter().map(|(index, code)| {
                 OffsetCommitResponsePartition::default()
                     .with_partition_index(index)
@@ -56,16 +57,77 @@ impl Handler for OffsetCommitRequest {
     }
 }
 
+impl Handler for TxnOffsetCommitRequest {
+    type Response = TxnOffsetCommitResponse;
+
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_transactional_id(&self.transactional_id);
+        summary.add_group(&self.group_id);
+        summary.add_partitions(txn_rows(self).map(|(id, _)| id));
+    }
+
+    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let group = self.group_id.as_str();
+        let names = self.topics.iter().map(|topic| topic.name.as_str());
+        if let Some(close) = close_if_too_long(names.chain([group])) {
+            return close;
+        }
+        let broker = call.broker;
+        let producer = Producer::new(self.producer_id.0, self.producer_epoch);
+        let by = Committer {
+            who: identity(&self.member_id, &self.group_instance_id),
+            generation: self.generation_id,
+            producer_id: Some(producer.id),
+            knows_epochs: false,
+            retention_ms: None,
+        };
+        let mode = match call.version {
+            ..4 => VerificationMode::Plain,
+            4 => VerificationMode::Abortable,
+            _ => VerificationMode::Add,
+        };
+        let codes = on_known_partitions(engine, call, txn_rows(&self), |engine, rows| {
+            // Verifying can open a transaction, which a request with nothing to commit must not do.
+            if rows.is_empty() {
+                return Ok(Vec::new());
+            }
+            engine.verify_offsets(broker, group, &self.transactional_id, producer, mode)?;
+            engine.commit_offsets(broker, group, &by, rows)
+        });
+        let topics = codes.map(|(topic, partitions)| {
+            let partitions = partitions.into_iter().map(|(index, code)| {
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(index)
+                    .with_error_code(code)
+            });
+            TxnOffsetCommitResponseTopic::default()
+                .with_name(text(&topic))
+                .with_partitions(partitions.collect())
+        });
+        Outcome::Reply(TxnOffsetCommitResponse::default().with_topics(topics.collect()))
+    }
+}
+
 fn rows(request: &OffsetCommitRequest) -> impl Iterator<Item = (TopicPartition, Position)> {
     request.topics.iter().flat_map(|topic| {
-        let partitions = topic.partitions.iter().map(|p| {
-            let position = position(
-                p.committed_offset,
-                p.committed_leader_epoch,
-                &p.committed_metadata,
-            );
-            (p.partition_index, position)
+        let indexes = topic.partitions.iter().map(|row| &row.partition_index);
+        let positions = topic.partitions.iter().map(|row| Position {
+            offset: row.committed_offset,
+            leader_epoch: row.committed_leader_epoch.max(-1),
+            metadata: row.committed_metadata.as_deref().unwrap_or_default().into(),
         });
-        partitions_of(&topic.name, partitions)
+        partitions_of(topic.name.as_str(), indexes).zip(positions)
+    })
+}
+
+fn txn_rows(request: &TxnOffsetCommitRequest) -> impl Iterator<Item = (TopicPartition, Position)> {
+    request.topics.iter().flat_map(|topic| {
+        let indexes = topic.partitions.iter().map(|row| &row.partition_index);
+        let positions = topic.partitions.iter().map(|row| Position {
+            offset: row.committed_offset,
+            leader_epoch: row.committed_leader_epoch.max(-1),
+            metadata: row.committed_metadata.as_deref().unwrap_or_default().into(),
+        });
+        partitions_of(topic.name.as_str(), indexes).zip(positions)
     })
 }

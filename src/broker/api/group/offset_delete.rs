@@ -5,40 +5,37 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::{check_group, is_of_partition, on_known_partitions};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::api::wire::rows::{partitions_of, selectable};
-use crate::broker::engine::Engine;
+use super::{group_result, on_known_partitions};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of, text,
+};
 use crate::model::kafka::TopicPartition;
-use crate::model::request::RequestSummary;
 
 impl Handler for OffsetDeleteRequest {
     type Response = OffsetDeleteResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.groups.push(self.group_id.as_str().into());
-        summary.partitions.extend(rows(self).map(selectable));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_group(&self.group_id);
+        summary.add_partitions(named(self));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let group = self.group_id.as_str();
-        let checked = check_group(engine, call, group)
-            .and_then(|()| Ok(engine.groups.check_offset_delete(group)?));
-        let result = match call.attempt(|| checked.clone()) {
-            Err(refusal) if is_of_partition(&refusal) => checked.clone(),
-            result => result,
-        };
-        let unapplied = call.before(None, None).is_err();
-        let applicable = if unapplied { result.clone() } else { checked };
-        let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
+        let broker = call.broker;
+        let result = group_result(call, engine.check_offset_delete(broker, group));
+        let refused_by_fault = call.before(None, None).is_err();
+        let rows = named(&self).map(|id| (id, ()));
+        let codes = on_known_partitions(engine, call, rows, |engine, rows| {
+            if refused_by_fault {
+                result.clone()?;
+            }
             let partitions = Vec::from_iter(rows.into_iter().map(|(id, ())| id));
-            applicable.map_err(|refusal| refusal.error)?;
-            engine.groups.delete_offsets(group, &partitions)
+            engine.delete_offsets(broker, group, &partitions)
         });
         if result.is_err() {
             return Outcome::Reply(OffsetDeleteResponse::default().with_error_code(code(&result)));
         }
-        let topics = codes.into_iter().map(|(topic, partitions)| {
+        let topics = codes.map(|(topic, partitions)| {
             let partitions = partitions.into_iter().map(|(index, code)| {
                 OffsetDeleteResponsePartition::default()
                     .with_partition_index(index)
@@ -52,11 +49,9 @@ impl Handler for OffsetDeleteRequest {
     }
 }
 
-fn rows(request: &OffsetDeleteRequest) -> impl Iterator<Item = (TopicPartition, ())> {
+fn named(request: &OffsetDeleteRequest) -> impl Iterator<Item = TopicPartition> {
     request.topics.iter().flat_map(|topic| {
-        partitions_of(
-            &topic.name,
-            topic.partitions.iter().map(|p| (p.partition_index, ())),
-        )
+        let indexes = topic.partitions.iter().map(|row| &row.partition_index);
+        partitions_of(topic.name.as_str(), indexes)
     })
 }

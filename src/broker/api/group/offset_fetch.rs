@@ -2,158 +2,106 @@
 
 use std::collections::BTreeSet;
 
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
-use super::{close_if_too_long, is_of_partition};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::api::wire::rows::{by_topic, distinct, partitions_of, selectable};
-use crate::broker::engine::Engine;
-use crate::broker::group::Position;
-use crate::model::kafka::{ErrorCode, Name, TopicPartition};
-use crate::model::request::RequestSummary;
-
-/// What is asked of one group.
-struct Query<'a> {
-    group: &'a str,
-    member_id: Option<&'a str>,
-    member_epoch: i32,
-    /// `None` asks for all that the group has committed.
-    topics: Option<Vec<(&'a str, &'a [i32])>>,
-}
-
-/// Each topic with its partitions' indexes, positions and error codes.
-type Found = Vec<(Name, Vec<(i32, Position, i16)>)>;
-
-/// The versions with one group and with several have the same rows under different types.
-macro_rules! topics {
-    ($found:expr, $topic:ty, $partition:ty) => {
-        Vec::from_iter($found.into_iter().map(|(name, partitions)| {
-            let partitions = partitions.into_iter().map(|(index, position, code)| {
-                <$partition>::default()
-                    .with_partition_index(index)
-                    .with_committed_offset(position.offset)
-                    .with_committed_leader_epoch(position.leader_epoch)
-                    .with_metadata(Some(text(&position.metadata)))
-                    .with_error_code(code)
-            });
-            <$topic>::default()
-                .with_name(text(&name))
-                .with_partitions(partitions.collect())
-        }))
-    };
-}
+use super::{close_if_too_long, group_result};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, partitions_of, text,
+};
+use crate::model::kafka::{ErrorCode, TopicPartition};
 
 impl Handler for OffsetFetchRequest {
     type Response = OffsetFetchResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        let only = self.groups.is_empty().then(|| only_query(self));
-        for query in queries(self).chain(only) {
-            summary.groups.push(query.group.into());
-            summary.partitions.extend(query.rows().map(selectable));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        let only = self.groups.is_empty().then(|| only_group(self));
+        for group in self.groups.iter().chain(&only) {
+            summary.add_group(&group.group_id);
+            summary.add_partitions(named(group));
         }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let topics = queries(&self)
-            .chain([only_query(&self)])
-            .flat_map(|query| query.topics)
-            .flatten();
-        if let Some(close) = close_if_too_long(topics.map(|(name, _)| name)) {
+        let only = only_group(&self);
+        let all = self.groups.iter().chain([&only]);
+        let topics = all.flat_map(|group| &group.topics).flatten();
+        if let Some(close) = close_if_too_long(topics.map(|topic| topic.name.as_str())) {
             return close;
         }
-        let response = OffsetFetchResponse::default();
         if call.version < 8 {
-            let (code, found) = fetch(&only_query(&self), self.require_stable, engine, call);
-            let topics = topics!(
-                found,
-                OffsetFetchResponseTopic,
-                OffsetFetchResponsePartition
-            );
-            return Outcome::Reply(response.with_error_code(code).with_topics(topics));
+            let group = fetch(&only, self.require_stable, engine, call);
+            let response = OffsetFetchResponse::default().with_error_code(group.error_code);
+            let topics = group.topics.into_iter().map(old_topic);
+            return Outcome::Reply(response.with_topics(topics.collect()));
         }
         let mut seen = BTreeSet::new();
-        let groups = queries(&self)
-            .filter(|query| seen.insert(query.group))
-            .map(|query| {
-                let (code, found) = fetch(&query, self.require_stable, engine, call);
-                OffsetFetchResponseGroup::default()
-                    .with_group_id(text(query.group))
-                    .with_error_code(code)
-                    .with_topics(topics!(
-                        found,
-                        OffsetFetchResponseTopics,
-                        OffsetFetchResponsePartitions
-                    ))
-            });
-        Outcome::Reply(response.with_groups(groups.collect()))
+        let groups = self.groups.iter();
+        let once = groups.filter(|group| seen.insert(&group.group_id));
+        let groups = once.map(|group| fetch(group, self.require_stable, engine, call));
+        Outcome::Reply(OffsetFetchResponse::default().with_groups(groups.collect()))
     }
 }
 
-fn only_query(request: &OffsetFetchRequest) -> Query<'_> {
-    let topics = request.topics.as_ref();
-    Query {
-        group: &request.group_id,
-        member_id: None,
-        member_epoch: -1,
-        topics: topics.map(|all| {
-            all.iter()
-                .map(|t| (t.name.as_str(), &*t.partition_indexes))
-                .collect()
-        }),
-    }
+/// Versions before 8 ask about one group, with the same rows under other types.
+fn only_group(request: &OffsetFetchRequest) -> OffsetFetchRequestGroup {
+    let topics = request.topics.iter().flatten().map(|topic| {
+        OffsetFetchRequestTopics::default()
+            .with_name(topic.name.clone())
+            .with_partition_indexes(topic.partition_indexes.clone())
+    });
+    OffsetFetchRequestGroup::default()
+        .with_group_id(request.group_id.clone())
+        .with_topics(request.topics.is_some().then(|| topics.collect()))
 }
 
-fn queries(request: &OffsetFetchRequest) -> impl Iterator<Item = Query<'_>> {
-    request.groups.iter().map(|group| {
-        let topics = group.topics.as_ref();
-        Query {
-            group: &group.group_id,
-            member_id: group.member_id.as_deref(),
-            member_epoch: group.member_epoch,
-            topics: topics.map(|all| {
-                all.iter()
-                    .map(|t| (t.name.as_str(), &*t.partition_indexes))
-                    .collect()
-            }),
-        }
-    })
+fn old_topic(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|row| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(row.partition_index)
+            .with_committed_offset(row.committed_offset)
+            .with_committed_leader_epoch(row.committed_leader_epoch)
+            .with_metadata(row.metadata)
+            .with_error_code(row.error_code)
+    });
+    OffsetFetchResponseTopic::default()
+        .with_name(topic.name)
+        .with_partitions(partitions.collect())
 }
 
-impl Query<'_> {
-    fn rows(&self) -> impl Iterator<Item = (TopicPartition, ())> {
-        let topics = self.topics.iter().flatten();
-        topics.flat_map(|(topic, indexes)| {
-            partitions_of(topic, indexes.iter().map(|index| (*index, ())))
-        })
-    }
+fn named(group: &OffsetFetchRequestGroup) -> impl Iterator<Item = TopicPartition> {
+    let topics = group.topics.iter().flatten();
+    topics.flat_map(|topic| partitions_of(topic.name.as_str(), &topic.partition_indexes))
 }
 
-fn fetch(query: &Query, require_stable: bool, engine: &Engine, call: &mut Call) -> (i16, Found) {
-    let offsets = engine
-        .brokers
-        .check_group_coordinator(call.broker, query.group)
-        .and_then(|()| {
-            Ok(engine
-                .groups
-                .offsets(query.group, query.member_id, query.member_epoch)?)
-        });
-    let offsets = match call.attempt(|| offsets.clone()) {
-        Err(refusal) if is_of_partition(&refusal) => offsets,
-        result => result,
-    };
+fn fetch(
+    asked: &OffsetFetchRequestGroup,
+    require_stable: bool,
+    engine: &Engine,
+    call: &mut Call,
+) -> OffsetFetchResponseGroup {
+    let group = asked.group_id.as_str();
+    let member = asked.member_id.as_deref();
+    let here = engine.check_group_coordinator(call.broker, group);
+    let offsets =
+        here.and_then(|()| Ok(engine.groups().offsets(group, member, asked.member_epoch)?));
+    let offsets = group_result(call, offsets);
+    let answer = OffsetFetchResponseGroup::default().with_group_id(text(group));
     // Version 1 has no error field for the group, so each partition carries it.
     if offsets.is_err() && call.version >= 2 {
-        return (code(&offsets), Vec::new());
+        return answer.with_error_code(code(&offsets));
     }
-    let partitions: Vec<_> = match (&query.topics, &offsets) {
+    let partitions: Vec<_> = match (&asked.topics, &offsets) {
+        // No list of topics asks for all that the group has committed.
         (None, Ok(Some(offsets))) => offsets.partitions().cloned().collect(),
-        _ => distinct(query.rows().map(|(id, ())| id)).collect(),
+        _ => distinct(named(asked)).collect(),
     };
     let rows = partitions.into_iter().map(|id| {
         let result = call.attempt_partition(&id, || match offsets.clone()? {
@@ -162,13 +110,21 @@ fn fetch(query: &Query, require_stable: bool, engine: &Engine, call: &mut Call) 
             }
             offsets => Ok(offsets.and_then(|offsets| offsets.get(&id))),
         });
-        let code = code(&result);
-        let position = result.ok().flatten().cloned().unwrap_or(Position {
-            offset: -1,
-            leader_epoch: -1,
-            metadata: Name::default(),
-        });
-        (id.topic, (id.partition, position, code))
+        let mut row = OffsetFetchResponsePartitions::default()
+            .with_partition_index(id.partition)
+            .with_committed_offset(-1)
+            .with_error_code(code(&result));
+        if let Ok(Some(position)) = result {
+            row.committed_offset = position.offset;
+            row.committed_leader_epoch = position.leader_epoch;
+            row.metadata = Some(text(&position.metadata));
+        }
+        (id.topic, row)
     });
-    (0, by_topic(rows))
+    let topics = by_topic(rows).map(|(name, rows)| {
+        OffsetFetchResponseTopics::default()
+            .with_name(text(&name))
+            .with_partitions(rows)
+    });
+    answer.with_topics(topics.collect())
 }

@@ -2,35 +2,22 @@
 
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 
-use super::{check_group, identity, when_kept};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::engine::Engine;
+use super::{identity, reply_when_ready};
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, text};
 use crate::broker::group::{Sync, SyncReply};
 use crate::model::kafka::{ErrorCode, Refusal};
-use crate::model::request::RequestSummary;
 
 impl Handler for SyncGroupRequest {
     type Response = SyncGroupResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.groups.push(self.group_id.as_str().into());
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_group(&self.group_id);
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let group = self.group_id.as_str();
-        let checked = call.before(None, None).and_then(|()| {
-            if call.version >= 5 && (self.protocol_type.is_none() || self.protocol_name.is_none()) {
-                return Err(ErrorCode::InconsistentGroupProtocol.into());
-            }
-            check_group(engine, call, group)
-        });
-        if let Err(refusal) = checked {
-            return Outcome::Reply(respond(Err(refusal), call));
-        }
-        let assignments = self
-            .assignments
-            .iter()
-            .map(|own| (&*own.member_id, &*own.assignment));
+        let assignments = self.assignments.iter();
+        let assignments = assignments.map(|own| (&*own.member_id, &*own.assignment));
         let sync = Sync {
             who: identity(&self.member_id, &self.group_instance_id),
             generation: self.generation_id,
@@ -38,10 +25,16 @@ impl Handler for SyncGroupRequest {
             protocol: self.protocol_name.as_deref(),
             assignments: assignments.collect(),
         };
-        let promise = engine
-            .groups
-            .sync(group, &sync, &engine.config.group, &mut engine.out);
-        when_kept(group, promise, call, respond)
+        let promise = call.before(None, None).and_then(|()| {
+            if call.version >= 5 && (sync.protocol_type.is_none() || sync.protocol.is_none()) {
+                return Err(ErrorCode::InconsistentGroupProtocol.into());
+            }
+            engine.sync_group(call.broker, group, &sync)
+        });
+        match promise {
+            Ok(promise) => reply_when_ready(group, promise, call, respond),
+            Err(refusal) => Outcome::Reply(respond(Err(refusal), call)),
+        }
     }
 }
 

@@ -7,48 +7,38 @@ use kafka_protocol::messages::delete_records_response::{
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::api::wire::rows::{by_topic, partitions_of, selectable};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, partitions_of, text,
+};
 use crate::model::kafka::{Offset, TopicPartition};
-use crate::model::request::RequestSummary;
 
 fn offsets(request: &DeleteRecordsRequest) -> impl Iterator<Item = (TopicPartition, Offset)> {
     request.topics.iter().flat_map(|topic| {
-        partitions_of(
-            &topic.name,
-            topic
-                .partitions
-                .iter()
-                .map(|one| (one.partition_index, one.offset)),
-        )
+        let indexes = topic.partitions.iter().map(|one| &one.partition_index);
+        let offsets = topic.partitions.iter().map(|one| one.offset);
+        partitions_of(topic.name.as_str(), indexes).zip(offsets)
     })
 }
 
 impl Handler for DeleteRecordsRequest {
     type Response = DeleteRecordsResponse;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary.partitions.extend(offsets(self).map(selectable));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_partitions(offsets(self).map(|(id, _)| id));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
         // Of two offsets for one partition, the later counts.
-        let rows = BTreeMap::from_iter(offsets(&self))
-            .into_iter()
-            .map(|(id, offset)| {
-                let result = call.attempt_partition(&id, || {
-                    engine.change_partition(&id, |partition, out| {
-                        partition.delete_records(broker, offset, out)
-                    })?
-                });
-                let row = DeleteRecordsPartitionResult::default()
-                    .with_partition_index(id.partition)
-                    .with_error_code(code(&result));
-                (id.topic, row.with_low_watermark(result.unwrap_or(-1)))
-            });
-        let topics = by_topic(rows).into_iter().map(|(name, rows)| {
+        let offsets = BTreeMap::from_iter(offsets(&self));
+        let rows = offsets.into_iter().map(|(id, offset)| {
+            let result = call.attempt_partition(&id, || engine.delete_records(broker, &id, offset));
+            let row = DeleteRecordsPartitionResult::default()
+                .with_partition_index(id.partition)
+                .with_error_code(code(&result));
+            (id.topic, row.with_low_watermark(result.unwrap_or(-1)))
+        });
+        let topics = by_topic(rows).map(|(name, rows)| {
             DeleteRecordsTopicResult::default()
                 .with_name(text(&name))
                 .with_partitions(rows)

@@ -1,4 +1,5 @@
-//! Fetch. There are no fetch sessions, which Kafka's protocol allows: every reply has session id 0 and every partition.
+//! Fetch. There are no fetch sessions, which Kafka's protocol allows:
+//! every reply has session id 0 and every partition.
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::fetch_response::{
@@ -8,13 +9,15 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
 use kafka_protocol::protocol::Encodable;
 use uuid::Uuid;
 
-use crate::broker::api::wire::encode::{Frame, Response};
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, Wait, code, text, topic_name};
-use crate::broker::engine::{Broker, Engine};
+use super::redirect::Redirects;
+use crate::broker::api::wire::{
+    Call, Engine, Frame, Handler, Outcome, RequestSummary, Response, code, partitions_of, text,
+    topic_name,
+};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::{Read, Reading};
-use crate::model::kafka::{ErrorCode, Isolation, LeaderEpoch, Refusal, TopicPartition};
-use crate::model::request::RequestSummary;
+use crate::model::kafka::{ErrorCode, Isolation, Refusal, TopicPartition};
+use crate::model::time::Time;
 use crate::model::varint;
 
 impl Handler for FetchRequest {
@@ -23,16 +26,10 @@ impl Handler for FetchRequest {
 
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
         for topic in &self.topics {
-            if let Some(name) = topic_name(
-                engine,
-                !topic.topic_id.is_nil(),
-                &topic.topic,
-                topic.topic_id,
-            ) {
-                summary.add(
-                    name,
-                    topic.partitions.iter().map(|partition| partition.partition),
-                );
+            let by_id = !topic.topic_id.is_nil();
+            if let Some(name) = topic_name(engine, by_id, &topic.topic, topic.topic_id) {
+                let indexes = topic.partitions.iter().map(|asked| &asked.partition);
+                summary.add_partitions(partitions_of(name, indexes));
             }
         }
     }
@@ -60,45 +57,37 @@ impl Handler for FetchRequest {
                     max_bytes: partition.partition_max_bytes.max(0) as usize,
                     at_least_one: false,
                 };
-                Wanted {
-                    known: engine.topics.contains(&id),
+                WantedPartition {
+                    known: engine.topics().contains(&id),
                     id,
                     topic_id: (call.version >= 13).then_some(topic.topic_id),
                     reading,
                 }
             }));
         }
-        let max_bytes = (self.max_bytes.max(0) as usize).min(engine.config.fetch_max_bytes);
-        let topics = self
-            .topics
-            .iter()
-            .map(|topic| (text(&topic.topic), topic.topic_id, topic.partitions.len()))
-            .collect();
+        let max_bytes = (self.max_bytes.max(0) as usize).min(engine.config().fetch_max_bytes);
+        let topics = self.topics.iter();
+        let topics =
+            topics.map(|topic| (text(&topic.topic), topic.topic_id, topic.partitions.len()));
         let fetch = Fetch {
             wanted,
-            topics,
+            topics: topics.collect(),
             min_bytes: (self.min_bytes.max(0) as usize).min(max_bytes),
             max_bytes,
+            deadline: engine.now().after(self.max_wait_ms),
         };
-        let deadline = engine.out.now.after(self.max_wait_ms);
-        match fetch.poll(engine, call, engine.out.now >= deadline) {
-            Some(fetched) => Outcome::Reply(fetched),
-            None => Outcome::Wait(Wait {
-                watch: fetch
-                    .wanted
-                    .iter()
-                    .map(|wanted| Watch::Partition(wanted.id.clone()))
-                    .collect(),
-                deadline: Some(deadline),
-                poll: Box::new(move |engine, call| {
-                    fetch.poll(engine, call, engine.out.now >= deadline)
-                }),
-            }),
+        if let Some(fetched) = fetch.poll(engine, call) {
+            return Outcome::Reply(fetched);
         }
+        let watch = fetch.wanted.iter().map(|wanted| wanted.id.clone());
+        let watch = watch.map(Watch::Partition).collect();
+        Outcome::wait(watch, Some(fetch.deadline), move |engine, call| {
+            fetch.poll(engine, call)
+        })
     }
 }
 
-struct Wanted {
+struct WantedPartition {
     id: TopicPartition,
     topic_id: Option<Uuid>,
     /// Whether it existed on arrival. If not, its error does not cut the wait short.
@@ -107,136 +96,99 @@ struct Wanted {
 }
 
 struct Fetch {
-    wanted: Vec<Wanted>,
+    wanted: Vec<WantedPartition>,
     /// Each topic as it was named, with how many of `wanted` are its partitions.
     topics: Vec<(TopicName, Uuid, usize)>,
     min_bytes: usize,
     max_bytes: usize,
+    deadline: Time,
 }
 
 impl Fetch {
-    fn poll(&self, engine: &Engine, call: &mut Call, timed_out: bool) -> Option<Fetched> {
-        let (mut size, mut ready) = (
-            0,
-            timed_out || !self.wanted.iter().any(|wanted| wanted.known),
-        );
+    fn poll(&self, engine: &Engine, call: &mut Call) -> Option<Fetched> {
+        let timed_out = engine.now() >= self.deadline;
+        let mut ready = timed_out || !self.wanted.iter().any(|wanted| wanted.known);
+        let mut size = 0;
         let mut reads = Vec::with_capacity(self.wanted.len());
-        for Wanted {
-            id,
-            topic_id,
-            known,
-            reading,
-        } in &self.wanted
-        {
-            let read = call
-                .before(Some(&id.topic), Some(id.partition))
-                .and_then(|()| {
-                    if topic_id
-                        .is_some_and(|topic_id| engine.topics.by_id(topic_id.as_u128()).is_none())
-                    {
-                        return Err(ErrorCode::UnknownTopicId.into());
-                    }
-                    let max_bytes = reading.max_bytes.min(self.max_bytes.saturating_sub(size));
-                    engine.topics.partition(id)?.read(Reading {
-                        max_bytes,
-                        at_least_one: size == 0,
-                        ..*reading
-                    })
-                });
-            size += read.as_ref().map_or(0, |read| read.size);
-            ready |= read
-                .as_ref()
-                .map_or(*known, |read| read.complete || read.diverging.is_some());
+        for wanted in &self.wanted {
+            let read = self.read(wanted, size, engine, call);
+            match &read {
+                Ok(read) => {
+                    size += read.size;
+                    ready |= read.complete || read.diverging.is_some();
+                }
+                Err(_) => ready |= wanted.known,
+            }
             reads.push(read);
         }
         if !ready && size < self.min_bytes {
             return None;
         }
-        let (mut fetched, mut reads) = (Fetched::default(), self.wanted.iter().zip(reads));
-        for (name, topic_id, count) in &self.topics {
-            let answers = reads
-                .by_ref()
-                .take(*count)
-                .map(|(wanted, read)| answer(wanted, read, &mut fetched.endpoints, engine, call))
-                .collect();
-            fetched.topics.push((name.clone(), *topic_id, answers));
+        let mut fetched = Fetched::default();
+        let mut redirects = Redirects::new(engine, call.version >= 16);
+        let mut reads = self.wanted.iter().zip(reads);
+        for (name, id, count) in &self.topics {
+            let own = reads.by_ref().take(*count);
+            let answers = own.map(|(wanted, read)| answer(wanted, read, &mut redirects, call));
+            fetched.topics.push((name.clone(), *id, answers.collect()));
+        }
+        for leader in redirects.leaders {
+            let mut endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
+            (endpoint.host, endpoint.port) = call.address_of(leader);
+            fetched.endpoints.push(endpoint);
         }
         Some(fetched)
     }
-}
 
-/// The leader and its epoch, for the errors that send a client elsewhere.
-pub(super) fn redirect<'a, T>(
-    result: &Result<T, Refusal>,
-    id: &TopicPartition,
-    engine: &'a Engine,
-) -> Option<(&'a Broker, LeaderEpoch)> {
-    result.as_ref().err().filter(|refusal| {
-        matches!(
-            refusal.error,
-            ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch
-        )
-    })?;
-    let partition = engine.topics.partition(id).ok()?;
-    Some((
-        engine.brokers.get(partition.leader()?)?,
-        partition.leader_epoch(),
-    ))
+    /// The partitions before this one have taken `size` bytes of the reply.
+    fn read(
+        &self,
+        wanted: &WantedPartition,
+        size: usize,
+        engine: &Engine,
+        call: &Call,
+    ) -> Result<Read, Refusal> {
+        call.before_partition(&wanted.id)?;
+        let topics = engine.topics();
+        let is_unknown = |id: Uuid| topics.by_id(id.as_u128()).is_none();
+        if wanted.topic_id.is_some_and(is_unknown) {
+            return Err(ErrorCode::UnknownTopicId.into());
+        }
+        let room = self.max_bytes.saturating_sub(size);
+        topics.partition(&wanted.id)?.read(Reading {
+            max_bytes: wanted.reading.max_bytes.min(room),
+            at_least_one: size == 0,
+            ..wanted.reading
+        })
+    }
 }
 
 fn answer(
-    wanted: &Wanted,
+    wanted: &WantedPartition,
     read: Result<Read, Refusal>,
-    endpoints: &mut Vec<NodeEndpoint>,
-    engine: &Engine,
+    redirects: &mut Redirects,
     call: &mut Call,
-) -> Answer {
-    let offset = read
-        .as_ref()
-        .is_ok_and(|read| read.size > 0)
-        .then_some(wanted.reading.offset);
+) -> FetchedPartition {
+    let has_records = read.as_ref().is_ok_and(|read| read.size > 0);
+    let offset = has_records.then_some(wanted.reading.offset);
     let read = call.after_partition(&wanted.id, offset, read);
     let mut data = PartitionData::default()
         .with_partition_index(wanted.id.partition)
         .with_error_code(code(&read))
         .with_records(Some(Bytes::new()));
-    if let Some((leader, epoch)) =
-        redirect(&read, &wanted.id, engine).filter(|_| call.version >= 16)
-    {
-        (
-            data.current_leader.leader_id,
-            data.current_leader.leader_epoch,
-        ) = (leader.id.into(), epoch);
-        if endpoints.iter().all(|known| known.node_id != leader.id) {
-            let (host, port) = (
-                text(&leader.addresses[call.listener].host),
-                leader.addresses[call.listener].port.into(),
-            );
-            endpoints.push(
-                NodeEndpoint::default()
-                    .with_node_id(leader.id.into())
-                    .with_host(host)
-                    .with_port(port),
-            );
-        }
+    if let Some((leader, epoch)) = redirects.current_leader(&wanted.id, &read) {
+        data.current_leader.leader_id = leader.into();
+        data.current_leader.leader_epoch = epoch;
     }
     let Ok(read) = read else {
+        data.high_watermark = -1;
         // Kafka's replies for partitions that do not exist are built elsewhere, and differ in this.
-        return (
-            data.with_high_watermark(-1)
-                .with_aborted_transactions((!wanted.known).then(Vec::new)),
-            Vec::new(),
-        );
+        data.aborted_transactions = (!wanted.known).then(Vec::new);
+        return (data, Vec::new());
     };
-    (
-        data.high_watermark,
-        data.last_stable_offset,
-        data.log_start_offset,
-    ) = (
-        read.high_watermark,
-        read.last_stable_offset,
-        read.log_start_offset,
-    );
+    data.high_watermark = read.high_watermark;
+    data.last_stable_offset = read.last_stable_offset;
+    data.log_start_offset = read.log_start_offset;
     let aborted = |(id, offset): (i64, i64)| {
         AbortedTransaction::default()
             .with_producer_id(id.into())
@@ -252,13 +204,13 @@ fn answer(
 }
 
 /// A partition's answer with empty `records`, and the batches that belong there.
-type Answer = (PartitionData, Vec<Bytes>);
+type FetchedPartition = (PartitionData, Vec<Bytes>);
 
 /// A FetchResponse whose outer layers are written by hand, because the crate would copy every batch.
 #[derive(Default)]
 pub(crate) struct Fetched {
     error_code: i16,
-    topics: Vec<(TopicName, Uuid, Vec<Answer>)>,
+    topics: Vec<(TopicName, Uuid, Vec<FetchedPartition>)>,
     endpoints: Vec<NodeEndpoint>,
 }
 
@@ -272,27 +224,18 @@ impl Response for Fetched {
                 frame.tail.put_u32(length as u32)
             }
         };
+        let empty_end = if flexible { 2 } else { 4 };
         // Where the crate ends a message with an empty array or empty bytes, this takes that end off again.
-        let reopen = |frame: &mut Frame| {
-            frame
-                .tail
-                .truncate(frame.tail.len() - if flexible { 2 } else { 4 })
-        };
+        let reopen = |frame: &mut Frame| frame.tail.truncate(frame.tail.len() - empty_end);
         let put_no_tags = |frame: &mut Frame| frame.tail.put_bytes(0, flexible.into());
 
-        frame.put(
-            &FetchResponse::default().with_error_code(self.error_code),
-            version,
-        )?;
+        let response = FetchResponse::default().with_error_code(self.error_code);
+        frame.put(&response, version)?;
         reopen(frame);
         put_length(frame, self.topics.len());
         for (name, id, answers) in self.topics {
-            frame.put(
-                &FetchableTopicResponse::default()
-                    .with_topic(name)
-                    .with_topic_id(id),
-                version,
-            )?;
+            let topic = FetchableTopicResponse::default().with_topic(name);
+            frame.put(&topic.with_topic_id(id), version)?;
             reopen(frame);
             put_length(frame, answers.len());
             for (data, batches) in answers {
@@ -313,15 +256,10 @@ impl Response for Fetched {
         }
         // One tagged field, with tag 0. There are under 127 brokers, so their count takes one byte.
         frame.tail.put_slice(&[1, 0]);
-        let size: usize = self
-            .endpoints
-            .iter()
-            .flat_map(|it| it.compute_size(version))
-            .sum();
-        varint::write(&mut frame.tail, 1 + size as u64);
-        put_length(frame, self.endpoints.len());
-        self.endpoints
-            .iter()
-            .try_for_each(|endpoint| frame.put(endpoint, version))
+        let mut endpoints = self.endpoints.iter();
+        let sizes = endpoints.clone().flat_map(|one| one.compute_size(version));
+        varint::write(&mut frame.tail, 1 + sizes.sum::<usize>() as u64);
+        put_length(frame, endpoints.len());
+        endpoints.try_for_each(|endpoint| frame.put(endpoint, version))
     }
 }

@@ -2,92 +2,72 @@
 
 use std::collections::BTreeSet;
 
+use kafka_protocol::messages::list_offsets_request::ListOffsetsTopic;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of, repeated,
+};
 use crate::model::kafka::{ErrorCode, Isolation, TopicPartition};
-use crate::model::request::RequestSummary;
+
+fn named(topic: &ListOffsetsTopic) -> impl Iterator<Item = TopicPartition> {
+    let indexes = topic.partitions.iter().map(|asked| &asked.partition_index);
+    partitions_of(topic.name.as_str(), indexes)
+}
 
 impl Handler for ListOffsetsRequest {
     type Response = ListOffsetsResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
-        for topic in &self.topics {
-            summary.add(
-                engine.topics.name(&topic.name),
-                topic
-                    .partitions
-                    .iter()
-                    .map(|partition| partition.partition_index),
-            );
-        }
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_partitions(self.topics.iter().flat_map(named));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (version, broker, isolation) = (
-            call.version,
-            call.broker,
-            Isolation::from_wire(self.isolation_level),
-        );
-        let named = self.topics.iter().flat_map(|topic| {
-            topic
-                .partitions
-                .iter()
-                .map(|partition| (&topic.name, partition.partition_index))
-        });
+        let version = call.version;
+        let broker = call.broker;
+        let isolation = Isolation::from_wire(self.isolation_level);
+        let twice = repeated(self.topics.iter().flat_map(named));
         let mut seen = BTreeSet::new();
-        let repeated: BTreeSet<_> = named.filter(|partition| !seen.insert(*partition)).collect();
-        let mut response = ListOffsetsResponse::default();
-        for topic in &self.topics {
-            let name = engine.topics.name(&topic.name);
-            let once = topic
-                .partitions
-                .iter()
-                .filter(|asked| seen.remove(&(&topic.name, asked.partition_index)));
-            let answers = once.map(|asked| {
-                let id = TopicPartition::new(name.clone(), asked.partition_index);
+        let topics = self.topics.iter().map(|topic| {
+            let rows = named(topic).zip(&topic.partitions);
+            let once = rows.filter(|(id, _)| seen.insert(id.clone()));
+            let answers = once.map(|(id, asked)| {
                 let result = call.attempt_partition(&id, || {
-                    if repeated.contains(&(&topic.name, id.partition)) {
+                    if twice.contains(&id) {
                         return Err(ErrorCode::InvalidRequest.into());
                     }
                     if version < first_version_with(asked.timestamp) {
                         return Err(ErrorCode::UnsupportedVersion.into());
                     }
-                    match engine.topics.partition(&id)?.list_offset(
-                        broker,
-                        asked.current_leader_epoch,
-                        isolation,
-                        asked.timestamp,
-                    ) {
-                        Err(refusal)
-                            if refusal.error == ErrorCode::OffsetNotAvailable && version < 5 =>
-                        {
-                            Err(ErrorCode::LeaderNotAvailable.into())
+                    let partition = engine.topics().partition(&id)?;
+                    let epoch = asked.current_leader_epoch;
+                    let found = partition.list_offset(broker, epoch, isolation, asked.timestamp);
+                    found.map_err(|refusal| match (refusal.error, version) {
+                        (ErrorCode::OffsetNotAvailable, ..5) => {
+                            ErrorCode::LeaderNotAvailable.into()
                         }
-                        result => result,
-                    }
+                        _ => refusal,
+                    })
                 });
                 let mut answer = ListOffsetsPartitionResponse::default()
                     .with_partition_index(id.partition)
                     .with_error_code(code(&result));
                 if let Ok(Some((offset, timestamp, epoch))) = result {
-                    (answer.offset, answer.timestamp, answer.leader_epoch) =
-                        (offset, timestamp, if version >= 4 { epoch } else { -1 });
+                    answer.offset = offset;
+                    answer.timestamp = timestamp;
+                    answer.leader_epoch = if version >= 4 { epoch } else { -1 };
                 }
                 answer
             });
-            response.topics.push(
-                ListOffsetsTopicResponse::default()
-                    .with_name(topic.name.clone())
-                    .with_partitions(answers.collect()),
-            );
-        }
-        Outcome::Reply(response)
+            ListOffsetsTopicResponse::default()
+                .with_name(topic.name.clone())
+                .with_partitions(answers.collect())
+        });
+        Outcome::Reply(ListOffsetsResponse::default().with_topics(topics.collect()))
     }
 }
 

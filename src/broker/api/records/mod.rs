@@ -5,3 +5,4 @@ mod fetch;
 mod list_offsets;
 mod offset_for_leader_epoch;
 mod produce;
+mod redirect;

@@ -1,5 +1,7 @@
 //! Produce. Where Kafka retries a V2 add for 100 ms before it answers CONCURRENT_TRANSACTIONS, klamm answers at once.
 
+use std::mem::take;
+
 use bytes::Bytes;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{
@@ -9,23 +11,23 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use crate::broker::api::wire::decode::Reader;
-use crate::broker::api::wire::handler::{
-    Call, Handler, Outcome, Wait, code, message, text, topic_name,
+use super::redirect::Redirects;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, Reader, RequestSummary, code, message, partitions_of, text,
+    topic_name,
 };
-use crate::broker::engine::{Engine, Verification};
+use crate::broker::engine::VerificationMode;
 use crate::broker::log::{self, Rejection};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Appended;
-use crate::model::kafka::{ErrorCode, Offset, Refusal, TopicPartition};
-use crate::model::limits;
+use crate::model::kafka::{ErrorCode, Offset, TopicPartition};
+use crate::model::limits::PRODUCE_ENTRIES;
 use crate::model::records::batch::Batch;
 use crate::model::records::codec::Compression;
-use crate::model::request::RequestSummary;
-use crate::observe::trace::EventKind;
+use crate::model::time::Time;
 
 /// One partition's share of the request, from its batch to its answer.
-struct Write {
+struct PartitionWrite {
     id: TopicPartition,
     batch: Option<Batch>,
     appended: Option<Appended>,
@@ -34,71 +36,61 @@ struct Write {
     log_start_offset: Offset,
 }
 
+impl PartitionWrite {
+    fn transactional_batch(&self) -> Option<&Batch> {
+        self.batch.as_ref().filter(|batch| batch.is_transactional())
+    }
+}
+
 impl Handler for ProduceRequest {
     type Response = ProduceResponse;
 
     fn read(body: Bytes, version: i16) -> Result<Self, String> {
         read(&body, version).ok_or_else(|| {
             format!(
-                "a field is cut short or invalid, or it names more than {} topics and partitions",
-                limits::PRODUCE_ENTRIES
+                "a field is cut short or invalid, \
+                 or it names more than {PRODUCE_ENTRIES} topics and partitions"
             )
         })
     }
 
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
         summary.acks = Some(self.acks);
-        summary
-            .transactional_ids
-            .extend(self.transactional_id.iter().map(|id| id.as_str().into()));
+        if let Some(id) = &self.transactional_id {
+            summary.add_transactional_id(id);
+        }
         for topic in &self.topic_data {
-            if let Some(name) = topic_name(
-                engine,
-                !topic.topic_id.is_nil(),
-                &topic.name,
-                topic.topic_id,
-            ) {
-                summary.add(
-                    name,
-                    topic.partition_data.iter().map(|partition| partition.index),
-                );
+            let by_id = !topic.topic_id.is_nil();
+            if let Some(name) = topic_name(engine, by_id, &topic.name, topic.topic_id) {
+                let indexes = topic.partition_data.iter().map(|data| &data.index);
+                summary.add_partitions(partitions_of(name, indexes));
             }
         }
     }
 
     fn handle(mut self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let mut writes = frame(&mut self, engine, call);
-        verify(&self, &mut writes, engine, call);
+        let mut writes = find_batches(&mut self, engine, call);
+        if let Some(id) = &self.transactional_id {
+            verify(id, &mut writes, engine, call);
+        }
         for write in &mut writes {
             append(write, self.acks, engine, call);
         }
-        let deadline = engine.out.now.after(self.timeout_ms);
-        if !settle(&mut writes, engine, call, engine.out.now >= deadline) {
+        let mut topics = self.topic_data;
+        let deadline = engine.now().after(self.timeout_ms);
+        if !settle(&mut writes, engine, call, deadline) {
             // Nothing may pin the connection's read buffer while it waits.
-            self.transactional_id = None;
-            self.topic_data
-                .iter_mut()
-                .for_each(|topic| topic.name = text(&topic.name));
-            return Outcome::Wait(Wait {
-                watch: writes
-                    .iter()
-                    .map(|write| Watch::Partition(write.id.clone()))
-                    .collect(),
-                deadline: Some(deadline),
-                poll: Box::new(move |engine, call| {
-                    let settled = settle(&mut writes, engine, call, engine.out.now >= deadline);
-                    settled.then(|| {
-                        respond(
-                            std::mem::take(&mut self.topic_data),
-                            std::mem::take(&mut writes),
-                            engine,
-                            call,
-                        )
-                    })
-                }),
+            for topic in &mut topics {
+                topic.name = text(&topic.name);
+            }
+            let watch = writes.iter().map(|write| write.id.clone());
+            let watch = watch.map(Watch::Partition).collect();
+            return Outcome::wait(watch, Some(deadline), move |engine, call| {
+                let settled = settle(&mut writes, engine, call, deadline);
+                settled.then(|| respond(take(&mut topics), take(&mut writes), engine, call))
             });
         }
-        let response = respond(self.topic_data, writes, engine, call);
+        let response = respond(topics, writes, engine, call);
         match (self.acks, call.error) {
             (0, None) => Outcome::NoReply,
             // Closing is the only way to make such a producer look for new metadata.
@@ -110,12 +102,9 @@ impl Handler for ProduceRequest {
 
 /// The crate's decoder would reserve up to 9 GB for the counts that fit in a frame of this size.
 fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
-    let mut reader = Reader {
-        input: body,
-        flexible: version >= 9,
-    };
+    let mut reader = Reader::new(body, version >= 9);
     let string = |bytes: &[u8]| StrBytes::from_utf8(body.slice_ref(bytes)).ok();
-    let mut budget = limits::PRODUCE_ENTRIES;
+    let mut budget = PRODUCE_ENTRIES;
     let mut count = |reader: &mut Reader<'_>| {
         let count = usize::try_from(reader.length()?).ok()?;
         budget = budget.checked_sub(count)?;
@@ -125,7 +114,8 @@ fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
     if let Some(id) = reader.string()? {
         request.transactional_id = Some(string(id)?.into());
     }
-    (request.acks, request.timeout_ms) = (reader.i16()?, reader.i32()?);
+    request.acks = reader.i16()?;
+    request.timeout_ms = reader.i32()?;
     for _ in 0..count(&mut reader)? {
         let mut topic = TopicProduceData::default();
         if version >= 13 {
@@ -134,15 +124,10 @@ fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
             topic.name = string(reader.string()??)?.into();
         }
         for _ in 0..count(&mut reader)? {
-            let (index, records) = (
-                reader.i32()?,
-                reader.bytes()?.map(|records| body.slice_ref(records)),
-            );
-            topic.partition_data.push(
-                PartitionProduceData::default()
-                    .with_index(index)
-                    .with_records(records),
-            );
+            let mut data = PartitionProduceData::default();
+            data.index = reader.i32()?;
+            data.records = reader.bytes()?.map(|records| body.slice_ref(records));
+            topic.partition_data.push(data);
             reader.skip_tags()?;
         }
         request.topic_data.push(topic);
@@ -153,10 +138,11 @@ fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
 }
 
 /// Finds each partition and its batch.
-fn frame(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> Vec<Write> {
+fn find_batches(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> Vec<PartitionWrite> {
     let topics = request.topic_data.iter();
     let count = topics.map(|topic| topic.partition_data.len()).sum();
-    let (mut writes, mut fails_all) = (Vec::with_capacity(count), None);
+    let mut writes = Vec::with_capacity(count);
+    let mut fails_all = None;
     for topic in &mut request.topic_data {
         let name = topic_name(engine, call.version >= 13, &topic.name, topic.topic_id);
         for partition in &mut topic.partition_data {
@@ -164,18 +150,16 @@ fn frame(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> Vec<Writ
             let framed = log::frame(partition.records.take().unwrap_or_default())
                 .inspect_err(|corrupt| fails_all = Some(corrupt.clone()))
                 .flatten();
-            if request.transactional_id.is_none()
-                && framed.as_ref().is_ok_and(Batch::is_transactional)
-            {
-                fails_all.get_or_insert(
-                    ErrorCode::TransactionalIdAuthorizationFailed
-                        .because("a transactional batch came without a transactional id"),
-                );
+            let transactional = framed.as_ref().is_ok_and(Batch::is_transactional);
+            if transactional && request.transactional_id.is_none() {
+                let reason = "a transactional batch came without a transactional id";
+                fails_all
+                    .get_or_insert(ErrorCode::TransactionalIdAuthorizationFailed.because(reason));
             }
             let checked = || {
-                call.before(Some(&id.topic), Some(id.partition))?;
+                call.before_partition(&id)?;
                 name.as_ref().ok_or(ErrorCode::UnknownTopicId)?;
-                engine.topics.partition(&id)?;
+                engine.topics().partition(&id)?;
                 let batch = framed?;
                 if call.version < 7 && batch.compression() == Some(Compression::Zstd) {
                     return Err(ErrorCode::UnsupportedCompressionType
@@ -187,7 +171,7 @@ fn frame(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> Vec<Writ
                 Ok(batch) => (Some(batch), None),
                 Err(refusal) => (None, Some(Err(refusal.into()))),
             };
-            writes.push(Write {
+            writes.push(PartitionWrite {
                 id,
                 batch,
                 appended: None,
@@ -196,93 +180,73 @@ fn frame(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> Vec<Writ
             });
         }
     }
-    let mut producers = writes
+    let batches = writes
         .iter()
-        .filter_map(|write| write.batch.as_ref())
-        .filter(|batch| batch.is_transactional())
-        .map(Batch::claimed_producer);
-    if producers
-        .next()
-        .is_some_and(|first| producers.any(|other| other != first))
+        .filter_map(PartitionWrite::transactional_batch);
+    let mut producers = batches.map(Batch::claimed_producer);
+    if let Some(first) = producers.next()
+        && producers.any(|other| other != first)
     {
-        fails_all.get_or_insert(
-            ErrorCode::InvalidProducerIdMapping
-                .because("the request holds transactional batches of two producers"),
-        );
+        let reason = "the request holds transactional batches of two producers";
+        fails_all.get_or_insert(ErrorCode::InvalidProducerIdMapping.because(reason));
     }
     if let Some(refusal) = fails_all {
-        writes
-            .iter_mut()
-            .for_each(|write| write.result = Some(Err(refusal.clone().into())));
+        for write in &mut writes {
+            write.result = Some(Err(refusal.clone().into()));
+        }
     }
     writes
 }
 
-fn verify(request: &ProduceRequest, writes: &mut [Write], engine: &mut Engine, call: &Call) {
-    let verification = match call.version {
-        ..11 => Verification::Plain,
-        11 => Verification::Abortable,
-        _ => Verification::Add,
+fn verify(id: &str, writes: &mut [PartitionWrite], engine: &mut Engine, call: &Call) {
+    let mode = match call.version {
+        ..11 => VerificationMode::Plain,
+        11 => VerificationMode::Abortable,
+        _ => VerificationMode::Add,
     };
     for write in writes.iter_mut().filter(|write| write.result.is_none()) {
-        if let (Some(id), Some(batch)) = (
-            &request.transactional_id,
-            write
-                .batch
-                .as_ref()
-                .filter(|batch| batch.is_transactional()),
-        ) {
-            write.result = engine
-                .verify_batch(call.broker, &write.id, batch, id, verification)
-                .err()
-                .map(|refusal| Err(refusal.into()));
+        if let Some(batch) = write.transactional_batch()
+            && let Err(refusal) = engine.verify_batch(call.broker, &write.id, batch, id, mode)
+        {
+            write.result = Some(Err(refusal.into()));
         }
     }
 }
 
-fn append(write: &mut Write, acks: i16, engine: &mut Engine, call: &Call) {
-    match write.batch.take().filter(|_| write.result.is_none()) {
-        None => {}
-        Some(_) if !(-1..=1).contains(&acks) => {
-            write.result = Some(Err(ErrorCode::InvalidRequiredAcks.into()))
+fn append(write: &mut PartitionWrite, acks: i16, engine: &mut Engine, call: &Call) {
+    if let Some(batch) = write.batch.take()
+        && write.result.is_none()
+    {
+        let result = engine.append(call.broker, &write.id, batch, acks);
+        if !result.as_ref().is_err_and(omits_log_start_offset)
+            && let Ok(partition) = engine.topics().partition(&write.id)
+        {
+            write.log_start_offset = partition.log().start_offset();
         }
-        Some(batch) => {
-            use ErrorCode::{
-                CorruptMessage, MessageTooLarge, NotLeaderOrFollower, RecordListTooLarge,
-            };
-            let result = engine.append(call.broker, &write.id, batch, acks);
-            let error = result
-                .as_ref()
-                .err()
-                .map(|rejection| rejection.refusal.error);
-            if !matches!(
-                error,
-                Some(NotLeaderOrFollower | CorruptMessage | MessageTooLarge | RecordListTooLarge)
-            ) {
-                write.log_start_offset = engine
-                    .topics
-                    .partition(&write.id)
-                    .map_or(-1, |partition| partition.log().start_offset());
-            }
-            write.appended = result.as_ref().ok().copied();
-            write.result = (acks != -1 || result.is_err()).then(|| result.map(drop));
-        }
+        write.appended = result.as_ref().ok().copied();
+        write.result = (acks != -1 || result.is_err()).then(|| result.map(drop));
     }
-    if let Some(Err(Rejection { refusal, .. })) = &write.result {
-        engine.out.record_on(
-            &write.id,
-            EventKind::Reject {
-                error: refusal.error,
-                reason: refusal.to_string(),
-            },
-        );
+    if let Some(Err(rejection)) = &write.result {
+        engine.record_rejection(&write.id, &rejection.refusal);
     }
+}
+
+fn omits_log_start_offset(rejection: &Rejection) -> bool {
+    matches!(
+        rejection.refusal.error,
+        ErrorCode::InvalidRequiredAcks
+            | ErrorCode::NotLeaderOrFollower
+            | ErrorCode::CorruptMessage
+            | ErrorCode::MessageTooLarge
+            | ErrorCode::RecordListTooLarge
+    )
 }
 
 /// Looks at the writes that wait for replication, and says whether none does any more.
-fn settle(writes: &mut [Write], engine: &Engine, call: &Call, timed_out: bool) -> bool {
+fn settle(writes: &mut [PartitionWrite], engine: &Engine, call: &Call, deadline: Time) -> bool {
+    let timed_out = engine.now() >= deadline;
     for write in writes.iter_mut().filter(|write| write.result.is_none()) {
-        let outcome = match (engine.topics.partition(&write.id), &write.appended) {
+        let outcome = match (engine.topics().partition(&write.id), &write.appended) {
             (Ok(partition), Some(appended)) => partition.replicated(call.broker, appended),
             _ => Some(Err(ErrorCode::UnknownTopicOrPartition.into())),
         };
@@ -294,82 +258,61 @@ fn settle(writes: &mut [Write], engine: &Engine, call: &Call, timed_out: bool) -
 
 fn respond(
     topics: Vec<TopicProduceData>,
-    writes: Vec<Write>,
+    writes: Vec<PartitionWrite>,
     engine: &Engine,
     call: &mut Call,
 ) -> ProduceResponse {
-    let (mut response, mut writes) = (ProduceResponse::default(), writes.into_iter());
+    let mut response = ProduceResponse::default();
+    let mut redirects = Redirects::new(engine, call.version >= 10);
     // The trace keeps these.
     call.answers.reserve_exact(writes.len());
+    let mut writes = writes.into_iter();
     for topic in topics {
-        let answers = writes
-            .by_ref()
-            .take(topic.partition_data.len())
-            .map(|write| answer(write, &mut response.node_endpoints, engine, call))
-            .collect();
-        response.responses.push(
-            TopicProduceResponse::default()
-                .with_name(topic.name)
-                .with_topic_id(topic.topic_id)
-                .with_partition_responses(answers),
-        );
+        let own = writes.by_ref().take(topic.partition_data.len());
+        let answers = own.map(|write| answer(write, &mut redirects, call));
+        let topic = TopicProduceResponse::default()
+            .with_name(topic.name)
+            .with_topic_id(topic.topic_id)
+            .with_partition_responses(answers.collect());
+        response.responses.push(topic);
+    }
+    for leader in redirects.leaders {
+        let mut endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
+        (endpoint.host, endpoint.port) = call.address_of(leader);
+        response.node_endpoints.push(endpoint);
     }
     response
 }
 
 fn answer(
-    write: Write,
-    endpoints: &mut Vec<NodeEndpoint>,
-    engine: &Engine,
+    write: PartitionWrite,
+    redirects: &mut Redirects,
     call: &mut Call,
 ) -> PartitionProduceResponse {
     let mut answer = PartitionProduceResponse::default()
         .with_index(write.id.partition)
         .with_base_offset(-1);
-    let result = write.result.unwrap_or(Ok(())).map_err(
-        |Rejection {
-             refusal,
-             record_errors,
-         }| {
-            let record_error = |(index, flaw)| {
-                BatchIndexAndErrorMessage::default()
-                    .with_batch_index(index)
-                    .with_batch_index_error_message(Some(text(flaw)))
-            };
-            answer.record_errors = record_errors.into_iter().map(record_error).collect();
-            refusal
-        },
-    );
+    let record_error = |(index, flaw)| {
+        BatchIndexAndErrorMessage::default()
+            .with_batch_index(index)
+            .with_batch_index_error_message(Some(text(flaw)))
+    };
+    let result = write.result.unwrap_or(Ok(())).map_err(|rejection| {
+        let errors = rejection.record_errors.into_iter();
+        answer.record_errors = errors.map(record_error).collect();
+        rejection.refusal
+    });
     let own_error = code(&result);
-    let result: Result<(), Refusal> = call.after_partition(
-        &write.id,
-        write.appended.map(|appended| appended.base_offset),
-        result,
-    );
+    let offset = write.appended.map(|appended| appended.base_offset);
+    let result = call.after_partition(&write.id, offset, result);
     // A failed wait still gives the offset, but an injected error must look like any refusal.
     if let Some(appended) = write.appended.filter(|_| code(&result) == own_error) {
-        (answer.base_offset, answer.log_append_time_ms) =
-            (appended.base_offset, appended.log_append_time.unwrap_or(-1));
+        answer.base_offset = appended.base_offset;
+        answer.log_append_time_ms = appended.log_append_time.unwrap_or(-1);
     }
-    if let Some((leader, epoch)) =
-        super::fetch::redirect(&result, &write.id, engine).filter(|_| call.version >= 10)
-    {
-        (
-            answer.current_leader.leader_id,
-            answer.current_leader.leader_epoch,
-        ) = (leader.id.into(), epoch);
-        if endpoints.iter().all(|known| known.node_id != leader.id) {
-            let (host, port) = (
-                text(&leader.addresses[call.listener].host),
-                leader.addresses[call.listener].port.into(),
-            );
-            endpoints.push(
-                NodeEndpoint::default()
-                    .with_node_id(leader.id.into())
-                    .with_host(host)
-                    .with_port(port),
-            );
-        }
+    if let Some((leader, epoch)) = redirects.current_leader(&write.id, &result) {
+        answer.current_leader.leader_id = leader.into();
+        answer.current_leader.leader_epoch = epoch;
     }
     answer
         .with_error_code(code(&result))

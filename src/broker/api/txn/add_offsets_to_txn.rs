@@ -2,33 +2,26 @@
 
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
-use super::coordinate;
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code};
-use crate::broker::engine::Engine;
-use crate::model::kafka::{OFFSETS_TOPIC, Producer, TopicPartition, coordinator_partition};
-use crate::model::request::RequestSummary;
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code};
+use crate::broker::engine::TxnCaller;
+use crate::model::kafka::Producer;
 
 impl Handler for AddOffsetsToTxnRequest {
     type Response = AddOffsetsToTxnResponse;
 
     fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
-        summary
-            .transactional_ids
-            .push(self.transactional_id.as_str().into());
-        summary.groups.push(self.group_id.as_str().into());
+        summary.add_transactional_id(&self.transactional_id);
+        summary.add_group(&self.group_id);
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (version, broker, id) = (call.version, call.broker, &self.transactional_id);
-        let producer = Producer::new(self.producer_id.0, self.producer_epoch);
-        let partition = TopicPartition::new(OFFSETS_TOPIC, coordinator_partition(&self.group_id));
-        let result = call.attempt(|| {
-            coordinate(engine, broker, id, version >= 2, |engine| {
-                engine
-                    .transactions
-                    .add(id, producer, [partition], &engine.config, &mut engine.out)
-            })
-        });
+        let caller = TxnCaller {
+            broker: call.broker,
+            transactional_id: &self.transactional_id,
+            producer: Producer::new(self.producer_id.0, self.producer_epoch),
+            knows_fenced: call.version >= 2,
+        };
+        let result = call.attempt(|| engine.add_offsets_to_transaction(caller, &self.group_id));
         Outcome::Reply(AddOffsetsToTxnResponse::default().with_error_code(code(&result)))
     }
 }

@@ -1,39 +1,42 @@
 //! AddPartitionsToTxn. Clients use versions 0 to 3; the later ones are what Kafka's brokers send each other.
 
-use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
+use kafka_protocol::messages::add_partitions_to_txn_request::{
+    AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
+};
 use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 
-use super::coordinate;
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code};
-use crate::broker::engine::Engine;
-use crate::model::kafka::{ErrorCode, Producer, Refusal, TopicPartition};
-use crate::model::request::RequestSummary;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of,
+};
+use crate::broker::engine::TxnCaller;
+use crate::model::kafka::{ErrorCode, Producer, TopicPartition};
+
+fn named(
+    topics: &[AddPartitionsToTxnTopic],
+    engine: &Engine,
+) -> impl Iterator<Item = TopicPartition> {
+    let topics = topics.iter();
+    topics.flat_map(|topic| partitions_of(engine.topics().name(&topic.name), &topic.partitions))
+}
 
 impl Handler for AddPartitionsToTxnRequest {
     type Response = AddPartitionsToTxnResponse;
 
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
-        let batched = self
-            .transactions
-            .iter()
-            .map(|transaction| (&transaction.transactional_id, &transaction.topics));
-        for (id, topics) in batched.chain([(
-            &self.v3_and_below_transactional_id,
-            &self.v3_and_below_topics,
-        )]) {
-            summary
-                .transactional_ids
-                .extend((!id.is_empty()).then(|| id.as_str().into()));
-            topics.iter().for_each(|topic| {
-                summary.add(
-                    engine.topics.name(&topic.name),
-                    topic.partitions.iter().copied(),
-                )
-            });
+        let mut note = |id: &str, topics| {
+            if !id.is_empty() {
+                summary.add_transactional_id(id);
+            }
+            summary.add_partitions(named(topics, engine));
+        };
+        for transaction in &self.transactions {
+            note(&transaction.transactional_id, &transaction.topics);
         }
+        let id = &self.v3_and_below_transactional_id;
+        note(id, &self.v3_and_below_topics);
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -47,14 +50,10 @@ impl Handler for AddPartitionsToTxnRequest {
             response.results_by_topic_v3_and_below = add(&transaction, engine, call);
         }
         for transaction in self.transactions {
-            let result = AddPartitionsToTxnResult::default().with_topic_results(add(
-                &transaction,
-                engine,
-                call,
-            ));
-            response
-                .results_by_transaction
-                .push(result.with_transactional_id(transaction.transactional_id));
+            let result = AddPartitionsToTxnResult::default()
+                .with_topic_results(add(&transaction, engine, call))
+                .with_transactional_id(transaction.transactional_id);
+            response.results_by_transaction.push(result);
         }
         Outcome::Reply(response)
     }
@@ -65,61 +64,38 @@ fn add(
     engine: &mut Engine,
     call: &mut Call,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
-    let (id, producer) = (
-        &transaction.transactional_id,
-        Producer::new(transaction.producer_id.0, transaction.producer_epoch),
-    );
-    let mut partitions: Vec<(TopicPartition, Result<(), Refusal>)> = Vec::new();
-    for topic in &transaction.topics {
-        let name = engine.topics.name(&topic.name);
-        partitions.extend(topic.partitions.iter().map(|&index| {
-            (
-                TopicPartition::new(name.clone(), index),
-                call.before(Some(&name), Some(index)),
-            )
-        }));
-    }
+    let id = transaction.transactional_id.as_str();
+    let producer = Producer::new(transaction.producer_id.0, transaction.producer_epoch);
+    let partitions = Vec::from_iter(named(&transaction.topics, engine));
     // One unknown partition keeps all the others from being added.
-    let all_known = partitions
-        .iter()
-        .all(|(partition, _)| engine.topics.contains(partition));
-    let wanted: Vec<TopicPartition> = partitions
-        .iter()
-        .filter(|(_, result)| result.is_ok())
-        .map(|(partition, _)| partition.clone())
-        .collect();
+    let all_known = partitions.iter().all(|id| engine.topics().contains(id));
+    let mut wanted = partitions.clone();
+    wanted.retain(|partition| call.before_partition(partition).is_ok());
     let added = if !all_known || wanted.is_empty() && !partitions.is_empty() {
         Err(ErrorCode::OperationNotAttempted.into())
+    } else if transaction.verify_only {
+        engine.check_txn_coordinator(call.broker, id)
     } else {
-        coordinate(
-            engine,
-            call.broker,
-            id,
-            call.version >= 2,
-            |engine| match transaction.verify_only {
-                true => Ok(()),
-                false => {
-                    engine
-                        .transactions
-                        .add(id, producer, wanted, &engine.config, &mut engine.out)
-                }
-            },
-        )
+        let caller = TxnCaller {
+            broker: call.broker,
+            transactional_id: id,
+            producer,
+            knows_fenced: call.version >= 2,
+        };
+        engine.add_partitions_to_transaction(caller, wanted)
     };
-    let mut answers = partitions.into_iter().map(|(partition, result)| {
-        let result = result.and_then(|()| {
-            engine.topics.partition(&partition)?;
+    let mut answers = partitions.iter().map(|partition| {
+        let result = call.attempt_partition(partition, || {
+            engine.topics().partition(partition)?;
             added.clone()?;
             if transaction.verify_only {
-                engine.transactions.verify(id, producer, &partition)
-            } else {
-                Ok(())
+                engine.transactions().verify(id, producer, partition)?;
             }
+            Ok(())
         });
-        let code = code(&call.after_partition(&partition, None, result));
         AddPartitionsToTxnPartitionResult::default()
             .with_partition_index(partition.partition)
-            .with_partition_error_code(code)
+            .with_partition_error_code(code(&result))
     });
     let by_topic = transaction.topics.iter().map(|topic| {
         let answers = answers.by_ref().take(topic.partitions.len()).collect();

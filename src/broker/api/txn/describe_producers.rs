@@ -8,43 +8,37 @@ use kafka_protocol::messages::describe_producers_response::{
 };
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, message};
-use crate::broker::api::wire::rows::{partitions_of, selectable};
-use crate::broker::engine::{Engine, Topics};
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, message, partitions_of,
+};
+use crate::broker::engine::Topics;
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal, TopicPartition};
-use crate::model::request::RequestSummary;
 
-fn named(topic: &TopicRequest) -> impl Iterator<Item = (TopicPartition, ())> {
-    partitions_of(
-        &topic.name,
-        topic.partition_indexes.iter().map(|index| (*index, ())),
-    )
+fn named(topic: &TopicRequest) -> impl Iterator<Item = TopicPartition> {
+    partitions_of(topic.name.as_str(), &topic.partition_indexes)
 }
 
 impl Handler for DescribeProducersRequest {
     type Response = DescribeProducersResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary
-            .partitions
-            .extend(self.topics.iter().flat_map(named).map(selectable));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        summary.add_partitions(self.topics.iter().flat_map(named));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (broker, mut seen) = (call.broker, BTreeSet::new());
+        let broker = call.broker;
+        let mut seen = BTreeSet::new();
         let topics = self.topics.iter().map(|topic| {
-            let partitions =
-                named(topic)
-                    .filter(|(id, ())| seen.insert(id.clone()))
-                    .map(|(id, ())| {
-                        let result = call.attempt_partition(&id, || producers(engine, broker, &id));
-                        PartitionResponse::default()
-                            .with_partition_index(id.partition)
-                            .with_error_code(code(&result))
-                            .with_error_message(message(&result))
-                            .with_active_producers(result.unwrap_or_default())
-                    });
+            let once = named(topic).filter(|id| seen.insert(id.clone()));
+            let partitions = once.map(|id| {
+                let result = call.attempt_partition(&id, || producers(engine, broker, &id));
+                PartitionResponse::default()
+                    .with_partition_index(id.partition)
+                    .with_error_code(code(&result))
+                    .with_error_message(message(&result))
+                    .with_active_producers(result.unwrap_or_default())
+            });
             TopicResponse::default()
                 .with_name(topic.name.clone())
                 .with_partitions(partitions.collect())
@@ -59,7 +53,7 @@ fn producers(
     id: &TopicPartition,
 ) -> Result<Vec<ProducerState>, Refusal> {
     Topics::check_name(&id.topic)?;
-    let partition = engine.topics.partition(id)?;
+    let partition = engine.topics().partition(id)?;
     if !partition.has_replica_on(broker) {
         return Err(ErrorCode::NotLeaderOrFollower.into());
     }

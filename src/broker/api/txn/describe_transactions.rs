@@ -3,34 +3,29 @@
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
-use crate::broker::api::wire::handler::{Call, Handler, Outcome, code, text};
-use crate::broker::api::wire::rows::{by_topic, distinct};
-use crate::broker::engine::Engine;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, text,
+};
 use crate::broker::txn::Transaction;
 use crate::model::kafka::ErrorCode;
-use crate::model::request::RequestSummary;
 
 impl Handler for DescribeTransactionsRequest {
     type Response = DescribeTransactionsResponse;
     const QUIET: bool = true;
 
-    fn describe(&self, _engine: &Engine, summary: &mut RequestSummary) {
-        summary
-            .transactional_ids
-            .extend(self.transactional_ids.iter().map(|id| id.as_str().into()));
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        for id in &self.transactional_ids {
+            summary.add_transactional_id(id);
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
         let states = distinct(&self.transactional_ids).map(|id| {
             let result = call.attempt(|| {
-                engine.brokers.check_transaction_coordinator(broker, id)?;
-                Ok(describe(
-                    engine
-                        .transactions
-                        .get(id)
-                        .ok_or(ErrorCode::TransactionalIdNotFound)?,
-                ))
+                engine.check_txn_coordinator(broker, id)?;
+                let found = engine.transactions().get(id);
+                Ok(describe(found.ok_or(ErrorCode::TransactionalIdNotFound)?))
             });
             let code = code(&result);
             result
@@ -38,20 +33,15 @@ impl Handler for DescribeTransactionsRequest {
                 .with_transactional_id(id.clone())
                 .with_error_code(code)
         });
-        Outcome::Reply(
-            DescribeTransactionsResponse::default().with_transaction_states(states.collect()),
-        )
+        let response = DescribeTransactionsResponse::default();
+        Outcome::Reply(response.with_transaction_states(states.collect()))
     }
 }
 
 fn describe(transaction: &Transaction) -> TransactionState {
-    let topics = by_topic(
-        transaction
-            .partitions
-            .iter()
-            .map(|id| (&*id.topic, id.partition)),
-    );
-    let topics = topics.into_iter().map(|(name, indexes)| {
+    let partitions = transaction.partitions.iter();
+    let topics = by_topic(partitions.map(|id| (&*id.topic, id.partition)));
+    let topics = topics.map(|(name, indexes)| {
         TopicData::default()
             .with_topic(text(name))
             .with_partitions(indexes)

@@ -1,12 +1,19 @@
 //! From a response to a frame.
 
 use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Encodable;
-
-use super::decode::Header;
 
 /// Below this size, copying a batch costs less than giving the kernel one more slice.
 const SPLICE_BYTES: usize = 1024;
+
+/// As much of a request's header as its reply needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Header {
+    pub key: ApiKey,
+    pub version: i16,
+    pub correlation_id: i32,
+}
 
 /// A reply with its length prefix, in pieces so that record batches need no copying.
 pub(crate) struct Frame {
@@ -41,12 +48,9 @@ impl Frame {
     }
 
     pub(crate) fn into_pieces(self) -> impl Iterator<Item = Bytes> {
-        self.head
-            .map(BytesMut::freeze)
-            .into_iter()
-            .chain(self.pieces)
-            .chain([self.tail.freeze()])
-            .filter(|piece| !piece.is_empty())
+        let head = self.head.map(BytesMut::freeze).into_iter();
+        let pieces = head.chain(self.pieces).chain([self.tail.freeze()]);
+        pieces.filter(|piece| !piece.is_empty())
     }
 }
 

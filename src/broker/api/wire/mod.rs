@@ -1,6 +1,22 @@
-//! Frames in and out, and what the handlers of all requests share.
+//! Frames in and out, and the vocabulary that the handlers of all requests share.
 
-pub(super) mod decode;
-pub(super) mod encode;
-pub(super) mod handler;
-pub(super) mod rows;
+mod call;
+mod encode;
+mod fields;
+mod guard;
+mod handler;
+mod reader;
+mod rows;
+mod sizes;
+
+pub(crate) use call::Call;
+pub(crate) use encode::{Encoded, Frame, Header, Response, encode};
+pub(crate) use fields::{code, message, text, topic_name};
+pub(crate) use handler::{Handler, Job, Outcome, Wait, read_job};
+pub(crate) use reader::Reader;
+pub(crate) use rows::{by_topic, distinct, partitions_of, repeated};
+pub(crate) use sizes::{frame_size, waiting_size};
+
+// Every handler's signatures name these two.
+pub(crate) use crate::broker::engine::Engine;
+pub(crate) use crate::model::request::RequestSummary;

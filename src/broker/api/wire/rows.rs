@@ -14,10 +14,16 @@ pub(crate) fn distinct<T: Ord + Clone>(
         .filter(move |item| seen.insert(item.clone()))
 }
 
+/// The items that occur more than once.
+pub(crate) fn repeated<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> BTreeSet<T> {
+    let mut seen = BTreeSet::new();
+    BTreeSet::from_iter(items.into_iter().filter(|item| !seen.insert(item.clone())))
+}
+
 /// Nests rows under their topics, in the order that each topic first appears.
 pub(crate) fn by_topic<K: Ord + Clone, T>(
     rows: impl IntoIterator<Item = (K, T)>,
-) -> Vec<(K, Vec<T>)> {
+) -> impl Iterator<Item = (K, Vec<T>)> {
     let mut places = BTreeMap::new();
     let mut topics = Vec::<(K, Vec<T>)>::new();
     for (topic, row) in rows {
@@ -27,20 +33,15 @@ pub(crate) fn by_topic<K: Ord + Clone, T>(
         });
         topics[place].1.push(row);
     }
-    topics
+    topics.into_iter()
 }
 
 /// A topic's partitions with one shared copy of its name.
-pub(crate) fn partitions_of<T>(
-    topic: &str,
-    partitions: impl IntoIterator<Item = (i32, T)>,
-) -> impl Iterator<Item = (TopicPartition, T)> {
-    let topic = Name::from(topic);
-    let partitions = partitions.into_iter();
-    partitions.map(move |(index, row)| (TopicPartition::new(topic.clone(), index), row))
-}
-
-/// A row as fault selectors see it.
-pub(crate) fn selectable<T>((id, _): (TopicPartition, T)) -> (Name, Option<i32>) {
-    (id.topic, Some(id.partition))
+pub(crate) fn partitions_of<'a>(
+    topic: impl Into<Name>,
+    indexes: impl IntoIterator<Item = &'a i32>,
+) -> impl Iterator<Item = TopicPartition> {
+    let topic = topic.into();
+    let id = move |index: &i32| TopicPartition::new(topic.clone(), *index);
+    indexes.into_iter().map(id)
 }

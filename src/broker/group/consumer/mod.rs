@@ -7,7 +7,7 @@ mod member;
 use std::collections::BTreeMap;
 
 use assignor::Assignor;
-pub(crate) use heartbeat::Heartbeat;
+pub(crate) use heartbeat::{Heartbeat, HeartbeatReply};
 use member::Member;
 
 use super::{

@@ -1,0 +1,147 @@
+//! What clients ask of the group coordinator.
+
+use super::Engine;
+use crate::broker::group::{
+    Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity, Position,
+    Promise, Sync, SyncReply, TopicView,
+};
+use crate::model::kafka::{BrokerId, CoordinatorType, ErrorCode, Refusal, TopicPartition};
+
+/// One result for each member or partition that was named, unless all are refused.
+pub(crate) type EachResult = Result<Vec<Result<(), ErrorCode>>, Refusal>;
+
+impl Engine {
+    pub(crate) fn check_group_coordinator(
+        &self,
+        broker: BrokerId,
+        id: &str,
+    ) -> Result<(), Refusal> {
+        if self.brokers.coordinator(CoordinatorType::Group, id).broker != broker {
+            return Err(ErrorCode::NotCoordinator.into());
+        }
+        Ok(())
+    }
+
+    /// For the requests that, unlike OffsetCommit and its kin, do not allow the empty group id.
+    pub(crate) fn check_group(&self, broker: BrokerId, group: &str) -> Result<(), Refusal> {
+        if group.is_empty() {
+            return Err(ErrorCode::InvalidGroupId.into());
+        }
+        self.check_group_coordinator(broker, group)
+    }
+
+    pub(crate) fn join_group(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        join: Join,
+    ) -> Result<Promise<JoinReply>, Refusal> {
+        let config = &self.config.group;
+        let allowed = config.min_session_timeout_ms..=config.max_session_timeout_ms;
+        if !group.is_empty() && !allowed.contains(&join.session_timeout_ms.into()) {
+            return Err(ErrorCode::InvalidSessionTimeout.into());
+        }
+        self.check_group(broker, group)?;
+        Ok(self.groups.join(group, join, config, &mut self.out))
+    }
+
+    pub(crate) fn sync_group(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        sync: &Sync,
+    ) -> Result<Promise<SyncReply>, Refusal> {
+        self.check_group(broker, group)?;
+        let config = &self.config.group;
+        Ok(self.groups.sync(group, sync, config, &mut self.out))
+    }
+
+    pub(crate) fn classic_heartbeat(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        who: MemberIdentity,
+        generation: i32,
+    ) -> Result<(), Refusal> {
+        self.check_group(broker, group)?;
+        self.groups
+            .classic_heartbeat(group, who, generation, &self.config.group, &mut self.out)
+            .map_err(Refusal::from)
+    }
+
+    pub(crate) fn consumer_heartbeat(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        beat: Heartbeat,
+    ) -> Result<HeartbeatReply, Refusal> {
+        self.check_group_coordinator(broker, group)?;
+        let topics = self.topics.iter().map(|topic| TopicView {
+            name: topic.name.clone(),
+            id: topic.id,
+            partitions: topic.partitions.len() as i32,
+        });
+        let version = self.topics.version;
+        let config = &self.config.group;
+        self.groups
+            .consumer_heartbeat(group, beat, version, topics, config, &mut self.out)
+    }
+
+    pub(crate) fn leave_group(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        members: &[MemberIdentity],
+    ) -> EachResult {
+        self.check_group(broker, group)?;
+        let config = &self.config.group;
+        Ok(self.groups.leave(group, members, config, &mut self.out))
+    }
+
+    pub(crate) fn delete_group(&mut self, broker: BrokerId, group: &str) -> Result<(), Refusal> {
+        self.check_group_coordinator(broker, group)?;
+        self.groups.delete(group, &mut self.out)
+    }
+
+    pub(crate) fn commit_offsets(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        by: &Committer,
+        positions: Vec<(TopicPartition, Position)>,
+    ) -> EachResult {
+        self.check_group_coordinator(broker, group)?;
+        let commit = |(partition, position): (TopicPartition, Position)| {
+            let topic = self.topics.get(&partition.topic);
+            Commit {
+                topic_id: topic.map_or(0, |topic| topic.id),
+                partition,
+                position,
+            }
+        };
+        let commits = positions.into_iter().map(commit).collect();
+        self.groups
+            .commit(group, by, commits, &self.config.group, &mut self.out)
+            .map_err(Refusal::from)
+    }
+
+    pub(crate) fn check_offset_delete(&self, broker: BrokerId, group: &str) -> Result<(), Refusal> {
+        self.check_group(broker, group)?;
+        Ok(self.groups.check_offset_delete(group)?)
+    }
+
+    pub(crate) fn delete_offsets(
+        &mut self,
+        broker: BrokerId,
+        group: &str,
+        partitions: &[TopicPartition],
+    ) -> EachResult {
+        self.check_offset_delete(broker, group)?;
+        Ok(self.groups.delete_offsets(group, partitions)?)
+    }
+
+    pub(crate) fn expire_all_members(&mut self) {
+        self.groups
+            .expire_all_members(&self.config.group, &mut self.out);
+    }
+}
