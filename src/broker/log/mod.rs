@@ -3,17 +3,15 @@
 mod producers;
 #[cfg(test)]
 mod properties;
-
 mod store;
 mod transactions;
 mod validate;
 
-pub(crate) use producers::{Admission, Producers, stale_epoch};
+pub(crate) use producers::{Admission, BatchMetadata, Producers, stale_epoch};
+pub(crate) use transactions::TransactionIndex;
+pub(crate) use validate::{Rejection, ValidBatch, frame, validate};
 
-pub(crate) use transactions::Transactions;
-pub(crate) use validate::{Rejection, Valid, frame, validate};
-
-use self::store::{Store, Stretch};
+use self::store::{LogSlice, Store};
 use crate::model::kafka::{LeaderEpoch, Offset, Refusal};
 use crate::model::records::batch::{Batch, Marker};
 
@@ -25,19 +23,17 @@ const PRODUCER_OVERHEAD: usize = 320;
 #[derive(Clone, Default)]
 struct Derived {
     producers: Producers,
-    transactions: Transactions,
+    transactions: TransactionIndex,
 }
 
 impl Derived {
     fn apply(&mut self, batch: &Batch) -> Option<Offset> {
         let first_offset = self.producers.apply(batch)?;
         let id = batch.claimed_producer().id;
+        let index = &mut self.transactions;
         match batch.marker() {
-            Some(marker) => {
-                self.transactions
-                    .end(id, first_offset, batch.base_offset(), marker.committed)
-            }
-            None => self.transactions.begin(id, first_offset),
+            Some(marker) => index.end(id, first_offset, batch.base_offset(), marker.committed),
+            None => index.begin(id, first_offset),
         }
         Some(first_offset)
     }
@@ -71,23 +67,21 @@ impl Log {
 
     /// What it counts for against `--max-memory`.
     pub(crate) fn memory(&self) -> usize {
-        self.size()
-            + self.batches.len() * BATCH_OVERHEAD
-            + self.producers().iter().len() * PRODUCER_OVERHEAD
+        let producers = self.producers().iter().len();
+        self.size() + self.batches.len() * BATCH_OVERHEAD + producers * PRODUCER_OVERHEAD
     }
 
     pub(crate) fn producers(&self) -> &Producers {
         &self.derived.producers
     }
 
-    pub(crate) fn transactions(&self) -> &Transactions {
+    pub(crate) fn transactions(&self) -> &TransactionIndex {
         &self.derived.transactions
     }
 
     pub(crate) fn last_stable_offset(&self, high_watermark: Offset) -> Offset {
-        self.transactions()
-            .last_stable_offset(high_watermark)
-            .max(self.start)
+        let stable = self.transactions().last_stable_offset(high_watermark);
+        stable.max(self.start)
     }
 
     pub(crate) fn start_verification(
@@ -102,9 +96,9 @@ impl Log {
     }
 
     /// Appends a batch that [`Producers::admit`] let in. Gives the first offset of a transaction that it opens or ends.
-    pub(crate) fn append(&mut self, valid: &Valid, epoch: LeaderEpoch) -> Option<Offset> {
+    pub(crate) fn append(&mut self, valid: &ValidBatch, epoch: LeaderEpoch) -> Option<Offset> {
         self.batches.append(valid, self.end, epoch);
-        self.take_in_last()
+        self.index_last_batch()
     }
 
     pub(crate) fn append_marker(
@@ -113,23 +107,21 @@ impl Log {
         epoch: LeaderEpoch,
         timestamp: i64,
     ) -> Option<Offset> {
-        self.append(
-            &Valid {
-                batch: Batch::from_marker(marker, timestamp),
-                max_timestamp: timestamp,
-                log_append_time: false,
-            },
-            epoch,
-        )
+        let valid = ValidBatch {
+            batch: Batch::from_marker(marker, timestamp),
+            max_timestamp: timestamp,
+            log_append_time: false,
+        };
+        self.append(&valid, epoch)
     }
 
     /// Adds a batch that already has its offsets, as a follower does.
     pub(crate) fn push(&mut self, batch: &Batch) {
         self.batches.restore(batch);
-        self.take_in_last();
+        self.index_last_batch();
     }
 
-    fn take_in_last(&mut self) -> Option<Offset> {
+    fn index_last_batch(&mut self) -> Option<Offset> {
         self.begin_epoch(self.batches.back()?.leader_epoch());
         let batch = self.batches.back()?;
         self.end = batch.end_offset();
@@ -149,9 +141,8 @@ impl Log {
         if self.epochs.last()?.0 == epoch {
             return Some((epoch, self.end));
         }
-        let (known, later) = self
-            .epochs
-            .split_at(self.epochs.partition_point(|(known, _)| *known <= epoch));
+        let next = self.epochs.partition_point(|(known, _)| *known <= epoch);
+        let (known, later) = self.epochs.split_at(next);
         let (_, end) = later.first().filter(|_| epoch != -1)?;
         Some((known.last().map_or(epoch, |(known, _)| *known), *end))
     }
@@ -172,20 +163,19 @@ impl Log {
         bound: Offset,
         max_bytes: usize,
         at_least_one: bool,
-    ) -> Stretch {
+    ) -> LogSlice {
         let wanted = self.position(offset)..self.position(bound.max(offset));
         self.batches.read(wanted, max_bytes, at_least_one)
     }
 
     fn position(&self, offset: Offset) -> usize {
-        match self.batches.back() {
+        let batches = &self.batches;
+        match batches.back() {
             // Most readers are at the end of the log.
             Some(last) if offset >= last.base_offset() => {
-                self.batches.len() - usize::from(offset < self.end)
+                batches.len() - usize::from(offset < self.end)
             }
-            _ => self
-                .batches
-                .partition_point(|batch| batch.end_offset() <= offset),
+            _ => batches.partition_point(|batch| batch.end_offset() <= offset),
         }
     }
 
@@ -202,7 +192,8 @@ impl Log {
             // The cut falls among deleted batches, so what they add up to no longer holds.
             self.deleted = Derived::default();
         }
-        (self.start, self.end) = (self.start.min(offset), offset);
+        self.start = self.start.min(offset);
+        self.end = offset;
         self.derived = self.deleted.clone();
         for batch in self.batches.iter() {
             self.derived.apply(batch);
@@ -218,12 +209,8 @@ impl Log {
         }
         self.derived.transactions.delete_before(offset);
         self.deleted.transactions.delete_before(offset);
-        self.epochs.drain(
-            ..self
-                .epochs
-                .partition_point(|(_, start)| *start <= offset)
-                .saturating_sub(1),
-        );
+        let begun = self.epochs.partition_point(|(_, start)| *start <= offset);
+        self.epochs.drain(..begun.saturating_sub(1));
         if let Some((_, start)) = self.epochs.first_mut() {
             *start = offset.max(*start);
         }
@@ -237,18 +224,16 @@ impl Log {
 
     /// The first record whose timestamp is at least `timestamp`: its offset, timestamp and leader epoch.
     pub(crate) fn find_timestamp(&self, timestamp: i64) -> Option<(Offset, i64, LeaderEpoch)> {
-        self.batches
-            .iter()
-            .filter(|batch| batch.max_timestamp() >= timestamp)
-            .find_map(|batch| {
-                let mut found = None;
-                batch.for_each_record(|offset, stamped, _| {
-                    if found.is_none() && stamped >= timestamp && offset >= self.start {
-                        found = Some((offset, stamped, batch.leader_epoch()));
-                    }
-                });
-                found
-            })
+        let reaches = |batch: &&Batch| batch.max_timestamp() >= timestamp;
+        self.batches.iter().filter(reaches).find_map(|batch| {
+            let mut found = None;
+            batch.for_each_record(|offset, stamped, _| {
+                if found.is_none() && stamped >= timestamp && offset >= self.start {
+                    found = Some((offset, stamped, batch.leader_epoch()));
+                }
+            });
+            found
+        })
     }
 
     pub(crate) fn max_timestamp(&self) -> Option<i64> {

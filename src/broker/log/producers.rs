@@ -8,9 +8,9 @@ use crate::model::records::batch::{Batch, Marker};
 const WINDOW: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Remembered {
-    sequence: Sequence,
-    count: i32,
+pub(crate) struct BatchMetadata {
+    pub sequence: Sequence,
+    pub count: i32,
     pub offset: Offset,
     pub timestamp: i64,
 }
@@ -19,7 +19,7 @@ pub(crate) struct Remembered {
 pub(crate) struct ProducerState {
     pub epoch: i16,
     /// Newest first.
-    window: [Option<Remembered>; WINDOW],
+    window: [Option<BatchMetadata>; WINDOW],
     pub coordinator_epoch: i32,
     pub last_timestamp: i64,
     pub transaction_first_offset: Option<Offset>,
@@ -43,7 +43,7 @@ struct Verification {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Admission {
     Append,
-    Duplicate(Remembered),
+    Duplicate(BatchMetadata),
     StaleEpoch { current: i16 },
     OutOfOrder { expected: Sequence },
     TransactionOpen,
@@ -57,9 +57,9 @@ pub(crate) struct Producers {
 
 pub(crate) fn stale_epoch(producer: Producer, current: i16) -> Refusal {
     let Producer { id, epoch } = producer;
-    ErrorCode::InvalidProducerEpoch.because(format!(
-        "producer {id} came with epoch {epoch}, and epoch {current} has fenced it"
-    ))
+    let reason =
+        format!("producer {id} came with epoch {epoch}, and epoch {current} has fenced it");
+    ErrorCode::InvalidProducerEpoch.because(reason)
 }
 
 impl Producers {
@@ -68,9 +68,8 @@ impl Producers {
     }
 
     pub(crate) fn has_open_transaction(&self, id: i64) -> bool {
-        self.by_id
-            .get(&id)
-            .is_some_and(|state| state.transaction_first_offset.is_some())
+        let state = self.by_id.get(&id);
+        state.is_some_and(|state| state.transaction_first_offset.is_some())
     }
 
     /// Decides without changing anything, so a refusal cannot leave half an update.
@@ -78,46 +77,40 @@ impl Producers {
         let Some(producer) = batch.producer() else {
             return Admission::Append;
         };
-        let (state, sequence) = (self.by_id.get(&producer.id), batch.sequence());
+        let state = self.by_id.get(&producer.id);
+        let sequence = batch.sequence();
         if let Some(state) = state {
+            let current = state.epoch;
+            if producer.epoch < current {
+                return Admission::StaleEpoch { current };
+            }
             let same =
-                |seen: &&Remembered| seen.sequence == sequence && seen.count == batch.count();
-            match state.window.iter().flatten().find(same) {
-                Some(seen) if producer.epoch == state.epoch => return Admission::Duplicate(*seen),
-                _ if producer.epoch < state.epoch => {
-                    return Admission::StaleEpoch {
-                        current: state.epoch,
-                    };
-                }
-                _ => {}
+                |seen: &&BatchMetadata| seen.sequence == sequence && seen.count == batch.count();
+            if producer.epoch == current
+                && let Some(first) = state.window.iter().flatten().find(same)
+            {
+                return Admission::Duplicate(*first);
             }
         }
+        let last = state.and_then(ProducerState::last_sequence);
+        let out_of_order = |expected| Admission::OutOfOrder { expected };
         if let Some(verification) = self.verifications.get(&producer.id) {
-            if verification.v2
-                && sequence.0 != 0
-                && state.and_then(ProducerState::last_sequence).is_none()
-            {
-                return Admission::OutOfOrder {
-                    expected: Sequence(0),
-                };
+            if verification.v2 && sequence.0 != 0 && last.is_none() {
+                return out_of_order(Sequence(0));
             }
             if sequence.0 > verification.lowest_sequence.0 {
-                return Admission::OutOfOrder {
-                    expected: verification.lowest_sequence,
-                };
+                return out_of_order(verification.lowest_sequence);
             }
         }
         // Retention may have taken all trace of a producer, so an unknown one may start anywhere.
         let Some(state) = state else {
             return Admission::Append;
         };
-        let last = state
-            .last_sequence()
-            .filter(|_| producer.epoch == state.epoch);
+        let last = last.filter(|_| producer.epoch == state.epoch);
         let expected = last.map_or(Sequence(0), |last| last.after(1));
         // Kafka takes a stored epoch of -1 to mean that it knows nothing of the producer.
         if sequence != expected && state.epoch != -1 {
-            Admission::OutOfOrder { expected }
+            out_of_order(expected)
         } else if state.transaction_first_offset.is_some() && !batch.is_transactional() {
             Admission::TransactionOpen
         } else {
@@ -187,7 +180,8 @@ impl Producers {
     /// Takes in an appended batch. Gives the first offset of the transaction that it opens or, as a marker, ends.
     pub(super) fn apply(&mut self, batch: &Batch) -> Option<Offset> {
         let producer = batch.producer()?;
-        let (offset, timestamp) = (batch.base_offset(), batch.max_timestamp());
+        let offset = batch.base_offset();
+        let timestamp = batch.max_timestamp();
         let state = self.by_id.entry(producer.id).or_insert(ProducerState {
             epoch: producer.epoch,
             window: [None; WINDOW],
@@ -196,25 +190,26 @@ impl Producers {
             transaction_first_offset: None,
         });
         if state.epoch != producer.epoch {
-            (state.epoch, state.window) = (producer.epoch, [None; WINDOW]);
+            state.epoch = producer.epoch;
+            state.window = [None; WINDOW];
         }
         state.last_timestamp = timestamp;
-        let next_has_begun =
-            |next: &Verification| batch.is_control() && next.v2 && next.epoch == producer.epoch;
         if batch.is_transactional()
-            && self
-                .verifications
-                .get(&producer.id)
-                .is_some_and(|next| !next_has_begun(next))
+            && let Some(verification) = self.verifications.get(&producer.id)
         {
-            self.verifications.remove(&producer.id);
+            // One at the epoch of a V2 marker is for the next transaction.
+            let is_for_next =
+                batch.is_control() && verification.v2 && verification.epoch == producer.epoch;
+            if !is_for_next {
+                self.verifications.remove(&producer.id);
+            }
         }
         if let Some(marker) = batch.marker() {
             state.coordinator_epoch = marker.coordinator_epoch;
             return state.transaction_first_offset.take();
         }
         state.window.copy_within(..WINDOW - 1, 1);
-        state.window[0] = Some(Remembered {
+        state.window[0] = Some(BatchMetadata {
             sequence: batch.sequence(),
             count: batch.count(),
             offset,

@@ -1,86 +1,91 @@
-//! Holds the producer state and the transaction index against a model that keeps every batch and works each answer out afresh.
+//! Holds the producer state and the transaction index against a model.
+//! The model keeps every batch and works each answer out afresh.
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::kafka::{Producer, Sequence};
+use crate::model::kafka::Producer;
 use crate::model::records::batch::HEADER;
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
-    id: i64,
-    epoch: i16,
+    producer: Producer,
     offset: Offset,
     kind: Kind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
-    Data {
-        sequence: i32,
-        count: i32,
-        transactional: bool,
-    },
-    Marker {
-        committed: bool,
-    },
+    Data(Data),
+    Marker { committed: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Data {
+    sequence: i32,
+    count: i32,
+    transactional: bool,
 }
 
 #[derive(Clone, Debug)]
 enum Step {
-    /// `back` picks an earlier batch to repeat; otherwise the sequence is the expected one plus `gap`.
-    Produce {
-        id: i64,
-        epoch_change: i16,
-        back: Option<usize>,
-        gap: i32,
-        count: i32,
-        transactional: bool,
-    },
-    End {
-        id: i64,
-        epoch_change: i16,
-        committed: bool,
-    },
-    Truncate {
-        batches: usize,
-    },
-    Delete {
-        offsets: i64,
-    },
+    Produce(Produce),
+    End { id: i64, bump: i16, committed: bool },
+    Truncate { batches: usize },
+    Delete { offsets: i64 },
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Produce {
+    id: i64,
+    epoch_change: i16,
+    /// Picks an earlier batch to repeat; otherwise the sequence is the expected one plus `gap`.
+    back: Option<usize>,
+    gap: i32,
+    count: i32,
+    transactional: bool,
+}
+
+prop_compose! {
+    fn produce()(
+        id in 0..3i64,
+        epoch_change in prop_oneof![6 => Just(0), 1 => -1..2i16],
+        back in prop::option::weighted(0.25, 0..8usize),
+        gap in prop_oneof![6 => Just(0), 1 => -2..3],
+        count in 1..4,
+        transactional in prop::bool::weighted(0.6),
+    ) -> Step {
+        Step::Produce(Produce { id, epoch_change, back, gap, count, transactional })
+    }
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let rarely = |values| prop_oneof![6 => Just(0), 1 => values];
-    let produce = (
-        0..3i64,
-        rarely(-1..2),
-        prop::option::weighted(0.25, 0..8usize),
-        rarely(-2..3),
-        1..4,
-        prop::bool::weighted(0.6),
-    );
+    let end = (0..3i64, 0..2i16, any::<bool>());
     prop_oneof![
-        20 => produce.prop_map(|(id, change, back, gap, count, transactional)| Step::Produce { id, epoch_change: change as i16, back, gap, count, transactional }),
-        5 => (0..3i64, 0..2i16, any::<bool>()).prop_map(|(id, epoch_change, committed)| Step::End { id, epoch_change, committed }),
+        20 => produce(),
+        5 => end.prop_map(|(id, bump, committed)| Step::End { id, bump, committed }),
         1 => (1..4usize).prop_map(|batches| Step::Truncate { batches }),
         1 => (1..6i64).prop_map(|offsets| Step::Delete { offsets }),
     ]
 }
 
 /// Only the header matters here.
-fn batch(id: i64, epoch: i16, sequence: i32, count: i32, transactional: bool) -> Batch {
+fn batch(producer: Producer, data: Data) -> ValidBatch {
     let mut bytes = vec![0; HEADER];
-    bytes[22] = if transactional { 0x10 } else { 0 };
-    let producer = [
-        &id.to_be_bytes()[..],
-        &epoch.to_be_bytes(),
-        &sequence.to_be_bytes(),
-        &count.to_be_bytes(),
+    bytes[22] = if data.transactional { 0x10 } else { 0 };
+    let fields = [
+        &producer.id.to_be_bytes()[..],
+        &producer.epoch.to_be_bytes(),
+        &data.sequence.to_be_bytes(),
+        &data.count.to_be_bytes(),
     ]
     .concat();
-    bytes[HEADER - producer.len()..].copy_from_slice(&producer);
-    Batch::new(bytes.into())
+    bytes[HEADER - fields.len()..].copy_from_slice(&fields);
+    ValidBatch {
+        batch: Batch::new(bytes.into()),
+        max_timestamp: 0,
+        log_append_time: false,
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -99,56 +104,45 @@ type Span = (i64, Offset, Option<(Offset, bool)>);
 struct Model(Vec<Entry>);
 
 impl Model {
+    fn push(&mut self, producer: Producer, offset: Offset, kind: Kind) {
+        self.0.push(Entry {
+            producer,
+            offset,
+            kind,
+        });
+    }
+
     fn epoch(&self, id: i64) -> Option<i16> {
+        let last = self.0.iter().rfind(|entry| entry.producer.id == id)?;
+        Some(last.producer.epoch)
+    }
+
+    /// With their offsets, newest first.
+    fn batches(&self, producer: Producer) -> impl Iterator<Item = (Data, Offset)> {
         self.0
             .iter()
-            .rfind(|entry| entry.id == id)
-            .map(|entry| entry.epoch)
-    }
-
-    /// Sequence, count and offset, newest first.
-    fn batches(&self, id: i64, epoch: i16) -> Vec<(i32, i32, Offset)> {
-        let own = self
-            .0
-            .iter()
             .rev()
-            .filter(|entry| entry.id == id && entry.epoch == epoch);
-        own.filter_map(|entry| {
-            if let Kind::Data {
-                sequence, count, ..
-            } = entry.kind
-            {
-                Some((sequence, count, entry.offset))
-            } else {
-                None
-            }
-        })
-        .collect()
+            .filter_map(move |entry| match entry.kind {
+                Kind::Data(data) if entry.producer == producer => Some((data, entry.offset)),
+                _ => None,
+            })
     }
 
-    fn expected(&self, id: i64, epoch: i16) -> i32 {
-        self.batches(id, epoch)
-            .first()
-            .map_or(0, |(sequence, count, _)| {
-                ((i64::from(*sequence) + i64::from(*count)) % (1 << 31)) as i32
-            })
+    fn expected(&self, producer: Producer) -> i32 {
+        let Some((last, _)) = self.batches(producer).next() else {
+            return 0;
+        };
+        ((i64::from(last.sequence) + i64::from(last.count)) % (1 << 31)) as i32
     }
 
     fn transactions(&self) -> Vec<Span> {
         let mut all: Vec<Span> = Vec::new();
         for entry in &self.0 {
-            match (
-                entry.kind,
-                all.iter_mut()
-                    .find(|(id, _, end)| *id == entry.id && end.is_none()),
-            ) {
-                (
-                    Kind::Data {
-                        transactional: true,
-                        ..
-                    },
-                    None,
-                ) => all.push((entry.id, entry.offset, None)),
+            let id = entry.producer.id;
+            match (entry.kind, all.iter_mut().find(|span| is_open(span, id))) {
+                (Kind::Data(data), None) if data.transactional => {
+                    all.push((id, entry.offset, None))
+                }
                 (Kind::Marker { committed }, Some((.., end))) => {
                     *end = Some((entry.offset, committed))
                 }
@@ -158,124 +152,79 @@ impl Model {
         all
     }
 
-    fn judge(
-        &self,
-        id: i64,
-        epoch: i16,
-        sequence: i32,
-        count: i32,
-        transactional: bool,
-    ) -> Verdict {
-        let Some(current) = self.epoch(id) else {
+    fn judge(&self, producer: Producer, data: Data) -> Verdict {
+        let Some(current) = self.epoch(producer.id) else {
             return Verdict::Append;
         };
-        let retried = self
-            .batches(id, epoch)
-            .into_iter()
-            .take(5)
-            .find(|seen| (seen.0, seen.1) == (sequence, count));
+        let same = |seen: &Data| seen.sequence == data.sequence && seen.count == data.count;
+        let retried = self.batches(producer).take(5).find(|(seen, _)| same(seen));
+        let expected = self.expected(producer);
+        let transactions = self.transactions();
+        let in_transaction = transactions.iter().any(|span| is_open(span, producer.id));
         match retried {
-            _ if epoch < current => Verdict::Stale,
-            Some((.., offset)) => Verdict::Duplicate(offset),
-            None if sequence != self.expected(id, epoch) => {
-                Verdict::OutOfOrder(self.expected(id, epoch))
-            }
-            None if !transactional
-                && self
-                    .transactions()
-                    .iter()
-                    .any(|(open, _, end)| *open == id && end.is_none()) =>
-            {
-                Verdict::TransactionOpen
-            }
+            _ if producer.epoch < current => Verdict::Stale,
+            Some((_, offset)) => Verdict::Duplicate(offset),
+            None if data.sequence != expected => Verdict::OutOfOrder(expected),
+            None if in_transaction && !data.transactional => Verdict::TransactionOpen,
             None => Verdict::Append,
         }
     }
 }
 
-fn take(step: &Step, first_sequence: i32, log: &mut Log, model: &mut Model) {
+fn is_open((owner, _, end): &Span, id: i64) -> bool {
+    *owner == id && end.is_none()
+}
+
+fn apply(step: &Step, first_sequence: i32, log: &mut Log, model: &mut Model) {
     let offset = log.end_offset();
     match *step {
-        Step::Produce {
-            id,
-            epoch_change,
-            back,
-            gap,
-            count,
-            transactional,
-        } => {
-            let epoch = (model.epoch(id).unwrap_or(1) + epoch_change).max(0);
-            let next = if model.epoch(id).is_none() {
-                first_sequence
-            } else {
-                model.expected(id, epoch)
+        Step::Produce(step) => {
+            let known_epoch = model.epoch(step.id);
+            let epoch = (known_epoch.unwrap_or(1) + step.epoch_change).max(0);
+            let producer = Producer::new(step.id, epoch);
+            let next = known_epoch.map_or(first_sequence, |_| model.expected(producer));
+            let mut data = Data {
+                sequence: next.wrapping_add(step.gap) & i32::MAX,
+                count: step.count,
+                transactional: step.transactional,
             };
-            let repeated = back.and_then(|back| model.batches(id, epoch).get(back).copied());
-            let (sequence, count, _) =
-                repeated.unwrap_or((next.wrapping_add(gap) & i32::MAX, count, 0));
-            let batch = batch(id, epoch, sequence, count, transactional);
-            let verdict = match log.producers().admit(&batch) {
+            if let Some((earlier, _)) = step.back.and_then(|back| model.batches(producer).nth(back))
+            {
+                data.sequence = earlier.sequence;
+                data.count = earlier.count;
+            }
+            let valid = batch(producer, data);
+            let verdict = match log.producers().admit(&valid.batch) {
                 Admission::Append => Verdict::Append,
                 Admission::Duplicate(first) => Verdict::Duplicate(first.offset),
                 Admission::StaleEpoch { .. } => Verdict::Stale,
-                Admission::OutOfOrder {
-                    expected: Sequence(expected),
-                } => Verdict::OutOfOrder(expected),
+                Admission::OutOfOrder { expected } => Verdict::OutOfOrder(expected.0),
                 Admission::TransactionOpen => Verdict::TransactionOpen,
             };
-            assert_eq!(
-                verdict,
-                model.judge(id, epoch, sequence, count, transactional)
-            );
+            assert_eq!(verdict, model.judge(producer, data));
             if verdict == Verdict::Append {
-                log.append(
-                    &Valid {
-                        batch,
-                        max_timestamp: 0,
-                        log_append_time: false,
-                    },
-                    0,
-                );
-                model.0.push(Entry {
-                    id,
-                    epoch,
-                    offset,
-                    kind: Kind::Data {
-                        sequence,
-                        count,
-                        transactional,
-                    },
-                });
+                log.append(&valid, 0);
+                model.push(producer, offset, Kind::Data(data));
             }
         }
         Step::End {
             id,
-            epoch_change,
+            bump,
             committed,
         } => {
-            let epoch = model.epoch(id).unwrap_or(0) + epoch_change;
-            log.append_marker(
-                Marker {
-                    producer: Producer { id, epoch },
-                    committed,
-                    coordinator_epoch: 0,
-                },
-                0,
-                0,
-            );
-            model.0.push(Entry {
-                id,
-                epoch,
-                offset,
-                kind: Kind::Marker { committed },
-            });
+            let producer = Producer::new(id, model.epoch(id).unwrap_or(0) + bump);
+            let marker = Marker {
+                producer,
+                committed,
+                coordinator_epoch: 0,
+            };
+            log.append_marker(marker, 0, 0);
+            model.push(producer, offset, Kind::Marker { committed });
         }
         Step::Truncate { batches } => {
             let keep = model.0.len().saturating_sub(batches);
-            if let Some(first_cut) = model
-                .0
-                .get(keep)
-                .filter(|entry| entry.offset >= log.start_offset())
+            if let Some(first_cut) = model.0.get(keep)
+                && first_cut.offset >= log.start_offset()
             {
                 log.truncate(first_cut.offset);
                 model.0.truncate(keep);
@@ -295,22 +244,28 @@ proptest! {
         first_sequence in prop_oneof![Just(0), i32::MAX - 6..=i32::MAX],
         cuts in prop::array::uniform2(0..100i64),
     ) {
-        let (mut log, mut model) = (Log::default(), Model::default());
+        let mut log = Log::default();
+        let mut model = Model::default();
         for step in &steps {
-            take(step, first_sequence, &mut log, &mut model);
-            let (start, transactions) = (log.start_offset(), model.transactions());
-            let [a, b] = cuts.map(|percent| start + (log.end_offset() + 1 - start) * percent / 100);
-            let (from, to) = (a.min(b), a.max(b));
+            apply(step, first_sequence, &mut log, &mut model);
+            let start = log.start_offset();
+            let transactions = model.transactions();
+            let mut cuts = cuts.map(|percent| start + (log.end_offset() + 1 - start) * percent / 100);
+            cuts.sort();
+            let [from, to] = cuts;
 
             for high_watermark in [from, to, log.end_offset()] {
-                let unstable = transactions.iter().filter(|(.., end)| end.is_none_or(|(marker, _)| marker >= high_watermark));
+                let is_unstable = |(.., end): &&Span| end.is_none_or(|(marker, _)| marker >= high_watermark);
+                let unstable = transactions.iter().filter(is_unstable);
                 let expected = unstable.map(|(_, first, _)| *first).fold(high_watermark, i64::min).max(start);
                 prop_assert_eq!(log.last_stable_offset(high_watermark), expected);
             }
-            let mut aborted: Vec<_> = transactions.iter().filter(|(_, first, end)| *first < to && end.is_some_and(|(marker, committed)| !committed && marker >= from)).collect();
+            let mut aborted = transactions;
+            aborted.retain(|(_, first, end)| *first < to && matches!(end, Some((marker, false)) if *marker >= from));
             aborted.sort_by_key(|(.., end)| *end);
-            let listed: Vec<_> = log.transactions().aborted(from, to).map(|ended| (ended.producer_id, ended.first_offset)).collect();
-            prop_assert_eq!(listed, aborted.iter().map(|(id, first, _)| (*id, *first)).collect::<Vec<_>>());
+            let expected = aborted.iter().map(|(id, first, _)| (*id, *first));
+            let listed = log.transactions().aborted(from, to).map(|ended| (ended.producer_id, ended.first_offset));
+            prop_assert_eq!(Vec::from_iter(listed), Vec::from_iter(expected));
         }
     }
 }

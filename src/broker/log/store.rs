@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::validate::Valid;
+use super::validate::ValidBatch;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{self, Batch};
 
@@ -28,7 +28,7 @@ pub(super) struct Store {
 
 /// Whole batches in a row.
 #[derive(Default)]
-pub(crate) struct Stretch {
+pub(crate) struct LogSlice {
     /// One for each run.
     pub pieces: Vec<Bytes>,
     pub size: usize,
@@ -51,12 +51,11 @@ impl Store {
     }
 
     /// Adds a copy that bears the fields which the broker decides.
-    pub(super) fn append(&mut self, valid: &Valid, offset: Offset, epoch: LeaderEpoch) {
+    pub(super) fn append(&mut self, valid: &ValidBatch, offset: Offset, epoch: LeaderEpoch) {
         let bytes = valid.batch.bytes();
-        let stamp = |copy: &mut [u8]| {
-            let (timestamp, log_append_time) = (valid.max_timestamp, valid.log_append_time);
-            batch::stamp(copy, offset, epoch, timestamp, log_append_time);
-        };
+        let timestamp = valid.max_timestamp;
+        let stamp =
+            |copy: &mut [u8]| batch::stamp(copy, offset, epoch, timestamp, valid.log_append_time);
         let run_size = self.loose_size + bytes.len();
         if bytes.len() < SMALL_BATCH && run_size < RUN {
             let mut copy = bytes.to_vec();
@@ -74,11 +73,13 @@ impl Store {
         stamp(&mut self.chunk[self.loose_size..]);
         let mut run = self.chunk.split().freeze();
         for (index, loose) in self.batches.range_mut(first..).enumerate() {
-            (loose.run, loose.behind) = (run.clone(), (self.loose - index) as u32);
+            loose.run = run.clone();
+            loose.behind = (self.loose - index) as u32;
             run.advance(loose.size());
         }
         self.push(Batch::new(run));
-        (self.loose, self.loose_size) = (0, 0);
+        self.loose = 0;
+        self.loose_size = 0;
     }
 
     /// As many of these batches as `max_bytes` allows.
@@ -87,11 +88,11 @@ impl Store {
         mut wanted: Range<usize>,
         max_bytes: usize,
         at_least_one: bool,
-    ) -> Stretch {
-        let mut stretch = Stretch::default();
+    ) -> LogSlice {
+        let mut slice = LogSlice::default();
         while let Some(first) = self.batches.range(wanted.clone()).next() {
-            let room = max_bytes.saturating_sub(stretch.size);
-            if first.size() > room && !(at_least_one && stretch.size == 0) {
+            let room = max_bytes.saturating_sub(slice.size);
+            if first.size() > room && !(at_least_one && slice.size == 0) {
                 break;
             }
             // A truncation may have put other batches in place of the end of its run.
@@ -105,13 +106,13 @@ impl Store {
             let (last, size) = backwards
                 .find_map(|index| Some((index, size_through(&self.batches[index])?)))
                 .unwrap_or((wanted.start, first.size()));
-            stretch.pieces.push(first.run.slice(..size));
-            (stretch.size, wanted.start) = (stretch.size + size, last + 1);
+            slice.pieces.push(first.run.slice(..size));
+            slice.size += size;
+            wanted.start = last + 1;
         }
-        stretch.end_offset =
-            (stretch.size > 0).then(|| self.batches[wanted.start - 1].end_offset());
-        stretch.is_cut_short = !wanted.is_empty();
-        stretch
+        slice.end_offset = (slice.size > 0).then(|| self.batches[wanted.start - 1].end_offset());
+        slice.is_cut_short = !wanted.is_empty();
+        slice
     }
 
     /// Takes back a batch that was cut. As a copy, because `read` trusts all that lies between two batches of one run.
@@ -121,7 +122,8 @@ impl Store {
 
     fn push(&mut self, batch: Batch) {
         self.size += batch.size();
-        (self.loose, self.loose_size) = (self.loose + 1, self.loose_size + batch.size());
+        self.loose += 1;
+        self.loose_size += batch.size();
         self.batches.push_back(batch);
     }
 
@@ -138,7 +140,8 @@ impl Store {
     fn forget(&mut self, batch: Batch, was_loose: bool) -> Batch {
         self.size -= batch.size();
         if was_loose {
-            (self.loose, self.loose_size) = (self.loose - 1, self.loose_size - batch.size());
+            self.loose -= 1;
+            self.loose_size -= batch.size();
         }
         batch
     }
@@ -168,8 +171,8 @@ mod tests {
         ]
     }
 
-    fn valid(size: usize) -> Valid {
-        Valid {
+    fn valid(size: usize) -> ValidBatch {
+        ValidBatch {
             batch: Batch::new(vec![size as u8; size].into()),
             max_timestamp: 0,
             log_append_time: false,
@@ -182,7 +185,9 @@ mod tests {
             steps in prop::collection::vec(step(), 0..300),
             (from, count, max_bytes, at_least_one) in (0..99usize, 0..200usize, 0..3 * RUN, any::<bool>()),
         ) {
-            let (mut store, mut model, mut cut) = (Store::default(), VecDeque::new(), Vec::new());
+            let mut store = Store::default();
+            let mut model = VecDeque::new();
+            let mut cut = Vec::new();
             for (offset, step) in (0..).zip(steps) {
                 match step {
                     Step::Append(size) => {
@@ -192,7 +197,7 @@ mod tests {
                         model.push_back(bytes);
                         store.append(&valid, offset, 0);
                     }
-                    Step::PopFront => drop((store.pop_front(), model.pop_front())),
+                    Step::PopFront => prop_assert_eq!(store.pop_front().is_some(), model.pop_front().is_some()),
                     Step::PopBack => cut.extend(store.pop_back().zip(model.pop_back())),
                     Step::Restore => {
                         if let Some((batch, bytes)) = cut.pop() {
@@ -203,7 +208,8 @@ mod tests {
                 }
             }
             let wanted = from.min(model.len())..model.len().min(from + count);
-            let (mut expected, mut is_cut_short) = (Vec::new(), false);
+            let mut expected = Vec::new();
+            let mut is_cut_short = false;
             for bytes in model.range(wanted.clone()) {
                 let forced = at_least_one && expected.is_empty();
                 is_cut_short |= expected.len() + bytes.len() > max_bytes && !forced;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::model::kafka::Offset;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ended {
+pub(crate) struct EndedTxn {
     pub producer_id: i64,
     pub first_offset: Offset,
     pub marker_offset: Offset,
@@ -15,15 +15,15 @@ pub(crate) struct Ended {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Transactions {
+pub(crate) struct TransactionIndex {
     /// Producer ids, by the first offset of their transaction.
     open: BTreeMap<Offset, i64>,
     /// Both in marker order; the second holds only the aborted ones.
-    ended: VecDeque<Ended>,
-    aborted: VecDeque<Ended>,
+    ended: VecDeque<EndedTxn>,
+    aborted: VecDeque<EndedTxn>,
 }
 
-impl Transactions {
+impl TransactionIndex {
     pub(super) fn begin(&mut self, producer_id: i64, first_offset: Offset) {
         self.open.insert(first_offset, producer_id);
     }
@@ -35,12 +35,9 @@ impl Transactions {
         marker_offset: Offset,
         committed: bool,
     ) {
-        let oldest_open = self
-            .open
-            .first_key_value()
-            .map_or(first_offset, |(offset, _)| *offset);
+        let oldest_open = self.oldest_open().unwrap_or(first_offset);
         self.open.remove(&first_offset);
-        let ended = Ended {
+        let ended = EndedTxn {
             producer_id,
             first_offset,
             marker_offset,
@@ -58,29 +55,26 @@ impl Transactions {
         self.open.iter().map(|(offset, id)| (*offset, *id))
     }
 
-    /// The transactions whose marker is at or after `offset`.
-    fn ended_from(&self, offset: Offset) -> impl Iterator<Item = &Ended> {
-        markers_from(&self.ended, offset)
+    fn oldest_open(&self) -> Option<Offset> {
+        self.open.keys().next().copied()
     }
 
     /// How the transaction ended in which a producer wrote at `offset`.
-    pub(crate) fn end_of(&self, producer_id: i64, offset: Offset) -> Option<&Ended> {
-        self.ended_from(offset)
-            .find(|ended| ended.producer_id == producer_id)
+    pub(crate) fn end_of(&self, producer_id: i64, offset: Offset) -> Option<&EndedTxn> {
+        markers_from(&self.ended, offset).find(|ended| ended.producer_id == producer_id)
     }
 
     /// A transaction holds this back until its marker is below the high watermark.
     pub(super) fn last_stable_offset(&self, high_watermark: Offset) -> Offset {
-        let unreplicated = self
-            .ended_from(high_watermark)
-            .next()
-            .map(|ended| ended.oldest_open);
-        let unstable = unreplicated.or_else(|| self.open.keys().next().copied());
+        let unstable = match markers_from(&self.ended, high_watermark).next() {
+            Some(unreplicated) => Some(unreplicated.oldest_open),
+            None => self.oldest_open(),
+        };
         unstable.map_or(high_watermark, |offset| offset.min(high_watermark))
     }
 
     /// The aborted transactions that overlap the offsets `from..to`, in marker order.
-    pub(crate) fn aborted(&self, from: Offset, to: Offset) -> impl Iterator<Item = &Ended> {
+    pub(crate) fn aborted(&self, from: Offset, to: Offset) -> impl Iterator<Item = &EndedTxn> {
         markers_from(&self.aborted, from)
             .take_while(move |ended| ended.oldest_open < to)
             .filter(move |ended| ended.first_offset < to)
@@ -93,13 +87,11 @@ impl Transactions {
     }
 }
 
-fn markers_from(list: &VecDeque<Ended>, offset: Offset) -> impl Iterator<Item = &Ended> {
+/// The transactions whose marker is at or after `offset`.
+fn markers_from(list: &VecDeque<EndedTxn>, offset: Offset) -> impl Iterator<Item = &EndedTxn> {
     // Most questions are about the end of the log.
-    let none = list.back().is_none_or(|last| last.marker_offset < offset);
-    let first = if none {
-        list.len()
-    } else {
-        list.partition_point(|ended| ended.marker_offset < offset)
-    };
-    list.range(first..)
+    if list.back().is_none_or(|last| last.marker_offset < offset) {
+        return list.range(list.len()..);
+    }
+    list.range(list.partition_point(|ended| ended.marker_offset < offset)..)
 }

@@ -14,7 +14,7 @@ const MIN_LENGTH: i32 = 14;
 const MAX_RECORD_ERRORS: usize = 10_000;
 
 /// A batch that is fit to append, with the timestamp that it will bear.
-pub(crate) struct Valid {
+pub(crate) struct ValidBatch {
     pub batch: Batch,
     pub max_timestamp: i64,
     pub log_append_time: bool,
@@ -38,27 +38,24 @@ impl<T: Into<Refusal>> From<T> for Rejection {
 
 /// The size of the first batch, or `None` if it is incomplete.
 fn first_size(records: &[u8]) -> Result<Option<usize>, Refusal> {
-    let Some(length) = records
-        .get(LENGTH)
-        .and_then(<[u8]>::first_chunk)
-        .map(|length| i32::from_be_bytes(*length))
-    else {
+    let Some(length) = records.get(LENGTH).and_then(<[u8]>::first_chunk) else {
         return Ok(None);
     };
+    let length = i32::from_be_bytes(*length);
     if length < MIN_LENGTH {
-        return Err(ErrorCode::CorruptMessage
-            .because(format!("the batch gives its length as {length} bytes")));
+        let reason = format!("the batch gives its length as {length} bytes");
+        return Err(ErrorCode::CorruptMessage.because(reason));
     }
-    match records.get(MAGIC) {
-        Some(magic @ 3..) => {
-            Err(ErrorCode::CorruptMessage
-                .because(format!("the batch has the unknown magic {magic}")))
-        }
-        _ => Ok(Some(LENGTH.end + length as usize).filter(|size| *size <= records.len())),
+    if let Some(magic @ 3..) = records.get(MAGIC) {
+        let reason = format!("the batch has the unknown magic {magic}");
+        return Err(ErrorCode::CorruptMessage.because(reason));
     }
+    let size = LENGTH.end + length as usize;
+    Ok((size <= records.len()).then_some(size))
 }
 
-/// Finds the one batch in a partition's `records`. The outer error fails the whole request, the inner one only this partition.
+/// Finds the one batch in a partition's `records`.
+/// The outer error fails the whole request, the inner one only this partition.
 pub(crate) fn frame(mut records: Bytes) -> Result<Result<Batch, Refusal>, Refusal> {
     let invalid = |reason: &str| Ok(Err(ErrorCode::InvalidRecord.because(reason)));
     let Some(size) = first_size(&records)? else {
@@ -80,7 +77,11 @@ pub(crate) fn frame(mut records: Bytes) -> Result<Result<Batch, Refusal>, Refusa
     }
 }
 
-pub(crate) fn validate(batch: Batch, config: &TopicConfig, now: i64) -> Result<Valid, Rejection> {
+pub(crate) fn validate(
+    batch: Batch,
+    config: &TopicConfig,
+    now: i64,
+) -> Result<ValidBatch, Rejection> {
     check_header(&batch, config)?;
     let source = batch
         .compression()
@@ -97,19 +98,14 @@ pub(crate) fn validate(batch: Batch, config: &TopicConfig, now: i64) -> Result<V
     let target = config.compression.unwrap_or(source);
     // Kafka means to renumber these too, but it has skipped their keys and values, and fails.
     if !numbered_in_order && source != Compression::None && target == source {
-        return Err(ErrorCode::UnknownServerError
-            .because("the offset deltas in a compressed batch must count up from 0")
-            .into());
+        let reason = "the offset deltas in a compressed batch must count up from 0";
+        return Err(ErrorCode::UnknownServerError.because(reason).into());
     }
     let rebuilt = (target != source).then(|| {
         let mut renumbered = Vec::with_capacity(payload.len());
         for (index, record) in (0..).zip(Records::new(&payload).flatten()) {
-            record::write(
-                &mut renumbered,
-                record.timestamp_delta,
-                index,
-                record.content,
-            );
+            let timestamp_delta = record.timestamp_delta;
+            record::write(&mut renumbered, timestamp_delta, index, record.content);
         }
         batch.with_payload(target, &renumbered)
     });
@@ -117,28 +113,23 @@ pub(crate) fn validate(batch: Batch, config: &TopicConfig, now: i64) -> Result<V
     let batch = rebuilt.unwrap_or(batch);
     check_size(&batch, config)?;
     if batch.size() > config.segment_bytes {
-        return Err(ErrorCode::RecordListTooLarge
-            .because("the batch is larger than segment.bytes")
-            .into());
+        let reason = "the batch is larger than segment.bytes";
+        return Err(ErrorCode::RecordListTooLarge.because(reason).into());
     }
-    let max_timestamp = if config.log_append_time {
-        now
-    } else {
-        max_timestamp
-    };
-    Ok(Valid {
+    let log_append_time = config.log_append_time;
+    Ok(ValidBatch {
         batch,
-        max_timestamp,
-        log_append_time: config.log_append_time,
+        max_timestamp: if log_append_time { now } else { max_timestamp },
+        log_append_time,
     })
 }
 
 fn check_size(batch: &Batch, config: &TopicConfig) -> Result<(), Refusal> {
-    let (size, max) = (batch.size(), config.max_message_bytes);
+    let size = batch.size();
+    let max = config.max_message_bytes;
     if size > max {
-        return Err(ErrorCode::MessageTooLarge.because(format!(
-            "the batch has {size} bytes, and max.message.bytes is {max}"
-        )));
+        let reason = format!("the batch has {size} bytes, and max.message.bytes is {max}");
+        return Err(ErrorCode::MessageTooLarge.because(reason));
     }
     Ok(())
 }
@@ -171,8 +162,11 @@ fn check_records(
 ) -> Result<(i64, bool), Rejection> {
     let accepted = now.saturating_sub(config.timestamp_before_max_ms)
         ..=now.saturating_add(config.timestamp_after_max_ms);
-    let (mut count, mut max_timestamp, mut in_order) = (0, -1, true);
-    let (mut error, mut record_errors) = (ErrorCode::InvalidRecord, Vec::new());
+    let mut count = 0;
+    let mut max_timestamp = -1;
+    let mut in_order = true;
+    let mut error = ErrorCode::InvalidRecord;
+    let mut record_errors = Vec::new();
     for record in Records::new(payload) {
         let record = record.map_err(|_| {
             ErrorCode::InvalidRecord.because(format!("record {count} of the batch is malformed"))
@@ -198,11 +192,9 @@ fn check_records(
         in_order &= record.offset_delta == count;
         count += 1;
     }
-    if count != batch.count() {
-        let reason = format!(
-            "the batch claims {} records and holds {count}",
-            batch.count()
-        );
+    let claimed = batch.count();
+    if count != claimed {
+        let reason = format!("the batch claims {claimed} records and holds {count}");
         return Err(ErrorCode::InvalidRecord.because(reason).into());
     }
     match record_errors.first() {

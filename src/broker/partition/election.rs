@@ -1,27 +1,22 @@
 //! Who leads: elections, and what they do to the logs.
 
-use super::{Partition, Replica};
+use super::Partition;
 use crate::broker::outbox::Outbox;
 use crate::model::error::Error;
 use crate::model::kafka::BrokerId;
 use crate::observe::trace::EventKind;
 
 impl Partition {
-    /// Whether it is sure to hold every committed record.
-    fn is_clean(replica: &Replica) -> bool {
-        replica.in_sync || replica.eligible
-    }
-
     /// The best running replica other than the leader: in sync, else eligible, else (if `unclean`) any.
     fn successor(&self, unclean: bool) -> Option<usize> {
-        let others = self
-            .replicas
-            .iter()
-            .enumerate()
-            .filter(|(_, replica)| replica.running && self.leader != Some(replica.broker));
-        let fit = others.filter(|(_, replica)| unclean || Self::is_clean(replica));
-        fit.min_by_key(|(_, replica)| (!replica.in_sync, !replica.eligible))
-            .map(|(index, _)| index)
+        let candidates = self.replicas.iter().enumerate().filter(|(_, replica)| {
+            replica.running
+                && self.leader != Some(replica.broker)
+                && (unclean || replica.is_clean())
+        });
+        let (index, _) =
+            candidates.min_by_key(|(_, replica)| (!replica.in_sync, !replica.eligible))?;
+        Some(index)
     }
 
     pub(crate) fn elect_leader(
@@ -30,23 +25,19 @@ impl Partition {
         unclean: bool,
         out: &mut Outbox,
     ) -> Result<(), Error> {
+        let id = &self.id;
         let isr: Vec<BrokerId> = self.isr().collect();
         let hint = format!("the ISR is {isr:?}, and only unclean=true elects from outside it");
         let index = match broker {
             Some(broker) => self.replica_index(broker)?,
             None => self.successor(unclean).ok_or_else(|| {
-                Error::invalid(format!(
-                    "no other running broker can lead {}: {hint}",
-                    self.id
-                ))
+                Error::invalid(format!("no other running broker can lead {id}: {hint}"))
             })?,
         };
         let replica = &self.replicas[index];
         let refuse = |problem: &str| {
-            Err(Error::invalid(format!(
-                "broker {} cannot lead {}: {problem}",
-                replica.broker, self.id
-            )))
+            let message = format!("broker {} cannot lead {id}: {problem}", replica.broker);
+            Err(Error::invalid(message))
         };
         if !replica.running {
             return refuse("it is stopped");
@@ -67,28 +58,23 @@ impl Partition {
         if !failover {
             return;
         }
-        let (was_in_sync, reason) = (
-            self.replicas[index].in_sync,
-            format!("broker {broker} stopped"),
-        );
-        self.leave_isr(index);
+        let reason = format!("broker {broker} stopped");
+        let was_in_sync = self.replicas[index].in_sync;
+        self.replicas[index].leave_isr();
         if was_in_sync {
             self.isr_changed(reason.clone(), out);
         }
-        if self.leader == Some(broker) {
-            match self.successor(self.config.unclean_leader_election) {
-                Some(successor) => self.make_leader(successor, &reason, out),
-                None => {
-                    self.replicas[index].high_watermark = self.high_watermark;
-                    (self.leader, self.leader_epoch) = (None, self.leader_epoch + 1);
-                    self.record_leader(
-                        false,
-                        &format!("{reason}, and no running replica is in sync"),
-                        out,
-                    );
-                }
-            }
+        if self.leader != Some(broker) {
+            return;
         }
+        if let Some(successor) = self.successor(self.config.unclean_leader_election) {
+            return self.make_leader(successor, &reason, out);
+        }
+        self.replicas[index].high_watermark = self.high_watermark;
+        self.leader = None;
+        self.leader_epoch += 1;
+        let reason = format!("{reason}, and no running replica is in sync");
+        self.record_leader(false, &reason, out);
     }
 
     pub(crate) fn broker_started(&mut self, broker: BrokerId, out: &mut Outbox) {
@@ -99,10 +85,9 @@ impl Partition {
     }
 
     pub(super) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
-        if let (None, Some(successor)) = (
-            self.leader,
-            self.successor(self.config.unclean_leader_election),
-        ) {
+        if self.leader.is_none()
+            && let Some(successor) = self.successor(self.config.unclean_leader_election)
+        {
             self.make_leader(successor, reason, out);
         }
     }
@@ -113,42 +98,37 @@ impl Partition {
         }
         self.adopt_log_of(index);
         let end = self.log.end_offset();
-        let Replica {
-            broker,
-            in_sync,
-            high_watermark,
-            ..
-        } = self.replicas[index];
-        let unclean = !Self::is_clean(&self.replicas[index]);
-        (self.leader, self.leader_epoch, self.epoch_start_offset) =
-            (Some(broker), self.leader_epoch + 1, end);
+        let elected = &self.replicas[index];
+        let broker = elected.broker;
+        let in_sync = elected.in_sync;
+        let unclean = !elected.is_clean();
+        self.leader = Some(broker);
+        self.leader_epoch += 1;
+        self.epoch_start_offset = end;
         self.log.begin_epoch(self.leader_epoch);
         // It knows only the high watermark that it was last sent, so that can step back.
-        self.high_watermark = high_watermark.clamp(self.log.start_offset(), end);
+        self.high_watermark = elected.high_watermark.clamp(self.log.start_offset(), end);
         for replica in &mut self.replicas {
             let leads = replica.broker == broker;
             if !in_sync {
-                replica.eligible = !unclean && Self::is_clean(replica);
+                replica.eligible = !unclean && replica.is_clean();
                 replica.in_sync = leads;
             }
             replica.known_to_leader = leads.then_some(end);
-            (replica.caught_up, replica.last_fetch) = (replica.in_sync.then_some(out.now), None);
+            replica.caught_up = replica.in_sync.then_some(out.now);
+            replica.last_fetch = None;
         }
         self.record_leader(unclean, reason, out);
         if !in_sync {
-            self.isr_changed(
-                format!("broker {broker} was elected from outside the ISR"),
-                out,
-            );
+            let reason = format!("broker {broker} was elected from outside the ISR");
+            self.isr_changed(reason, out);
         }
     }
 
     /// Makes `self.log` what this replica really holds. Producer state is rebuilt only if that differs.
     fn adopt_log_of(&mut self, index: usize) {
-        let (fork, kept) = (
-            self.replicas[index].shared,
-            self.replicas[index].diverged.clone(),
-        );
+        let fork = self.replicas[index].shared;
+        let kept = self.replicas[index].diverged.clone();
         let cut = self.log.truncate(fork);
         for replica in &mut self.replicas {
             replica.rebase(fork, &cut, &kept);
@@ -162,7 +142,7 @@ impl Partition {
         let event = EventKind::Leader {
             leader: self.leader,
             leader_epoch: self.leader_epoch,
-            replicas: self.replicas.iter().map(|replica| replica.broker).collect(),
+            replicas: self.brokers().collect(),
             log_end_offset: self.log.end_offset(),
             high_watermark: self.high_watermark,
             unclean,

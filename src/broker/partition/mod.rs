@@ -35,7 +35,8 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    /// Each replica is given as its broker, whether that is running, and whether its followers are paused. The first that runs leads.
+    /// Each replica is given as its broker, whether that is running, and whether its followers are paused.
+    /// The first that runs leads.
     pub(crate) fn new(
         id: TopicPartition,
         config: Arc<TopicConfig>,
@@ -45,14 +46,12 @@ impl Partition {
         let replicas: Vec<Replica> = replicas
             .map(|(broker, running, paused)| Replica::new(broker, running, paused, out.now))
             .collect();
+        let leader = replicas.iter().find(|replica| replica.running);
         let mut partition = Self {
             id,
             config,
             log: Log::default(),
-            leader: replicas
-                .iter()
-                .find(|replica| replica.running)
-                .map(|replica| replica.broker),
+            leader: leader.map(|replica| replica.broker),
             replicas,
             leader_epoch: 0,
             epoch_start_offset: 0,
@@ -92,10 +91,8 @@ impl Partition {
     }
 
     pub(crate) fn isr(&self) -> impl Iterator<Item = BrokerId> {
-        self.replicas
-            .iter()
-            .filter(|replica| replica.in_sync)
-            .map(|replica| replica.broker)
+        let in_sync = self.replicas.iter().filter(|replica| replica.in_sync);
+        in_sync.map(|replica| replica.broker)
     }
 
     pub(crate) fn min_isr(&self) -> usize {
@@ -106,10 +103,13 @@ impl Partition {
         self.isr().count() < self.min_isr()
     }
 
+    /// In assignment order.
+    fn brokers(&self) -> impl Iterator<Item = BrokerId> {
+        self.replicas.iter().map(|replica| replica.broker)
+    }
+
     fn index_of(&self, broker: BrokerId) -> Option<usize> {
-        self.replicas
-            .iter()
-            .position(|replica| replica.broker == broker)
+        self.brokers().position(|own| own == broker)
     }
 
     pub(crate) fn has_replica_on(&self, broker: BrokerId) -> bool {
@@ -125,11 +125,8 @@ impl Partition {
 
     /// `None` also while the leader is stopped and nobody has taken over.
     pub(crate) fn running_leader(&self) -> Option<BrokerId> {
-        self.leader.filter(|leader| {
-            self.replicas
-                .iter()
-                .any(|replica| replica.broker == *leader && replica.running)
-        })
+        let leader = &self.replicas[self.index_of(self.leader?)?];
+        leader.running.then_some(leader.broker)
     }
 
     pub(crate) fn check_leader(&self, broker: BrokerId) -> Result<(), Refusal> {
@@ -150,10 +147,8 @@ impl Partition {
 
     /// When [`Partition::expire`] next has work.
     pub(crate) fn next_deadline(&self, lag_ms: i64, out: &Outbox) -> Option<Time> {
-        self.lag_deadline(lag_ms)
-            .into_iter()
-            .chain(self.retention_deadline(out))
-            .min()
+        let deadlines = [self.lag_deadline(lag_ms), self.retention_deadline(out)];
+        deadlines.into_iter().flatten().min()
     }
 
     pub(crate) fn expire(&mut self, lag_ms: i64, out: &mut Outbox) {

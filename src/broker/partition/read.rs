@@ -45,7 +45,7 @@ pub(crate) struct Read {
 impl Partition {
     fn check_leader_epoch(&self, broker: BrokerId, epoch: LeaderEpoch) -> Result<(), Refusal> {
         match epoch.cmp(&self.leader_epoch) {
-            _ if self.index_of(broker).is_none() => self.check_leader(broker),
+            _ if !self.has_replica_on(broker) => self.check_leader(broker),
             Ordering::Less if epoch != -1 => Err(ErrorCode::FencedLeaderEpoch.into()),
             Ordering::Greater => Err(ErrorCode::UnknownLeaderEpoch.into()),
             _ => Ok(()),
@@ -53,12 +53,7 @@ impl Partition {
     }
 
     pub(crate) fn read(&self, reading: Reading) -> Result<Read, Refusal> {
-        let Reading {
-            broker,
-            offset,
-            last_fetched_epoch,
-            ..
-        } = reading;
+        let Reading { broker, offset, .. } = reading;
         self.check_leader_epoch(broker, reading.current_leader_epoch)?;
         let start = self.log.start_offset();
         let (high_watermark, end) = match self.index_of(broker).map(|index| &self.replicas[index]) {
@@ -66,9 +61,10 @@ impl Partition {
                 follower.high_watermark.min(follower.shared).max(start),
                 follower.log_end_offset().max(start),
             ),
-            _ => self
-                .check_leader(broker)
-                .map(|()| (self.high_watermark, self.log.end_offset()))?,
+            _ => {
+                self.check_leader(broker)?;
+                (self.high_watermark, self.log.end_offset())
+            }
         };
         let last_stable_offset = self.log.last_stable_offset(high_watermark);
         let mut read = Read {
@@ -77,43 +73,33 @@ impl Partition {
             log_start_offset: start,
             ..Read::default()
         };
-        if last_fetched_epoch != -1 && offset >= start {
-            let (epoch, epoch_end) = self
-                .log
-                .end_of_epoch(last_fetched_epoch)
-                .ok_or(ErrorCode::OffsetOutOfRange)?;
-            if epoch < last_fetched_epoch || epoch_end < offset {
-                return Ok(Read {
-                    diverging: Some((epoch, epoch_end)),
-                    ..read
-                });
+        if reading.last_fetched_epoch != -1 && offset >= start {
+            let shared = self.log.end_of_epoch(reading.last_fetched_epoch);
+            let (epoch, epoch_end) = shared.ok_or(ErrorCode::OffsetOutOfRange)?;
+            if epoch < reading.last_fetched_epoch || epoch_end < offset {
+                read.diverging = Some((epoch, epoch_end));
+                return Ok(read);
             }
         }
         if !(start..=end).contains(&offset) {
             return Err(ErrorCode::OffsetOutOfRange.into());
         }
-        let committed = reading.isolation == Isolation::ReadCommitted;
-        let bound = if committed {
-            last_stable_offset
-        } else {
-            high_watermark
+        let bound = match reading.isolation {
+            Isolation::ReadCommitted => last_stable_offset,
+            Isolation::ReadUncommitted => high_watermark,
         };
-        let stretch = self
+        let slice = self
             .log
             .read(offset, bound, reading.max_bytes, reading.at_least_one);
-        read.complete = offset > bound || stretch.is_cut_short;
-        (read.batches, read.size) = (stretch.pieces, stretch.size);
-        let reached = stretch.end_offset.unwrap_or(offset);
-        let aborted = self
-            .log
-            .transactions()
-            .aborted(offset, reached)
-            .take_while(|_| reached > offset);
-        read.aborted = committed.then(|| {
-            aborted
-                .map(|ended| (ended.producer_id, ended.first_offset))
-                .collect()
-        });
+        read.complete = offset > bound || slice.is_cut_short;
+        read.batches = slice.pieces;
+        read.size = slice.size;
+        if reading.isolation == Isolation::ReadCommitted {
+            let reached = slice.end_offset.unwrap_or(offset);
+            let aborted = self.log.transactions().aborted(offset, reached);
+            let aborted = aborted.map(|ended| (ended.producer_id, ended.first_offset));
+            read.aborted = Some(aborted.take_while(|_| reached > offset).collect());
+        }
         Ok(read)
     }
 
@@ -127,18 +113,14 @@ impl Partition {
     ) -> Result<Option<(Offset, i64, LeaderEpoch)>, Refusal> {
         self.check_leader_epoch(broker, current_leader_epoch)?;
         self.check_leader(broker)?;
-        let bound = if isolation == Isolation::ReadCommitted {
-            self.last_stable_offset()
-        } else {
-            self.high_watermark
+        let bound = match isolation {
+            Isolation::ReadCommitted => self.last_stable_offset(),
+            Isolation::ReadUncommitted => self.high_watermark,
         };
         let found = match timestamp {
             EARLIEST | EARLIEST_LOCAL => {
-                return Ok(Some((
-                    self.log.start_offset(),
-                    -1,
-                    self.log.first_epoch().unwrap_or(-1),
-                )));
+                let epoch = self.log.first_epoch().unwrap_or(-1);
+                return Ok(Some((self.log.start_offset(), -1, epoch)));
             }
             MAX_TIMESTAMP => self
                 .log
@@ -148,7 +130,7 @@ impl Partition {
             _ => None,
         };
         match found.filter(|(offset, ..)| *offset < bound) {
-            // Until a new leader's high watermark has caught up, its answer could lie before one that the old leader gave.
+            // Until a new leader's high watermark has caught up, it could answer lower than the old leader did.
             None if self.high_watermark < self.epoch_start_offset => {
                 Err(ErrorCode::OffsetNotAvailable.into())
             }

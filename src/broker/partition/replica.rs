@@ -4,7 +4,8 @@ use crate::model::kafka::{BrokerId, Offset};
 use crate::model::records::batch::Batch;
 use crate::model::time::Time;
 
-/// A replica's log is the leader's up to `shared`, then its own `diverged` batches. So replicas can disagree, yet cost no memory while they agree.
+/// A replica's log is the leader's up to `shared`, then its own `diverged` batches.
+/// So replicas can disagree, yet cost no memory while they agree.
 pub(crate) struct Replica {
     pub broker: BrokerId,
     pub(super) shared: Offset,
@@ -45,27 +46,36 @@ impl Replica {
         self.diverged.last().map_or(self.shared, Batch::end_offset)
     }
 
-    /// Restates this log against a new leader's, which is the old one up to `fork` and then `kept`, where the old one had `cut`.
+    /// Whether it is sure to hold every committed record.
+    pub(super) fn is_clean(&self) -> bool {
+        self.in_sync || self.eligible
+    }
+
+    pub(super) fn join_isr(&mut self, now: Time) {
+        self.in_sync = true;
+        self.caught_up = Some(now);
+    }
+
+    pub(super) fn leave_isr(&mut self) {
+        self.eligible |= self.in_sync;
+        self.in_sync = false;
+        self.caught_up = None;
+        self.last_fetch = None;
+    }
+
+    /// Restates this log against a new leader's.
+    /// That is the old one up to `fork` and then `kept`, where the old one had `cut`.
     pub(super) fn rebase(&mut self, fork: Offset, cut: &[Batch], kept: &[Batch]) {
         if self.shared > fork {
-            let held = cut
-                .iter()
-                .take_while(|batch| batch.end_offset() <= self.shared);
-            self.diverged.splice(..0, held.cloned());
+            let held = cut.partition_point(|batch| batch.end_offset() <= self.shared);
+            self.diverged.splice(..0, cut[..held].iter().cloned());
             self.shared = fork;
         }
         if self.shared == fork {
-            let agreed = self
-                .diverged
-                .iter()
-                .zip(kept)
-                .take_while(|(own, leaders)| own == leaders)
-                .count();
-            self.shared = self
-                .diverged
-                .drain(..agreed)
-                .next_back()
-                .map_or(fork, |batch| batch.end_offset());
+            let pairs = self.diverged.iter().zip(kept);
+            let agreed = pairs.take_while(|(own, leaders)| own == leaders).count();
+            self.shared = kept[..agreed].last().map_or(fork, Batch::end_offset);
+            self.diverged.drain(..agreed);
         }
     }
 }

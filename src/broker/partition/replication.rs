@@ -1,9 +1,10 @@
 //! Followers fetch, the ISR shrinks and grows, and the high watermark follows.
 
-use super::{Partition, Replica};
+use super::Partition;
+use super::replica::Replica;
 use crate::broker::outbox::Outbox;
 use crate::model::error::Error;
-use crate::model::kafka::{BrokerId, Offset};
+use crate::model::kafka::BrokerId;
 use crate::model::time::Time;
 use crate::observe::trace::EventKind;
 
@@ -31,17 +32,17 @@ impl Partition {
 
     /// One fetch: the leader learns where the follower stands, then the follower copies the rest.
     fn fetch(&mut self, index: usize, out: &mut Outbox) {
-        let (end, replica) = (self.log.end_offset(), &mut self.replicas[index]);
-        let (broker, from) = (replica.broker, replica.shared);
+        let end = self.log.end_offset();
+        let replica = &mut self.replicas[index];
+        let broker = replica.broker;
+        let from = replica.shared;
         if !replica.diverged.is_empty() {
-            out.record_on(
-                &self.id,
-                EventKind::Truncate {
-                    broker,
-                    from: replica.log_end_offset(),
-                    log_end_offset: from,
-                },
-            );
+            let event = EventKind::Truncate {
+                broker,
+                from: replica.log_end_offset(),
+                log_end_offset: from,
+            };
+            out.record_on(&self.id, event);
             replica.diverged = Vec::new();
         }
         match replica.last_fetch.replace((out.now, end)) {
@@ -53,69 +54,56 @@ impl Partition {
         }
         let progressed = replica.known_to_leader.replace(from) != Some(from);
         if progressed {
-            out.record_on(
-                &self.id,
-                EventKind::FollowerProgress {
-                    broker,
-                    known_to_leader: from,
-                },
-            );
+            let event = EventKind::FollowerProgress {
+                broker,
+                known_to_leader: from,
+            };
+            out.record_on(&self.id, event);
         }
         if !replica.in_sync && from >= self.high_watermark.max(self.epoch_start_offset) {
-            (replica.in_sync, replica.caught_up) = (true, Some(out.now));
+            replica.join_isr(out.now);
             self.isr_changed(format!("broker {broker} caught up"), out);
         } else if progressed {
             self.advance_high_watermark(out);
         }
         let replica = &mut self.replicas[index];
-        (replica.shared, replica.high_watermark) = (end, self.high_watermark);
+        replica.shared = end;
+        replica.high_watermark = self.high_watermark;
         if from < end {
-            out.record_on(
-                &self.id,
-                EventKind::FollowerAppend {
-                    broker,
-                    from,
-                    log_end_offset: end,
-                },
-            );
+            let event = EventKind::FollowerAppend {
+                broker,
+                from,
+                log_end_offset: end,
+            };
+            out.record_on(&self.id, event);
         }
     }
 
     fn advance_high_watermark(&mut self, out: &mut Outbox) {
         // A follower that is about to rejoin is waited for too, or it might never reach the mark.
-        let awaited = self
-            .replicas
-            .iter()
-            .filter(|replica| replica.in_sync || replica.running && replica.caught_up.is_some());
-        let Some(Some(high_watermark)) = awaited.map(|replica| replica.known_to_leader).min()
-        else {
-            return;
-        };
-        if high_watermark > self.high_watermark
+        let is_awaited =
+            |replica: &&Replica| replica.in_sync || replica.running && replica.caught_up.is_some();
+        let awaited = self.replicas.iter().filter(is_awaited);
+        let lowest = awaited.map(|replica| replica.known_to_leader).min();
+        if let Some(high_watermark) = lowest.flatten()
+            && high_watermark > self.high_watermark
             && self.running_leader().is_some()
             && !self.under_min_isr()
         {
             self.high_watermark = high_watermark;
-            out.record_on(
-                &self.id,
-                EventKind::HighWatermark {
-                    high_watermark,
-                    last_stable_offset: self.last_stable_offset(),
-                },
-            );
+            let event = EventKind::HighWatermark {
+                high_watermark,
+                last_stable_offset: self.last_stable_offset(),
+            };
+            out.record_on(&self.id, event);
         }
     }
 
     /// Follows every change to `in_sync`.
     pub(super) fn isr_changed(&mut self, reason: String, out: &mut Outbox) {
         self.review_eligible();
-        out.record_on(
-            &self.id,
-            EventKind::Isr {
-                isr: self.isr().collect(),
-                reason,
-            },
-        );
+        let isr = self.isr().collect();
+        out.record_on(&self.id, EventKind::Isr { isr, reason });
         self.advance_high_watermark(out);
     }
 
@@ -127,73 +115,55 @@ impl Partition {
         }
     }
 
-    pub(super) fn leave_isr(&mut self, index: usize) {
-        let replica = &mut self.replicas[index];
-        replica.eligible |= replica.in_sync;
-        (replica.in_sync, replica.caught_up, replica.last_fetch) = (false, None, None);
-    }
-
-    fn lags_out_at(&self, replica: &Replica, lag_ms: i64) -> Option<Time> {
+    /// When a follower will have lagged for too long, if it stays where it is.
+    fn lag_deadline_of(&self, replica: &Replica, lag_ms: i64) -> Option<Time> {
         let behind = replica.known_to_leader != Some(self.log.end_offset());
-        Some(
-            replica
-                .caught_up
-                .filter(|_| behind && self.running_leader().is_some())?
-                .after(lag_ms),
-        )
+        let caught_up = replica.caught_up?;
+        (behind && self.running_leader().is_some()).then(|| caught_up.after(lag_ms))
     }
 
     pub(super) fn lag_deadline(&self, lag_ms: i64) -> Option<Time> {
-        self.replicas
-            .iter()
-            .filter_map(|replica| self.lags_out_at(replica, lag_ms))
-            .min()
+        let deadline = |replica| self.lag_deadline_of(replica, lag_ms);
+        self.replicas.iter().filter_map(deadline).min()
     }
 
     pub(super) fn shrink_isr(&mut self, lag_ms: i64, out: &mut Outbox) {
         let mut left = Vec::new();
         for index in 0..self.replicas.len() {
-            let replica = &self.replicas[index];
-            if self
-                .lags_out_at(replica, lag_ms)
-                .is_some_and(|due| due <= out.now)
-            {
-                left.extend(
-                    replica
-                        .in_sync
-                        .then(|| format!("broker {}", replica.broker)),
-                );
-                self.leave_isr(index);
+            let deadline = self.lag_deadline_of(&self.replicas[index], lag_ms);
+            if deadline.is_some_and(|due| due <= out.now) {
+                let replica = &mut self.replicas[index];
+                if replica.in_sync {
+                    left.push(format!("broker {}", replica.broker));
+                }
+                replica.leave_isr();
             }
         }
         if !left.is_empty() {
-            self.isr_changed(
-                format!(
-                    "{} lagged for replica.lag.time.max.ms ({lag_ms} ms)",
-                    left.join(" and ")
-                ),
-                out,
-            );
+            let brokers = left.join(" and ");
+            let reason = format!("{brokers} lagged for replica.lag.time.max.ms ({lag_ms} ms)");
+            self.isr_changed(reason, out);
         }
     }
 
     pub(crate) fn replica_index(&self, broker: BrokerId) -> Result<usize, Error> {
         self.index_of(broker).ok_or_else(|| {
-            let replicas: Vec<BrokerId> =
-                self.replicas.iter().map(|replica| replica.broker).collect();
-            Error::invalid(format!(
-                "broker {broker} holds no replica of {}; those are on {replicas:?}",
-                self.id
-            ))
+            let id = &self.id;
+            let replicas = Vec::from_iter(self.brokers());
+            let message =
+                format!("broker {broker} holds no replica of {id}; those are on {replicas:?}");
+            Error::invalid(message)
         })
     }
 
     /// Pauses or resumes one broker's replica, or every follower. A paused leader is held back once it follows.
     pub(crate) fn pause_followers(&mut self, broker: Option<BrokerId>, paused: bool) {
         for replica in &mut self.replicas {
-            if broker.map_or(!paused || self.leader != Some(replica.broker), |broker| {
-                broker == replica.broker
-            }) {
+            let chosen = match broker {
+                Some(broker) => broker == replica.broker,
+                None => !paused || self.leader != Some(replica.broker),
+            };
+            if chosen {
                 replica.paused = paused;
             }
         }
@@ -215,53 +185,42 @@ impl Partition {
                 return Ok(());
             }
         };
-        Err(Error::invalid(format!(
-            "broker {broker} cannot take a step on {}: {problem}",
-            self.id
-        )))
+        let id = &self.id;
+        let message = format!("broker {broker} cannot take a step on {id}: {problem}");
+        Err(Error::invalid(message))
     }
 
     pub(crate) fn set_isr(&mut self, isr: &[BrokerId], out: &mut Outbox) -> Result<(), Error> {
-        let refuse = |problem: String| {
-            Err(Error::invalid(format!(
-                "the ISR of {} cannot be {isr:?}: {problem}",
-                self.id
-            )))
+        let refuse = |problem: &str| {
+            let message = format!("the ISR of {} cannot be {isr:?}: {problem}", self.id);
+            Err(Error::invalid(message))
         };
-        let needed: Offset = self.high_watermark.max(self.epoch_start_offset);
         for &broker in isr {
-            match &self.replicas[self.replica_index(broker)?] {
-                replica if replica.in_sync => {}
-                replica if !replica.running => {
-                    return refuse(format!("broker {broker} is stopped"));
-                }
-                Replica { shared, .. } if *shared < needed => {
-                    let mark = if *shared < self.high_watermark {
-                        "the high watermark"
-                    } else {
-                        "the start of the leader's epoch"
-                    };
-                    return refuse(format!(
-                        "broker {broker} has copied up to offset {shared}, which is below {mark}"
-                    ));
-                }
-                _ => {}
-            }
+            let replica = &self.replicas[self.replica_index(broker)?];
+            let shared = replica.shared;
+            let mark = match replica {
+                _ if replica.in_sync => continue,
+                _ if !replica.running => return refuse(&format!("broker {broker} is stopped")),
+                _ if shared < self.high_watermark => "the high watermark",
+                _ if shared < self.epoch_start_offset => "the start of the leader's epoch",
+                _ => continue,
+            };
+            return refuse(&format!(
+                "broker {broker} has copied up to offset {shared}, which is below {mark}"
+            ));
         }
-        match self.leader {
-            None => return refuse("it has no leader; use elect-leader".into()),
-            Some(leader) if !isr.contains(&leader) => {
-                return refuse(format!("that omits the leader, broker {leader}"));
-            }
-            Some(_) => {}
+        let Some(leader) = self.leader else {
+            return refuse("it has no leader; use elect-leader");
+        };
+        if !isr.contains(&leader) {
+            return refuse(&format!("that omits the leader, broker {leader}"));
         }
-        for index in 0..self.replicas.len() {
-            let replica = &mut self.replicas[index];
+        for replica in &mut self.replicas {
             if !isr.contains(&replica.broker) {
                 replica.paused = true;
-                self.leave_isr(index);
+                replica.leave_isr();
             } else if !replica.in_sync {
-                (replica.in_sync, replica.caught_up) = (true, Some(out.now));
+                replica.join_isr(out.now);
             }
         }
         self.isr_changed("set-isr".into(), out);

@@ -17,13 +17,12 @@ impl Partition {
     ) -> Result<Offset, Refusal> {
         self.check_leader(broker)?;
         if !self.config.delete {
-            return Err(ErrorCode::PolicyViolation
-                .because("the topic's cleanup.policy does not include delete"));
+            let reason = "the topic's cleanup.policy does not include delete";
+            return Err(ErrorCode::PolicyViolation.because(reason));
         }
-        let offset = if offset == -1 {
-            self.high_watermark
-        } else {
-            offset
+        let offset = match offset {
+            -1 => self.high_watermark,
+            given => given,
         };
         if !(0..=self.high_watermark).contains(&offset) {
             return Err(ErrorCode::OffsetOutOfRange.into());
@@ -35,13 +34,11 @@ impl Partition {
     fn delete_before(&mut self, log_start_offset: Offset, reason: &str, out: &mut Outbox) {
         if log_start_offset > self.log.start_offset() {
             self.log.delete_before(log_start_offset);
-            out.record_on(
-                &self.id,
-                EventKind::DeleteRecords {
-                    log_start_offset,
-                    reason: reason.into(),
-                },
-            );
+            let event = EventKind::DeleteRecords {
+                log_start_offset,
+                reason: reason.into(),
+            };
+            out.record_on(&self.id, event);
         }
     }
 
@@ -50,11 +47,8 @@ impl Partition {
         if !self.config.delete || batch.end_offset() > self.high_watermark {
             return None;
         }
-        if self
-            .config
-            .retention_bytes
-            .is_some_and(|limit| (size - batch.size()) as u64 >= limit)
-        {
+        let rest = (size - batch.size()) as u64;
+        if self.config.retention_bytes.is_some_and(|max| rest >= max) {
             return Some(out.now);
         }
         let written = if batch.max_timestamp() < 0 {
@@ -69,23 +63,20 @@ impl Partition {
         if self.config.retention_ms.is_none() && self.config.retention_bytes.is_none() {
             return None;
         }
-        self.retained_until(
-            self.log.batches_from(self.log.start_offset()).next()?,
-            self.log.size(),
-            out,
-        )
+        let oldest = self.log.batches_from(self.log.start_offset()).next()?;
+        self.retained_until(oldest, self.log.size(), out)
     }
 
     pub(super) fn apply_retention(&mut self, out: &mut Outbox) {
-        let (mut start, mut size) = (self.log.start_offset(), self.log.size());
+        let mut start = self.log.start_offset();
+        let mut size = self.log.size();
         for batch in self.log.batches_from(start) {
-            if self
-                .retained_until(batch, size, out)
-                .is_none_or(|due| due > out.now)
-            {
+            let deadline = self.retained_until(batch, size, out);
+            if deadline.is_none_or(|due| due > out.now) {
                 break;
             }
-            (start, size) = (batch.end_offset(), size - batch.size());
+            start = batch.end_offset();
+            size -= batch.size();
         }
         self.delete_before(start, "retention", out);
     }

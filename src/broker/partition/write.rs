@@ -1,9 +1,9 @@
 //! Appends to the leader's log, and the wait for acks=all.
 
 use super::Partition;
-use crate::broker::log::{self, Admission, Rejection};
+use crate::broker::log::{self, Admission, BatchMetadata, Rejection, ValidBatch};
 use crate::broker::outbox::Outbox;
-use crate::model::kafka::{BrokerId, ErrorCode, LeaderEpoch, Offset, Refusal};
+use crate::model::kafka::{BrokerId, ErrorCode, LeaderEpoch, Offset, Producer, Refusal};
 use crate::model::records::batch::{Batch, Marker};
 use crate::model::time::Time;
 use crate::observe::trace::{EventKind, Payload};
@@ -41,72 +41,88 @@ impl Partition {
             self.check_min_isr()?;
         }
         let valid = log::validate(batch, &self.config, out.timestamp)?;
-        let batch = &valid.batch;
-        let (producer, sequence, records) =
-            (batch.claimed_producer(), batch.sequence().0, batch.count());
-        let (offset, log_append_time) = match self.log.producers().admit(batch) {
-            Admission::Append => {
-                full.map_or(Ok(()), Err)?;
-                let offset = self.log.end_offset();
-                self.log.append(&valid, self.leader_epoch);
-                self.log_grew(broker, offset, out.now);
-                let known = batch.producer();
-                let event = EventKind::Append {
-                    broker,
-                    leader_epoch: self.leader_epoch,
-                    offset,
-                    records,
-                    acks,
-                    producer_id: known.map(|producer| producer.id),
-                    producer_epoch: known.map(|producer| producer.epoch),
-                    sequence: known.map(|_| sequence),
-                    transactional: batch.is_transactional(),
-                    payloads: out.trace.payloads.then(|| Payload::of(batch)),
-                };
-                out.record_on(&self.id, event);
-                (offset, valid.log_append_time.then_some(valid.max_timestamp))
-            }
-            Admission::Duplicate(first) => {
-                let (offset, producer_id, producer_epoch) =
-                    (first.offset, producer.id, producer.epoch);
-                out.record_on(
-                    &self.id,
-                    EventKind::Duplicate {
-                        broker,
-                        offset,
-                        records,
-                        producer_id,
-                        producer_epoch,
-                        sequence,
-                    },
-                );
-                // Kafka gives the first copy's timestamp here, even on a CreateTime topic.
-                (offset, Some(first.timestamp))
-            }
-            Admission::StaleEpoch { current } => {
-                return Err(log::stale_epoch(producer, current).into());
-            }
+        let producer = valid.batch.claimed_producer();
+        let Producer { id, epoch } = producer;
+        match self.log.producers().admit(&valid.batch) {
+            Admission::Append => match full {
+                Some(refusal) => Err(refusal.into()),
+                None => Ok(self.append_new(broker, &valid, acks, out)),
+            },
+            Admission::Duplicate(first) => Ok(self.answer_retry(broker, producer, first, out)),
+            Admission::StaleEpoch { current } => Err(log::stale_epoch(producer, current).into()),
             Admission::OutOfOrder { expected } => {
-                let (id, epoch, expected) = (producer.id, producer.epoch, expected.0);
+                let sent = valid.batch.sequence().0;
                 let reason = format!(
-                    "producer {id} at epoch {epoch} sent sequence {sequence} where {expected} was expected"
+                    "producer {id} at epoch {epoch} sent sequence {sent} where {} was expected",
+                    expected.0
                 );
-                return Err(ErrorCode::OutOfOrderSequenceNumber.because(reason).into());
+                Err(ErrorCode::OutOfOrderSequenceNumber.because(reason).into())
             }
             Admission::TransactionOpen => {
                 let reason = format!(
-                    "producer {} has a transaction open here, and this batch is not part of it",
-                    producer.id
+                    "producer {id} has a transaction open here, and this batch is not part of it"
                 );
-                return Err(ErrorCode::InvalidTxnState.because(reason).into());
+                Err(ErrorCode::InvalidTxnState.because(reason).into())
             }
+        }
+    }
+
+    fn append_new(
+        &mut self,
+        broker: BrokerId,
+        valid: &ValidBatch,
+        acks: i16,
+        out: &mut Outbox,
+    ) -> Appended {
+        let batch = &valid.batch;
+        let offset = self.log.end_offset();
+        self.log.append(valid, self.leader_epoch);
+        self.log_grew(broker, offset, out.now);
+        let producer = batch.producer();
+        let event = EventKind::Append {
+            broker,
+            leader_epoch: self.leader_epoch,
+            offset,
+            records: batch.count(),
+            acks,
+            producer_id: producer.map(|producer| producer.id),
+            producer_epoch: producer.map(|producer| producer.epoch),
+            sequence: producer.map(|_| batch.sequence().0),
+            transactional: batch.is_transactional(),
+            payloads: out.trace.payloads.then(|| Payload::of(batch)),
         };
-        Ok(Appended {
+        out.record_on(&self.id, event);
+        let log_append_time = valid.log_append_time.then_some(valid.max_timestamp);
+        self.appended(offset, batch.count(), log_append_time)
+    }
+
+    fn answer_retry(
+        &self,
+        broker: BrokerId,
+        producer: Producer,
+        first: BatchMetadata,
+        out: &mut Outbox,
+    ) -> Appended {
+        let event = EventKind::Duplicate {
+            broker,
+            offset: first.offset,
+            records: first.count,
+            producer_id: producer.id,
+            producer_epoch: producer.epoch,
+            sequence: first.sequence.0,
+        };
+        out.record_on(&self.id, event);
+        // Kafka gives the first copy's timestamp here, even on a CreateTime topic.
+        self.appended(first.offset, first.count, Some(first.timestamp))
+    }
+
+    fn appended(&self, offset: Offset, records: i32, log_append_time: Option<i64>) -> Appended {
+        Appended {
             base_offset: offset,
             log_append_time,
             end_offset: offset + i64::from(records),
             leader_epoch: self.leader_epoch,
-        })
+        }
     }
 
     /// It is `forced` if an operator sent it, and not a coordinator.
@@ -121,38 +137,30 @@ impl Partition {
         self.check_leader(broker)?;
         self.check_min_isr()?;
         self.log.producers().admit_marker(marker, v2)?;
-        let (offset, leader_epoch) = (self.log.end_offset(), self.leader_epoch);
+        let offset = self.log.end_offset();
+        let leader_epoch = self.leader_epoch;
         let first_offset = self.log.append_marker(marker, leader_epoch, out.timestamp);
         self.log_grew(broker, offset, out.now);
-        let (producer_id, producer_epoch, committed) =
-            (marker.producer.id, marker.producer.epoch, marker.committed);
-        out.record_on(
-            &self.id,
-            EventKind::Marker {
-                broker,
-                leader_epoch,
-                offset,
-                producer_id,
-                producer_epoch,
-                committed,
-                first_offset,
-                forced,
-            },
-        );
-        Ok(Appended {
-            base_offset: offset,
-            log_append_time: None,
-            end_offset: offset + 1,
+        let event = EventKind::Marker {
+            broker,
             leader_epoch,
-        })
+            offset,
+            producer_id: marker.producer.id,
+            producer_epoch: marker.producer.epoch,
+            committed: marker.committed,
+            first_offset,
+            forced,
+        };
+        out.record_on(&self.id, event);
+        Ok(self.appended(offset, 1, None))
     }
 
     fn check_min_isr(&self) -> Result<(), Refusal> {
         if self.under_min_isr() {
-            let (isr, min) = (self.isr().collect::<Vec<_>>(), self.min_isr());
-            return Err(ErrorCode::NotEnoughReplicas.because(format!(
-                "the ISR is {isr:?}, and min.insync.replicas is {min}"
-            )));
+            let isr: Vec<BrokerId> = self.isr().collect();
+            let min = self.min_isr();
+            let reason = format!("the ISR is {isr:?}, and min.insync.replicas is {min}");
+            return Err(ErrorCode::NotEnoughReplicas.because(reason));
         }
         Ok(())
     }
@@ -177,12 +185,10 @@ impl Partition {
         appended: &Appended,
     ) -> Option<Result<(), Refusal>> {
         // Under another leader in between, the batch may have been truncated.
-        let kept = self
-            .log
-            .end_of_epoch(appended.leader_epoch)
-            .is_some_and(|(epoch, end)| {
-                epoch == appended.leader_epoch && end >= appended.end_offset
-            });
+        let epoch_end = self.log.end_of_epoch(appended.leader_epoch);
+        let kept = epoch_end.is_some_and(|(epoch, end)| {
+            epoch == appended.leader_epoch && end >= appended.end_offset
+        });
         if let Err(deposed) = self.check_leader(broker) {
             Some(Err(deposed))
         } else if !kept {
