@@ -129,13 +129,22 @@ impl Membership {
         }
     }
 
+    fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) {
+        match self {
+            Self::Classic(group) => group.evict(ids, why, cx),
+            Self::Consumer(group) => group.evict(ids, why, cx),
+        }
+    }
+
     /// Ends the sessions of one client's members, or of all. False if there are none.
     fn expire_members(&mut self, client_id: Option<&str>, why: &str, cx: &mut Context) -> bool {
         let chosen = |client: &str| client_id.is_none_or(|wanted| wanted == client);
-        match self {
-            Self::Classic(group) => group.evict(&group.members_of(chosen), why, cx),
-            Self::Consumer(group) => group.evict(&group.members_of(chosen), why, cx),
-        }
+        let ids = match self {
+            Self::Classic(group) => group.members_of(chosen),
+            Self::Consumer(group) => group.members_of(chosen),
+        };
+        self.evict(&ids, why, cx);
+        !ids.is_empty()
     }
 }
 
@@ -226,20 +235,16 @@ impl GroupCoordinator {
     ) -> Vec<Result<(), ErrorCode>> {
         let results = self.update(id, config, out, |membership, _, cx| {
             let mut leaving = BTreeSet::new();
-            let mut choose = |who: &MemberIdentity| {
+            let choose = |who: &MemberIdentity| {
                 let member = match &*membership {
-                    Membership::Classic(group) => group.leaver(*who)?,
-                    Membership::Consumer(group) => group.leaver(*who)?,
+                    Membership::Classic(group) => group.leaving_member(*who)?,
+                    Membership::Consumer(group) => group.leaving_member(*who)?,
                 };
                 let first = leaving.insert(member);
                 first.then_some(()).ok_or(ErrorCode::UnknownMemberId)
             };
-            let results = members.iter().map(&mut choose).collect();
-            let leaving = Vec::from_iter(leaving);
-            match membership {
-                Membership::Classic(group) => group.evict(&leaving, "left", cx),
-                Membership::Consumer(group) => group.evict(&leaving, "left", cx),
-            };
+            let results = members.iter().map(choose).collect();
+            membership.evict(&Vec::from_iter(leaving), "left", cx);
             results
         });
         results.unwrap_or_else(|| vec![Err(ErrorCode::UnknownMemberId); members.len()])
@@ -282,8 +287,8 @@ impl GroupCoordinator {
                         cx.schedule(Timer::Retention, retention_check_ms(config));
                         return idle && offsets.is_empty();
                     }
-                    (Some(timer), Membership::Classic(group)) => group.fire(timer, cx),
-                    (Some(timer), Membership::Consumer(group)) => group.fire(timer, cx),
+                    (Some(timer), Membership::Classic(group)) => group.on_timer(timer, cx),
+                    (Some(timer), Membership::Consumer(group)) => group.on_timer(timer, cx),
                 }
                 false
             });

@@ -35,7 +35,7 @@ pub(crate) struct Committer<'a> {
     pub retention_ms: Option<i64>,
 }
 
-pub(super) struct Stored {
+pub(super) struct StoredOffset {
     pub position: Position,
     /// Of two writes, the later one wins, whichever is committed first.
     order: u64,
@@ -45,25 +45,20 @@ pub(super) struct Stored {
 
 #[derive(Default)]
 pub(crate) struct Offsets {
-    pub(super) committed: BTreeMap<TopicPartition, Stored>,
+    pub(super) committed: BTreeMap<TopicPartition, StoredOffset>,
     /// By producer id.
-    pub(super) pending: BTreeMap<i64, BTreeMap<TopicPartition, Stored>>,
+    pub(super) pending: BTreeMap<i64, BTreeMap<TopicPartition, StoredOffset>>,
     writes: u64,
 }
 
-fn record(
-    group: &Name,
-    partition: &TopicPartition,
-    stored: &Stored,
-    pending: bool,
-    out: &mut Outbox,
-) {
-    let event = EventKind::OffsetCommit {
-        group: group.clone(),
-        offset: stored.position.offset,
-        pending,
-    };
-    out.record_on(partition, event);
+impl StoredOffset {
+    fn event(&self, group: &Name, pending: bool) -> EventKind {
+        EventKind::OffsetCommit {
+            group: group.clone(),
+            offset: self.position.offset,
+            pending,
+        }
+    }
 }
 
 impl Offsets {
@@ -157,13 +152,14 @@ impl GroupCoordinator {
                     return Err(ErrorCode::OffsetMetadataTooLarge);
                 }
                 offsets.writes += 1;
-                let stored = Stored {
+                let stored = StoredOffset {
                     position: commit.position,
                     order: offsets.writes,
                     written: cx.out.now,
                     retention_ms: by.retention_ms,
                 };
-                record(cx.group, &commit.partition, &stored, transactional, cx.out);
+                let event = stored.event(cx.group, transactional);
+                cx.out.record_on(&commit.partition, event);
                 let place = match by.producer_id {
                     Some(producer_id) => offsets.pending.entry(producer_id).or_default(),
                     None => &mut offsets.committed,
@@ -173,10 +169,11 @@ impl GroupCoordinator {
             };
             Ok(commits.into_iter().map(store).collect())
         });
-        let results = results.unwrap_or(Err(match by.knows_epochs {
-            true => ErrorCode::GroupIdNotFound,
-            false => ErrorCode::IllegalGeneration,
-        }))?;
+        let results = match results {
+            Some(results) => results?,
+            None if by.knows_epochs => return Err(ErrorCode::GroupIdNotFound),
+            None => return Err(ErrorCode::IllegalGeneration),
+        };
         if let Some(producer_id) = by.producer_id {
             let key = (coordinator_partition(id), producer_id);
             self.transactions.entry(key).or_default().insert(id.into());
@@ -201,7 +198,7 @@ impl GroupCoordinator {
             for (partition, stored) in pending.into_iter().flatten() {
                 let current = offsets.committed.get(&partition);
                 if current.is_none_or(|current| current.order < stored.order) {
-                    record(&id, &partition, &stored, false, out);
+                    out.record_on(&partition, stored.event(&id, false));
                     offsets.committed.insert(partition, stored);
                 }
             }

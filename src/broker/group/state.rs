@@ -1,6 +1,6 @@
 //! Copies the groups out into the public types.
 
-use super::offsets::Stored;
+use super::offsets::StoredOffset;
 use super::{Group, GroupCoordinator, Membership};
 use crate::model::kafka::{Name, TopicPartition};
 use crate::model::state::{AssignedPartition, GroupOffset, GroupState, MemberState};
@@ -21,11 +21,12 @@ fn group_state(group: &Group) -> GroupState {
             member_state(id, &own.client_id, &own.instance_id, own.held_by_name())
         })),
     };
-    let offset = |(id, stored): (&TopicPartition, &Stored)| GroupOffset {
+    let offset = |(id, stored): (&TopicPartition, &StoredOffset)| GroupOffset {
         topic: id.topic.to_string(),
         partition: id.partition,
         offset: stored.position.offset,
     };
+    let pending = group.offsets.pending.values().flatten();
     GroupState {
         group: group.id.to_string(),
         protocol: group.membership.protocol().into(),
@@ -34,13 +35,7 @@ fn group_state(group: &Group) -> GroupState {
         coordinator: 0,
         members,
         offsets: group.offsets.committed.iter().map(offset).collect(),
-        pending_offsets: group
-            .offsets
-            .pending
-            .values()
-            .flatten()
-            .map(offset)
-            .collect(),
+        pending_offsets: pending.map(offset).collect(),
     }
 }
 

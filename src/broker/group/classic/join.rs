@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::{Classic, Member, Phase, Protocol, fulfil, ready};
+use super::{Classic, ClassicMember, Phase, Protocol, fulfil, ready};
 use crate::broker::group::{
     Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, reason_for,
 };
@@ -89,11 +89,9 @@ impl Classic {
     fn join(&mut self, join: Join, cx: &mut Context) -> Result<Promise<JoinReply>, ErrorCode> {
         let who = join.who;
         if !self.has_room_for(who.member_id, cx.config.max_size) {
-            self.take(&who.member_id.into(), ErrorCode::GroupMaxSizeReached, cx);
-            return Ok(ready(JoinReply::refused(
-                "",
-                ErrorCode::GroupMaxSizeReached,
-            )));
+            let error = ErrorCode::GroupMaxSizeReached;
+            self.remove(&who.member_id.into(), error, cx);
+            return Ok(ready(JoinReply::refused("", error)));
         }
         if !self.supports(&join) {
             return Err(ErrorCode::InconsistentGroupProtocol);
@@ -108,25 +106,29 @@ impl Classic {
             };
         }
         let id = self.check_member(who)?;
+        Ok(self.rejoin(&id, join, cx))
+    }
+
+    fn rejoin(&mut self, id: &Name, join: Join, cx: &mut Context) -> Promise<JoinReply> {
         let why = match self.phase {
-            Phase::Gathering { .. } | Phase::Joining => None,
-            _ if self.members[&id].protocols != join.protocols => Some("changed its metadata"),
+            Phase::InitialDelay { .. } | Phase::Joining => None,
+            _ if self.members[id].protocols != join.protocols => Some("changed its metadata"),
             // That is how the leader says that the topics have changed.
-            Phase::Stable if id == self.leader => Some("joined again as the leader"),
-            _ => return Ok(ready(self.joined(&id, &self.leader, false))),
+            Phase::Stable if *id == self.leader => Some("joined again as the leader"),
+            _ => return ready(self.join_reply(id, &self.leader, false)),
         };
-        let promise = self.park(&id, join);
+        let promise = self.park(id, join);
         match why {
             Some(why) => self.rebalance(format!("{id} {why}"), cx),
             None => self.complete_join_if_ready(cx),
         }
-        Ok(promise)
+        promise
     }
 
     fn has_room_for(&self, member_id: &str, max_size: i64) -> bool {
         // During a rebalance, only those who have joined again keep a place.
         let rejoining = self.check_not_joining().is_err();
-        let counts = |member: &&Member| !rejoining || member.joining.is_some();
+        let counts = |member: &&ClassicMember| !rejoining || member.joining.is_some();
         self.members.get(member_id).filter(counts).is_some()
             || (self.members.values().filter(counts).count() as i64) < max_size
     }
@@ -135,20 +137,18 @@ impl Classic {
         if self.phase == Phase::Empty {
             return !join.protocol_type.is_empty() && !join.protocols.is_empty();
         }
-        *self.protocol_type == *join.protocol_type && !self.shared(&join.protocols).is_empty()
+        *self.protocol_type == *join.protocol_type
+            && !self.common_protocols(&join.protocols).is_empty()
     }
 
     /// Those of `offered` that every member supports.
-    fn shared<'a>(&self, offered: &'a [Protocol]) -> BTreeSet<&'a str> {
-        let names = |protocols: &'a [Protocol]| protocols.iter().map(|protocol| &*protocol.name);
-        let all = names(offered).collect();
-        self.members
-            .values()
-            .fold(all, |shared: BTreeSet<_>, member| {
-                let own = member.protocols.iter();
-                own.filter_map(|own| shared.get(&*own.name).copied())
-                    .collect()
-            })
+    fn common_protocols<'a>(&self, offered: &'a [Protocol]) -> BTreeSet<&'a str> {
+        let mut shared = BTreeSet::from_iter(offered.iter().map(|protocol| &*protocol.name));
+        for member in self.members.values() {
+            let own = member.protocols.iter().map(|protocol| &*protocol.name);
+            shared = own.filter_map(|name| shared.get(name).copied()).collect();
+        }
+        shared
     }
 
     fn join_without_id(&mut self, join: Join, cx: &mut Context) -> Promise<JoinReply> {
@@ -172,14 +172,14 @@ impl Classic {
             self.protocol_type = join.protocol_type.into();
             self.leader = id.clone();
         }
-        if let Phase::Gathering { grown, .. } = &mut self.phase {
+        if let Phase::InitialDelay { grown, .. } = &mut self.phase {
             *grown = true;
         }
-        let member = Member {
+        let member = ClassicMember {
             instance_id: join.who.instance_id.map(Name::from),
             client_id: join.client_id.clone(),
             new: true,
-            ..Member::default()
+            ..ClassicMember::default()
         };
         self.pending.remove(&id);
         self.members.insert(id.clone(), member);
@@ -197,9 +197,8 @@ impl Classic {
         join: Join,
         cx: &mut Context,
     ) -> Promise<JoinReply> {
-        let mut member = self
-            .take(old, ErrorCode::FencedInstanceId, cx)
-            .expect("found by its instance id");
+        let member = self.remove(old, ErrorCode::FencedInstanceId, cx);
+        let mut member = member.expect("found by its instance id");
         member.new = false;
         member.client_id = join.client_id.clone();
         self.members.insert(id.clone(), member);
@@ -214,7 +213,7 @@ impl Classic {
         if self.phase == Phase::Stable && self.vote() == self.protocol {
             // An older client that learnt it leads would assign, so it is told the former id.
             let leader = if can_skip { &self.leader } else { &old_leader };
-            self.answer_join(&id, self.joined(&id, leader, true), cx);
+            self.answer_join(&id, self.join_reply(&id, leader, true), cx);
             self.enter(Phase::Stable, reason, cx);
         } else {
             self.rebalance(reason, cx);
@@ -222,7 +221,7 @@ impl Classic {
         promise
     }
 
-    fn member(&mut self, id: &Name) -> &mut Member {
+    fn member(&mut self, id: &Name) -> &mut ClassicMember {
         self.members.get_mut(id).expect("the id is a member's")
     }
 
@@ -242,7 +241,7 @@ impl Classic {
         member.renew_session(id, cx);
     }
 
-    fn joined(&self, id: &Name, leader: &Name, skip_assignment: bool) -> JoinReply {
+    fn join_reply(&self, id: &Name, leader: &Name, skip_assignment: bool) -> JoinReply {
         let leads = id == leader;
         let members = self.members.iter().take_while(|_| leads);
         let members = members.map(|(id, member)| {
@@ -267,14 +266,11 @@ impl Classic {
         let Some(any) = self.members.values().next() else {
             return Name::default();
         };
-        let shared = self.shared(&any.protocols);
+        let shared = self.common_protocols(&any.protocols);
+        let is_shared = |protocol: &&Protocol| shared.contains(&*protocol.name);
         let mut votes = BTreeMap::<&Name, usize>::new();
         for member in self.members.values() {
-            if let Some(choice) = member
-                .protocols
-                .iter()
-                .find(|own| shared.contains(&*own.name))
-            {
+            if let Some(choice) = member.protocols.iter().find(is_shared) {
                 *votes.entry(&choice.name).or_default() += 1;
             }
         }
@@ -288,11 +284,11 @@ impl Classic {
     }
 
     /// Waits one more initial delay, out of the time that remains.
-    pub(super) fn gather(remaining_ms: i64, cx: &mut Context) -> Phase {
-        let delay_ms = cx.config.initial_rebalance_delay_ms.min(remaining_ms);
+    pub(super) fn initial_delay(left_ms: i64, cx: &mut Context) -> Phase {
+        let delay_ms = cx.config.initial_rebalance_delay_ms.min(left_ms);
         cx.schedule(Timer::Phase, delay_ms);
-        Phase::Gathering {
-            remaining_ms: remaining_ms - delay_ms,
+        Phase::InitialDelay {
+            left_ms: left_ms - delay_ms,
             grown: false,
         }
     }
@@ -305,14 +301,11 @@ impl Classic {
                 self.enter(Phase::Joining, reason, cx);
                 return self.complete_join(cx);
             }
-            Phase::Empty => Self::gather(self.rebalance_timeout_ms().max(delay_ms), cx),
-            Phase::Gathering { .. } | Phase::Joining => self.phase,
+            Phase::Empty => Self::initial_delay(self.rebalance_timeout_ms().max(delay_ms), cx),
+            Phase::InitialDelay { .. } | Phase::Joining => self.phase,
             Phase::Syncing | Phase::Stable => {
                 if self.phase == Phase::Syncing {
-                    for (id, member) in &mut self.members {
-                        member.assignment.clear();
-                        member.answer_sync(id, Err(ErrorCode::RebalanceInProgress), cx);
-                    }
+                    self.abandon_sync(cx);
                 }
                 cx.schedule(Timer::Phase, self.rebalance_timeout_ms());
                 Phase::Joining
@@ -322,12 +315,16 @@ impl Classic {
         self.complete_join_if_ready(cx);
     }
 
+    fn abandon_sync(&mut self, cx: &mut Context) {
+        for (id, member) in &mut self.members {
+            member.assignment.clear();
+            member.answer_sync(id, Err(ErrorCode::RebalanceInProgress), cx);
+        }
+    }
+
     pub(super) fn complete_join_if_ready(&mut self, cx: &mut Context) {
-        let joined = |member: &Member| member.joining.is_some();
-        if self.phase == Phase::Joining
-            && self.pending.is_empty()
-            && self.members.values().all(joined)
-        {
+        let all_joined = || self.members.values().all(|member| member.joining.is_some());
+        if self.phase == Phase::Joining && self.pending.is_empty() && all_joined() {
             self.complete_join(cx);
         }
     }
@@ -336,30 +333,31 @@ impl Classic {
         // A static member keeps its place until its session ends.
         let late = self.ids(|member| member.joining.is_none() && member.instance_id.is_none());
         for id in &late {
-            self.take(id, ErrorCode::UnknownMemberId, cx);
+            self.remove(id, ErrorCode::UnknownMemberId, cx);
         }
         let joined = self.ids(|member| member.joining.is_some());
-        match joined.first() {
-            Some(first) if !joined.contains(&self.leader) => self.leader = first.clone(),
-            None if !self.members.is_empty() => {
-                // Nobody can lead. Their sessions will end, or one of them will join.
-                return cx.schedule(Timer::Phase, self.rebalance_timeout_ms().max(1000));
-            }
-            _ => {}
+        if joined.is_empty() && !self.members.is_empty() {
+            // Nobody can lead. Their sessions will end, or one of them will join.
+            return cx.schedule(Timer::Phase, self.rebalance_timeout_ms().max(1000));
+        }
+        if !joined.is_empty() && !joined.contains(&self.leader) {
+            self.leader = joined[0].clone();
         }
         self.generation = self.generation.saturating_add(1);
         self.protocol = self.vote();
-        let reason = match (late.is_empty(), joined.is_empty()) {
-            (false, _) => reason_for(&late, "did not join again within the rebalance timeout"),
-            (true, true) => "no member is left".into(),
-            (true, false) => format!("the members have joined, and {} leads", self.leader),
+        let reason = if !late.is_empty() {
+            reason_for(&late, "did not join again within the rebalance timeout")
+        } else if joined.is_empty() {
+            "no member is left".into()
+        } else {
+            format!("the members have joined, and {} leads", self.leader)
         };
         if joined.is_empty() {
             cx.cancel(Timer::Phase);
             return self.enter(Phase::Empty, reason, cx);
         }
         for id in self.ids(|_| true) {
-            self.answer_join(&id, self.joined(&id, &self.leader, false), cx);
+            self.answer_join(&id, self.join_reply(&id, &self.leader, false), cx);
             self.member(&id).synced = false;
         }
         cx.schedule(Timer::Phase, self.rebalance_timeout_ms());

@@ -26,7 +26,7 @@ pub(crate) struct Classic {
     pub protocol_type: Name,
     protocol: Name,
     leader: Name,
-    pub members: BTreeMap<Name, Member>,
+    pub members: BTreeMap<Name, ClassicMember>,
     /// Member ids that were handed out and have not joined yet, with their client ids.
     pending: BTreeMap<Name, Name>,
     /// Since when the group has been without the members that it once had.
@@ -38,8 +38,8 @@ enum Phase {
     #[default]
     Empty,
     /// The first rebalance, which waits for as long as new members keep arriving.
-    Gathering {
-        remaining_ms: i64,
+    InitialDelay {
+        left_ms: i64,
         grown: bool,
     },
     Joining,
@@ -48,7 +48,7 @@ enum Phase {
 }
 
 #[derive(Default)]
-pub(crate) struct Member {
+pub(crate) struct ClassicMember {
     pub instance_id: Option<Name>,
     pub client_id: Name,
     pub assignment: Bytes,
@@ -99,7 +99,7 @@ fn ready<T>(reply: T) -> Promise<T> {
     Promise::new(reply.into())
 }
 
-impl Member {
+impl ClassicMember {
     pub(crate) fn metadata(&self, protocol: &str) -> Bytes {
         let found = self.protocols.iter().find(|own| *own.name == *protocol);
         found.map(|own| own.metadata.clone()).unwrap_or_default()
@@ -169,7 +169,7 @@ impl Classic {
     pub(crate) fn state(&self) -> &'static str {
         match self.phase {
             Phase::Empty => "Empty",
-            Phase::Gathering { .. } | Phase::Joining => "PreparingRebalance",
+            Phase::InitialDelay { .. } | Phase::Joining => "PreparingRebalance",
             Phase::Syncing => "CompletingRebalance",
             Phase::Stable => "Stable",
         }
@@ -185,7 +185,7 @@ impl Classic {
         cx.record(self.state(), self.generation, self.members.len(), reason);
     }
 
-    fn ids(&self, chosen: impl Fn(&Member) -> bool) -> Vec<Name> {
+    fn ids(&self, chosen: impl Fn(&ClassicMember) -> bool) -> Vec<Name> {
         let members = self.members.iter().filter(|(_, member)| chosen(member));
         members.map(|(id, _)| id.clone()).collect()
     }
@@ -203,16 +203,14 @@ impl Classic {
     }
 
     fn check_member(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
-        let known = self.members.get_key_value(who.member_id);
-        match (known, who.instance_id) {
-            (Some((id, _)), None) => Ok(id.clone()),
-            (Some((id, member)), claimed) if member.instance_id.as_deref() == claimed => {
-                Ok(id.clone())
-            }
-            (_, Some(claimed)) if self.static_member(claimed).is_some() => {
-                Err(ErrorCode::FencedInstanceId)
-            }
-            _ => Err(ErrorCode::UnknownMemberId),
+        if let Some((id, member)) = self.members.get_key_value(who.member_id)
+            && (who.instance_id.is_none() || who.instance_id == member.instance_id.as_deref())
+        {
+            return Ok(id.clone());
+        }
+        match who.instance_id.and_then(|id| self.static_member(id)) {
+            Some(_) => Err(ErrorCode::FencedInstanceId),
+            None => Err(ErrorCode::UnknownMemberId),
         }
     }
 
@@ -226,7 +224,7 @@ impl Classic {
 
     fn check_not_joining(&self) -> Result<(), ErrorCode> {
         match self.phase {
-            Phase::Gathering { .. } | Phase::Joining => Err(ErrorCode::RebalanceInProgress),
+            Phase::InitialDelay { .. } | Phase::Joining => Err(ErrorCode::RebalanceInProgress),
             _ => Ok(()),
         }
     }
@@ -264,10 +262,9 @@ impl Classic {
         }
         self.check_not_joining()?;
 
-        let (protocol_type, protocol) = (self.protocol_type.clone(), self.protocol.clone());
-        let synced = |member: &Member| Synced {
-            protocol_type: protocol_type.clone(),
-            protocol: protocol.clone(),
+        let synced = |member: &ClassicMember| Synced {
+            protocol_type: self.protocol_type.clone(),
+            protocol: self.protocol.clone(),
             assignment: member.assignment.clone(),
         };
         let member = self.members.get_mut(&id).expect("checked above");
@@ -288,7 +285,7 @@ impl Classic {
     }
 
     /// The member that a LeaveGroup names. An operator may name a static one by its instance id alone.
-    pub(super) fn leaver(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
+    pub(super) fn leaving_member(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
         match (who.member_id, who.instance_id) {
             ("", Some(instance)) => self
                 .static_member(instance)
@@ -299,7 +296,7 @@ impl Classic {
     }
 
     /// Takes a member out, and tells its parked requests `error`.
-    fn take(&mut self, id: &Name, error: ErrorCode, cx: &mut Context) -> Option<Member> {
+    fn remove(&mut self, id: &Name, error: ErrorCode, cx: &mut Context) -> Option<ClassicMember> {
         cx.cancel(Timer::Session(id.clone()));
         self.pending.remove(id);
         let mut member = self.members.remove(id)?;
@@ -310,44 +307,44 @@ impl Classic {
         Some(member)
     }
 
-    /// Removes members, and rebalances without them. False if there are none.
-    pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) -> bool {
+    /// Removes members, and rebalances without them.
+    pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) {
         let mut gone = ids.to_vec();
-        gone.retain(|id| self.take(id, ErrorCode::UnknownMemberId, cx).is_some());
+        gone.retain(|id| self.remove(id, ErrorCode::UnknownMemberId, cx).is_some());
         if gone.is_empty() {
             self.complete_join_if_ready(cx);
         } else {
             self.rebalance(super::reason_for(&gone, why), cx);
         }
-        !ids.is_empty()
     }
 
-    pub(super) fn fire(&mut self, timer: Timer, cx: &mut Context) {
-        match (timer, self.phase) {
-            (Timer::Session(id), _) => {
+    pub(super) fn on_timer(&mut self, timer: Timer, cx: &mut Context) {
+        match timer {
+            Timer::Session(id) => {
                 // A member cannot send heartbeats while its request is parked.
-                let parked = |member: &Member| {
+                let parked = |member: &ClassicMember| {
                     !member.new && (member.joining.is_some() || member.syncing.is_some())
                 };
                 if !self.members.get(&id).is_some_and(parked) {
                     self.evict(&[id], super::SESSION_EXPIRED, cx);
                 }
             }
-            (
-                Timer::Phase,
-                Phase::Gathering {
-                    remaining_ms,
-                    grown,
-                },
-            ) if grown && remaining_ms > 0 => {
-                self.phase = Self::gather(remaining_ms, cx);
+            Timer::Phase => self.phase_timed_out(cx),
+            Timer::Revocation(_) | Timer::Retention => {}
+        }
+    }
+
+    fn phase_timed_out(&mut self, cx: &mut Context) {
+        match self.phase {
+            Phase::InitialDelay { left_ms, grown } if grown && left_ms > 0 => {
+                self.phase = Self::initial_delay(left_ms, cx);
             }
-            (Timer::Phase, Phase::Gathering { .. } | Phase::Joining) => self.complete_join(cx),
-            (Timer::Phase, Phase::Syncing | Phase::Stable) => {
+            Phase::InitialDelay { .. } | Phase::Joining => self.complete_join(cx),
+            Phase::Syncing | Phase::Stable => {
                 let late = self.ids(|member| !member.synced);
                 self.evict(&late, "did not sync within the rebalance timeout", cx);
             }
-            _ => {}
+            Phase::Empty => {}
         }
     }
 
@@ -370,7 +367,7 @@ impl Classic {
         allowed.then_some(()).ok_or(ErrorCode::NonEmptyGroup)
     }
 
-    pub(super) fn assigned(&self, member: &Member) -> Option<Vec<TopicPartition>> {
+    pub(super) fn assigned(&self, member: &ClassicMember) -> Option<Vec<TopicPartition>> {
         embedded::assignment(&member.assignment).filter(|_| self.has_consumers())
     }
 }

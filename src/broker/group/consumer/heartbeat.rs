@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-use super::member::Pattern;
-use super::{Assignor, Consumer, Member, TopicIdPartition, TopicView};
+use super::member::{ConsumerMember, Owned, Pattern};
+use super::{Assignor, Consumer, TopicIdPartition, TopicView};
 use crate::broker::group::{
     Context, GroupCoordinator, MemberIdentity, Membership, Timer, not_found, not_of_protocol,
 };
@@ -16,7 +16,7 @@ use crate::model::kafka::{ErrorCode, Name, Refusal};
 const JOIN: i32 = 0;
 const LEAVE: i32 = -1;
 /// A static member leaves and means to come back.
-const STEP_OUT: i32 = -2;
+const STATIC_LEAVE: i32 = -2;
 
 /// A field that is `None` has not changed since the last heartbeat.
 pub(crate) struct Heartbeat<'a> {
@@ -57,8 +57,8 @@ impl Heartbeat<'_> {
             JOIN if !self.subscribes() => {
                 "Either SubscribedTopicNames or SubscribedTopicRegex must be non-null when (re-)joining."
             }
-            STEP_OUT if self.who.instance_id.is_none() => "InstanceId can't be null.",
-            ..STEP_OUT => "MemberEpoch is invalid.",
+            STATIC_LEAVE if self.who.instance_id.is_none() => "InstanceId can't be null.",
+            ..STATIC_LEAVE => "MemberEpoch is invalid.",
             _ => return self.assignor.map(Assignor::named).transpose().map(drop),
         };
         Err(ErrorCode::InvalidRequest.because(mistake))
@@ -66,6 +66,30 @@ impl Heartbeat<'_> {
 
     fn subscribes(&self) -> bool {
         self.topic_names.is_some() || self.regex.is_some()
+    }
+
+    /// Copies the fields that it brings. True if the subscription changed.
+    fn apply_to(self, member: &mut ConsumerMember, pattern: Option<Pattern>) -> bool {
+        member.client_id = self.client_id;
+        if let Some(instance_id) = self.who.instance_id {
+            member.instance_id = Some(instance_id.into());
+        }
+        if let Some(rack_id) = self.rack_id {
+            member.rack_id = Some(rack_id.into());
+        }
+        if let Some(timeout_ms) = self.rebalance_timeout_ms {
+            member.rebalance_timeout_ms = timeout_ms;
+        }
+        let mut resubscribed = false;
+        if let Some(names) = self.topic_names {
+            resubscribed |= names != member.topic_names;
+            member.topic_names = names;
+        }
+        if let Some(pattern) = pattern {
+            resubscribed |= pattern.source != member.pattern.source;
+            member.pattern = pattern;
+        }
+        resubscribed
     }
 }
 
@@ -98,7 +122,8 @@ impl GroupCoordinator {
                 }
                 Membership::Classic(_) if epoch == JOIN => {
                     Err(ErrorCode::GroupIdNotFound.because(format!(
-                        "Cannot upgrade classic group {id} to consumer group because online upgrade is disabled."
+                        "Cannot upgrade classic group {id} to consumer group \
+                         because online upgrade is disabled."
                     )))
                 }
                 Membership::Classic(_) => Err(not_of_protocol(id, "consumer")),
@@ -112,14 +137,14 @@ impl GroupCoordinator {
 }
 
 impl Consumer {
-    fn member(&mut self, id: &Name) -> &mut Member {
+    fn member(&mut self, id: &Name) -> &mut ConsumerMember {
         self.members.get_mut(id).expect("the id is a member's")
     }
 
     fn leave(&mut self, beat: &Heartbeat, cx: &mut Context) -> Result<HeartbeatReply, Refusal> {
         let id = self.check_member(beat.who, cx.group)?;
-        if beat.epoch == STEP_OUT {
-            self.member(&id).step_out(STEP_OUT);
+        if beat.epoch == STATIC_LEAVE {
+            self.member(&id).leave_static(STATIC_LEAVE);
             cx.cancel(Timer::Revocation(id.clone()));
             self.record(format!("{id} left, and keeps its partitions for now"), cx);
         } else {
@@ -153,7 +178,7 @@ impl Consumer {
         if let Some(instance) = beat.who.instance_id
             && let Some((old, member)) = self.static_member(instance)
         {
-            if member.epoch != STEP_OUT {
+            if member.epoch != STATIC_LEAVE {
                 return Err(ErrorCode::UnreleasedInstanceId.because(format!(
                     "Static member {id} with instance id {instance} cannot join the group because \
                      the instance id is owned by {old} member."
@@ -161,13 +186,10 @@ impl Consumer {
             }
             let old = old.clone();
             if id != old {
-                self.evict(
-                    std::slice::from_ref(&id),
-                    "lost its id to a static member",
-                    cx,
-                );
+                let why = "lost its id to a static member";
+                self.evict(std::slice::from_ref(&id), why, cx);
             }
-            let mut member = self.take(&old, cx).expect("found by its instance id");
+            let mut member = self.remove(&old, cx).expect("found by its instance id");
             member.epoch = JOIN;
             self.members.insert(id.clone(), member);
         }
@@ -177,7 +199,7 @@ impl Consumer {
 
     fn heartbeat(
         &mut self,
-        beat: Heartbeat,
+        mut beat: Heartbeat,
         pattern: Option<Pattern>,
         topics_version: u64,
         topics: impl Iterator<Item = TopicView>,
@@ -188,27 +210,12 @@ impl Consumer {
         // A client sends every field when it joins, and after an error.
         let full = beat.rebalance_timeout_ms.is_some() && beat.subscribes() && beat.owned.is_some();
 
+        let joining = beat.epoch == JOIN;
+        let owned = beat.owned.take();
         let member = self.member(&id);
-        member.client_id = beat.client_id;
+        let epoch_before = member.epoch;
         member.assignor = assignor.or(member.assignor);
-        member.instance_id = beat
-            .who
-            .instance_id
-            .map(Name::from)
-            .or(member.instance_id.take());
-        member.rack_id = beat.rack_id.map(Name::from).or(member.rack_id.take());
-        member.rebalance_timeout_ms = beat
-            .rebalance_timeout_ms
-            .unwrap_or(member.rebalance_timeout_ms);
-        let mut resubscribed = false;
-        if let Some(names) = beat.topic_names {
-            resubscribed |= names != member.topic_names;
-            member.topic_names = names;
-        }
-        if let Some(pattern) = pattern {
-            resubscribed |= pattern.source != member.pattern.source;
-            member.pattern = pattern;
-        }
+        let resubscribed = beat.apply_to(member, pattern);
 
         let topics_changed = (resubscribed || topics_version != self.topics_version)
             && self.resolve(&id, topics_version, &Vec::from_iter(topics));
@@ -217,32 +224,26 @@ impl Consumer {
         }
         let reassigned = self.epoch != self.assignment_epoch;
         if reassigned {
-            self.assignor().assign(&mut self.members, &self.topics);
-            self.assignment_epoch = self.epoch;
+            self.assign();
         }
-        let epoch_before = self.members[&id].epoch;
-        let moved = self.reconcile(&id, beat.owned.as_ref(), cx);
-        cx.schedule(
-            Timer::Session(id.clone()),
-            cx.config.consumer_session_timeout_ms,
-        );
+        let moved = self.reconcile(&id, owned.as_ref(), cx);
+        let session_ms = cx.config.consumer_session_timeout_ms;
+        cx.schedule(Timer::Session(id.clone()), session_ms);
 
         let member = &self.members[&id];
-        let (assigned, revoking) = (member.assigned.len(), member.revoking.len());
-        let news = match beat.epoch {
-            JOIN => Some(format!("{id} joined")),
-            _ if resubscribed => Some(format!("{id} changed its subscription")),
-            _ if topics_changed => Some("the subscribed topics changed".into()),
-            _ if moved && revoking > 0 => {
-                Some(format!("{id} must give up {revoking} of its partitions"))
-            }
-            _ if moved || reassigned || member.epoch != epoch_before => {
-                Some(format!("{id} holds {assigned} of the partitions"))
-            }
-            _ => None,
-        };
-        if let Some(reason) = news {
+        let assigned = member.assigned.len();
+        let revoking = member.revoking.len();
+        if joining {
+            self.record(format!("{id} joined"), cx);
+        } else if resubscribed {
+            self.record(format!("{id} changed its subscription"), cx);
+        } else if topics_changed {
+            self.record("the subscribed topics changed".into(), cx);
+        } else if moved && revoking > 0 {
+            let reason = format!("{id} must give up {revoking} of its partitions");
             self.record(reason, cx);
+        } else if moved || reassigned || member.epoch != epoch_before {
+            self.record(format!("{id} holds {assigned} of the partitions"), cx);
         }
         let interval_ms = cx.config.consumer_heartbeat_interval_ms;
         Ok(HeartbeatReply {
@@ -269,12 +270,7 @@ impl Consumer {
     }
 
     /// Moves a member towards its target. True if its assigned partitions changed.
-    fn reconcile(
-        &mut self,
-        id: &Name,
-        owned: Option<&BTreeSet<TopicIdPartition>>,
-        cx: &mut Context,
-    ) -> bool {
+    fn reconcile(&mut self, id: &Name, owned: Owned, cx: &mut Context) -> bool {
         if self.members[id].is_reconciled(self.assignment_epoch) {
             return false;
         }

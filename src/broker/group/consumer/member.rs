@@ -8,7 +8,7 @@ use super::{Assignor, TopicIdPartition, TopicView};
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition, whole_name_regex};
 
 #[derive(Default)]
-pub(crate) struct Member {
+pub(crate) struct ConsumerMember {
     pub epoch: i32,
     pub instance_id: Option<Name>,
     pub rack_id: Option<Name>,
@@ -58,12 +58,12 @@ impl Pattern {
 /// What a heartbeat says that the member owns. Saying nothing means that nothing has changed.
 pub(super) type Owned<'a> = Option<&'a BTreeSet<TopicIdPartition>>;
 
-impl Member {
+impl ConsumerMember {
     pub(super) fn resolve(&mut self, topics: &[TopicView]) {
         let regex = self.pattern.regex.as_ref();
-        let wanted = topics.iter().filter(|topic| {
-            self.topic_names.contains(&topic.name) || regex.is_some_and(|r| r.is_match(&topic.name))
-        });
+        let matches = |name: &Name| regex.is_some_and(|regex| regex.is_match(name));
+        let is_wanted = |name: &Name| self.topic_names.contains(name) || matches(name);
+        let wanted = topics.iter().filter(|topic| is_wanted(&topic.name));
         self.topics = wanted.map(|topic| topic.id).collect();
     }
 
@@ -89,18 +89,15 @@ impl Member {
 
     pub(super) fn check_epoch(&self, epoch: i32, owned: Owned) -> Result<(), Refusal> {
         // It may have missed the reply that raised its epoch.
-        let behind_by_one_reply = || {
-            epoch == self.previous_epoch
-                && owned.is_some_and(|owned| owned.iter().all(|p| self.assigned.contains_key(p)))
-        };
-        if epoch == self.epoch || epoch < self.epoch && behind_by_one_reply() {
+        let is_assigned = |partition| self.assigned.contains_key(partition);
+        let missed_one_reply = epoch < self.epoch
+            && epoch == self.previous_epoch
+            && owned.is_some_and(|owned| owned.iter().all(is_assigned));
+        if epoch == self.epoch || missed_one_reply {
             return Ok(());
         }
-        let how = if epoch > self.epoch {
-            "greater"
-        } else {
-            "smaller"
-        };
+        let ahead = epoch > self.epoch;
+        let how = if ahead { "greater" } else { "smaller" };
         Err(ErrorCode::FencedMemberEpoch.because(format!(
             "The consumer group member has a {how} member epoch ({epoch}) than the one known by the \
              group coordinator ({}). The member must abandon all its partitions and rejoin.",
@@ -109,7 +106,7 @@ impl Member {
     }
 
     /// A static member that means to come back keeps its partitions, whatever epoch it returns to.
-    pub(super) fn step_out(&mut self, epoch: i32) {
+    pub(super) fn leave_static(&mut self, epoch: i32) {
         self.epoch = epoch;
         self.revoking.clear();
         self.assigned.values_mut().for_each(|held| held.since = 0);
@@ -129,12 +126,11 @@ impl Member {
         };
         // Until it has let go of the last lot, only dropping a subscription takes more from it.
         let overdue = still_owns(&self.revoking);
-        let (kept, lost) = std::mem::take(&mut self.assigned).into_iter().partition(
-            |(partition, _)| match overdue {
-                true => self.topics.contains(&partition.0),
-                false => self.target.contains(partition),
-            },
-        );
+        let assigned = std::mem::take(&mut self.assigned).into_iter();
+        let (kept, lost) = assigned.partition(|(partition, _)| match overdue {
+            true => self.topics.contains(&partition.0),
+            false => self.target.contains(partition),
+        });
         self.assigned = kept;
         if overdue {
             self.revoking.extend::<BTreeMap<_, _>>(lost);

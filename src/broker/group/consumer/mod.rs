@@ -6,13 +6,13 @@ mod member;
 
 use std::collections::BTreeMap;
 
-use assignor::Assignor;
 pub(crate) use heartbeat::Heartbeat;
-use member::Member;
+use member::ConsumerMember;
 
+use super::offsets::{Commit, Committer};
 use super::{
-    Commit, Committer, Context, GroupCoordinator, MemberIdentity, Membership, SESSION_EXPIRED,
-    Timer, not_of_protocol, reason_for,
+    Context, GroupCoordinator, MemberIdentity, Membership, SESSION_EXPIRED, Timer, not_of_protocol,
+    reason_for,
 };
 use crate::model::kafka::{ErrorCode, Name, Refusal};
 
@@ -27,12 +27,37 @@ pub(crate) struct TopicView {
     pub partitions: i32,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Assignor {
+    Uniform,
+    Range,
+}
+
+impl Assignor {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Uniform => "uniform",
+            Self::Range => "range",
+        }
+    }
+
+    fn named(name: &str) -> Result<Self, Refusal> {
+        match name {
+            "uniform" => Ok(Self::Uniform),
+            "range" => Ok(Self::Range),
+            _ => Err(ErrorCode::UnsupportedAssignor.because(format!(
+                "ServerAssignor {name} is not supported. Supported assignors: uniform, range."
+            ))),
+        }
+    }
+}
+
 pub(crate) struct Consumer {
     /// Rises when the members, their subscriptions or the subscribed topics change.
     pub epoch: i32,
     /// The group epoch for which the members' targets were computed.
     pub assignment_epoch: i32,
-    pub members: BTreeMap<Name, Member>,
+    pub members: BTreeMap<Name, ConsumerMember>,
     /// The topics that any member subscribes to, as of `topics_version`.
     topics: BTreeMap<u128, TopicView>,
     topics_version: u64,
@@ -61,7 +86,7 @@ impl GroupCoordinator {
 
 impl Consumer {
     pub(crate) fn state(&self) -> &'static str {
-        let reconciled = |member: &Member| member.is_reconciled(self.assignment_epoch);
+        let reconciled = |member: &ConsumerMember| member.is_reconciled(self.assignment_epoch);
         if self.members.is_empty() {
             "Empty"
         } else if self.epoch != self.assignment_epoch {
@@ -86,6 +111,16 @@ impl Consumer {
         }
     }
 
+    /// Sets each member's target for the current group epoch.
+    fn assign(&mut self) {
+        let assign = match self.assignor() {
+            Assignor::Uniform => assignor::uniform,
+            Assignor::Range => assignor::range,
+        };
+        assign(&mut Vec::from_iter(self.members.values_mut()), &self.topics);
+        self.assignment_epoch = self.epoch;
+    }
+
     fn record(&self, reason: String, cx: &mut Context) {
         cx.record(self.state(), self.epoch, self.members.len(), reason);
     }
@@ -95,14 +130,12 @@ impl Consumer {
     }
 
     pub(super) fn members_of(&self, client: impl Fn(&str) -> bool) -> Vec<Name> {
-        let members = self
-            .members
-            .iter()
-            .filter(|(_, own)| client(&own.client_id));
-        members.map(|(id, _)| id.clone()).collect()
+        let members = self.members.iter();
+        let chosen = members.filter(|(_, own)| client(&own.client_id));
+        chosen.map(|(id, _)| id.clone()).collect()
     }
 
-    fn static_member(&self, instance_id: &str) -> Option<(&Name, &Member)> {
+    fn static_member(&self, instance_id: &str) -> Option<(&Name, &ConsumerMember)> {
         let mut members = self.members.iter();
         members.find(|(_, member)| member.instance_id.as_deref() == Some(instance_id))
     }
@@ -112,52 +145,51 @@ impl Consumer {
         let Some(instance) = who.instance_id else {
             let known = self.members.get_key_value(id).map(|(id, _)| id.clone());
             return known.ok_or_else(|| {
-                ErrorCode::UnknownMemberId
-                    .because(format!("Member {id} is not a member of group {group}."))
+                let reason = format!("Member {id} is not a member of group {group}.");
+                ErrorCode::UnknownMemberId.because(reason)
             });
         };
-        match self.static_member(instance) {
-            Some((holder, _)) if **holder == *id => Ok(holder.clone()),
-            Some((holder, _)) => Err(ErrorCode::FencedInstanceId.because(format!(
+        let Some((holder, _)) = self.static_member(instance) else {
+            let reason = format!("Instance id {instance} is unknown.");
+            return Err(ErrorCode::UnknownMemberId.because(reason));
+        };
+        if **holder != *id {
+            return Err(ErrorCode::FencedInstanceId.because(format!(
                 "Static member {id} with instance id {instance} was fenced by member {holder}."
-            ))),
-            None => {
-                Err(ErrorCode::UnknownMemberId
-                    .because(format!("Instance id {instance} is unknown.")))
-            }
+            )));
         }
+        Ok(holder.clone())
     }
 
     /// The member that a LeaveGroup names. An operator may name a static one by its instance id alone.
-    pub(super) fn leaver(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
+    pub(super) fn leaving_member(&self, who: MemberIdentity) -> Result<Name, ErrorCode> {
         match who.instance_id.and_then(|id| self.static_member(id)) {
             Some((id, _)) if who.member_id.is_empty() => Ok(id.clone()),
             _ => self.check_member(who, "").map_err(|refusal| refusal.error),
         }
     }
 
-    fn take(&mut self, id: &Name, cx: &mut Context) -> Option<Member> {
+    fn remove(&mut self, id: &Name, cx: &mut Context) -> Option<ConsumerMember> {
         cx.cancel(Timer::Session(id.clone()));
         cx.cancel(Timer::Revocation(id.clone()));
         self.members.remove(id)
     }
 
-    /// Removes members; the next heartbeat of another shares out their partitions. False if there are none.
-    pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) -> bool {
+    /// Removes members; the next heartbeat of another shares out their partitions.
+    pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) {
         let mut gone = ids.to_vec();
-        gone.retain(|id| self.take(id, cx).is_some());
+        gone.retain(|id| self.remove(id, cx).is_some());
         if gone.is_empty() {
-            return false;
+            return;
         }
         let members = &self.members;
         let subscribed = |topic: &u128| members.values().any(|own| own.topics.contains(topic));
         self.topics.retain(|topic, _| subscribed(topic));
         self.raise_epoch();
         self.record(reason_for(&gone, why), cx);
-        true
     }
 
-    pub(super) fn fire(&mut self, timer: Timer, cx: &mut Context) {
+    pub(super) fn on_timer(&mut self, timer: Timer, cx: &mut Context) {
         let (id, why) = match timer {
             Timer::Session(id) => (id, SESSION_EXPIRED),
             Timer::Revocation(id) => (id, "kept partitions past its rebalance timeout"),
@@ -177,7 +209,8 @@ impl Consumer {
         by: &Committer,
         mut commits: impl Iterator<Item = &'a Commit>,
     ) -> Result<(), ErrorCode> {
-        let (epoch, transactional) = (by.generation, by.producer_id.is_some());
+        let epoch = by.generation;
+        let transactional = by.producer_id.is_some();
         let anonymous = epoch == -1 && by.who.member_id.is_empty() && by.who.instance_id.is_none();
         if epoch < 0 && self.members.is_empty() || anonymous && transactional {
             return Ok(());

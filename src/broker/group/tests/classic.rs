@@ -17,6 +17,10 @@ fn id_of(join: &Promise<JoinReply>) -> Name {
     join.get().expect("the join is answered").member_id.clone()
 }
 
+fn assignment_of(sync: &Promise<SyncReply>) -> Bytes {
+    sync.get().unwrap().clone().unwrap().assignment
+}
+
 impl Rig {
     pub(super) fn join(
         &mut self,
@@ -48,11 +52,8 @@ impl Rig {
 
     /// Each member is assigned its own id.
     fn sync(&mut self, who: MemberIdentity, generation: i32) -> Promise<SyncReply> {
-        let members = self
-            .groups
-            .states()
-            .into_iter()
-            .flat_map(|group| group.members);
+        let groups = self.groups.states();
+        let members = groups.into_iter().flat_map(|group| group.members);
         let ids = Vec::from_iter(members.map(|member| member.member_id));
         let sync = Sync {
             who,
@@ -89,32 +90,20 @@ fn a_newcomer_waits_for_the_others_and_then_for_the_leader() {
     let a = rig.stable_member(who(""));
     let b = rig.rejoin(who(""));
     assert!(b.get().is_none());
-    assert_eq!(
-        rig.heartbeat(who(&a), 1),
-        Err(ErrorCode::RebalanceInProgress)
-    );
+    assert_eq!(rig.heartbeat(who(&a), 1), Err(RebalanceInProgress));
     assert_eq!(rig.commit((&a, 1), None, 0, 5), Ok(()));
 
     let led = rig.rejoin(who(&a)).get().unwrap().result.clone().unwrap();
     assert_eq!((led.generation, &led.leader, led.members.len()), (2, &a, 2));
-    assert_eq!(
-        rig.commit((&a, 2), None, 0, 6),
-        Err(ErrorCode::RebalanceInProgress)
-    );
+    assert_eq!(rig.commit((&a, 2), None, 0, 6), Err(RebalanceInProgress));
     assert_eq!(rig.commit((&a, 2), Some(1), 0, 6), Ok(()));
-    assert_eq!(
-        rig.commit((&a, 1), Some(1), 0, 6),
-        Err(ErrorCode::IllegalGeneration)
-    );
+    assert_eq!(rig.commit((&a, 1), Some(1), 0, 6), Err(IllegalGeneration));
 
     let b = id_of(&b);
     let synced = rig.sync(who(&b), 2);
     assert!(synced.get().is_none());
     rig.sync(who(&a), 2);
-    assert_eq!(
-        synced.get().unwrap().clone().unwrap().assignment,
-        b.as_bytes()
-    );
+    assert_eq!(assignment_of(&synced), b.as_bytes());
     assert_eq!(rig.summary(), "Stable 2 2");
 }
 
@@ -127,7 +116,7 @@ fn a_session_ends_when_due_and_a_parked_join_outlives_its_own() {
     assert!(b.get().is_none());
     rig.pass(1000);
     assert_eq!(rig.summary(), "CompletingRebalance 2 1");
-    assert_eq!(rig.heartbeat(who(&a), 1), Err(ErrorCode::UnknownMemberId));
+    assert_eq!(rig.heartbeat(who(&a), 1), Err(UnknownMemberId));
     rig.sync(who(&id_of(&b)), 2);
     rig.pass(SESSION_MS - 1);
     assert_eq!(rig.summary(), "Stable 2 1");
@@ -175,15 +164,9 @@ fn a_restarted_static_member_fences_its_former_self_without_a_rebalance() {
     let reply = rig.rejoin(instance("", "i")).get().unwrap().clone();
     assert!(reply.result.unwrap().skip_assignment);
     assert_eq!(rig.summary(), "Stable 1 1");
-    assert_eq!(
-        rig.heartbeat(instance(&old, "i"), 1),
-        Err(ErrorCode::FencedInstanceId)
-    );
+    assert_eq!(rig.heartbeat(instance(&old, "i"), 1), Err(FencedInstanceId));
     let synced = rig.sync(instance(&reply.member_id, "i"), 1);
-    assert_eq!(
-        synced.get().unwrap().clone().unwrap().assignment,
-        old.as_bytes()
-    );
+    assert_eq!(assignment_of(&synced), old.as_bytes());
     assert_eq!(rig.leave(instance("", "i")), Ok(()));
     assert_eq!(rig.summary(), "Empty 2 0");
 }
@@ -193,24 +176,19 @@ fn a_group_upgrades_to_the_cooperative_protocol_once_all_offer_it() {
     let mut rig = Rig::new();
     let a = rig.stable_member(who(""));
     let result = |join: Promise<JoinReply>| {
-        join.get()
-            .unwrap()
-            .result
-            .clone()
-            .map(|joined| joined.protocol)
+        let joined = join.get().unwrap().result.clone();
+        joined.map(|joined| joined.protocol)
     };
     let refused = rig.join(who(""), &["sticky"], false);
-    assert_eq!(result(refused), Err(ErrorCode::InconsistentGroupProtocol));
+    assert_eq!(result(refused), Err(InconsistentGroupProtocol));
     rig.join(who(""), &["sticky", "range"], false);
     assert_eq!(result(rig.rejoin(who(&a))), Ok("range".into()));
     rig.join(who(&a), &["sticky", "range"], false);
     rig.pass(SESSION_MS);
     assert_eq!(rig.groups.classic(GROUP).unwrap().members.len(), 1);
     rig.sync(who(&a), 3);
-    assert_eq!(
-        rig.groups.classic(GROUP).unwrap().stable_protocol(),
-        Some("sticky")
-    );
+    let group = rig.groups.classic(GROUP).unwrap();
+    assert_eq!(group.stable_protocol(), Some("sticky"));
 }
 
 #[test]
@@ -243,7 +221,8 @@ proptest! {
         let mut rig = Rig::new();
         rig.config.initial_rebalance_delay_ms = delay_ms;
         rig.config.max_size = 4;
-        let (mut joins, mut syncs) = (Vec::<Promise<JoinReply>>::new(), Vec::new());
+        let mut joins = Vec::<Promise<JoinReply>>::new();
+        let mut syncs = Vec::new();
         for (step, x, y) in steps {
             // One of the latest few ids that a client has been told.
             let told = joins.iter().rev().filter_map(|join| join.get()).nth(usize::from(x % 4));

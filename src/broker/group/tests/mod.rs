@@ -5,6 +5,7 @@ mod consumer;
 mod offsets;
 
 use super::*;
+use crate::model::kafka::ErrorCode::*;
 use crate::model::kafka::TopicPartition;
 use crate::model::state::GroupState;
 use crate::model::time::Moment;
@@ -15,6 +16,9 @@ struct Rig {
     groups: GroupCoordinator,
     config: GroupConfig,
     out: Outbox,
+    /// The cluster's topics `t0`, `t1` and so on, by their partition counts.
+    topic_sizes: Vec<i32>,
+    topics_version: u64,
 }
 
 fn who(member_id: &str) -> MemberIdentity<'_> {
@@ -43,6 +47,8 @@ impl Rig {
                 time: Time(0),
                 timestamp: 0,
             }),
+            topic_sizes: Vec::new(),
+            topics_version: 1,
         }
     }
 
@@ -61,13 +67,9 @@ impl Rig {
 
     /// The state, the generation and the number of members.
     fn summary(&self) -> String {
-        let state = self.state();
-        format!(
-            "{} {} {}",
-            state.state,
-            state.generation,
-            state.members.len()
-        )
+        let group = self.state();
+        let members = group.members.len();
+        format!("{} {} {members}", group.state, group.generation)
     }
 
     fn leave(&mut self, member: MemberIdentity) -> Result<(), ErrorCode> {

@@ -22,18 +22,11 @@ fn offsets_stay_pending_until_the_marker_reaches_their_own_partition() {
         .complete_transaction(elsewhere, 7, true, &mut rig.out);
     rig.end(8, true);
     rig.pass(2 * rig.config.offsets_retention_ms);
-    assert_eq!(
-        (rig.state().offsets.len(), rig.state().pending_offsets.len()),
-        (0, 1)
-    );
+    assert_eq!(rig.state().offsets.len(), 0);
+    assert_eq!(rig.state().pending_offsets.len(), 1);
     rig.end(7, true);
-    assert_eq!(
-        (
-            rig.state().offsets[0].offset,
-            rig.state().pending_offsets.len()
-        ),
-        (5, 0)
-    );
+    assert_eq!(rig.state().offsets[0].offset, 5);
+    assert_eq!(rig.state().pending_offsets.len(), 0);
     rig.assert_drains();
 }
 
@@ -56,14 +49,11 @@ fn a_subscription_protects_its_topics_offsets() {
     let mut rig = Rig::new();
     rig.config.offsets_retention_ms = 1000;
     let member = rig.stable_member(who(""));
-    assert_eq!(
-        rig.commit(NOBODY, None, 0, 1),
-        Err(ErrorCode::UnknownMemberId)
-    );
+    assert_eq!(rig.commit(NOBODY, None, 0, 1), Err(UnknownMemberId));
     rig.commit((&member, 1), None, 0, 1).unwrap();
     let partitions = ["t0", "t1"].map(|topic| TopicPartition::new(topic, 0));
     let deleted = rig.groups.delete_offsets(GROUP, &partitions).unwrap();
-    assert_eq!(deleted, [Err(ErrorCode::GroupSubscribedToTopic), Ok(())]);
+    assert_eq!(deleted, [Err(GroupSubscribedToTopic), Ok(())]);
     rig.pass(5500);
     rig.leave(who(&member)).unwrap();
     // Retention counts from when the group became empty.
