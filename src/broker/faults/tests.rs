@@ -10,20 +10,15 @@ fn request(api: Api) -> RequestSummary {
 }
 
 fn produce() -> RequestSummary {
-    let partitions = vec![
+    let mut request = request(Api::Produce);
+    request.session.client_id = Some("app".into());
+    request.transactional_ids = vec!["t".into()];
+    request.partitions = vec![
         ("orders".into(), Some(0)),
         ("orders".into(), Some(1)),
         ("audit".into(), Some(2)),
     ];
-    RequestSummary {
-        session: Session {
-            client_id: Some("app".into()),
-            ..Session::new(1, 0)
-        },
-        transactional_ids: vec!["t".into()],
-        partitions,
-        ..request(Api::Produce)
-    }
+    request
 }
 
 fn faults(seed: u64, rules: &[&str]) -> Faults {
@@ -43,6 +38,10 @@ fn firings(mut faults: Faults, requests: usize) -> Vec<Vec<u64>> {
 
 #[test]
 fn the_three_spellings_are_one_fault() {
+    let create_topic = Action::create_topic()
+        .topic("a")
+        .assignment([2, 3])
+        .config("min.insync.replicas", 2);
     let built = Fault::error_after_apply()
         .api(Api::EndTxn)
         .client_id("my \"app\", v2")
@@ -50,17 +49,17 @@ fn the_three_spellings_are_one_fault() {
         .probability(0.5)
         .code(ErrorCode::NotCoordinator)
         .then(Action::stop_broker().broker(1))
-        .then(
-            Action::create_topic()
-                .topic("a")
-                .assignment([2, 3])
-                .config("min.insync.replicas", 2),
-        );
+        .then(create_topic);
     let words = r#"error-after-apply api=end_txn client_id='my "app", v2' times=always probability=0.5 error=16
-        then=stop-broker,create-topic then.broker=1 then.topic=a then.2.assignment=2,3 then.config.min.insync.replicas=2"#;
+        then=stop-broker,create-topic then.broker=1 then.topic=a then.2.assignment=2,3
+        then.config.min.insync.replicas=2"#;
     let json = json!({
-        "effect": "error-after-apply", "api": "END-TXN", "client_id": "my \"app\", v2", "times": "always", "probability": 0.5, "error": "not_coordinator",
-        "then": [{"action": "stop-broker", "broker": 1}, {"action": "create-topic", "topic": "a", "assignment": [2, 3], "config": {"min.insync.replicas": 2}}],
+        "effect": "error-after-apply", "api": "END-TXN", "client_id": "my \"app\", v2",
+        "times": "always", "probability": 0.5, "error": "not_coordinator",
+        "then": [
+            {"action": "stop-broker", "broker": 1},
+            {"action": "create-topic", "topic": "a", "assignment": [2, 3], "config": {"min.insync.replicas": 2}},
+        ],
     });
     assert_eq!(words.parse().as_ref(), Ok(&built));
     assert_eq!(Fault::from_json(&json).as_ref(), Ok(&built));
@@ -122,11 +121,8 @@ fn a_mistaken_rule_is_refused_with_its_cause() {
         ),
         ("", "is missing"),
     ] {
-        let error = words
-            .parse()
-            .and_then(|fault| Faults::new(0).add(fault))
-            .unwrap_err()
-            .to_string();
+        let added = words.parse().and_then(|fault| Faults::new(0).add(fault));
+        let error = added.unwrap_err().to_string();
         assert!(error.contains(cause), "{words}: {error}");
     }
     assert!(Faults::new(0).add(Fault::observe().hang(true)).is_err());
@@ -135,9 +131,8 @@ fn a_mistaken_rule_is_refused_with_its_cause() {
 #[test]
 fn a_selector_matches_only_requests_that_carry_its_field() {
     let fires = |selectors: &str, request| {
-        !faults(0, &[&format!("drop-request {selectors}")])
-            .fire(&request)
-            .is_empty()
+        let mut faults = faults(0, &[&format!("drop-request {selectors}")]);
+        !faults.fire(&request).is_empty()
     };
     for selectors in [
         "",
@@ -161,13 +156,9 @@ fn a_selector_matches_only_requests_that_carry_its_field() {
     ] {
         assert!(!fires(selectors, produce()), "{selectors}");
     }
-    assert!(fires(
-        "group=g",
-        RequestSummary {
-            groups: vec!["g".into()],
-            ..request(Api::Heartbeat)
-        }
-    ));
+    let mut heartbeat = request(Api::Heartbeat);
+    heartbeat.groups = vec!["g".into()];
+    assert!(fires("group=g", heartbeat));
     assert!(!fires("topic=orders", request(Api::EndTxn)));
     for api in [Api::ApiVersions, Api::Metadata, Api::FindCoordinator] {
         assert!(!fires("", request(api)) && fires(&format!("api={api}"), request(api)));
@@ -176,28 +167,22 @@ fn a_selector_matches_only_requests_that_carry_its_field() {
 
 #[test]
 fn the_first_rule_that_fires_decides_and_observers_fire_beside_it() {
-    let rules = faults(
-        0,
-        &[
-            "drop-request skip=1 times=2",
-            "drop-response skip=1",
-            "observe times=always",
-        ],
-    );
+    let rules = [
+        "drop-request skip=1 times=2",
+        "drop-response skip=1",
+        "observe times=always",
+    ];
+    let fired = firings(faults(0, &rules), 5);
     assert_eq!(
-        firings(rules, 5),
+        fired,
         [vec![3], vec![1, 3], vec![1, 3], vec![2, 3], vec![3]]
     );
 }
 
 #[test]
 fn probability_is_drawn_from_the_seed() {
-    let draw = |seed| {
-        firings(
-            faults(seed, &["drop-request times=always probability=0.25"]),
-            1000,
-        )
-    };
+    let rule = "drop-request times=always probability=0.25";
+    let draw = |seed| firings(faults(seed, &[rule]), 1000);
     assert!((200..300).contains(&draw(7).concat().len()));
     assert_eq!(draw(7), draw(7));
     assert_ne!(draw(7), draw(8));
@@ -206,14 +191,10 @@ fn probability_is_drawn_from_the_seed() {
 #[test]
 fn what_an_action_leaves_out_comes_from_the_request() {
     let completed = |words: &str| {
-        let rule = Rule {
-            id: 9,
-            ..Faults::new(0).add(words.parse().unwrap()).unwrap()
-        };
-        complete(&rule.fault.actions()[0], &rule, &produce())
-            .iter()
-            .map(Action::to_string)
-            .collect::<Vec<_>>()
+        let mut rule = Faults::new(0).add(words.parse().unwrap()).unwrap();
+        rule.id = 9;
+        let actions = complete(&rule.fault.actions()[0], &rule, &produce());
+        Vec::from_iter(actions.iter().map(Action::to_string))
     };
     assert_eq!(
         completed("observe then=stop-broker"),
