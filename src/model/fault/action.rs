@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::fields::{self, Field, fields, kinds};
-use super::{Effect, Fault};
 use crate::model::error::Error;
-use crate::model::spelling;
 
 fields! {
-    /// Something done to the cluster, with [`Cluster::act`](crate::Cluster::act) or from a fault's [`then`](Fault::then).
+    /// Something done to the cluster, with [`Cluster::act`](crate::Cluster::act)
+    /// or from a fault's [`then`](crate::Fault::then).
     ///
     /// ```
     /// use klamm::Action;
@@ -19,7 +18,7 @@ fields! {
     /// assert_eq!(action, "elect-leader topic=orders partition=0 broker=2".parse()?);
     /// # Ok::<(), klamm::Error>(())
     /// ```
-    Action, verb: Verb as "action" {
+    Action, verb: Verb {
         /// The topic to act on.
         topic(impl Into<String>): String,
         /// The partition to act on. Where one is needed, it may be left out if the topic has no other.
@@ -98,66 +97,36 @@ impl Action {
         self.verb.own_fields().contains(&field)
     }
 
-    pub(super) fn check_field(&self, field: &str) -> Result<(), Error> {
-        fields::check_field(
-            self.verb.name(),
-            field,
-            self.verb.own_fields(),
-            Self::FIELDS,
-        )
+    fn check_field(&self, field: &str) -> Result<(), Error> {
+        let taken = self.verb.own_fields();
+        fields::check_field(self.verb.name(), field, taken, Self::FIELDS)
     }
 
     pub(crate) fn needs<T>(&self, field: &str, value: Option<T>) -> Result<T, Error> {
         value.ok_or_else(|| Error::invalid(format!("{} needs {field}=…", self.verb)))
     }
 
-    /// Refuses what is mistaken whatever the state of the cluster. `rule` is the one whose `then` this is.
-    pub(crate) fn check(&self, rule: Option<&Fault>) -> Result<(), Error> {
-        self.given()
-            .iter()
-            .try_for_each(|(field, _)| self.check_field(field))?;
-        let supplied = |field| {
-            rule.is_some_and(|rule| rule.api.is_none_or(|api| api.names().contains(&field)))
+    /// Refuses what is mistaken whatever the state of the cluster.
+    /// In a rule's `then`, `from_rule` are the fields that the rule can fill in when it fires.
+    pub(crate) fn check(&self, from_rule: Option<&[&str]>) -> Result<(), Error> {
+        let mut present = from_rule.unwrap_or_default().to_vec();
+        for (field, _) in self.given() {
+            self.check_field(field)?;
+            present.push(field);
+        }
+        let needed: &[&str] = match self.verb {
+            Verb::PauseFollower | Verb::ResumeFollower if from_rule.is_none() => &["broker"],
+            Verb::StepFollower => &["broker", "topic"],
+            Verb::SetIsr => &["isr", "topic"],
+            Verb::CreateTopic | Verb::ElectLeader | Verb::ForgetProducers => &["topic"],
+            Verb::ExpireTransaction => &["transactional_id"],
+            Verb::ExpireMembers => &["group"],
+            Verb::Release => &["fault"],
+            _ => &[],
         };
-        match self.verb {
-            Verb::PauseFollower | Verb::ResumeFollower if rule.is_none() => {
-                self.needs("broker", self.broker).map(drop)
-            }
-            Verb::StepFollower if self.broker.is_none() => self.needs("broker", None),
-            Verb::SetIsr if self.isr.is_none() => self.needs("isr", None),
-            Verb::CreateTopic
-            | Verb::StepFollower
-            | Verb::SetIsr
-            | Verb::ElectLeader
-            | Verb::ForgetProducers
-                if !supplied("topic") =>
-            {
-                self.needs("topic", self.topic.as_ref()).map(drop)
-            }
-            Verb::ExpireTransaction if !supplied("transactional_id") => self
-                .needs("transactional_id", self.transactional_id.as_ref())
-                .map(drop),
-            Verb::ExpireMembers if !supplied("group") => {
-                self.needs("group", self.group.as_ref()).map(drop)
-            }
-            Verb::Release if rule.is_none_or(|rule| rule.effect != Effect::HoldRequest) => {
-                self.needs("fault", self.fault).map(drop)
-            }
-            _ => Ok(()),
+        match needed.iter().find(|field| !present.contains(field)) {
+            Some(missing) => self.needs(missing, None),
+            None => Ok(()),
         }
-    }
-}
-
-/// In a rule's `then`, an action is an object or just its name.
-impl Field for Action {
-    fn read(value: &Value) -> Result<Self, Error> {
-        match value.as_str() {
-            Some(name) => Ok(Self::new(spelling::choose("action", name, Verb::ALL)?)),
-            None => Self::from_json(value),
-        }
-    }
-
-    fn write(&self) -> Value {
-        self.to_json().into()
     }
 }

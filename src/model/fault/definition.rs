@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Action;
+use super::action::Action;
 use super::fields::{self, Field, fields, kinds};
 use crate::model::error::Error;
 use crate::model::kafka::{Api, ErrorCode};
@@ -20,7 +20,7 @@ fields! {
     /// assert_eq!(fault, "drop-response api=Produce topic=orders times=2".parse()?);
     /// # Ok::<(), klamm::Error>(())
     /// ```
-    Fault, effect: Effect as "effect" {
+    Fault, effect: Effect {
         /// Selects requests of this API.
         api(Api): Api,
         /// Selects requests that name this topic.
@@ -42,7 +42,8 @@ fields! {
         /// Fires on each match with this chance, drawn from the cluster's seed.
         probability(f64): f64,
         error: ErrorCode,
-        /// Waits this many milliseconds before the reply or the close; for `delay-request` and `crash-broker`, before applying.
+        /// Waits this many milliseconds before the reply or the close;
+        /// for `delay-request` and `crash-broker`, before applying.
         ms(u32): u32,
         /// Where the client gets no reply, keeps the connection open and silent instead of closing it.
         hang(bool): bool,
@@ -67,11 +68,16 @@ kinds!(Fault, Effect {
     Error "error" error [error],
     /// The request is applied, and the client gets the [`code`](Fault::code) all the same.
     ErrorAfterApply "error-after-apply" error_after_apply [error],
-    /// The request is applied, and its broker stops before any follower has copied it. Only a Produce with acks=1 is answered.
+    /// The request is applied, and its broker stops before any follower has copied it.
+    /// Only a Produce with acks=1 is answered.
     CrashBroker "crash-broker" crash_broker [down_ms],
-    /// The request is untouched; the rule counts it, and runs its [`then`](Fault::then).
+    /// The rule counts the request, and runs its [`then`](Fault::then).
+    /// The request is applied as usual; with [`ms`](Fault::ms), its reply is delayed.
     Observe "observe" observe [],
 });
+
+/// The selectors that only some APIs have.
+const API_SELECTORS: &[&str] = &["topic", "partition", "transactional_id", "group"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Times {
@@ -104,19 +110,15 @@ impl Field for Times {
 
 impl Fault {
     /// Fires on every match.
-    pub fn always(self) -> Self {
-        Self {
-            times: Some(Times::Always),
-            ..self
-        }
+    pub fn always(mut self) -> Self {
+        self.times = Some(Times::Always);
+        self
     }
 
     /// The error that the client gets: `error=` in WORDS and JSON.
-    pub fn code(self, error: ErrorCode) -> Self {
-        Self {
-            error: Some(error),
-            ..self
-        }
+    pub fn code(mut self, error: ErrorCode) -> Self {
+        self.error = Some(error);
+        self
     }
 
     /// Adds an action to run when the rule fires: on arrival where the request is not applied at once, and otherwise
@@ -127,35 +129,23 @@ impl Fault {
     }
 
     fn check_field(&self, field: &str) -> Result<(), Error> {
-        let anothers = |field: &str| {
-            Effect::ALL
-                .iter()
-                .any(|effect| effect.own_fields().contains(&field))
-        };
-        let taken: Vec<&str> = Self::FIELDS
-            .iter()
-            .copied()
-            .filter(|field| !anothers(field) || self.effect.own_fields().contains(field))
-            .collect();
+        let mut taken = Self::FIELDS.to_vec();
+        let own = self.effect.own_fields();
+        for other in Effect::ALL {
+            taken.retain(|field| own.contains(field) || !other.own_fields().contains(field));
+        }
         fields::check_field(self.effect.name(), field, &taken, Self::FIELDS)
     }
 
     /// Why it can never fire, if it selects by a field that its API lacks.
     pub(crate) fn why_never_fires(&self) -> Option<String> {
         let api = self.api?;
-        let lacks = |field: &&str| {
-            matches!(*field, "topic" | "partition" | "transactional_id" | "group")
-                && !api.names().contains(field)
-        };
-        let field = self
-            .given()
-            .into_iter()
-            .map(|(field, _)| field)
-            .find(lacks)?;
-        Some(format!(
-            "{api} names no {field}; its selectors are {}",
-            [api.names(), &["broker", "client_id"]].concat().join(", ")
-        ))
+        let lacks = |field| API_SELECTORS.contains(field) && !api.selectors().contains(field);
+        let given = self.given();
+        let (field, _) = given.iter().find(|(field, _)| lacks(field))?;
+        let all = [api.selectors(), &["broker", "client_id"]].concat();
+        let all = all.join(", ");
+        Some(format!("{api} names no {field}; its selectors are {all}"))
     }
 
     pub(crate) fn actions(&self) -> &[Action] {
@@ -164,29 +154,30 @@ impl Fault {
 
     /// Refuses what is mistaken whatever the cluster.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        self.given()
-            .iter()
-            .try_for_each(|(field, _)| self.check_field(field))?;
-        self.actions()
-            .iter()
-            .try_for_each(|action| action.check(Some(self)))?;
-        let problem = match (self.effect, self.api, self.error) {
+        for (field, _) in self.given() {
+            self.check_field(field)?;
+        }
+        let mut from_rule = self.api.map_or(API_SELECTORS, Api::selectors).to_vec();
+        if self.effect == Effect::HoldRequest {
+            from_rule.push("fault");
+        }
+        for action in self.actions() {
+            action.check(Some(&from_rule))?;
+        }
+        let effect = self.effect;
+        let problem = match (effect, self.api, self.error) {
             (Effect::Error | Effect::ErrorAfterApply, _, None) => {
                 format!(
-                    "{} needs error=NAME or error=CODE, such as error=NOT_ENOUGH_REPLICAS",
-                    self.effect
+                    "{effect} needs error=NAME or error=CODE, such as error=NOT_ENOUGH_REPLICAS"
                 )
             }
             (_, Some(api), Some(error)) if !api.can_carry(error) => {
                 format!("{api} cannot carry the error {error}")
             }
             (Effect::DelayRequest | Effect::DelayResponse, ..) if self.ms.is_none() => {
-                format!("{} needs ms", self.effect)
+                format!("{effect} needs ms")
             }
-            _ if self
-                .probability
-                .is_some_and(|chance| !(0.0..=1.0).contains(&chance)) =>
-            {
+            _ if !(0.0..=1.0).contains(&self.probability.unwrap_or(1.0)) => {
                 "probability must be from 0 to 1".into()
             }
             _ if self.times == Some(Times::Count(0)) => {

@@ -1,17 +1,15 @@
-//! The three spellings of a fault or an action. Each field is declared once; WORDS become JSON, and JSON sets the fields.
+//! Declares each field of a fault or an action once, for all three spellings.
+//!
+//! Serde's derives do not fit: WORDS gives every value as a string, a refusal names its field and suggests the
+//! nearest, and `Fault` and `Action` are not to be publicly `Serialize`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
-use super::{Effect, Verb};
 use crate::model::error::Error;
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::spelling;
-use crate::model::wording::joined;
-
-pub(super) type Object = Map<String, Value>;
 
 /// The type of a field. It reads from its JSON type or, since WORDS has no other, from a string.
 pub(super) trait Field: Sized {
@@ -20,55 +18,43 @@ pub(super) trait Field: Sized {
 }
 
 pub(super) fn expected(what: &str, value: &Value) -> Error {
-    Error::invalid(format!(
-        "expected {what}, not {}",
-        value.to_string().chars().take(100).collect::<String>()
-    ))
+    Error::invalid(format!("expected {what}, not {:.100}", value.to_string()))
 }
 
 /// A string as it is, and anything else as JSON.
-fn as_text(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
+pub(super) fn as_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
-macro_rules! parsed_fields {
-    ($($type:ty: $what:literal),*) => {$(
+/// A type that reads with `FromStr`. `$what` replaces an error text that was not written for klamm's users.
+macro_rules! parsed_field {
+    ($type:ty $(, $what:literal)?) => {
         impl Field for $type {
             fn read(value: &Value) -> Result<Self, Error> {
-                as_text(value).parse().map_err(|_| expected($what, value))
+                as_text(value).parse()$(.map_err(|_| expected($what, value)))?
             }
 
             fn write(&self) -> Value {
-                (*self).into()
+                json!(self)
             }
         }
-    )*};
+    };
 }
-parsed_fields!(i32: "a whole number", u32: "a whole number from 0 to 4294967295", u64: "a whole number from 0", f64: "a number", bool: "true or false");
-
-macro_rules! named_fields {
-    ($($type:ty),*) => {$(
-        impl Field for $type {
-            fn read(value: &Value) -> Result<Self, Error> {
-                as_text(value).parse()
-            }
-
-            fn write(&self) -> Value {
-                self.to_string().into()
-            }
-        }
-    )*};
-}
-named_fields!(Api, ErrorCode);
+parsed_field!(i32, "a whole number");
+parsed_field!(u32, "a whole number from 0 to 4294967295");
+parsed_field!(u64, "a whole number from 0");
+parsed_field!(f64, "a number");
+parsed_field!(bool, "true or false");
+parsed_field!(Api);
+parsed_field!(ErrorCode);
 
 impl Field for String {
     fn read(value: &Value) -> Result<Self, Error> {
-        value
-            .as_str()
-            .map(str::to_owned)
-            .ok_or_else(|| expected("a string", value))
+        let text = value.as_str().ok_or_else(|| expected("a string", value))?;
+        Ok(text.to_owned())
     }
 
     fn write(&self) -> Value {
@@ -80,10 +66,10 @@ impl<T: Field> Field for Vec<T> {
     fn read(value: &Value) -> Result<Self, Error> {
         match value {
             Value::Array(items) => items.iter().map(T::read).collect(),
-            Value::String(list) => list
-                .split(',')
-                .map(|item| T::read(&item.trim().into()))
-                .collect(),
+            Value::String(list) => {
+                let items = list.split(',').map(str::trim);
+                items.map(|item| T::read(&item.into())).collect()
+            }
             one => Ok(vec![T::read(one)?]),
         }
     }
@@ -95,25 +81,23 @@ impl<T: Field> Field for Vec<T> {
 
 impl Field for BTreeMap<String, String> {
     fn read(value: &Value) -> Result<Self, Error> {
-        let object = value
-            .as_object()
-            .ok_or_else(|| expected("an object, or config.NAME=VALUE", value))?;
-        Ok(object
-            .iter()
-            .map(|(name, value)| (name.clone(), as_text(value)))
-            .collect())
+        let Value::Object(object) = value else {
+            return Err(expected("an object, or config.NAME=VALUE", value));
+        };
+        let setting = |(name, value): (&String, _)| (name.clone(), as_text(value));
+        Ok(object.iter().map(setting).collect())
     }
 
     fn write(&self) -> Value {
-        self.iter()
-            .map(|(name, value)| (name.clone(), value.write()))
-            .collect()
+        json!(self)
     }
 }
 
 /// Declares the names of the effects or of the actions, each with its constructor and the fields that are its own.
 macro_rules! kinds {
-    ($owner:ident, $kind:ident { $($(#[$doc:meta])* $variant:ident $name:literal $constructor:ident [$($field:ident)*],)* }) => {
+    ($owner:ident, $kind:ident {
+        $($(#[$doc:meta])* $variant:ident $name:literal $constructor:ident [$($field:ident)*],)*
+    }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum $kind {
             $($variant,)*
@@ -155,11 +139,11 @@ macro_rules! kinds {
     };
 }
 
-/// Declares a struct of optional fields with all three spellings. A field with `(Argument)` gets its builder method here.
+/// Declares a struct of optional fields that can be reached by name. One with `(Argument)` gets a builder method.
 macro_rules! fields {
     (
         $(#[$doc:meta])*
-        $owner:ident, $head:ident: $kind:ident as $key:literal {
+        $owner:ident, $head:ident: $kind:ident {
             $($(#[$field_doc:meta])* $field:ident $(($argument:ty))?: $type:ty,)*
         }
     ) => {
@@ -174,55 +158,29 @@ macro_rules! fields {
         impl $owner {
             const FIELDS: &[&str] = &[$(stringify!($field)),*];
 
-            fn new($head: $kind) -> Self {
+            pub(super) fn new($head: $kind) -> Self {
                 Self { $head, $($field: None,)* }
             }
 
-            pub(crate) fn from_json(json: &serde_json::Value) -> Result<Self, Error> {
-                let object = json.as_object().ok_or_else(|| fields::expected("a JSON object", json))?;
-                let name = object.get($key).and_then(serde_json::Value::as_str);
-                let name = name.ok_or_else(|| Error::invalid(format!("{:?} is missing; it is one of {}", $key, $crate::model::wording::joined($kind::ALL, ", "))))?;
-                let kind = $crate::model::spelling::choose($key, name, $kind::ALL);
-                let mut this = Self::new(kind.map_err(|error| fields::mixed_up(name).unwrap_or(error))?);
-                for (field, value) in object.iter().filter(|(field, _)| *field != $key) {
-                    this.check_field(field)?;
-                    let named = |error: Error| Error::invalid(format!("{field}: {error}"));
-                    match field.as_str() {
-                        _ if value.is_null() => {}
-                        $(stringify!($field) => this.$field = Some(Field::read(value).map_err(named)?),)*
-                        _ => {}
-                    }
+            /// A null leaves the field unset.
+            pub(super) fn set(&mut self, field: &str, value: &Value) -> Result<(), Error> {
+                self.check_field(field)?;
+                let named = |error| Error::invalid(format!("{field}: {error}"));
+                match field {
+                    _ if value.is_null() => {}
+                    $(stringify!($field) => self.$field = Some(Field::read(value).map_err(named)?),)*
+                    _ => {}
                 }
-                Ok(this)
+                Ok(())
             }
 
             /// The fields that are set, in the order of their declaration.
-            fn given(&self) -> Vec<(&'static str, serde_json::Value)> {
-                [$((stringify!($field), self.$field.as_ref().map(Field::write))),*].into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
-            }
-
-            pub(crate) fn to_json(&self) -> fields::Object {
-                self.given().into_iter().chain([($key, self.$head.name().into())]).map(|(field, value)| (field.to_owned(), value)).collect()
+            pub(super) fn given(&self) -> Vec<(&'static str, Value)> {
+                let all = [$((stringify!($field), self.$field.as_ref().map(Field::write))),*];
+                all.into_iter().filter_map(|(field, value)| Some((field, value?))).collect()
             }
 
             $(fields!(@builder [$(#[$field_doc])*] $field $($argument)?);)*
-        }
-
-        /// Reads WORDS: the name, then `field=value` pairs.
-        impl std::str::FromStr for $owner {
-            type Err = Error;
-
-            fn from_str(words: &str) -> Result<Self, Error> {
-                Self::from_json(&fields::words_to_json($key, words)?)
-            }
-        }
-
-        /// Prints WORDS.
-        impl std::fmt::Display for $owner {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.$head.name())?;
-                self.given().iter().try_for_each(|(field, value)| fields::write_words(f, field, value))
-            }
         }
     };
     (@builder [$(#[$doc:meta])*] $field:ident $argument:ty) => {
@@ -236,18 +194,6 @@ macro_rules! fields {
 }
 pub(super) use {fields, kinds};
 
-/// For an effect's name where an action's belongs, or the other way round.
-pub(super) fn mixed_up(name: &str) -> Option<Error> {
-    let advice = if Effect::ALL.iter().any(|effect| effect.name() == name) {
-        "a fault's effect, not an action: add it as a rule, as with `klamm fault add`"
-    } else if Verb::ALL.iter().any(|verb| verb.name() == name) {
-        "an action, not a fault's effect: use `klamm do`, or give it to a rule with then="
-    } else {
-        return None;
-    };
-    Some(Error::invalid(format!("{name} is {advice}")))
-}
-
 /// Refuses a field that is not among `taken`. `known` are the fields of the other effects or actions.
 pub(super) fn check_field(
     owner: &str,
@@ -255,130 +201,14 @@ pub(super) fn check_field(
     taken: &[&str],
     known: &[&str],
 ) -> Result<(), Error> {
-    match taken {
-        _ if taken.contains(&field) => Ok(()),
-        [] => Err(Error::invalid(format!(
-            "{owner} takes no fields, so not {field:?}"
-        ))),
-        _ if known.contains(&field) => Err(Error::invalid(format!(
-            "{owner} does not take {field:?}; it takes {}",
-            joined(taken, ", ")
-        ))),
-        _ => Err(spelling::unknown("field", field, taken)),
-    }
-}
-
-pub(super) fn words_to_json(key: &str, words: &str) -> Result<Value, Error> {
-    let words = shlex::split(words).ok_or_else(|| Error::invalid("a quote is not closed"))?;
-    let mut object = Object::new();
-    let mut nested = Vec::new();
-    for (index, word) in words.iter().enumerate() {
-        match word.split_once('=') {
-            None if index == 0 => insert(&mut object, key, word)?,
-            None => {
-                return Err(Error::invalid(format!(
-                    "expected field=value, not {word:?}"
-                )));
-            }
-            Some((field, value)) => match field.strip_prefix("then.") {
-                Some(field) => nested.push((field, value)),
-                None => insert(&mut object, field, value)?,
-            },
+    let problem = match taken {
+        _ if taken.contains(&field) => return Ok(()),
+        [] => format!("{owner} takes no fields, so not {field:?}"),
+        _ if known.contains(&field) => {
+            let taken = taken.join(", ");
+            format!("{owner} does not take {field:?}; it takes {taken}")
         }
-    }
-    if !nested.is_empty() {
-        let names = object
-            .get("then")
-            .and_then(Value::as_str)
-            .ok_or_else(|| Error::invalid("then.FIELD needs then=ACTION"))?;
-        let actions = nest_actions(names, &nested)?;
-        object.insert("then".into(), actions);
-    }
-    Ok(object.into())
-}
-
-/// `then.FIELD` goes to each action that takes it, and `then.N.FIELD` to the Nth alone.
-fn nest_actions(names: &str, fields: &[(&str, &str)]) -> Result<Value, Error> {
-    let actions = Vec::<super::Action>::read(&names.into())?;
-    let mut objects: Vec<Object> = actions.iter().map(super::Action::to_json).collect();
-    for (field, value) in fields {
-        if let Some((number, field)) = field
-            .split_once('.')
-            .and_then(|(number, field)| Some((number.parse::<usize>().ok()?, field)))
-        {
-            let object = objects
-                .get_mut(number.wrapping_sub(1))
-                .ok_or_else(|| Error::invalid(format!("then has no action {number}")))?;
-            insert(object, field, value)?;
-            continue;
-        }
-        let takes = |action: &super::Action| {
-            action
-                .check_field(field.split('.').next().unwrap_or_default())
-                .is_ok()
-        };
-        let none_takes = !actions.iter().any(takes);
-        for (_, object) in actions
-            .iter()
-            .zip(&mut objects)
-            .filter(|(action, _)| none_takes || takes(action))
-        {
-            insert(object, field, value)?;
-        }
-    }
-    Ok(objects.into())
-}
-
-fn insert(object: &mut Object, field: &str, value: &str) -> Result<(), Error> {
-    let twice = || Error::invalid(format!("{field:?} is given twice"));
-    let (object, name) = match field.strip_prefix("config.") {
-        Some(name) => (
-            object
-                .entry("config")
-                .or_insert(Object::new().into())
-                .as_object_mut()
-                .ok_or_else(twice)?,
-            name,
-        ),
-        None => (object, field),
+        _ => return Err(spelling::unknown("field", field, taken)),
     };
-    object
-        .insert(name.into(), value.into())
-        .map_or(Ok(()), |_| Err(twice()))
-}
-
-pub(super) fn write_words(f: &mut fmt::Formatter<'_>, field: &str, value: &Value) -> fmt::Result {
-    match value {
-        Value::Object(object) => {
-            let mut fields = object.iter().filter(|(name, _)| *name != "action");
-            fields.try_for_each(|(name, value)| write_words(f, &format!("{field}.{name}"), value))
-        }
-        Value::Array(items) => {
-            let names: Vec<String> = items
-                .iter()
-                .map(|item| as_text(item.get("action").unwrap_or(item)))
-                .collect();
-            write!(f, " {field}={}", names.join(","))?;
-            let prefix = |number: usize| {
-                if items.len() == 1 {
-                    field.to_owned()
-                } else {
-                    format!("{field}.{number}")
-                }
-            };
-            (1..)
-                .zip(items)
-                .filter(|(_, item)| item.is_object())
-                .try_for_each(|(number, item)| write_words(f, &prefix(number), item))
-        }
-        _ => write!(f, " {}={}", quote(field), quote(&as_text(value))),
-    }
-}
-
-fn quote(text: &str) -> String {
-    if text.contains(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\\')) {
-        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-    } else {
-        text.to_owned()
-    }
+    Err(Error::invalid(problem))
 }

@@ -1,8 +1,10 @@
-//! Faults and actions, in their three spellings.
+//! Faults and actions, in their three spellings: Rust builders, JSON and WORDS.
 
 mod action;
 mod definition;
 mod fields;
+mod json;
+mod words;
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ use crate::model::error::Error;
 use crate::model::spelling;
 
 macro_rules! apis {
-    ($($name:ident = $key:literal, [$($named:ident)*], $families:expr;)*) => {
+    ($($name:ident = $key:literal, [$($selector:ident)*], $families:expr;)*) => {
         /// A request of the Kafka protocol.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(into = "String", try_from = "String")]
@@ -26,9 +26,9 @@ macro_rules! apis {
             const ALL: &[Self] = &[$(Self::$name),*];
 
             /// Which of `topic`, `partition`, `transactional_id` and `group` a fault can select it by.
-            pub(crate) fn names(self) -> &'static [&'static str] {
+            pub(crate) fn selectors(self) -> &'static [&'static str] {
                 match self {
-                    $(Self::$name => &[$(stringify!($named)),*],)*
+                    $(Self::$name => &[$(stringify!($selector)),*],)*
                 }
             }
 
