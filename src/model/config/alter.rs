@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::broker::{MIN_ISR, check_together};
+use super::Settings;
+use super::broker::{BrokerConfig, MIN_ISR, check_together};
 use super::table::{BROKER, TOPIC, Table, Type, items};
-use super::{BrokerConfig, Settings};
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
 /// What to do to one config. The last two are for lists.
@@ -63,15 +63,8 @@ pub(crate) fn changed_overrides(
 impl BrokerConfig {
     /// The dynamic settings of a broker, or else the cluster's.
     pub(crate) fn dynamic(&self, broker: Option<BrokerId>) -> Settings {
-        match broker {
-            Some(broker) => self
-                .layers
-                .per_broker
-                .get(&broker)
-                .cloned()
-                .unwrap_or_default(),
-            None => self.layers.cluster.clone(),
-        }
+        let settings = self.layers.dynamic.get(&broker);
+        settings.cloned().unwrap_or_default()
     }
 
     /// The config that would result if those settings were `base` with these changes.
@@ -97,16 +90,14 @@ impl BrokerConfig {
             definition.check(value).map_err(invalid)?;
         }
         let mut layers = self.layers.clone();
-        match broker {
-            Some(broker) => drop(layers.per_broker.insert(broker, settings)),
-            None => layers.cluster = settings,
-        }
+        layers.dynamic.insert(broker, settings);
         check_together(&layers).map_err(invalid)?;
         let per_broker = broker.is_some() && changes.iter().any(|(name, _)| *name == MIN_ISR);
-        if per_broker || !layers.cluster.contains_key(MIN_ISR) {
+        if per_broker || layers.dynamic_default(MIN_ISR).is_none() {
             let reason = format!("{MIN_ISR} must stay set for the cluster, and for no one broker");
             return Err(ErrorCode::InvalidConfig.because(reason));
         }
-        Ok(Self::resolve(layers, self.transaction_version))
+        let mut read = layers.reader(None);
+        Ok(Self::resolve(&mut read, self.transaction_version))
     }
 }

@@ -1,8 +1,9 @@
 //! Configs as a client sees them: each with its value, its origin and the values that it hides.
 
+use super::Settings;
+use super::broker::BrokerConfig;
 use super::layers::{Source, synonyms};
 use super::table::{BROKER, Definition, TOPIC, Type};
-use super::{BrokerConfig, Settings};
 use crate::model::kafka::BrokerId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,19 +29,22 @@ impl Entry {
             name: definition.name,
             value: value.filter(|_| definition.kind != Type::Password),
             kind: definition.kind,
-            source: synonyms
-                .first()
-                .map_or(Source::Default, |first| first.source),
+            source: synonyms.first().map_or(Source::Default, |it| it.source),
             read_only: false,
             synonyms,
         }
+    }
+
+    /// An internal config is described only when it is set.
+    fn unless_hidden(self, definition: Definition) -> Option<Self> {
+        (!definition.internal || self.source != Source::Default).then_some(self)
     }
 }
 
 impl BrokerConfig {
     pub(crate) fn describe_topic(&self, overrides: &Settings) -> Vec<Entry> {
         let entry = |definition: Definition| {
-            let (value, source) = self.topic_value(definition, overrides).unzip();
+            let (value, source) = self.layers.topic_value(definition, overrides).unzip();
             let own = (source == Some(Source::Topic)).then(|| Synonym {
                 name: definition.name,
                 value: value.clone(),
@@ -48,9 +52,9 @@ impl BrokerConfig {
             });
             let inherited = (definition.broker_synonym()).map(|name| self.synonyms(name, None));
             let synonyms = own.into_iter().chain(inherited.into_iter().flatten());
-            Entry::new(definition, value, synonyms.collect())
+            Entry::new(definition, value, synonyms.collect()).unless_hidden(definition)
         };
-        TOPIC.all().filter_map(shown(entry)).collect()
+        TOPIC.all().filter_map(entry).collect()
     }
 
     /// `identity` holds the settings that tell this broker from the others, such as its listeners.
@@ -63,12 +67,11 @@ impl BrokerConfig {
             let value = config.layers.values(definition, Some(broker)).next();
             let value = value.and_then(|(value, _)| definition.check(value).ok());
             let synonyms = config.synonyms(definition.name, Some(broker));
-            Entry {
-                read_only: !definition.is_dynamic(),
-                ..Entry::new(definition, value, synonyms)
-            }
+            let mut entry = Entry::new(definition, value, synonyms);
+            entry.read_only = !definition.is_dynamic();
+            entry.unless_hidden(definition)
         };
-        BROKER.all().filter_map(shown(entry)).collect()
+        BROKER.all().filter_map(entry).collect()
     }
 
     /// The dynamic defaults, which are all that the resource with the empty name has.
@@ -79,7 +82,7 @@ impl BrokerConfig {
             synonyms.retain(|synonym| synonym.source == Source::DynamicDefault);
             Some(Entry::new(definition, Some(value.clone()), synonyms))
         };
-        self.layers.cluster.iter().filter_map(entry).collect()
+        self.dynamic(None).iter().filter_map(entry).collect()
     }
 
     fn synonyms(&self, name: &'static str, broker: Option<BrokerId>) -> Vec<Synonym> {
@@ -96,12 +99,5 @@ impl BrokerConfig {
         // As in Kafka, this leaves nothing for a config that only a synonym gives a value.
         let from_own = all.into_iter().skip_while(|synonym| synonym.name != name);
         from_own.collect()
-    }
-}
-
-fn shown(entry: impl Fn(Definition) -> Entry) -> impl Fn(Definition) -> Option<Entry> {
-    move |definition| {
-        let entry = entry(definition);
-        (!definition.internal || entry.source != Source::Default).then_some(entry)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Settings;
-use super::table::{BROKER, Definition};
+use super::table::{BROKER, Definition, TOPIC};
 use crate::model::kafka::BrokerId;
 
 const MINUTE: i64 = 60_000;
@@ -37,8 +37,9 @@ pub(crate) enum Source {
 /// Only values that have passed their check get here.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layers {
-    pub per_broker: BTreeMap<BrokerId, Settings>,
-    pub cluster: Settings,
+    /// For one broker, or under `None` the default for all.
+    pub dynamic: BTreeMap<Option<BrokerId>, Settings>,
+    /// Kafka's static configs.
     pub fixed: Settings,
 }
 
@@ -51,12 +52,12 @@ impl Layers {
         broker: Option<BrokerId>,
     ) -> impl Iterator<Item = (&str, Source)> {
         let name = definition.name;
-        let own = (self.per_broker.iter())
-            .filter(|(id, _)| broker.is_none_or(|broker| broker == **id))
+        let own = (self.dynamic.iter())
+            .filter(|(id, _)| id.is_some() && (broker.is_none() || broker == **id))
             .find_map(|(_, settings)| settings.get(name));
         let set = [
             (own, Source::DynamicBroker),
-            (self.cluster.get(name), Source::DynamicDefault),
+            (self.dynamic_default(name), Source::DynamicDefault),
             (self.fixed.get(name), Source::Static),
         ];
         set.into_iter()
@@ -64,8 +65,12 @@ impl Layers {
             .chain(definition.default.map(|value| (value, Source::Default)))
     }
 
+    pub(super) fn dynamic_default(&self, name: &str) -> Option<&String> {
+        self.dynamic.get(&None)?.get(name)
+    }
+
     /// The value in force for a config or, failing that, for a synonym, in this config's unit.
-    pub(super) fn resolve(&self, name: &'static str) -> Option<(String, Source)> {
+    fn broker_value(&self, name: &'static str) -> Option<(String, Source)> {
         synonyms(name).into_iter().find_map(|(definition, unit)| {
             let (value, source) = self.values(definition, None).next()?;
             let value = definition.check(value).ok()?;
@@ -78,18 +83,57 @@ impl Layers {
         })
     }
 
-    pub(super) fn number(&self, name: &'static str) -> i64 {
-        number(self.resolve(name))
+    pub(super) fn topic_value(
+        &self,
+        definition: Definition,
+        overrides: &Settings,
+    ) -> Option<(String, Source)> {
+        match (overrides.get(definition.name), definition.broker_synonym()) {
+            (Some(value), _) => Some((definition.check(value).ok()?, Source::Topic)),
+            (None, Some(synonym)) => self.broker_value(synonym),
+            (None, None) => Some((definition.default?.to_owned(), Source::Default)),
+        }
     }
 
-    pub(super) fn flag(&self, name: &'static str) -> bool {
-        self.resolve(name).is_some_and(|(value, _)| value == "true")
+    /// With a topic's overrides it reads that topic's configs, and otherwise the broker's.
+    pub(super) fn reader<'a>(&'a self, overrides: Option<&'a Settings>) -> ConfigReader<'a> {
+        ConfigReader {
+            layers: self,
+            overrides,
+            names: Vec::new(),
+        }
     }
 }
 
-pub(super) fn number(resolved: Option<(String, Source)>) -> i64 {
-    let number = resolved.and_then(|(value, _)| value.parse().ok());
-    number.expect("a numeric config has a default, and takes only numbers")
+/// Gives the values in force, by name.
+pub(super) struct ConfigReader<'a> {
+    pub layers: &'a Layers,
+    pub overrides: Option<&'a Settings>,
+    /// What it has been asked for.
+    pub names: Vec<&'static str>,
+}
+
+impl ConfigReader<'_> {
+    pub(super) fn value(&mut self, name: &'static str) -> Option<(String, Source)> {
+        self.names.push(name);
+        match self.overrides {
+            Some(overrides) => self.layers.topic_value(TOPIC.get(name)?, overrides),
+            None => self.layers.broker_value(name),
+        }
+    }
+
+    pub(super) fn text(&mut self, name: &'static str) -> String {
+        self.value(name).map(|(text, _)| text).unwrap_or_default()
+    }
+
+    pub(super) fn number(&mut self, name: &'static str) -> i64 {
+        let number = self.text(name).parse();
+        number.expect("a numeric config has a default, and takes only numbers")
+    }
+
+    pub(super) fn flag(&mut self, name: &'static str) -> bool {
+        self.text(name) == "true"
+    }
 }
 
 /// A broker config and its synonyms, in order of precedence, each with its unit.

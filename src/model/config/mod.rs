@@ -8,6 +8,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod warnings;
 
 use std::collections::BTreeMap;
 

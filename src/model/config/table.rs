@@ -203,19 +203,15 @@ pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
 
 fn is_in(valid: &str, value: &str) -> bool {
     if let Some(words) = valid.strip_prefix('~') {
-        return words
-            .split('|')
-            .any(|word| word.eq_ignore_ascii_case(value));
+        return words.split('|').any(|it| it.eq_ignore_ascii_case(value));
     }
     let number = |text: &str| text.parse::<f64>().ok();
-    valid
-        .split('|')
-        .any(|choice| match choice.split_once("..") {
-            Some((least, most)) => {
-                number(value) >= number(least) && (most.is_empty() || number(value) <= number(most))
-            }
-            None => choice == value,
-        })
+    let allows = |choice: &str| match choice.split_once("..") {
+        Some((least, "")) => number(value) >= number(least),
+        Some((least, most)) => (number(least)..=number(most)).contains(&number(value)),
+        None => choice == value,
+    };
+    valid.split('|').any(allows)
 }
 
 fn is_throttled_replica(item: &str) -> bool {

@@ -132,10 +132,8 @@ fn kafkas_numbers_of_configs_are_described() {
 #[test]
 fn the_manual_lists_every_config_that_has_an_effect() {
     let manual = std::fs::read_to_string("docs/configuration.md").unwrap();
-    let broker = BROKER.all().map(|known| known.name);
-    let effective =
-        broker.filter(|name| broker::has_effect(name) && !name.starts_with("log.retention."));
-    for name in effective.chain(topic::EFFECTIVE) {
+    let has_own_row = |name: &&&str| !name.starts_with("log.retention.");
+    for name in warnings::EFFECTIVE.iter().filter(has_own_row) {
         assert!(manual.contains(&format!("| `{name}` |")), "{name}");
     }
 }

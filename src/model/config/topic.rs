@@ -1,26 +1,11 @@
 //! The topic configs that have an effect.
 
-use super::broker::warnings_of;
-use super::layers::{Source, number};
-use super::table::{Definition, TOPIC, items};
-use super::{BrokerConfig, Settings};
+use super::Settings;
+use super::broker::BrokerConfig;
+use super::layers::{ConfigReader, Source};
+use super::table::{TOPIC, items};
 use crate::model::kafka::{ErrorCode, Refusal};
 use crate::model::records::codec::Compression;
-
-/// What [`BrokerConfig::resolve_topic`] reads.
-pub(super) const EFFECTIVE: [&str; 11] = [
-    "cleanup.policy",
-    "compression.type",
-    "max.message.bytes",
-    "message.timestamp.after.max.ms",
-    "message.timestamp.before.max.ms",
-    "message.timestamp.type",
-    "min.insync.replicas",
-    "retention.bytes",
-    "retention.ms",
-    "segment.bytes",
-    "unclean.leader.election.enable",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TopicConfig {
@@ -43,57 +28,21 @@ pub(crate) struct TopicConfig {
 }
 
 impl TopicConfig {
-    /// Which of its own settings will not do what they do in Kafka.
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        warnings_of(&self.overrides, |name| EFFECTIVE.contains(&name))
-    }
-}
-
-impl BrokerConfig {
-    /// Checks what is set on a topic, and takes the rest from the broker's configs.
-    pub(crate) fn topic(&self, overrides: Settings) -> Result<TopicConfig, Refusal> {
-        self.check_topic(&overrides)?;
-
-        Ok(self.resolve_topic(overrides))
-    }
-
-    pub(crate) fn check_topic(&self, overrides: &Settings) -> Result<(), Refusal> {
-        for (name, value) in overrides {
-            TOPIC.find(name)?.check(value)?;
-        }
-        let value = |name| self.topic_value(TOPIC.get(name)?, overrides);
-        let fault = if overrides.keys().any(|name| name.contains("compaction.lag"))
-            && number(value("min.compaction.lag.ms")) > number(value("max.compaction.lag.ms"))
-        {
-            "min.compaction.lag.ms must not exceed max.compaction.lag.ms"
-        } else if value("remote.storage.enable").is_some_and(|(value, _)| value == "true") {
-            "remote.storage.enable needs tiered storage, which this cluster does not have"
-        } else {
-            return Ok(());
-        };
-        Err(ErrorCode::InvalidConfig.because(fault))
-    }
-
-    /// For overrides that have passed their check.
-    pub(crate) fn resolve_topic(&self, overrides: Settings) -> TopicConfig {
-        let value = |name| self.topic_value(TOPIC.get(name)?, &overrides);
-        let word = |name| value(name).map(|(word, _)| word).unwrap_or_default();
-        let limit = |name| {
-            let (limit, _) = value(name).filter(|(_, source)| *source != Source::Default)?;
-            limit.parse::<i64>().ok().filter(|limit| *limit >= 0)
-        };
-        let policy = word("cleanup.policy");
-        TopicConfig {
-            min_insync_replicas: number(value("min.insync.replicas")) as usize,
-            unclean_leader_election: word("unclean.leader.election.enable") == "true",
-            max_message_bytes: number(value("max.message.bytes")) as usize,
-            segment_bytes: number(value("segment.bytes")) as usize,
-            log_append_time: word("message.timestamp.type") == "LogAppendTime",
-            timestamp_before_max_ms: number(value("message.timestamp.before.max.ms")),
-            timestamp_after_max_ms: number(value("message.timestamp.after.max.ms")),
+    /// A config that this reads counts as having an effect, so it must read the same ones whatever their values.
+    pub(super) fn resolve(read: &mut ConfigReader) -> Self {
+        let policy = read.text("cleanup.policy");
+        Self {
+            overrides: read.overrides.cloned().unwrap_or_default(),
+            min_insync_replicas: read.number("min.insync.replicas") as usize,
+            unclean_leader_election: read.flag("unclean.leader.election.enable"),
+            max_message_bytes: read.number("max.message.bytes") as usize,
+            segment_bytes: read.number("segment.bytes") as usize,
+            log_append_time: read.text("message.timestamp.type") == "LogAppendTime",
+            timestamp_before_max_ms: read.number("message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: read.number("message.timestamp.after.max.ms"),
             compact: items(&policy).any(|item| item == "compact"),
             delete: items(&policy).any(|item| item == "delete"),
-            compression: match word("compression.type").as_str() {
+            compression: match read.text("compression.type").as_str() {
                 "uncompressed" => Some(Compression::None),
                 "gzip" => Some(Compression::Gzip),
                 "snappy" => Some(Compression::Snappy),
@@ -101,21 +50,44 @@ impl BrokerConfig {
                 "zstd" => Some(Compression::Zstd),
                 _ => None,
             },
-            retention_ms: limit("retention.ms"),
-            retention_bytes: limit("retention.bytes").map(i64::unsigned_abs),
-            overrides,
+            retention_ms: limit(read, "retention.ms"),
+            retention_bytes: limit(read, "retention.bytes").map(i64::unsigned_abs),
         }
     }
+}
 
-    pub(super) fn topic_value(
-        &self,
-        definition: Definition,
-        overrides: &Settings,
-    ) -> Option<(String, Source)> {
-        match (overrides.get(definition.name), definition.broker_synonym()) {
-            (Some(value), _) => Some((definition.check(value).ok()?, Source::Topic)),
-            (None, Some(synonym)) => self.layers.resolve(synonym),
-            (None, None) => Some((definition.default?.to_owned(), Source::Default)),
+fn limit(read: &mut ConfigReader, name: &'static str) -> Option<i64> {
+    let (limit, source) = read.value(name)?;
+    let limit = limit.parse().ok()?;
+    (source != Source::Default && limit >= 0).then_some(limit)
+}
+
+impl BrokerConfig {
+    /// Checks what is set on a topic, and takes the rest from the broker's configs.
+    pub(crate) fn topic(&self, overrides: Settings) -> Result<TopicConfig, Refusal> {
+        self.check_topic(&overrides)?;
+        Ok(self.resolve_topic(overrides))
+    }
+
+    pub(crate) fn check_topic(&self, overrides: &Settings) -> Result<(), Refusal> {
+        for (name, value) in overrides {
+            TOPIC.find(name)?.check(value)?;
         }
+        let mut read = self.layers.reader(Some(overrides));
+        let reason = if overrides.keys().any(|name| name.contains("compaction.lag"))
+            && read.number("min.compaction.lag.ms") > read.number("max.compaction.lag.ms")
+        {
+            "min.compaction.lag.ms must not exceed max.compaction.lag.ms"
+        } else if read.flag("remote.storage.enable") {
+            "remote.storage.enable needs tiered storage, which this cluster does not have"
+        } else {
+            return Ok(());
+        };
+        Err(ErrorCode::InvalidConfig.because(reason))
+    }
+
+    /// For overrides that have passed their check.
+    pub(crate) fn resolve_topic(&self, overrides: Settings) -> TopicConfig {
+        TopicConfig::resolve(&mut self.layers.reader(Some(&overrides)))
     }
 }

@@ -1,0 +1,61 @@
+//! Says which settings will not do what they do in Kafka.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use super::Settings;
+use super::broker::BrokerConfig;
+use super::layers::{Layers, synonyms};
+use super::table::{TOPIC, items};
+use super::topic::TopicConfig;
+
+/// The configs that have an effect: those that the two `resolve`s read, and the broker's defaults for the topic's.
+pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+    let layers = Layers::default();
+    let mut broker = layers.reader(None);
+    BrokerConfig::resolve(&mut broker, 0);
+    let overrides = Settings::new();
+    let mut topic = layers.reader(Some(&overrides));
+    TopicConfig::resolve(&mut topic);
+    let mut names = BTreeSet::from_iter(broker.names);
+    for name in topic.names {
+        names.insert(name);
+        if let Some(default) = TOPIC.get(name).and_then(|it| it.broker_synonym()) {
+            names.extend(synonyms(default).iter().map(|(synonym, _)| synonym.name));
+        }
+    }
+    names
+});
+
+impl TopicConfig {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.overrides.iter().filter_map(warning).collect()
+    }
+}
+
+impl BrokerConfig {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = self.layers.fixed.iter().filter_map(warning).collect();
+        for (broker, settings) in &self.layers.dynamic {
+            warnings.extend(settings.iter().filter_map(warning));
+            for name in settings.keys() {
+                if broker.is_some() && EFFECTIVE.contains(name.as_str()) {
+                    warnings.push(format!(
+                        "{name} is set for one broker, but in klamm it takes effect on all"
+                    ));
+                }
+            }
+        }
+        warnings
+    }
+}
+
+fn warning((name, value): (&String, &String)) -> Option<String> {
+    if !EFFECTIVE.contains(name.as_str()) {
+        return Some(format!("{name} is stored, but has no effect in klamm"));
+    }
+    let compacts = name.ends_with("cleanup.policy") && items(value).any(|it| it == "compact");
+    compacts.then(|| {
+        format!("{name}=compact is accepted, but klamm does not compact: every record stays")
+    })
+}
