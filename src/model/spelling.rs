@@ -1,14 +1,12 @@
 //! Matches the names that people type, and points a misspelt one to the nearest known.
 
+use std::cmp::Reverse;
 use std::fmt::Display;
 
 use crate::model::error::Error;
 
 fn plain(name: &str) -> String {
-    name.chars()
-        .filter(|c| !matches!(c, '-' | '_'))
-        .map(|c| c.to_ascii_lowercase())
-        .collect()
+    name.replace(['-', '_'], "").to_ascii_lowercase()
 }
 
 /// The one of `known` that `text` names, in any letter case, with or without `-` and `_`.
@@ -33,25 +31,21 @@ pub(crate) fn unknown(
     };
     // Only the few names that begin and end most like it get the costly comparison.
     let mut known: Vec<String> = known.into_iter().map(|name| name.to_string()).collect();
-    known.sort_by_cached_key(|name| {
-        let (name, wanted) = (name.bytes(), text.bytes());
-        let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
-        let ends = name
-            .clone()
-            .rev()
-            .zip(wanted.clone().rev())
-            .take_while(same)
-            .count();
-        std::cmp::Reverse(name.zip(wanted).take_while(same).count() + ends)
-    });
-    let scored = known
-        .into_iter()
-        .take(8)
-        .map(|name| (likeness(&name), name));
+    known.sort_by_cached_key(|name| Reverse(shared_ends(name, &text)));
+    known.truncate(8);
+    let scored = known.iter().map(|name| (likeness(name), name));
     Error::invalid(match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((_, nearest)) => format!("unknown {what} {text:?}; did you mean {nearest:?}?"),
         None => format!("unknown {what} {text:?}"),
     })
+}
+
+/// The length of their common prefix plus that of their common suffix, in any letter case.
+fn shared_ends(left: &str, right: &str) -> usize {
+    let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
+    let forwards = left.bytes().zip(right.bytes());
+    let backwards = left.bytes().rev().zip(right.bytes().rev());
+    forwards.take_while(same).count() + backwards.take_while(same).count()
 }
 
 /// Lets serde go through a type's `Display` and `FromStr`, so that a name has one definition.

@@ -1,21 +1,20 @@
 //! Tables for people.
 
-use super::wording::joined;
 use std::fmt::Display;
+
+use super::wording::joined;
 
 /// Keeps what a client chose, such as an id or a payload, from acting on the terminal.
 pub(crate) fn escape(text: &str) -> String {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .flat_map(|c| {
-            if acts(c) {
-                c.escape_default().collect()
-            } else {
-                vec![c]
-            }
-        })
-        .collect()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 /// A list with commas, or a dash if it is empty.
@@ -32,25 +31,17 @@ pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let rows: Vec<[String; N]> = [header.map(String::from)]
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.map(|cell| escape(&cell)))
-        .collect();
-    // One long cell must not pad every other row.
+    let rows = [header.map(String::from)].into_iter().chain(rows);
+    let rows: Vec<[String; N]> = rows.map(|row| row.map(|cell| escape(&cell))).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count().min(60))
-            .max()
-            .unwrap_or(0)
+        let widest = rows.iter().map(|row| row[column].chars().count()).max();
+        // One long cell must not pad every other row.
+        widest.unwrap_or(0).min(60)
     });
     let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
+        let cells = row.iter().zip(widths);
+        let padded = cells.map(|(cell, width)| format!("{cell:width$}"));
+        joined(padded, "  ").trim_end().to_owned() + "\n"
     };
-    rows.iter()
-        .map(|row| line(row).trim_end().to_owned() + "\n")
-        .collect()
+    rows.iter().map(line).collect()
 }

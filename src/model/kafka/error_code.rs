@@ -154,14 +154,9 @@ impl FromStr for ErrorCode {
         let Ok(code) = text.parse::<i64>() else {
             return spelling::choose("error", text, Self::ALL);
         };
-        let known = Self::ALL
-            .iter()
-            .find(|error| i64::from(error.code()) == code);
-        known.copied().ok_or_else(|| {
-            Error::invalid(format!(
-                "{code} is not the code of an error that these APIs carry"
-            ))
-        })
+        let known = Self::ALL.iter().find(|it| i64::from(it.code()) == code);
+        let problem = || format!("{code} is not the code of an error that these APIs carry");
+        known.copied().ok_or_else(|| Error::invalid(problem()))
     }
 }
 

@@ -97,10 +97,9 @@ pub(crate) enum Isolation {
 
 impl Isolation {
     pub(crate) fn from_wire(level: i8) -> Self {
-        if level == 1 {
-            Self::ReadCommitted
-        } else {
-            Self::ReadUncommitted
+        match level {
+            1 => Self::ReadCommitted,
+            _ => Self::ReadUncommitted,
         }
     }
 }

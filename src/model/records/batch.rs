@@ -63,9 +63,8 @@ impl Batch {
     }
 
     fn field<const N: usize>(&self, at: Range<usize>) -> [u8; N] {
-        self.run[at]
-            .try_into()
-            .expect("a field's range is as wide as its type")
+        let field = self.run[at].try_into();
+        field.expect("a field's range is as wide as its type")
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -124,9 +123,8 @@ impl Batch {
     /// `None` if the attributes name no codec that Kafka knows.
     pub(crate) fn compression(&self) -> Option<Compression> {
         use Compression::{Gzip, Lz4, Snappy, Zstd};
-        [Compression::None, Gzip, Snappy, Lz4, Zstd]
-            .get((self.attributes() & CODEC) as usize)
-            .copied()
+        let codecs = [Compression::None, Gzip, Snappy, Lz4, Zstd];
+        codecs.get((self.attributes() & CODEC) as usize).copied()
     }
 
     pub(crate) fn has_log_append_time(&self) -> bool {
@@ -147,10 +145,8 @@ impl Batch {
 
     /// The records section, decompressed.
     pub(crate) fn payload(&self) -> Result<Cow<'_, [u8]>, Undecodable> {
-        codec::decompress(
-            self.compression().ok_or(Undecodable::Corrupt)?,
-            &self.bytes()[HEADER..],
-        )
+        let compression = self.compression().ok_or(Undecodable::Corrupt)?;
+        codec::decompress(compression, &self.bytes()[HEADER..])
     }
 
     pub(crate) fn timestamp_of(&self, record: &RawRecord<'_>) -> i64 {
@@ -165,11 +161,8 @@ impl Batch {
     pub(crate) fn for_each_record(&self, mut visit: impl FnMut(Offset, i64, RawRecord<'_>)) {
         let payload = self.payload().unwrap_or_default();
         for record in Records::new(&payload).flatten() {
-            visit(
-                self.base_offset() + i64::from(record.offset_delta),
-                self.timestamp_of(&record),
-                record,
-            );
+            let offset = self.base_offset() + i64::from(record.offset_delta);
+            visit(offset, self.timestamp_of(&record), record);
         }
     }
 
@@ -198,25 +191,18 @@ impl Batch {
         bytes[COUNT].copy_from_slice(&1i32.to_be_bytes());
         // Each with its zigzag length: a key of version and type, a value of version and coordinator epoch, no headers.
         let [a, b, c, d] = marker.coordinator_epoch.to_be_bytes();
-        record::write(
-            &mut bytes,
-            0,
-            0,
-            &[8, 0, 0, 0, marker.committed.into(), 12, 0, 0, a, b, c, d, 0],
-        );
+        let content = [8, 0, 0, 0, marker.committed.into(), 12, 0, 0, a, b, c, d, 0];
+        record::write(&mut bytes, 0, 0, &content);
         seal(&mut bytes);
         Self::new(bytes.into())
     }
 
     /// The same header over other records.
     pub(crate) fn with_payload(&self, compression: Compression, payload: &[u8]) -> Self {
-        let mut bytes = [
-            &self.bytes()[..HEADER],
-            &codec::compress(compression, payload),
-        ]
-        .concat();
-        bytes[ATTRIBUTES]
-            .copy_from_slice(&(self.attributes() & !CODEC | compression as i16).to_be_bytes());
+        let records = codec::compress(compression, payload);
+        let mut bytes = [&self.bytes()[..HEADER], &records].concat();
+        let attributes = self.attributes() & !CODEC | compression as i16;
+        bytes[ATTRIBUTES].copy_from_slice(&attributes.to_be_bytes());
         seal(&mut bytes);
         Self::new(bytes.into())
     }

@@ -1,11 +1,13 @@
 //! The four compression codecs, framed as Kafka frames them.
 
 use std::borrow::Cow;
+use std::io::ErrorKind::{FileTooLarge, InvalidData, UnexpectedEof};
 use std::io::{self, Read, Write};
 
 use flate2::bufread::{DeflateDecoder, GzDecoder};
+use flate2::write::GzEncoder;
 use ruzstd::decoding::StreamingDecoder;
-use ruzstd::encoding::CompressionLevel;
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::model::limits::DECOMPRESSED_BATCH_BYTES;
 
@@ -39,30 +41,32 @@ pub(crate) fn decompress(
     if compression == Compression::None {
         return Ok(Cow::Borrowed(input));
     }
-    let mut output = Output {
-        held: Vec::new(),
-        hold: HELD_UNCOUNTED,
-        total: 0,
-    };
+    let mut output = Decompressor::new(HELD_UNCOUNTED);
     output.fill(compression, input)?;
-    if output.total > output.hold {
-        output = Output {
-            held: Vec::with_capacity(output.total),
-            hold: output.total,
-            total: 0,
-        };
+    if output.total > output.max_held {
+        output = Decompressor::new(output.total);
+        output.held.reserve_exact(output.max_held);
         output.fill(compression, input)?;
     }
     Ok(Cow::Owned(output.held))
 }
 
-struct Output {
+/// Counts all its output, and holds it for as long as it fits in `max_held`.
+struct Decompressor {
     held: Vec<u8>,
-    hold: usize,
+    max_held: usize,
     total: usize,
 }
 
-impl Output {
+impl Decompressor {
+    fn new(max_held: usize) -> Self {
+        Self {
+            held: Vec::new(),
+            max_held,
+            total: 0,
+        }
+    }
+
     fn fill(&mut self, compression: Compression, mut input: &[u8]) -> Result<(), Undecodable> {
         // The lz4 and zstd decoders stop after one frame, and Kafka's do not.
         while !input.is_empty() {
@@ -90,23 +94,22 @@ impl Output {
         io::copy(&mut from, self).map(drop)
     }
 
-    /// Checks the sum only of output that is held: unoptimised, as in a user's tests, it costs thirty times the inflating.
+    /// Checks the sum only of output that is held.
+    /// Unoptimised, as in a user's tests, it costs thirty times the inflating.
     fn gzip(&mut self, input: &mut &[u8]) -> io::Result<()> {
-        GzDecoder::new(&mut *input)
-            .header()
-            .ok_or(io::ErrorKind::InvalidData)?;
-        let (start, mut trailer) = (self.total, [0; 8]);
+        if GzDecoder::new(&mut *input).header().is_none() {
+            return Err(InvalidData.into());
+        }
+        let start = self.total;
         self.copy(DeflateDecoder::new(&mut *input))?;
+        let mut trailer = [0; 8];
         input.read_exact(&mut trailer)?;
-        if self.total <= self.hold {
+        if self.total <= self.max_held {
             let mut crc = flate2::Crc::new();
             crc.update(&self.held[start..]);
-            if trailer
-                != [crc.sum(), crc.amount()]
-                    .map(u32::to_le_bytes)
-                    .as_flattened()
-            {
-                return Err(io::ErrorKind::InvalidData.into());
+            let expected = [crc.sum(), crc.amount()].map(u32::to_le_bytes);
+            if trailer != expected.as_flattened() {
+                return Err(InvalidData.into());
             }
         }
         Ok(())
@@ -117,14 +120,12 @@ impl Output {
         if !input.starts_with(&XERIAL_HEADER[..8]) {
             return self.snappy_block(input);
         }
-        let mut rest = input
-            .get(XERIAL_HEADER.len()..)
-            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        let mut rest = input.get(XERIAL_HEADER.len()..).ok_or(UnexpectedEof)?;
         while !rest.is_empty() {
             let mut length = [0; 4];
             rest.read_exact(&mut length)?;
             let block = rest.split_off(..u32::from_be_bytes(length) as usize);
-            self.snappy_block(block.ok_or(io::ErrorKind::UnexpectedEof)?)?;
+            self.snappy_block(block.ok_or(UnexpectedEof)?)?;
         }
         Ok(())
     }
@@ -137,17 +138,17 @@ impl Output {
         } else if claimed <= block.len() * SNAPPY_MAX_RATIO {
             return self.write_all(&snap::raw::Decoder::new().decompress_vec(block)?);
         }
-        Err(io::ErrorKind::InvalidData.into())
+        Err(InvalidData.into())
     }
 }
 
-impl Write for Output {
+impl Write for Decompressor {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.total += bytes.len();
         if self.total > DECOMPRESSED_BATCH_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
+            return Err(FileTooLarge.into());
         }
-        if self.total <= self.hold {
+        if self.total <= self.max_held {
             self.held.extend_from_slice(bytes);
         }
         Ok(bytes.len())
@@ -164,8 +165,7 @@ pub(crate) fn compress(compression: Compression, input: &[u8]) -> Vec<u8> {
         match compression {
             Compression::None => Ok(input.to_vec()),
             Compression::Gzip => {
-                let mut encoder =
-                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
                 encoder.write_all(input)?;
                 encoder.finish()
             }
@@ -183,10 +183,7 @@ pub(crate) fn compress(compression: Compression, input: &[u8]) -> Vec<u8> {
                 encoder.write_all(input)?;
                 Ok(encoder.finish()?)
             }
-            Compression::Zstd => Ok(ruzstd::encoding::compress_to_vec(
-                input,
-                CompressionLevel::Fastest,
-            )),
+            Compression::Zstd => Ok(compress_to_vec(input, CompressionLevel::Fastest)),
         }
     };
     encode().expect("compressing into memory cannot fail")

@@ -84,27 +84,27 @@ impl<'a> RecordReader<'a> {
     fn record(&mut self) -> Result<RawRecord<'a>, Malformed> {
         let mut body = RecordReader(self.nullable()?.ok_or(Malformed)?);
         let _attributes = body.byte()?;
-        let (timestamp_delta, offset_delta) = (body.varlong()?, body.varint()?);
+        let timestamp_delta = body.varlong()?;
+        let offset_delta = body.varint()?;
         let content = body.0;
-        let (key, value) = (body.nullable()?, body.nullable()?);
+        let key = body.nullable()?;
+        let value = body.nullable()?;
         let count = u32::try_from(body.varint()?).map_err(|_| Malformed)?;
         let headers = body.0;
         for _ in 0..count {
             body.header()?;
         }
-        let record = RawRecord {
+        if !body.0.is_empty() {
+            return Err(Malformed);
+        }
+        Ok(RawRecord {
             timestamp_delta,
             offset_delta,
             key,
             value,
             content,
             headers,
-        };
-        if body.0.is_empty() {
-            Ok(record)
-        } else {
-            Err(Malformed)
-        }
+        })
     }
 }
 
