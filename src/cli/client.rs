@@ -1,7 +1,6 @@
 //! The HTTP client through which subcommands reach a running cluster.
 
 use clap::Args;
-use minreq::Method;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -9,7 +8,7 @@ use super::console::print;
 use crate::model::error::{Error, ErrorKind};
 
 #[derive(Args)]
-pub(super) struct Client {
+pub(super) struct ControlClient {
     /// The cluster's control address, from its ready line
     #[arg(
         long,
@@ -24,33 +23,30 @@ pub(super) struct Client {
     pub json: bool,
 }
 
-impl Client {
+impl ControlClient {
+    pub(super) fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<String, Error> {
+        self.send(minreq::get(self.url(path, query)))
+    }
+
+    pub(super) fn post(&self, path: &str, body: Value) -> Result<String, Error> {
+        self.send(minreq::post(self.url(path, &[])).with_body(body.to_string()))
+    }
+
+    pub(super) fn delete(&self, path: &str) -> Result<String, Error> {
+        self.send(minreq::delete(self.url(path, &[])))
+    }
+
+    fn url(&self, path: &str, query: &[(&str, &str)]) -> String {
+        let has_scheme = self.control.contains("://");
+        let scheme = if has_scheme { "" } else { "http://" };
+        let address = self.control.trim_end_matches('/');
+        let mut encoder = form_urlencoded::Serializer::new(String::new());
+        let query = encoder.extend_pairs(query).finish();
+        format!("{scheme}{address}{path}?{query}")
+    }
+
     /// Gives the body of a 200.
-    pub(super) fn call(
-        &self,
-        method: Method,
-        path: &str,
-        query: &[(&str, &str)],
-        body: Option<Value>,
-    ) -> Result<String, Error> {
-        let scheme = if self.control.contains("://") {
-            ""
-        } else {
-            "http://"
-        };
-        let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(query)
-            .finish();
-        let mut request = minreq::Request::new(
-            method,
-            format!(
-                "{scheme}{}{path}?{query}",
-                self.control.trim_end_matches('/')
-            ),
-        );
-        if let Some(body) = body {
-            request = request.with_body(body.to_string());
-        }
+    fn send(&self, request: minreq::Request) -> Result<String, Error> {
         let response = request.send().map_err(|error| self.no_cluster(error))?;
         let text = response.as_str().map_err(|error| self.no_cluster(error))?;
         let kind = match response.status_code {
@@ -60,14 +56,10 @@ impl Client {
             _ => ErrorKind::Invalid,
         };
         let refusal: Value = self.parse(text)?;
-        Err(refusal["error"].as_str().map_or_else(
-            || self.no_cluster("the answer is not klamm's"),
-            |message| Error::new(kind, message),
-        ))
-    }
-
-    pub(super) fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<String, Error> {
-        self.call(Method::Get, path, query, None)
+        Err(match refusal["error"].as_str() {
+            Some(message) => Error::new(kind, message),
+            None => self.no_cluster("the answer is not klamm's"),
+        })
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T, Error> {
@@ -81,18 +73,17 @@ impl Client {
         render: impl FnOnce(T) -> String,
     ) -> Result<(), Error> {
         let parsed = self.parse(answer)?;
-        print(&if self.json {
-            answer.to_owned()
-        } else {
-            render(parsed)
-        });
+        match self.json {
+            true => print(answer),
+            false => print(&render(parsed)),
+        };
         Ok(())
     }
 
     fn no_cluster(&self, cause: impl std::fmt::Display) -> Error {
-        let advice = "start one with `klamm`, or give the control address from its ready line with --control or KLAMM_CONTROL";
         Error::io(format!(
-            "no cluster answers at {} ({cause}); {advice}",
+            "no cluster answers at {} ({cause}); start one with `klamm`, \
+             or give the control address from its ready line with --control or KLAMM_CONTROL",
             self.control
         ))
     }

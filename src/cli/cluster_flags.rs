@@ -78,67 +78,53 @@ impl ClusterFlags {
 
 fn host(text: &str) -> Result<IpAddr, &'static str> {
     if text == "localhost" {
-        Ok(Ipv4Addr::LOCALHOST.into())
-    } else {
-        text.parse()
-            .map_err(|_| "give an IP address, such as 127.0.0.1")
+        return Ok(Ipv4Addr::LOCALHOST.into());
     }
+    text.parse()
+        .or(Err("give an IP address, such as 127.0.0.1"))
 }
 
 fn advertised(text: &str) -> Result<(String, Option<u16>), &'static str> {
     let (host, port) = match text.rsplit_once(':') {
         // The colons of a bare IPv6 address are its own.
-        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (
-            host,
-            Some(port.parse().map_err(|_| "a port is a number up to 65535")?),
-        ),
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
+            let port = port.parse().map_err(|_| "a port is a number up to 65535")?;
+            (host, Some(port))
+        }
         _ => (text, None),
     };
     Ok((host.trim_matches(['[', ']']).to_owned(), port))
 }
 
 fn topic(text: &str) -> Result<Action, &'static str> {
+    const HELP: &str = "PARTITIONS and REPLICAS are numbers, as in orders:6:3";
     let mut parts = text.splitn(3, ':');
     let mut action = Action::create_topic().topic(parts.next().unwrap_or_default());
-    let mut number = || {
-        parts
-            .next()
-            .map(str::parse)
-            .transpose()
-            .map_err(|_| "PARTITIONS and REPLICAS are numbers, as in orders:6:3")
-    };
-    action.partitions = number()?;
-    action.replicas = number()?;
+    let mut numbers = parts.map(|part| part.parse().map_err(|_| HELP));
+    action.partitions = numbers.next().transpose()?;
+    action.replicas = numbers.next().transpose()?;
     Ok(action)
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once('=')
-        .ok_or("give KEY=VALUE, such as min.insync.replicas=2")?;
+    const HELP: &str = "give KEY=VALUE, such as min.insync.replicas=2";
+    let (name, value) = text.split_once('=').ok_or(HELP)?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {
     const HELP: &str = "give a number of bytes with an optional unit, such as 500MB or 2GiB";
-    let (number, unit) = text.split_at(
-        text.find(|c: char| c.is_ascii_alphabetic())
-            .unwrap_or(text.len()),
-    );
+    let unit_start = text.find(|c: char| c.is_ascii_alphabetic());
+    let (number, unit) = text.split_at(unit_start.unwrap_or(text.len()));
     let unit = unit.to_ascii_lowercase();
     let (prefix, base) = match (unit.strip_suffix("ib"), unit.strip_suffix('b')) {
         (None, Some(prefix)) => (prefix, 1000f64),
         (prefix, _) => (prefix.unwrap_or(&unit), 1024f64),
     };
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == prefix)
-        .ok_or(HELP)?;
-    let number: f64 = number
-        .trim()
-        .parse()
-        .ok()
-        .filter(|number| *number > 0.0)
-        .ok_or(HELP)?;
-    Ok((number * base.powi(power as i32)) as usize)
+    let prefixes = ["", "k", "m", "g", "t"];
+    let power = prefixes.iter().position(|it| *it == prefix).ok_or(HELP)?;
+    match number.trim().parse::<f64>() {
+        Ok(number) if number > 0.0 => Ok((number * base.powi(power as i32)) as usize),
+        _ => Err(HELP),
+    }
 }

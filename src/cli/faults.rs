@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use clap::Subcommand;
-use minreq::Method;
 use serde_json::{Map, Value};
 
-use super::client::Client;
+use super::client::ControlClient;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Effect, Fault};
 use crate::model::table::table;
@@ -49,58 +48,46 @@ fn join(words: &[String]) -> Result<String, Error> {
     }
 }
 
-pub(super) fn fault(client: &Client, command: FaultCommand) -> Result<(), Error> {
-    let quietly = |answer: String| client.show(&answer, |_: Value| String::new());
+pub(super) fn fault(client: &ControlClient, command: FaultCommand) -> Result<(), Error> {
     match command {
         FaultCommand::Add { words } => {
-            let rule = join(&words)?.parse::<Fault>()?.to_json();
-            client.show(
-                &client.call(Method::Post, "/v1/faults", &[], Some(rule.into()))?,
-                |rule: Value| format!("{}\n", rule["id"]),
-            )
+            let fault: Fault = join(&words)?.parse()?;
+            let answer = client.post("/v1/faults", fault.to_json().into())?;
+            client.show(&answer, |rule: Value| format!("{}\n", rule["id"]))
         }
         FaultCommand::List => client.show(&client.get("/v1/faults", &[])?, |answer: Value| {
-            table(
-                ["ID", "HITS", "RULE"],
-                answer["faults"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_object)
-                    .cloned()
-                    .map(row),
-            )
+            let rules = answer["faults"].as_array().into_iter().flatten();
+            let rows = rules.filter_map(Value::as_object).cloned().map(row);
+            table(["ID", "HITS", "RULE"], rows)
         }),
         FaultCommand::Remove { id } => {
-            quietly(client.call(Method::Delete, &format!("/v1/faults/{id}"), &[], None)?)
+            let answer = client.delete(&format!("/v1/faults/{id}"))?;
+            client.show(&answer, nothing)
         }
         FaultCommand::Wait { id, hits, timeout } => {
+            let hits = hits.to_string();
             let timeout_ms = timeout.as_millis().min(u32::MAX.into()).to_string();
-            quietly(client.get(
-                &format!("/v1/faults/{id}"),
-                &[
-                    ("wait_hits", &hits.to_string()),
-                    ("timeout_ms", &timeout_ms),
-                ],
-            )?)
+            let query = [("wait_hits", &*hits), ("timeout_ms", &timeout_ms)];
+            client.show(&client.get(&format!("/v1/faults/{id}"), &query)?, nothing)
         }
     }
 }
 
 fn row(mut rule: Map<String, Value>) -> [String; 3] {
-    let [id, hits] = ["id", "hits"].map(|field| rule.remove(field).unwrap_or_default().to_string());
+    let id = rule.remove("id").unwrap_or_default();
+    let hits = rule.remove("hits").unwrap_or_default();
     let rule = Value::from(rule);
-    [
-        id,
-        hits,
-        Fault::from_json(&rule).map_or_else(|_| rule.to_string(), |fault| fault.to_string()),
-    ]
+    let words = Fault::from_json(&rule).map_or_else(|_| rule.to_string(), |it| it.to_string());
+    [id.to_string(), hits.to_string(), words]
 }
 
-pub(super) fn act(client: &Client, words: &[String]) -> Result<(), Error> {
-    let action = join(words)?.parse::<Action>()?.to_json();
-    client.show(
-        &client.call(Method::Post, "/v1/actions", &[], Some(action.into()))?,
-        |_: Value| String::new(),
-    )
+pub(super) fn act(client: &ControlClient, words: &[String]) -> Result<(), Error> {
+    let action: Action = join(words)?.parse()?;
+    let answer = client.post("/v1/actions", action.to_json().into())?;
+    client.show(&answer, nothing)
+}
+
+/// For a command that prints its answer only with `--json`.
+fn nothing(_: Value) -> String {
+    String::new()
 }

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::client::Client;
+use self::client::ControlClient;
 use self::cluster_flags::ClusterFlags;
 use self::console::say;
 use self::faults::FaultCommand;
@@ -48,7 +48,7 @@ enum Command {
     /// Add, list, remove or wait for a running cluster's fault rules
     Fault {
         #[command(flatten)]
-        client: Client,
+        client: ControlClient,
         #[command(subcommand)]
         command: FaultCommand,
     },
@@ -56,17 +56,17 @@ enum Command {
     #[command(after_help = format!("Actions, and the fields that each may take:{}", Verb::HELP))]
     Do {
         #[command(flatten)]
-        client: Client,
+        client: ControlClient,
         /// An action and field=value pairs, such as: stop-broker broker=1
         #[arg(required = true)]
         words: Vec<String>,
     },
     /// Show the brokers, partitions, transactions and groups
-    State(Client),
+    State(ControlClient),
     /// Show every offset of a topic or partition, markers and aborted records included
     Log {
         #[command(flatten)]
-        client: Client,
+        client: ControlClient,
         /// The topic, and optionally one of its partitions
         #[arg(value_name = "TOPIC[/PARTITION]")]
         place: String,
@@ -78,18 +78,15 @@ enum Command {
 }
 
 /// Exits with clap's message, and with its likely cause if a word is out of place.
-fn usage(error: &clap::Error) -> ! {
+fn exit_with_usage(error: &clap::Error) -> ! {
     use clap::error::ErrorKind::{ArgumentConflict, InvalidSubcommand, UnknownArgument};
     use clap::error::{ContextKind, ContextValue};
-    drop(error.print());
-    let stray = [ContextKind::InvalidSubcommand, ContextKind::InvalidArg]
-        .into_iter()
-        .find_map(|kind| error.get(kind));
-    if let (
-        ArgumentConflict | InvalidSubcommand | UnknownArgument,
-        Some(ContextValue::String(word)),
-    ) = (error.kind(), stray)
-    {
+    // There is nowhere left to complain to.
+    let _ = error.print();
+    let misplaced = [ArgumentConflict, InvalidSubcommand, UnknownArgument].contains(&error.kind());
+    let subcommand = error.get(ContextKind::InvalidSubcommand);
+    let culprit = subcommand.or(error.get(ContextKind::InvalidArg));
+    if misplaced && let Some(ContextValue::String(word)) = culprit {
         let first = std::env::args_os().nth(1).unwrap_or_default();
         if word.contains('=') {
             say("The WORDS of --fault go in one pair of quotes.");
@@ -104,7 +101,7 @@ fn usage(error: &clap::Error) -> ! {
 
 /// The whole of the `klamm` binary.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| usage(&error));
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)

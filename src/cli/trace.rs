@@ -3,10 +3,11 @@
 use clap::Args;
 use serde_json::Value;
 
-use super::client::Client;
+use super::client::ControlClient;
 use super::console::{print, say};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::table::escape;
+use crate::model::table::{escape, list};
+use crate::model::wording::joined;
 use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
 
@@ -15,7 +16,7 @@ const FOLLOW_WAIT_MS: &str = "30000";
 #[derive(Args)]
 pub(super) struct TraceFlags {
     #[command(flatten)]
-    client: Client,
+    client: ControlClient,
     /// Go on printing events until the cluster stops
     #[arg(long, short)]
     follow: bool,
@@ -27,7 +28,7 @@ pub(super) struct TraceFlags {
 #[derive(Args)]
 pub(super) struct ReportFlags {
     #[command(flatten)]
-    client: Client,
+    client: ControlClient,
     /// What names an operation: record, key, value or header:NAME
     #[arg(long, value_name = "ID", default_value_t)]
     identity: Identity,
@@ -39,7 +40,8 @@ pub(super) fn report(ReportFlags { client, identity }: &ReportFlags) -> Result<(
 }
 
 pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
-    let (client, mut since) = (&flags.client, flags.since);
+    let client = &flags.client;
+    let mut since = flags.since;
     let ask = |since: u64, wait_ms| {
         let query = [("since", &*since.to_string()), ("wait_ms", wait_ms)];
         client.get("/v1/trace", &query)
@@ -98,47 +100,39 @@ fn row([seq, time, request, client, partition, event, details]: [&str; 7]) -> St
 fn describe(event: &Event) -> String {
     let mut fields = serde_json::to_value(&event.kind).expect("an event has only strings for keys");
     let name = fields["event"].take();
-    let (ms, seconds) = (event.time_ms % 1000, event.time_ms / 1000 % 86_400);
-    let (hours, minutes) = (seconds / 3600, seconds / 60 % 60);
     let partition = event.topic.as_ref().zip(event.partition);
     row([
         &event.seq.to_string(),
-        &format!("{hours:02}:{minutes:02}:{:02}.{ms:03}", seconds % 60),
-        &event
-            .request
-            .map_or("-".into(), |number| number.to_string()),
+        &time_of_day(event.time_ms),
+        &list(event.request),
         event.client_id.as_deref().unwrap_or("-"),
-        &partition.map_or("-".into(), |(topic, index)| format!("{topic}/{index}")),
+        &list(partition.map(|(topic, index)| format!("{topic}/{index}"))),
         name.as_str().unwrap_or_default(),
-        &words(&fields),
+        &details(&fields),
     ])
 }
 
+fn time_of_day(unix_ms: i64) -> String {
+    let hours = unix_ms / 3_600_000 % 24;
+    let minutes = unix_ms / 60_000 % 60;
+    let seconds = unix_ms / 1000 % 60;
+    format!("{hours:02}:{minutes:02}:{seconds:02}.{:03}", unix_ms % 1000)
+}
+
 /// As `field=value` pairs, without the fields that have nothing to say.
-fn words(value: &Value) -> String {
+fn details(value: &Value) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     match value {
         Value::Object(fields) => {
-            let given = fields.iter().filter(|(name, value)| {
-                !value.is_null()
-                    && (*name == "isr" || value.as_array().is_none_or(|list| !list.is_empty()))
+            let pairs = fields.iter().filter_map(|(name, value)| match value {
+                Value::Null => None,
+                Value::Array(items) if items.is_empty() && name != "isr" => None,
+                _ => Some(format!("{name}={}", details(value))),
             });
-            let pairs: Vec<String> = given
-                .map(|(name, value)| format!("{name}={}", words(value)))
-                .collect();
-            pairs.join(" ")
+            joined(pairs, " ")
         }
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(words).collect::<Vec<_>>().join(", ")
-        ),
-        Value::String(text)
-            if !text.is_empty()
-                && text
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) =>
-        {
-            text.clone()
-        }
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(details), ", ")),
+        Value::String(text) if !text.is_empty() && text.chars().all(is_plain) => text.clone(),
         other => other.to_string(),
     }
 }

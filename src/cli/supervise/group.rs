@@ -1,12 +1,12 @@
 //! Process groups: started, reaped, and killed to the last member.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use std::{fs, io};
 
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
@@ -16,7 +16,7 @@ const EXEC_MS: u32 = 100;
 
 type Leaders = BTreeMap<i32, Option<WaitStatus>>;
 
-/// The unread news of each group's leader. Any thread may reap any child, but only while it holds this lock.
+/// The unread status of each group's leader. Any thread may reap any child, but only while it holds this lock.
 fn leaders() -> MutexGuard<'static, Leaders> {
     static LEADERS: Mutex<Leaders> = Mutex::new(BTreeMap::new());
     LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
@@ -50,12 +50,11 @@ impl ProcessGroup {
     /// Whether the leader has ended or stopped since the last call.
     pub(super) fn news(&self) -> Option<WaitStatus> {
         let mut leaders = leaders();
-        while let Ok(Some((child, status))) =
-            process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
-        {
-            leaders
-                .entry(child.as_raw_pid())
-                .and_modify(|news| *news = Some(status));
+        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+        while let Ok(Some((child, status))) = process::wait(options) {
+            if let Some(unread) = leaders.get_mut(&child.as_raw_pid()) {
+                *unread = Some(status);
+            }
         }
         leaders.get_mut(&self.0.as_raw_pid())?.take()
     }
@@ -81,9 +80,8 @@ pub(in crate::cli) struct Strays {
 
 impl Strays {
     pub(in crate::cli) fn of(folder: &Path) -> Self {
-        let mark = [b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat();
         Self {
-            mark,
+            mark: [b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat(),
             spared_groups: Vec::new(),
         }
     }
@@ -92,10 +90,9 @@ impl Strays {
     fn find(&self, leaders: &Leaders) -> impl Iterator<Item = (Pid, Pid)> {
         let orphans = children().filter(|child| !leaders.contains_key(&child.as_raw_pid()));
         orphans.filter_map(|child| {
-            let variables = environment(child)?;
-            variables
-                .split(|byte| *byte == 0)
-                .find(|variable| *variable == self.mark)?;
+            let environment = environment(child)?;
+            let mut variables = environment.split(|byte| *byte == 0);
+            variables.find(|variable| *variable == self.mark)?;
             Some((child, process::getpgid(Some(child)).ok()?))
         })
     }
@@ -121,7 +118,7 @@ fn environment(child: Pid) -> Option<Vec<u8>> {
     let entry = Path::new("/proc").join(child.as_raw_pid().to_string());
     // In the middle of an exec, a process shows a program but no environment. One that has ended shows neither.
     for _ in 0..EXEC_MS {
-        let variables = std::fs::read(entry.join("environ")).ok()?;
+        let variables = fs::read(entry.join("environ")).ok()?;
         if !variables.is_empty() || entry.join("exe").read_link().is_err() {
             return Some(variables);
         }
@@ -131,16 +128,10 @@ fn environment(child: Pid) -> Option<Vec<u8>> {
 }
 
 fn children() -> impl Iterator<Item = Pid> {
-    let threads = std::fs::read_dir("/proc/self/task")
-        .into_iter()
-        .flatten()
-        .flatten();
-    threads
-        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok())
-        .flat_map(|list| {
-            let ids = list
-                .split_whitespace()
-                .filter_map(|id| Pid::from_raw(id.parse().ok()?));
-            ids.collect::<Vec<_>>()
-        })
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten();
+    let files = threads.flatten().map(|it| it.path().join("children"));
+    files.flat_map(fs::read_to_string).flat_map(|list| {
+        let ids = list.split_whitespace().filter_map(|id| id.parse().ok());
+        Vec::from_iter(ids.filter_map(Pid::from_raw))
+    })
 }

@@ -18,22 +18,23 @@ pub(super) struct Signals(Vec<(Signal, unix::Signal)>);
 impl Signals {
     /// What klamm was started ignoring, as under `nohup`, stays ignored for it and its commands.
     pub(super) fn new(signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
-        signals
-            .into_iter()
-            .filter(|signal| *signal == Signal::CHILD || !is_ignored(*signal))
-            .map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?)))
-            .collect::<io::Result<_>>()
-            .map(Self)
+        let mut streams = Vec::new();
+        for signal in signals {
+            if signal == Signal::CHILD || !is_ignored(signal) {
+                streams.push((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
+            }
+        }
+        Ok(Self(streams))
     }
 
     pub(super) async fn next(&mut self) -> Signal {
         poll_fn(|context| {
-            let mut streams = self.0.iter_mut();
-            streams
-                .find_map(|(signal, stream)| {
-                    stream.poll_recv(context).is_ready().then_some(*signal)
-                })
-                .map_or(Poll::Pending, Poll::Ready)
+            for (signal, stream) in &mut self.0 {
+                if stream.poll_recv(context).is_ready() {
+                    return Poll::Ready(*signal);
+                }
+            }
+            Poll::Pending
         })
         .await
     }
@@ -41,15 +42,12 @@ impl Signals {
 
 /// Gives the signal's action, after which it is `new` if that is given.
 fn swap_action(signal: Signal, new: Option<&libc::sigaction>) -> libc::sigaction {
+    let new = new.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: all zeroes are a valid `sigaction`, both pointers outlive the call, and the only handler that is
     // ever passed in is one that this function gave out.
     unsafe {
         let mut old = mem::zeroed();
-        libc::sigaction(
-            signal.as_raw(),
-            new.map_or(ptr::null(), ptr::from_ref),
-            &mut old,
-        );
+        libc::sigaction(signal.as_raw(), new, &mut old);
         old
     }
 }
@@ -83,13 +81,10 @@ pub(super) fn raise(signal: Signal) {
 /// SIGKILL cannot be passed on, so the kernel does it.
 #[cfg(target_os = "linux")]
 pub(super) fn die_with_klamm(command: &mut std::process::Command) {
+    use rustix::process::set_parent_process_death_signal;
     use std::os::unix::process::CommandExt;
 
-    let arm = || {
-        Ok(rustix::process::set_parent_process_death_signal(Some(
-            Signal::KILL,
-        ))?)
-    };
+    let arm = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
     // SAFETY: between fork and exec this makes one system call, and neither locks nor allocates.
     unsafe { command.pre_exec(arm) };
 }

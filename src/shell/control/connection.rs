@@ -17,7 +17,7 @@ use crate::model::limits;
 use crate::shell::net::{Endpoint, Hub, Share};
 
 /// What a connection gets however low `connections.max.idle.ms` is, and all that one gets to hear its refusal.
-const MIN_PATIENCE: Duration = Duration::from_secs(5);
+const MIN_IDLE: Duration = Duration::from_secs(5);
 const HEAD_BYTES: usize = 64 << 10;
 
 pub(crate) async fn serve(hub: Arc<Hub>, on_loopback: bool) {
@@ -27,30 +27,28 @@ pub(crate) async fn serve(hub: Arc<Hub>, on_loopback: bool) {
         let hub = hub.clone();
         let permit = permits.clone().try_acquire_owned();
         tokio::spawn(async move {
-            converse(&hub, stream, on_loopback, permit.is_ok()).await;
+            serve_connection(&hub, stream, on_loopback, permit.is_ok()).await;
             drop(permit);
         });
     }
 }
 
-async fn converse(hub: &Hub, stream: TcpStream, on_loopback: bool, admitted: bool) {
-    drop(stream.set_nodelay(true));
+async fn serve_connection(hub: &Hub, stream: TcpStream, on_loopback: bool, admitted: bool) {
+    // Without it, replies are only slower.
+    let _ = stream.set_nodelay(true);
     let share = Share::new(&hub.buffers);
     let (clients_turn, mut turns) = watch::channel(true);
     let answer = async |request: hyper::Request<Incoming>| {
         if !admitted {
-            let reason = format!(
-                "the control port already has {} connections",
-                limits::CONTROL_CONNECTIONS
-            );
+            let limit = limits::CONTROL_CONNECTIONS;
+            let reason = format!("the control port already has {limit} connections");
             return Err(HttpError(StatusCode::SERVICE_UNAVAILABLE, reason));
         }
         let expected = request.body().size_hint().upper().unwrap_or(u64::MAX);
         share.set(expected.min(limits::CONTROL_BODY_BYTES as u64) as usize);
         let (head, body) = read(request, on_loopback).await?;
         clients_turn.send_replace(false);
-        let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
-        routes::route(hub, head.method.as_str(), path, query, &body).await
+        routes::route(hub, &head, &body).await
     };
     let service = hyper::service::service_fn(|request| async {
         let reply = answer(request).await.unwrap_or_else(HttpError::reply);
@@ -59,13 +57,13 @@ async fn converse(hub: &Hub, stream: TcpStream, on_loopback: bool, admitted: boo
         Ok::<_, Infallible>(reply)
     });
     // The client has this long to take a reply and send its next request. The time spent on an answer does not count.
-    let patience = if admitted {
-        hub.max_idle().max(MIN_PATIENCE)
+    let max_idle = if admitted {
+        hub.max_idle().max(MIN_IDLE)
     } else {
-        MIN_PATIENCE
+        MIN_IDLE
     };
     let stalled =
-        async { while timeout(patience, turns.changed()).await.is_ok() || !*turns.borrow() {} };
+        async { while timeout(max_idle, turns.changed()).await.is_ok() || !*turns.borrow() {} };
     let mut http = http1::Builder::new();
     http.keep_alive(admitted).max_buf_size(HEAD_BYTES);
     tokio::select! {

@@ -50,85 +50,59 @@ impl HttpError {
 async fn read(request: Request<Incoming>, on_loopback: bool) -> Result<(Parts, Bytes), HttpError> {
     let (head, body) = request.into_parts();
     check_origin(&head.headers, on_loopback)?;
+    let limit = limits::CONTROL_BODY_BYTES;
     let too_large = || {
-        HttpError(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!(
-                "the body is cut short, or exceeds {} bytes",
-                limits::CONTROL_BODY_BYTES
-            ),
-        )
+        let reason = format!("the body is cut short, or exceeds {limit} bytes");
+        HttpError(StatusCode::PAYLOAD_TOO_LARGE, reason)
     };
-    if body.size_hint().lower() > limits::CONTROL_BODY_BYTES as u64 {
+    if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let body = Limited::new(body, limits::CONTROL_BODY_BYTES)
-        .collect()
-        .await
-        .map_err(|_| too_large())?
-        .to_bytes();
-    Ok((head, body))
+    let body = Limited::new(body, limit).collect().await;
+    Ok((head, body.map_err(|_| too_large())?.to_bytes()))
 }
 
 /// A browser lets any page send requests to localhost, and DNS rebinding lets it read the answers.
 fn check_origin(headers: &HeaderMap, on_loopback: bool) -> Result<(), HttpError> {
-    let get = |name| {
-        headers
-            .get(name)
-            .map(|value: &HeaderValue| value.to_str().unwrap_or("?"))
-    };
+    let get = |name| Some(headers.get(name)?.to_str().unwrap_or("?"));
     let host = get(header::HOST);
-    let is_local = |host: &str| {
-        let name = host
-            .rsplit_once(':')
-            .filter(|(_, port)| !port.ends_with(']'))
-            .map_or(host, |(name, _)| name);
-        name.eq_ignore_ascii_case("localhost")
-            || name
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_loopback())
+    let is_foreign = |origin: &str| host.is_none() || origin.strip_prefix("http://") != host;
+    let reason = if on_loopback && !host.is_none_or(is_loopback) {
+        "the Host header must name this machine: localhost or a loopback address"
+    } else if get(header::ORIGIN).is_some_and(is_foreign) {
+        "requests from other web pages are refused"
+    } else {
+        return Ok(());
     };
-    if on_loopback && !host.is_none_or(is_local) {
-        return Err(HttpError(
-            StatusCode::FORBIDDEN,
-            "the Host header must name this machine: localhost or a loopback address".into(),
-        ));
-    }
-    if get(header::ORIGIN)
-        .is_some_and(|origin| host.is_none() || origin.strip_prefix("http://") != host)
-    {
-        return Err(HttpError(
-            StatusCode::FORBIDDEN,
-            "requests from other web pages are refused".into(),
-        ));
-    }
-    Ok(())
+    Err(HttpError(StatusCode::FORBIDDEN, reason.into()))
+}
+
+fn is_loopback(host: &str) -> bool {
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if !port.ends_with(']') => name,
+        _ => host,
+    };
+    let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
+    name.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip| ip.is_loopback())
 }
 
 /// Does long work off the thread that serves the clients.
-async fn aside(work: impl FnOnce() -> Reply + Send + 'static) -> Result<Reply, Error> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))
+async fn off_thread(work: impl FnOnce() -> Reply + Send + 'static) -> Result<Reply, Error> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))
 }
 
 fn reply(content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut reply = Response::new(Full::new(body.into()));
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    reply
-        .headers_mut()
-        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers = reply.headers_mut();
+    let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
+    set(header::CONTENT_TYPE, content_type);
+    set(header::CACHE_CONTROL, "no-store");
+    set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     reply
 }
 
 fn json(value: &impl Serialize) -> Reply {
-    reply(
-        "application/json",
-        serde_json::to_string(value).expect("these types have only strings for keys") + "\n",
-    )
+    let text = serde_json::to_string(value).expect("these types have only strings for keys");
+    reply("application/json", text + "\n")
 }

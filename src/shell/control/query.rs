@@ -6,10 +6,10 @@ use std::str::FromStr;
 use crate::model::error::Error;
 use crate::model::spelling;
 
-/// A query string. A parameter with an empty value counts as absent.
-pub(super) struct Query(BTreeMap<String, String>);
+/// A parameter with an empty value counts as absent.
+pub(super) struct QueryString(BTreeMap<String, String>);
 
-impl Query {
+impl QueryString {
     /// Refuses any parameter but `names`.
     pub(super) fn parse(query: &str, names: &[&str]) -> Result<Self, Error> {
         let given = BTreeMap::from_iter(form_urlencoded::parse(query.as_bytes()).into_owned());

@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use super::query::Query;
-use super::{Reply, aside, json};
+use super::query::QueryString;
+use super::{Reply, json, off_thread};
 use crate::broker::engine::BatchView;
 use crate::model::error::Error;
 use crate::model::state::Record;
@@ -16,71 +16,59 @@ const PAGE_BYTES: usize = 64 << 20;
 /// About what a field takes as JSON in memory, besides its bytes.
 const FIELD_BYTES: usize = 500;
 
-pub(super) async fn page(hub: &Hub, query: &Query) -> Result<Reply, Error> {
-    let topic: String = query
-        .get("topic")?
-        .ok_or_else(|| Error::invalid("say which topic: /v1/records?topic=NAME&partition=0"))?;
-    let (partition, from) = (query.get("partition")?, query.get("from")?.unwrap_or(0));
-    let limit = query
-        .get("limit")?
-        .unwrap_or(DEFAULT_LIMIT)
-        .min(PAGE_BYTES / FIELD_BYTES);
+pub(super) async fn page(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
+    let Some(topic) = query.get::<String>("topic")? else {
+        let advice = "say which topic: /v1/records?topic=NAME&partition=0";
+        return Err(Error::invalid(advice));
+    };
+    let partition = query.get("partition")?;
+    let from = query.get("from")?.unwrap_or(0);
+    let limit = query.get("limit")?.unwrap_or(DEFAULT_LIMIT);
+    let limit = limit.min(PAGE_BYTES / FIELD_BYTES);
     // One more than the limit shows whether another page follows.
     let batches = hub.step(|server| server.batches(&topic, partition, from, limit + 1))??;
     let render = move || {
-        let (mut records, mut size) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut size = 0;
         for record in batches.iter().flat_map(BatchView::records) {
             if records.len() == limit || size >= PAGE_BYTES {
                 return json(&json!({ "records": records, "next": record.offset }));
             }
-            let values = record
-                .headers
-                .iter()
-                .map(|(name, value)| (name.len(), value));
-            let fields = [(0, &record.key), (0, &record.value)]
-                .into_iter()
-                .chain(values);
-            size += fields
-                .map(|(name, bytes)| FIELD_BYTES + name + bytes.as_ref().map_or(0, Vec::len))
-                .sum::<usize>();
+            size += json_size(&record);
             records.push(record_json(&record));
         }
         json(&json!({ "records": records, "next": null }))
     };
-    aside(render).await
+    off_thread(render).await
+}
+
+fn json_size(record: &Record) -> usize {
+    let field = |bytes: &Option<Vec<u8>>| FIELD_BYTES + bytes.as_ref().map_or(0, Vec::len);
+    let headers = (record.headers.iter()).map(|(name, value)| name.len() + field(value));
+    field(&record.key) + field(&record.value) + headers.sum::<usize>()
 }
 
 fn record_json(record: &Record) -> Value {
-    let Record {
-        offset,
-        timestamp,
-        producer_id,
-        visible,
-        status,
-        ..
-    } = record;
-    let headers = record
-        .headers
-        .iter()
-        .map(|(name, value)| with_bytes(json!({ "key": name }), "value", value.as_deref()));
-    let headers: Vec<Value> = headers.collect();
-    let mut object = json!({ "offset": offset, "timestamp": timestamp, "producer_id": producer_id, "headers": headers, "visible": visible, "status": status });
+    let header = |(name, value): &(String, _)| with_bytes(json!({ "key": name }), "value", value);
+    let mut object = json!({
+        "offset": record.offset,
+        "timestamp": record.timestamp,
+        "producer_id": record.producer_id,
+        "headers": Value::from_iter(record.headers.iter().map(header)),
+        "visible": record.visible,
+        "status": record.status,
+    });
     if let Some(commits) = record.commits {
         object["commits"] = commits.into();
     }
-    with_bytes(
-        with_bytes(object, "key", record.key.as_deref()),
-        "value",
-        record.value.as_deref(),
-    )
+    let object = with_bytes(object, "key", &record.key);
+    with_bytes(object, "value", &record.value)
 }
 
 /// Under `name` if they are null or UTF-8, and otherwise under `name_base64`.
-fn with_bytes(mut object: Value, name: &str, bytes: Option<&[u8]>) -> Value {
-    match bytes
-        .map(|bytes| str::from_utf8(bytes).map_err(|_| BASE64_STANDARD.encode(bytes)))
-        .transpose()
-    {
+fn with_bytes(mut object: Value, name: &str, bytes: &Option<Vec<u8>>) -> Value {
+    let as_text = |bytes| str::from_utf8(bytes).map_err(|_| BASE64_STANDARD.encode(bytes));
+    match bytes.as_deref().map(as_text).transpose() {
         Ok(text) => object[name] = text.into(),
         Err(base64) => object[format!("{name}_base64")] = base64.into(),
     }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use hyper::StatusCode;
+use hyper::http::request::Parts;
 use serde_json::{Value, json};
 
-use super::query::Query;
+use super::query::QueryString;
 use super::{HttpError, Reply, json, records, report};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
@@ -23,13 +24,9 @@ const ROUTES: &[&str] = &[
 ];
 const DEFAULT_WAIT_MS: u32 = 30_000;
 
-pub(super) async fn route(
-    hub: &Hub,
-    method: &str,
-    path: &str,
-    query: &str,
-    body: &[u8],
-) -> Result<Reply, HttpError> {
+pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply, HttpError> {
+    let method = head.method.as_str();
+    let path = head.uri.path();
     let parse_id = |id: &str| {
         let unknown = |_| Error::not_found(format!("there is no fault rule {id:?}"));
         id.parse().map_err(unknown)
@@ -38,7 +35,7 @@ pub(super) async fn route(
         Some(id) => ("/v1/faults", Some(parse_id(id)?)),
         None => (path, None),
     };
-    let takes = |names| Query::parse(query, names);
+    let takes = |names| QueryString::parse(head.uri.query().unwrap_or_default(), names);
     let body = || {
         serde_json::from_slice::<Value>(body)
             .map_err(|error| Error::invalid(format!("the body is not JSON: {error}")))
@@ -96,7 +93,7 @@ fn rule_json(rule: &Rule) -> Value {
     object.into()
 }
 
-async fn wait_for_rule(hub: &Hub, id: u64, query: &Query) -> Result<Rule, Error> {
+async fn wait_for_rule(hub: &Hub, id: u64, query: &QueryString) -> Result<Rule, Error> {
     let timeout_ms = query.get("timeout_ms")?.unwrap_or(DEFAULT_WAIT_MS);
     let hits = query.get("wait_hits")?.unwrap_or(0);
     let fired = hub.watch(|server| !server.faults().is_short_of(id, hits));

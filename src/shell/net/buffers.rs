@@ -1,4 +1,5 @@
-//! One bound on the memory of all connections. Past it, whichever has been still the longest gives way, so a stalled client delays nobody.
+//! One bound on the memory of all connections.
+//! Past it, whichever has been still the longest gives way, so a stalled client delays nobody.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +13,7 @@ use crate::model::limits;
 /// So little is not counted: `max.connections` bounds it, and small requests then take no lock.
 pub(super) const UNCOUNTED: usize = 16 << 10;
 
-/// Each holder's bytes and its bell, by the turn at which it last moved.
+/// Each connection's bytes and the way to recall them, by position: the one that has been still the longest is first.
 type Holders = BTreeMap<u64, (usize, Arc<Notify>)>;
 
 #[derive(Default)]
@@ -34,22 +35,22 @@ impl Buffers {
 /// What one connection holds, until it is dropped.
 pub(crate) struct Share {
     buffers: Arc<Buffers>,
-    bell: Arc<Notify>,
+    recall: Arc<Notify>,
     /// 0 while it is not counted.
-    turn: AtomicU64,
+    position: AtomicU64,
 }
 
 impl Share {
     pub(crate) fn new(buffers: &Arc<Buffers>) -> Self {
         Self {
             buffers: buffers.clone(),
-            bell: Arc::default(),
-            turn: AtomicU64::new(0),
+            recall: Arc::default(),
+            position: AtomicU64::new(0),
         }
     }
 
     pub(super) fn is_counted(&self) -> bool {
-        self.turn.load(Relaxed) != 0
+        self.position.load(Relaxed) != 0
     }
 
     /// The connection has just moved, and now holds this much.
@@ -58,34 +59,36 @@ impl Share {
             return;
         }
         let mut holders = self.buffers.holders();
-        if let Some((held, _)) = holders.remove(&self.turn.swap(0, Relaxed)) {
+        if let Some((held, _)) = holders.remove(&self.position.swap(0, Relaxed)) {
             self.buffers.total.fetch_sub(held, Relaxed);
         }
         if bytes > UNCOUNTED {
-            let turn = holders.last_key_value().map_or(1, |(last, _)| last + 1);
-            holders.insert(turn, (bytes, self.bell.clone()));
-            self.turn.store(turn, Relaxed);
+            let position = holders.last_key_value().map_or(1, |(last, _)| last + 1);
+            holders.insert(position, (bytes, self.recall.clone()));
+            self.position.store(position, Relaxed);
             self.buffers.total.fetch_add(bytes, Relaxed);
         }
-        if let (true, Some((_, bell))) = (self.buffers.are_full(), holders.values().next()) {
-            bell.notify_one();
+        if self.buffers.are_full()
+            && let Some((_, recall)) = holders.values().next()
+        {
+            recall.notify_one();
         }
     }
 
     fn must_give_way(&self) -> bool {
         self.buffers.are_full()
-            && self.buffers.holders().keys().next() == Some(&self.turn.load(Relaxed))
+            && self.buffers.holders().keys().next() == Some(&self.position.load(Relaxed))
     }
 
     /// Waits until this connection must let go of what it holds.
     pub(crate) async fn recalled(&self) {
         while !self.must_give_way() {
-            self.bell.notified().await;
+            self.recall.notified().await;
         }
     }
 
     /// Lets those that must give way do so, which waits on no client. False if this is one of them.
-    pub(super) async fn room(&self) -> bool {
+    pub(super) async fn wait_for_room(&self) -> bool {
         while self.buffers.are_full() {
             if self.must_give_way() {
                 return false;

@@ -26,7 +26,7 @@ const BACKLOG: usize = 256 << 10;
 const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Turn {
+enum ConnectionState {
     Ready,
     InProgress,
     Hung,
@@ -37,14 +37,14 @@ struct Connection {
     hub: Arc<Hub>,
     id: ConnectionId,
     broker: BrokerId,
-    turn: Turn,
+    state: ConnectionState,
     input: BytesMut,
     /// How much to ask of the next read; it grows while the client fills it.
     read_size: usize,
     /// The size of the allocation behind `input`, of which its capacity shows only the unused end.
-    input_room: usize,
+    input_allocation: usize,
     /// The memory of the request in progress.
-    waiting: usize,
+    request_bytes: usize,
     output: Replies,
     share: Share,
     mailbox: Mailbox,
@@ -56,16 +56,17 @@ pub(super) async fn serve(hub: Arc<Hub>, session: Session, mut stream: TcpStream
     let Some((id, mailbox)) = hub.connect(session) else {
         return;
     };
-    drop(stream.set_nodelay(true));
+    // Without it, replies are only slower.
+    let _ = stream.set_nodelay(true);
     let mut connection = Connection {
         hub: hub.clone(),
         id,
         broker,
-        turn: Turn::Ready,
+        state: ConnectionState::Ready,
         input: BytesMut::new(),
         read_size: FIRST_READ,
-        input_room: 0,
-        waiting: 0,
+        input_allocation: 0,
+        request_bytes: 0,
         output: Replies::default(),
         share: Share::new(&hub.buffers),
         mailbox,
@@ -73,17 +74,17 @@ pub(super) async fn serve(hub: Arc<Hub>, session: Session, mut stream: TcpStream
     };
     connection.run(&mut stream, hub.max_idle()).await;
     drop(connection.input);
-    connection.share.set(connection.output.own);
+    connection.share.set(connection.output.unshared);
     hub.disconnect(id);
-    if connection.turn == Turn::Closing {
+    if connection.state == ConnectionState::Closing {
         // Closing over unread requests would reset the connection, and could destroy replies that are on their way.
-        let farewell = async {
+        let flush_and_drain = async {
             stream.write_all_buf(&mut connection.output).await?;
             stream.shutdown().await?;
             tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
         };
         tokio::select! {
-            _ = timeout(LINGER, farewell) => {}
+            _ = timeout(LINGER, flush_and_drain) => {}
             () = connection.share.recalled() => {}
         }
     }
@@ -95,25 +96,25 @@ impl Connection {
         let mut last_active = Instant::now();
         let mut idle = pin!(sleep_until(last_active + max_idle));
         loop {
-            while !self.share.room().await {
+            while !self.share.wait_for_room().await {
                 if !self.give_way() {
                     return;
                 }
             }
             let missing = self.take_requests();
-            if self.turn == Turn::Closing {
+            if self.state == ConnectionState::Closing {
                 return;
             }
             // Reading on while a request is in progress is how a client's departure is noticed.
             let reading = missing > 0 || self.input.len() < BACKLOG;
             if reading {
                 // Room grows with what has arrived, not with what the frame claims.
-                self.input
-                    .reserve(missing.min(self.input.len()).max(self.read_size));
-                self.input_room = self.input_room.max(self.input.capacity());
+                let wanted = missing.min(self.input.len()).max(self.read_size);
+                self.input.reserve(wanted);
+                self.input_allocation = self.input_allocation.max(self.input.capacity());
             }
-            self.share
-                .set(self.input_room + self.waiting + self.output.own);
+            let held = self.input_allocation + self.request_bytes + self.output.unshared;
+            self.share.set(held);
             let moved = tokio::select! {
                 biased;
                 written = writer.write_buf(&mut self.output), if self.output.has_remaining() => written,
@@ -142,20 +143,24 @@ impl Connection {
         }
     }
 
+    fn warn(&self, what: std::fmt::Arguments) {
+        let broker = self.broker;
+        self.hub.warn(format_args!("broker {broker}: {what}"));
+    }
+
     fn shrink_input(&mut self) {
         self.input = BytesMut::from(&self.input[..]);
-        self.input_room = self.input.capacity();
+        self.input_allocation = self.input.capacity();
     }
 
     /// Frees the memory that it only keeps in reserve. False if it holds more than that, and must close.
     fn give_way(&mut self) -> bool {
-        let held = self.input.len() + self.waiting + self.output.own;
+        let held = self.input.len() + self.request_bytes + self.output.unshared;
         if held + 2 * FIRST_READ > UNCOUNTED {
-            self.hub.warn(format_args!(
-                "broker {}: closing a stalled connection that holds {held} bytes: \
-                 all connections together may hold {}",
-                self.broker,
-                limits::CONNECTION_BYTES
+            let limit = limits::CONNECTION_BYTES;
+            self.warn(format_args!(
+                "closing a stalled connection that holds {held} bytes: \
+                 all connections together may hold {limit}"
             ));
             return false;
         }
@@ -165,18 +170,16 @@ impl Connection {
         true
     }
 
-    /// Hands whole frames to the server for as long as it answers them at once. Gives how many bytes the next one lacks.
+    /// Hands whole frames to the server for as long as it answers them at once.
+    /// Gives how many bytes the next one lacks.
     fn take_requests(&mut self) -> usize {
-        while self.turn == Turn::Ready && self.output.remaining() < BACKLOG {
+        while self.state == ConnectionState::Ready && self.output.remaining() < BACKLOG {
             let size = match api::frame_size(&self.input, self.max_frame) {
                 Ok(Some(size)) if size <= self.input.len() => size,
                 Ok(size) => return size.map_or(0, |size| size - self.input.len()),
                 Err(reason) => {
-                    self.hub.warn(format_args!(
-                        "broker {}: closing a connection: {reason}",
-                        self.broker
-                    ));
-                    self.turn = Turn::Closing;
+                    self.warn(format_args!("closing a connection: {reason}"));
+                    self.state = ConnectionState::Closing;
                     break;
                 }
             };
@@ -186,7 +189,7 @@ impl Connection {
                 // Let the large buffer go with its frame.
                 self.shrink_input();
             }
-            self.waiting = api::waiting_size(&frame);
+            self.request_bytes = api::waiting_size(&frame);
             // Through the mailbox, an answer that is ready at once would wake this very task again.
             let answer = self.hub.step(|server| {
                 server.request(self.id, frame);
@@ -194,34 +197,34 @@ impl Connection {
             });
             match answer {
                 Ok(Some(delivery)) => self.deliver(delivery),
-                Ok(None) => self.turn = Turn::InProgress,
-                Err(_) => self.turn = Turn::Closing,
+                Ok(None) => self.state = ConnectionState::InProgress,
+                Err(_) => self.state = ConnectionState::Closing,
             }
             while let Ok(delivery) = self.mailbox.try_recv() {
                 self.deliver(delivery);
             }
         }
-        if self.turn == Turn::Hung {
+        if self.state == ConnectionState::Hung {
             self.input.clear();
         }
         0
     }
 
     fn deliver(&mut self, delivery: Delivery) {
-        self.waiting = 0;
-        self.turn = match delivery {
+        self.request_bytes = 0;
+        self.state = match delivery {
             Delivery::Reply(frame) => {
-                let not_own = self.output.size.saturating_sub(self.output.own) + frame.spliced;
+                let shared = self.output.size.saturating_sub(self.output.unshared) + frame.spliced;
                 for piece in frame.into_pieces() {
                     self.output.size += piece.len();
                     self.output.pieces.push_back(piece);
                 }
-                self.output.own = self.output.size - not_own;
-                Turn::Ready
+                self.output.unshared = self.output.size - shared;
+                ConnectionState::Ready
             }
-            Delivery::NoReply => Turn::Ready,
-            Delivery::Hang => Turn::Hung,
-            Delivery::Close => Turn::Closing,
+            Delivery::NoReply => ConnectionState::Ready,
+            Delivery::Hang => ConnectionState::Hung,
+            Delivery::Close => ConnectionState::Closing,
         };
     }
 }
@@ -232,7 +235,7 @@ struct Replies {
     pieces: VecDeque<Bytes>,
     size: usize,
     /// The memory that it does not share with the logs. None of that is freed before the whole reply is written.
-    own: usize,
+    unshared: usize,
 }
 
 impl Buf for Replies {
@@ -245,17 +248,16 @@ impl Buf for Replies {
     }
 
     fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
-        slices
-            .iter_mut()
-            .zip(&self.pieces)
-            .map(|(slice, piece)| *slice = IoSlice::new(piece))
-            .count()
+        for (slice, piece) in slices.iter_mut().zip(&self.pieces) {
+            *slice = IoSlice::new(piece);
+        }
+        slices.len().min(self.pieces.len())
     }
 
     fn advance(&mut self, mut count: usize) {
         self.size -= count;
         if self.size == 0 {
-            self.own = 0;
+            self.unshared = 0;
         }
         while let Some(piece) = self.pieces.front_mut() {
             if count < piece.len() {

@@ -1,6 +1,7 @@
 //! A listening port that can refuse connections for a while without letting another process take it.
 
-use std::io::{self, ErrorKind::AddrInUse};
+use std::io;
+use std::io::ErrorKind::{AddrInUse, AddrNotAvailable};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
 use std::task::{Context, Poll, Waker};
 
@@ -39,9 +40,9 @@ fn listen(socket: Socket) -> io::Result<TcpListener> {
 fn open(host: IpAddr, port: u16) -> io::Result<Vec<TcpListener>> {
     let first = listen(bind((host, port).into())?)?;
     // `localhost` is ::1 to clients that try IPv6 first. A machine without IPv6 has no such clients.
-    let twin = SocketAddr::from((Ipv6Addr::LOCALHOST, first.local_addr()?.port()));
-    let has_twin = host == Ipv4Addr::LOCALHOST || host == Ipv4Addr::UNSPECIFIED;
-    match has_twin.then(|| bind(twin).and_then(listen)) {
+    let ipv6 = SocketAddr::from((Ipv6Addr::LOCALHOST, first.local_addr()?.port()));
+    let also_ipv6 = host == Ipv4Addr::LOCALHOST || host == Ipv4Addr::UNSPECIFIED;
+    match also_ipv6.then(|| bind(ipv6).and_then(listen)) {
         Some(Ok(second)) => Ok(vec![first, second]),
         Some(Err(error)) if error.kind() == AddrInUse => Err(error),
         _ => Ok(vec![first]),
@@ -62,9 +63,7 @@ impl Port {
                 AddrInUse => format!(
                     "; stop what is using it, or choose another with {flag} (0 takes any free one)"
                 ),
-                io::ErrorKind::AddrNotAvailable => {
-                    "; --host must be an address of this machine".into()
-                }
+                AddrNotAvailable => "; --host must be an address of this machine".into(),
                 _ => String::new(),
             };
             let address = SocketAddr::from((host, port));
@@ -86,7 +85,7 @@ impl Port {
     pub(super) fn close(&mut self) {
         for listener in self.listeners.drain(..) {
             // A child process that is between fork and exec holds a copy, which would go on listening.
-            drop(SockRef::from(&listener).shutdown(Shutdown::Both));
+            let _ = SockRef::from(&listener).shutdown(Shutdown::Both);
         }
         self.reserved.clear();
     }
