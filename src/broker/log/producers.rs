@@ -33,7 +33,7 @@ impl ProducerState {
 
 /// A transactional producer's attempts to write while its coordinator was being asked about it.
 #[derive(Clone, Copy, Debug)]
-struct Verification {
+struct VerificationStateEntry {
     epoch: i16,
     lowest_sequence: Sequence,
     v2: bool,
@@ -52,7 +52,7 @@ pub(crate) enum Admission {
 #[derive(Clone, Default)]
 pub(crate) struct Producers {
     by_id: BTreeMap<i64, ProducerState>,
-    verifications: BTreeMap<i64, Verification>,
+    verifications: BTreeMap<i64, VerificationStateEntry>,
 }
 
 pub(crate) fn stale_epoch(producer: Producer, current: i16) -> Refusal {
@@ -154,7 +154,7 @@ impl Producers {
     pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
         let producer = batch.claimed_producer();
         let sequence = batch.sequence();
-        let fresh = Verification {
+        let fresh = VerificationStateEntry {
             epoch: producer.epoch,
             lowest_sequence: sequence,
             v2,
@@ -164,7 +164,7 @@ impl Producers {
         if producer.epoch > known.epoch
             || producer.epoch == known.epoch && sequence.0 < known.lowest_sequence.0
         {
-            *known = Verification {
+            *known = VerificationStateEntry {
                 v2: known.v2,
                 ..fresh
             };
