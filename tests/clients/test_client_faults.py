@@ -1,0 +1,198 @@
+"""Faults that lie in librdkafka, each shown on real Kafka together with its workaround.
+
+Every answer comes from the real broker. If a test of a fault fails after an upgrade of
+confluent-kafka, the fault may have been fixed there.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+import uuid
+
+import pytest
+from confluent_kafka import KafkaError, Producer
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from cluster import PATIENCE, wait_for
+from real_pair import Proxy, RealPair
+from toolchains import HERE
+from topics import Topic
+
+with_and_without_workaround = pytest.mark.parametrize(
+    "workaround", [False, True], ids=["fault", "workaround"]
+)
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    pair = RealPair(tmp_path_factory.mktemp("kafka"))
+    try:
+        pair.place_coordinators()
+        yield pair
+    finally:
+        pair.stop()
+
+
+class Placed(Topic):
+    """A topic on chosen brokers."""
+
+    def __init__(self, pair, replicas):
+        self.name = f"topic-{uuid.uuid4().hex[:8]}"
+        self.partitions = len(replicas)
+        self.client = {"bootstrap.servers": pair.bootstrap}
+        pair.create_topic(self.name, replicas)
+
+
+class App:
+    """A program of `apps`, with a topic and a proxy of its own."""
+
+    def __init__(self, pair, name, workaround, replicas):
+        self.topic = Placed(pair, replicas)
+        self.proxy = Proxy(pair)
+        self.command = [sys.executable, HERE / "apps" / name, self.topic.name]
+        self.switch = ["workaround"] if workaround else []
+        self.process = None
+
+    def start(self, *arguments):
+        command = [*self.command, *arguments, *self.switch]
+        env = os.environ | {"KAFKA_BOOTSTRAP_SERVERS": self.proxy.bootstrap}
+        self.process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+        return self
+
+    def finish(self, status=0):
+        """Waits for the program to end with this status, and returns its lines."""
+        output, _ = self.process.communicate(timeout=PATIENCE)
+        assert self.process.returncode == status, output
+        return output.splitlines()
+
+    def kill(self):
+        """Returns the lines so far."""
+        self.process.kill()
+        return self.process.communicate()[0].splitlines()
+
+    def stop(self):
+        if self.process and self.process.returncode is None:
+            self.kill()
+        self.proxy.stop()
+
+
+@pytest.fixture
+def new_app(pair):
+    with contextlib.ExitStack() as running:
+
+        def new(name, workaround, replicas=([1],)):
+            app = App(pair, name, workaround, list(replicas))
+            running.callback(app.stop)
+            return app
+
+        yield new
+
+
+def produce_error(topic, exchange):
+    """In a response for one partition, a count and the index lie between topic and error."""
+    after_topic = exchange.response.partition(topic.name.encode())[2]
+    return int.from_bytes(after_topic[5:7])
+
+
+@with_and_without_workaround
+def test_an_abort_during_a_retry_loses_the_next_transactions_record(new_app, workaround):
+    app = new_app("abort_during_retry.py", workaround)
+    app.proxy.arm("after", "Produce", lambda: Proxy.DROP, skip=1)
+
+    lines = app.start().finish()
+
+    two = "two delivered" if workaround else "two _PURGE_QUEUE"
+    assert lines == ["one delivered", "committed", two, "aborted", "three delivered", "committed"]
+    three = ["three"] if workaround else []
+    assert app.topic.values("read_uncommitted") == ["one", "two", *three]
+    assert app.topic.values() == ["one", *three]
+
+
+@with_and_without_workaround
+def test_a_consumer_stalls_if_its_coordinator_moves_before_offset_fetch(pair, new_app, workaround):
+    pair.move_groups(2)
+    app = new_app("read_one.py", workaround)
+    app.topic.produce(["one"])
+    app.proxy.arm("before", "OffsetFetch", lambda: pair.move_groups(1))
+
+    app.start()
+
+    if workaround:
+        # The error comes again until the consumer has found the new coordinator.
+        *errors, value = app.finish()
+        assert (set(errors), value) == ({"NOT_COORDINATOR"}, "one")
+        return
+    wait_for(lambda: app.proxy.served("OffsetFetch"), "the first OffsetFetch")
+    wait_for(lambda: app.proxy.since("OffsetFetch").count("Heartbeat") >= 6, "six heartbeats")
+    assert app.kill() == ["NOT_COORDINATOR"]
+    assert len(app.proxy.served("OffsetFetch")) == 1
+    assert not app.proxy.served("Fetch")
+
+
+@with_and_without_workaround
+def test_a_kip_848_consumer_hangs_if_it_closes_with_an_assignment_due(new_app, workaround):
+    app = new_app("close_unpolled.py", workaround)
+
+    if workaround:
+        assert set(app.start("10").finish()) == {"revoked"}
+        return
+    # The hang is a race, so the program goes on until it meets one.
+    output = "\n".join(app.start("1000").finish(status=1))
+    _, _, stacks = output.partition("Timeout")
+    assert "in on_revoke" in stacks, output
+
+
+def test_sending_offsets_outlasts_its_time_out_if_the_coordinator_has_left(pair, new_app):
+    pair.move_groups(2)
+    stuck, cured = apps = [new_app("send_offsets.py", workaround) for workaround in (False, True)]
+    # One shutdown serves both programs, when each has committed its first transaction.
+    shutdown = threading.Barrier(2, pair.stop_second, PATIENCE)
+    for app in apps:
+        app.proxy.arm("after", "EndTxn", shutdown.wait)
+        app.start()
+
+    wait_for(lambda: len(stuck.proxy.served("AddOffsetsToTxn")) >= 2, "the second call")
+    with pytest.raises(subprocess.TimeoutExpired):
+        stuck.process.wait(6)  # Twice the call's time-out.
+
+    assert not pair.second_is_up()
+    assert stuck.proxy.since("AddOffsetsToTxn") == []
+    assert stuck.kill() == ["sending offset 1", "committed", "sending offset 2"]
+    assert cured.finish() == ["sending offset 1", "committed", "sending offset 2", "committed"]
+    assert cured.topic.committed(cured.topic.name) == [2]
+
+
+def test_a_refused_first_batch_is_reported_as_delivered(pair, new_app):
+    pair.move_groups(1)
+    apps = [new_app("first_batches.py", workaround, [[1, 2]] * 2) for workaround in (False, True)]
+    pair.stop_second()
+
+    def require_replicas(topic, count):
+        """Sets min.insync.replicas, and writes to the spare partition until it has taken effect."""
+        change = AlterConfigOpType.SET
+        entry = ConfigEntry("min.insync.replicas", str(count), incremental_operation=change)
+        resource = ConfigResource("topic", topic.name, incremental_configs=[entry])
+        pair.admin.incremental_alter_configs([resource])[resource].result(PATIENCE)
+        producer = Producer(topic.client | {"retries": 0})
+
+        def in_effect():
+            errors = []
+            producer.produce(topic.name, "", partition=1, on_delivery=lambda e, _: errors.append(e))
+            producer.flush(PATIENCE)
+            return errors == [None if count == 1 else KafkaError.NOT_ENOUGH_REPLICAS]
+
+        wait_for(in_effect, "the new min.insync.replicas")
+
+    for app in apps:
+        require_replicas(app.topic, 2)
+        app.proxy.arm("after", "Produce", lambda topic=app.topic: require_replicas(topic, 1))
+        app.start()
+
+    values = ["one", "two", "three", "four"]
+    for app, stored in zip(apps, [values[1:], values], strict=True):
+        assert app.finish() == [f"{value} delivered" for value in values]
+        errors = [produce_error(app.topic, exchange) for exchange in app.proxy.served("Produce")]
+        assert errors == [KafkaError.NOT_ENOUGH_REPLICAS] + [0] * len(stored)
+        assert app.topic.values(partition=0) == stored
