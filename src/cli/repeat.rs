@@ -1,14 +1,13 @@
 //! The `klamm run` line that repeats a run of the sweep.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use crate::model::fault::Fault;
 use crate::model::wording::joined;
-use crate::sweep::judge::Judge;
+use crate::sweep::judge::Flag;
 
 /// The flags that `run` does not take, or that would overwrite a file, and whether each has a value.
-const DROPPED: [(&str, bool); 6] = [
+const DROPPED: [(&str, bool); 7] = [
+    ("--try", true),
     ("--jobs", true),
     ("--max-runs", true),
     ("--stall", true),
@@ -18,18 +17,7 @@ const DROPPED: [(&str, bool); 6] = [
 ];
 
 /// Starts from the sweep's own arguments, so that no flag can be forgotten.
-pub(super) fn run_line(fault: &Fault, learnt: &Judge, timeout: Option<Duration>) -> String {
-    let mut added = vec![("--fault", fault.to_string())];
-    if !learnt.deny.is_empty() {
-        added.push(("--deny", joined(&learnt.deny, ",")));
-    }
-    for (kind, topic, count) in &learnt.allow {
-        added.push(("--allow", format!("{kind}:{topic}:{count}")));
-    }
-    for (topic, count) in &learnt.expect {
-        added.push(("--expect", format!("{topic}:{count}")));
-    }
-    added.extend(timeout.map(|timeout| ("--timeout", format!("{}s", timeout.as_secs()))));
+pub(super) fn run_line(added: &[Flag]) -> String {
     let given = std::env::args_os().skip(2);
     let mut given = given.map(|word| word.to_string_lossy().into_owned());
     let mut words = vec!["klamm".to_owned(), "run".to_owned()];
@@ -42,16 +30,19 @@ pub(super) fn run_line(fault: &Fault, learnt: &Judge, timeout: Option<Duration>)
         }
     }
     for (flag, value) in added {
-        // A topic's name may start with a hyphen.
-        if value.starts_with('-') {
-            words.push(format!("{flag}={value}"));
-        } else {
-            words.extend([flag.to_owned(), value]);
+        match value {
+            // A topic's name may start with a hyphen.
+            Some(value) if value.starts_with('-') => words.push(format!("{flag}={value}")),
+            _ => words.extend([flag.to_string()].into_iter().chain(value.clone())),
         }
     }
     words.push("--".to_owned());
     words.extend(given);
-    joined(words.iter().map(|word| quote(word)), " ")
+    command_line(&words)
+}
+
+pub(super) fn command_line(words: &[impl AsRef<str>]) -> String {
+    joined(words.iter().map(|word| quote(word.as_ref())), " ")
 }
 
 /// Quotes less than `shlex` does, and never with `"`, inside which an interactive shell expands `!`.

@@ -11,58 +11,83 @@ use super::program::{Abort, Commands};
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, Mode, exit_by_signal};
 use crate::model::error::Error;
-use crate::model::wording::joined;
-use crate::sweep::judge::Offence;
-use crate::sweep::run::Run;
+use crate::model::table::escape;
+use crate::sweep;
+use crate::sweep::run::{Program, Run};
+use crate::sweep::verdict::{Culprit, Verdict};
 
 #[derive(Args)]
 pub(super) struct RunArguments {
+    /// First make two clean runs, and hold this one to what they have in common, as a sweep does
+    #[arg(long)]
+    compare: bool,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
     flags: RunFlags,
 }
 
-pub(super) fn run(RunArguments { cluster, flags }: &RunArguments) -> Result<ExitCode, Error> {
-    let mut commands = Commands::new(flags, Mode::Transparent)?;
-    let judge = flags.judge();
-    let mut run = match Run::execute(
-        &mut commands,
-        cluster.builder(0),
-        &judge,
-        flags.timeout,
-        None,
-    ) {
-        Ok(run) => run,
-        Err(Abort::Error(error)) => return Err(error),
-        Err(Abort::Interrupted(signal)) => return Ok(exit_by_signal(signal)),
+pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
+    match arguments.carry_out() {
+        Ok(status) => Ok(status.into()),
+        Err(Abort::Error(error)) => Err(error),
+        Err(Abort::Interrupted(signal)) => Ok(exit_by_signal(signal)),
         Err(Abort::NotStarted(what, error)) => {
             say(format_args!("klamm: {what}: {error}"));
             let absent = error.kind() == io::ErrorKind::NotFound;
-            return Ok(if absent { 127 } else { 126 }.into());
+            Ok(if absent { 127 } else { 126 }.into())
         }
-    };
-    say(run.report.to_string().trim_end());
-    if !run.offences.is_empty() {
-        say(format_args!(
-            "klamm: failed: {}",
-            joined(&run.offences, "; ")
-        ));
     }
-    let saved = run.cluster.finish_trace(&judge.identity);
-    if let Err(error) = &saved {
-        say(format_args!("klamm: {error}"));
+}
+
+impl RunArguments {
+    fn carry_out(&self) -> Result<u8, Abort> {
+        let setup = self.flags.setup(&self.cluster);
+        let trace = setup.cluster.trace.as_deref();
+        let mut judge = self.flags.judge();
+        if self.compare {
+            let mut commands = Commands::new(&self.flags, Mode::Captured)?;
+            judge = sweep::compare(&mut commands, &setup, &judge, &|line| say(line))?;
+        }
+        let mut commands = Commands::new(&self.flags, Mode::Transparent)?;
+        commands.quotes_check = trace.is_some_and(|path| path.extension() == Some("html".as_ref()));
+        let run = Run::execute(&mut commands, &setup, None)?;
+        let verdict = run.verdict(&judge);
+        explain(&verdict);
+        let saved = trace.map(|path| run.save_trace(path, commands.name(), &judge, &verdict));
+        let saved = saved.transpose();
+        if let Err(error) = &saved {
+            say(format_args!("klamm: {error}"));
+        }
+        if let Some(signal) = commands.supervisor.interrupted
+            && commands.check_exit.unwrap_or(commands.exit) == Exit::Killed(signal.as_raw())
+        {
+            return Err(Abort::Interrupted(signal));
+        }
+        Ok(match verdict.offences.first() {
+            Some(offence) if offence.culprit == Culprit::Command => commands.exit.status(),
+            Some(offence) if offence.timed_out => Exit::TimedOut.status(),
+            Some(_) => 3,
+            None if saved.is_err() => 2,
+            None => 0,
+        })
     }
-    if let Some(signal) = commands.supervisor.interrupted
-        && commands.check_exit.unwrap_or(commands.exit) == Exit::Killed(signal.as_raw())
-    {
-        return Ok(exit_by_signal(signal));
+}
+
+fn explain(verdict: &Verdict) {
+    say(verdict.report.to_string().trim_end());
+    for offence in &verdict.offences {
+        // The report has said the rest, and a command's own words went to the terminal.
+        let waited = offence.timed_out.then_some(&offence.explanation);
+        for more in waited
+            .into_iter()
+            .chain(&offence.quote)
+            .chain(&offence.known_fault)
+        {
+            say(escape(more));
+        }
     }
-    Ok(ExitCode::from(match run.offences.first() {
-        Some(Offence::Command(_)) => commands.exit.status(),
-        Some(offence) if offence.is_timeout() => Exit::TimedOut.status(),
-        Some(_) => 3,
-        None if saved.is_err() => 2,
-        None => 0,
-    }))
+    if !verdict.offences.is_empty() {
+        say(format_args!("klamm: failed: {}", verdict.cause()));
+    }
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::cluster_flags::ClusterFlags;
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Identity;
-use crate::sweep::judge::{ALWAYS_DENIED, Judge};
+use crate::sweep::judge::{ALWAYS_DENIED, ANY, Judge};
+use crate::sweep::run::Setup;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Judging")]
@@ -21,12 +23,18 @@ pub(super) struct RunFlags {
     /// Fail on these findings [default: none for run; duplicate,lost,open-transaction for sweep]
     #[arg(long, value_name = "KIND,…", value_delimiter = ',')]
     deny: Vec<FindingKind>,
-    /// Tolerate up to N of a denied kind in a topic; may be repeated
+    /// Tolerate up to N, or `any`, of a denied kind in a topic or glob; may be repeated
     #[arg(long, value_name = "KIND:TOPIC:N", value_parser = allowance)]
     allow: Vec<(FindingKind, String, u64)>,
-    /// Fail if a topic has fewer than N distinct committed operations; may be repeated
+    /// Fail if a topic or glob has fewer than N distinct committed operations; may be repeated
     #[arg(long, value_name = "TOPIC:N", value_parser = expectation)]
     expect: Vec<(String, u64)>,
+    /// Do not judge the topics that match, such as 'connect-*'; may be repeated
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
+    ignore: Vec<String>,
+    /// Time out the transactions that killed processes left open, before judging
+    #[arg(long)]
+    expire_orphans: bool,
     /// What makes two records the same operation: record, key, value or header:NAME
     #[arg(long, value_name = "ID", default_value = "record")]
     identity: Identity,
@@ -48,13 +56,31 @@ pub(super) struct RunFlags {
 
 impl RunFlags {
     pub(super) fn judge(&self) -> Judge {
-        Judge {
-            deny: self.deny.clone(),
-            allow: self.allow.clone(),
-            expect: self.expect.clone(),
-            identity: self.identity.clone(),
+        let mut judge = Judge::default();
+        judge.deny.clone_from(&self.deny);
+        judge.allow.clone_from(&self.allow);
+        judge.expect.clone_from(&self.expect);
+        judge.ignore.clone_from(&self.ignore);
+        judge.identity = self.identity.clone();
+        judge
+    }
+
+    pub(super) fn setup(&self, cluster: &ClusterFlags) -> Setup {
+        let mut cluster = cluster.builder(0);
+        cluster.identity = self.identity.clone();
+        Setup {
+            cluster,
+            timeout: self.timeout,
+            expire_orphans: self.expire_orphans,
         }
     }
+}
+
+fn glob(text: &str) -> Result<String, &'static str> {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-*?".contains(c);
+    let glob = Some(text.trim().to_owned());
+    glob.filter(|glob| !glob.is_empty() && glob.chars().all(is_legal))
+        .ok_or("give a topic's name, with * for any characters and ? for one")
 }
 
 fn expectation(text: &str) -> Result<(String, u64), &'static str> {
@@ -67,7 +93,10 @@ fn expectation(text: &str) -> Result<(String, u64), &'static str> {
 fn allowance(text: &str) -> Result<(FindingKind, String, u64), String> {
     const HELP: &str = "give KIND:TOPIC:N, such as duplicate:orders:2";
     let (kind, rest) = text.split_once(':').ok_or(HELP)?;
-    let (topic, count) = expectation(rest).map_err(|_| HELP)?;
+    let (topic, count) = match rest.split_once(':') {
+        Some((topic, count)) if count.eq_ignore_ascii_case("any") => (glob(topic)?, ANY),
+        _ => expectation(rest).map_err(|_| HELP)?,
+    };
     match kind.parse() {
         Ok(kind) if ALWAYS_DENIED.contains(&kind) => Err(format!("{kind} is always denied")),
         Ok(kind) => Ok((kind, topic, count)),

@@ -1,8 +1,8 @@
 //! What the commands of one run share: a folder, and a file for their output. Neither outlasts the run.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::console::say;
@@ -35,24 +35,35 @@ impl Scratch {
         }
     }
 
-    /// The end of what was captured, indented.
-    pub(super) fn tail(&self) -> String {
-        let mut bytes = Vec::new();
-        let mut cut = false;
-        if let Some(mut output) = self.output.as_ref() {
-            let size = output.metadata().map_or(0, |file| file.len());
-            cut = size > TAIL_BYTES;
-            let sought = output.seek(SeekFrom::Start(size.saturating_sub(TAIL_BYTES)));
-            drop(sought.and_then(|_| output.take(TAIL_BYTES).read_to_end(&mut bytes)));
-        }
-        let text = String::from_utf8_lossy(&bytes);
-        let skipped = text.lines().count().saturating_sub(TAIL_LINES);
-        let gap = (cut || skipped > 0).then_some("…");
-        gap.into_iter()
-            .chain(text.lines().skip(skipped))
-            .flat_map(|line| ["    | ", line, "\n"])
-            .collect()
+    /// How much has been captured.
+    pub(super) fn position(&self) -> u64 {
+        let file = self.output.as_ref().and_then(|it| it.metadata().ok());
+        file.map_or(0, |file| file.len())
     }
+
+    /// The end of what was captured after `position`.
+    pub(super) fn since(&self, position: u64) -> String {
+        let captured = self.output.as_ref();
+        captured.map(|it| tail_of(it, position)).unwrap_or_default()
+    }
+
+    /// The end of all that was captured, indented.
+    pub(super) fn tail(&self) -> String {
+        let text = self.since(0);
+        let skipped = text.lines().count().saturating_sub(TAIL_LINES);
+        let gap = (self.position() > TAIL_BYTES || skipped > 0).then_some("…");
+        let lines = gap.into_iter().chain(text.lines().skip(skipped));
+        lines.flat_map(|line| ["    | ", line, "\n"]).collect()
+    }
+}
+
+/// It does not move the file's position, at which a process may still be writing.
+pub(super) fn tail_of(file: &File, position: u64) -> String {
+    let size = file.metadata().map_or(0, |file| file.len());
+    let start = size.saturating_sub(TAIL_BYTES).max(position);
+    let mut bytes = vec![0; size.saturating_sub(start) as usize];
+    let read = file.read_at(&mut bytes, start).unwrap_or(0);
+    String::from_utf8_lossy(&bytes[..read]).into_owned()
 }
 
 impl Drop for Scratch {

@@ -8,7 +8,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::cluster_flags::ClusterFlags;
 use super::console::print;
 use crate::model::error::Error;
-use crate::observe::report::Identity;
 
 pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
     let io = |error| Error::io(format!("cannot wait for signals: {error}"));
@@ -26,7 +25,7 @@ pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
             _ = terminate.recv() => {}
             _ = cluster.alarm() => {}
         }
-        cluster.into_healthy()?.finish_trace(&Identity::Record)?;
+        cluster.into_healthy()?.finish_trace()?;
         Ok(ExitCode::SUCCESS)
     })
 }

@@ -13,10 +13,19 @@ use super::program::{Abort, Commands};
 use super::run_flags::{RunFlags, duration};
 use super::supervise::{Mode, exit_by_signal};
 use crate::model::error::Error;
+use crate::sweep::plan::FaultKind;
 use crate::sweep::{Progress, Sweep};
 
 #[derive(Args)]
 pub(super) struct SweepArguments {
+    /// The faults to try: basic, crash, or single ones such as response-lost; -NAME takes one out [default: basic]
+    #[arg(
+        long = "try",
+        value_name = "NAME,…",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    faults_to_try: Vec<String>,
     /// Also kill COMMAND just before and just after each point, and start it again
     #[arg(long)]
     crash: bool,
@@ -54,23 +63,22 @@ pub(super) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Error> {
 impl SweepArguments {
     fn passes(&self) -> Result<bool, Abort> {
         let sweep = Sweep {
-            cluster: self.cluster.builder(0),
+            setup: self.flags.setup(&self.cluster),
             judge: self.flags.judge(),
-            timeout: self.flags.timeout,
-            crash: self.crash,
+            kinds: FaultKind::chosen(&self.faults_to_try, self.crash)?,
             stall: self.stall,
             max_runs: self.max_runs.map(NonZeroUsize::get),
         };
         let mut jobs = vec![Commands::new(&self.flags, Mode::Captured)?];
-        let planned = sweep.plan(&mut jobs[0], |line| say(line))?;
-        let runs = planned.runs();
+        let trials = sweep.plan(&mut jobs[0], &|line| say(line))?;
+        let runs = trials.runs();
         while jobs.len() < self.jobs.get().min(runs) {
             jobs.push(Commands::new(&self.flags, Mode::Captured)?);
         }
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
         let bar = ProgressBar::new(runs as u64).with_style(style.expect("the template is valid"));
         bar.enable_steady_tick(Duration::from_millis(500));
-        let (summary, abort) = planned.try_all(jobs, |progress| match progress {
+        let (summary, abort) = trials.try_all(&mut jobs, |progress| match progress {
             Progress::Started(case) => bar.set_message(case.to_string()),
             Progress::Ended(result) => {
                 bar.inc(1);

@@ -28,3 +28,8 @@ pub(crate) const REQUEST_NAME_BYTES: usize = 64 << 20;
 pub(crate) const WARNING_BURST: i64 = 20;
 pub(crate) const WARNING_INTERVAL_MS: i64 = 10_000;
 pub(crate) const WARNING_CHARS: usize = 500;
+
+/// Deleted topics whose records the report can still compare. Of older ones, it keeps only the findings.
+pub(crate) const DELETED_TOPIC_BYTES: usize = 64 << 20;
+/// Batches that were never stored, and that the report looks for in the logs.
+pub(crate) const UNSTORED_BYTES: usize = 32 << 20;

@@ -1,6 +1,6 @@
 //! Where a request comes from, and what it is about.
 
-use super::kafka::{Api, BrokerId, CoordinatorType, ListenerId, Name, TopicPartition};
+use super::kafka::{Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, TopicPartition};
 
 /// What all the requests of one connection have in common.
 #[derive(Clone, Debug)]
@@ -26,6 +26,7 @@ impl Session {
 #[derive(Clone, Debug)]
 pub(crate) struct RequestSummary {
     pub api: Api,
+    pub version: i16,
     pub session: Session,
     pub transactional_ids: Vec<Name>,
     pub groups: Vec<Name>,
@@ -33,17 +34,27 @@ pub(crate) struct RequestSummary {
     pub partitions: Vec<(Name, Option<i32>)>,
     /// Only for Produce.
     pub acks: Option<i16>,
+    /// Only for ApiVersions: the client library's name and version.
+    pub software: Option<String>,
+    /// Whether it also asks about something that has none of these names, such as all topics or a broker.
+    pub asks_for_more: bool,
+    /// Polls, heartbeats and lookups reach the trace only when they fail or meet a fault.
+    pub quiet: bool,
 }
 
 impl RequestSummary {
     pub(crate) fn new(api: Api, session: Session) -> Self {
         Self {
             api,
+            version: 0,
             session,
             transactional_ids: Vec::new(),
             groups: Vec::new(),
             partitions: Vec::new(),
             acks: None,
+            software: None,
+            asks_for_more: false,
+            quiet: false,
         }
     }
 
@@ -67,6 +78,23 @@ impl RequestSummary {
     /// Whether its broker replies without waiting for any other.
     pub(crate) fn is_answered_before_replication(&self) -> bool {
         self.acks == Some(1)
+    }
+
+    /// Whether Kafka could answer it with this error, and its reply has a place for one.
+    pub(crate) fn can_get(&self, error: ErrorCode) -> bool {
+        let has_place = match self.api {
+            Api::DescribeGroups | Api::DeleteGroups | Api::ConsumerGroupDescribe => {
+                !self.groups.is_empty()
+            }
+            Api::DescribeTransactions => !self.transactional_ids.is_empty(),
+            Api::OffsetFetch | Api::OffsetDelete | Api::DescribeLogDirs => true,
+            // The others that name topics have their errors on those.
+            api => !api.selectors().contains(&"topic") || !self.partitions.is_empty(),
+        };
+        let waits_for_replicas = self.acks.is_none_or(|acks| acks == -1);
+        self.api.can_carry(error)
+            && (has_place || self.asks_for_more)
+            && (waits_for_replicas || error != ErrorCode::NotEnoughReplicasAfterAppend)
     }
 
     /// The coordinator that it concerns. A TxnOffsetCommit names both, and goes to the group's.

@@ -116,6 +116,9 @@ pub struct TransactionState {
     pub partitions: Vec<String>,
     /// Whether `hold-markers` applies to it.
     pub markers_held: bool,
+    /// Its producer's `transaction.timeout.ms`.
+    #[serde(default)]
+    pub timeout_ms: i32,
 }
 
 /// One offset of the leader's log.

@@ -42,23 +42,25 @@ pub struct Finding {
 pub enum FindingKind {
     /// One operation is committed more than once in a topic.
     Duplicate,
-    /// An acknowledged write, or one whose commit was acknowledged, is gone from the leader's log or aborted.
+    /// A write that its producer may take for done is gone from the leader's log, is aborted, or was never stored.
     Lost,
     /// A write or a commit took effect, and no success for it was ever sent.
     Unacknowledged,
     /// A transaction holds a partition's last stable offset.
     OpenTransaction,
-    /// A topic has fewer distinct committed operations than expected.
+    /// A topic lacks operations that are expected in it.
     Missing,
     /// A rule never fired.
     UnfiredFault,
     /// klamm broke one of Kafka's guarantees: always a bug in klamm.
     BrokenInvariant,
+    /// A `read_uncommitted` consumer was given records that are aborted.
+    DirtyRead,
 }
 
 impl FindingKind {
     /// In the order of their declaration.
-    const NAMES: [(Self, &str); 7] = [
+    const NAMES: [(Self, &str); 8] = [
         (Self::Duplicate, "duplicate"),
         (Self::Lost, "lost"),
         (Self::Unacknowledged, "unacknowledged"),
@@ -66,6 +68,7 @@ impl FindingKind {
         (Self::Missing, "missing"),
         (Self::UnfiredFault, "unfired-fault"),
         (Self::BrokenInvariant, "broken-invariant"),
+        (Self::DirtyRead, "dirty-read"),
     ];
 }
 
@@ -96,6 +99,12 @@ impl Finding {
             count,
             seq: None,
         }
+    }
+
+    pub(crate) fn missing(topic: &str, count: u64, explanation: String) -> Self {
+        let mut finding = Self::new(FindingKind::Missing, count, explanation);
+        finding.topic = Some(topic.into());
+        finding
     }
 
     pub(crate) fn at(

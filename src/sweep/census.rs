@@ -17,7 +17,8 @@ pub(crate) struct Target {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
     Any,
-    Partition(Name, i32),
+    /// Without a topic, the partition with this number of any.
+    Partition(Option<Name>, i32),
     Transaction(Name),
     Group(Name),
 }
@@ -27,17 +28,46 @@ impl fmt::Display for Target {
         let api = self.api;
         match &self.subject {
             Subject::Any => write!(f, "{api}"),
-            Subject::Partition(topic, index) => write!(f, "{api} {}/{index}", escape(topic)),
+            Subject::Partition(None, index) => write!(f, "{api} */{index}"),
+            Subject::Partition(Some(topic), index) => write!(f, "{api} {}/{index}", escape(topic)),
             Subject::Transaction(id) | Subject::Group(id) => write!(f, "{api} {}", escape(id)),
         }
     }
 }
 
-/// Counts the requests of a clean run.
+impl Subject {
+    fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Any => None,
+            Self::Partition(topic, _) => topic.as_ref(),
+            Self::Transaction(id) | Self::Group(id) => Some(id),
+        }
+    }
+
+    fn unnamed(&self) -> Self {
+        match self {
+            Self::Partition(_, index) => Self::Partition(None, *index),
+            _ => Self::Any,
+        }
+    }
+}
+
+/// How many points a target has.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Points {
+    pub requests: u64,
+    /// Those of them that are writes with acks=all.
+    pub replicated: u64,
+    /// The target's place in the order of first sight.
+    place: usize,
+}
+
+/// Counts the requests of a clean run, each under its name and again without it.
 #[derive(Default)]
 pub(super) struct Census {
-    /// Each target's place in the order of first sight, and its count.
-    targets: BTreeMap<Target, (usize, u64)>,
+    targets: BTreeMap<Target, Points>,
+    /// The APIs whose requests a rule cannot tell apart by name.
+    unnamed: BTreeSet<Api>,
 }
 
 impl Census {
@@ -47,7 +77,7 @@ impl Census {
             BTreeSet::from([ids.first().cloned().map_or(Subject::Any, subject)])
         };
         let partition = |(topic, index): &(Name, Option<i32>)| {
-            Some(Subject::Partition(topic.clone(), (*index)?))
+            Some(Subject::Partition(Some(topic.clone()), (*index)?))
         };
         let subjects = match api {
             Api::Produce => request.partitions.iter().filter_map(partition).collect(),
@@ -59,30 +89,66 @@ impl Census {
             | Api::EndTxn => first(&request.transactional_ids, Subject::Transaction),
             _ => return,
         };
-        for subject in subjects {
-            let unseen = (self.targets.len(), 0);
-            let target = Target { api, subject };
-            self.targets.entry(target).or_insert(unseen).1 += 1;
+        // No selector matches only the requests without an id.
+        if subjects.contains(&Subject::Any) {
+            self.unnamed.insert(api);
+        }
+        let unnamed = subjects.iter().map(Subject::unnamed).collect();
+        for subject in &subjects | &unnamed {
+            let place = self.targets.len();
+            let unseen = Points {
+                place,
+                ..Points::default()
+            };
+            let points = self
+                .targets
+                .entry(Target { api, subject })
+                .or_insert(unseen);
+            points.requests += 1;
+            points.replicated += u64::from(request.acks == Some(-1));
         }
     }
 
-    /// An id is named only where it tells requests apart, since many programs draw a new one in each run.
-    pub(super) fn targets(&self) -> Vec<(Target, u64)> {
-        let mut merged = BTreeMap::new();
-        for (target, &(place, count)) in &self.targets {
-            let api = target.api;
-            let subject = Subject::Any;
-            let any = Target { api, subject };
-            let mut others = self.targets.keys().filter(|other| *other != target);
-            // No selector matches only the requests without an id.
-            let unnamed = api != Api::Produce
-                && (self.targets.contains_key(&any) || others.all(|it| it.api != api));
-            let target = if unnamed { any } else { target.clone() };
-            merged.entry(target).or_insert((place, 0)).1 += count;
+    fn names(&self, api: Api) -> BTreeSet<&Name> {
+        let own = self.targets.keys().filter(|target| target.api == api);
+        own.filter_map(|target| target.subject.name()).collect()
+    }
+
+    /// Adds another clean run. Where its names are not the same, requests are known only by their order.
+    pub(super) fn merge(&mut self, other: &Self) {
+        let apis = BTreeSet::from_iter(
+            self.targets
+                .keys()
+                .chain(other.targets.keys())
+                .map(|it| it.api),
+        );
+        for api in apis {
+            if other.unnamed.contains(&api) || self.names(api) != other.names(api) {
+                self.unnamed.insert(api);
+            }
         }
-        let mut targets = Vec::from_iter(merged);
-        targets.sort_by_key(|(_, (place, _))| *place);
-        let counted = |(target, (_, count))| (target, count);
-        targets.into_iter().map(counted).collect()
+        for (target, theirs) in &other.targets {
+            let own = self.targets.entry(target.clone()).or_insert(*theirs);
+            own.requests = own.requests.max(theirs.requests);
+            own.replicated = own.replicated.max(theirs.replicated);
+        }
+    }
+
+    pub(super) fn topics(&self) -> BTreeSet<&str> {
+        self.names(Api::Produce)
+            .into_iter()
+            .map(|name| &**name)
+            .collect()
+    }
+
+    /// An id is named only where it tells requests apart.
+    pub(super) fn targets(&self) -> Vec<(Target, Points)> {
+        let is_named = |api| {
+            !self.unnamed.contains(&api) && (api == Api::Produce || self.names(api).len() > 1)
+        };
+        let mut targets = Vec::from_iter(self.targets.clone());
+        targets.retain(|(target, _)| target.subject.name().is_some() == is_named(target.api));
+        targets.sort_by_key(|(_, points)| points.place);
+        targets
     }
 }

@@ -1,223 +1,183 @@
 //! Runs a program once for each fault that could strike it, and judges each run.
 
+mod activity;
 mod census;
 pub(crate) mod judge;
-mod plan;
+mod known_faults;
+mod missing;
+mod names;
+pub(crate) mod plan;
 pub(crate) mod run;
+mod standard;
 pub(crate) mod summary;
+mod trials;
+pub(crate) mod verdict;
 
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+pub(crate) use self::trials::{Progress, Trials};
+
 use self::census::Census;
-use self::judge::{Judge, Offence};
-use self::plan::Case;
-use self::run::{Program, Run};
-use self::summary::{CaseResult, Failure, Summary};
+use self::judge::Judge;
+use self::plan::FaultKind;
+use self::run::{Program, Run, Setup};
+use self::standard::Standard;
 use crate::model::error::Error;
-use crate::model::request::RequestSummary;
+use crate::model::table::escape;
 use crate::model::wording::{counted, joined};
-use crate::shell::cluster::Builder;
+use crate::observe::finding::FindingKind;
+
+const DENIED: [FindingKind; 3] = [
+    FindingKind::Duplicate,
+    FindingKind::Lost,
+    FindingKind::OpenTransaction,
+];
+
+/// Takes lines for people.
+type Say<'a> = &'a (dyn Fn(&str) + Sync);
 
 pub(crate) struct Sweep {
-    /// Its faults are added to every run but the clean one. Its trace file is numbered for each failure.
-    pub cluster: Builder,
+    /// Its faults are added to every run but the clean ones. Its trace file is numbered for each failure.
+    pub setup: Setup,
     pub judge: Judge,
-    pub timeout: Option<Duration>,
-    /// Whether the program is also killed at each point.
-    pub crash: bool,
+    pub kinds: BTreeSet<FaultKind>,
     /// How late a late reply is.
     pub stall: Duration,
     pub max_runs: Option<usize>,
 }
 
-/// The news of the runs with faults.
-pub(crate) enum Progress<'a> {
-    Started(&'a Case),
-    Ended(&'a CaseResult),
-}
-
-/// A sweep that has made its clean run, and knows what to try.
-pub(crate) struct Planned {
-    sweep: Sweep,
-    learnt: Judge,
-    timeout: Duration,
-    cases: Vec<Case>,
-}
-
 impl Sweep {
-    /// Makes the clean run. `say` gets lines for people.
+    /// Makes the clean runs, and works out what to try.
     pub(crate) fn plan<P: Program>(
         mut self,
         program: &mut P,
-        say: impl Fn(&str),
-    ) -> Result<Planned, P::Abort> {
+        say: Say<'_>,
+    ) -> Result<Trials, P::Abort> {
+        let mut flags = Vec::new();
+        if self.judge.deny.is_empty() {
+            self.judge.deny = DENIED.into();
+            flags.push(("--deny", Some(joined(DENIED, ","))));
+        }
         let started = Instant::now();
-        let (census, clean) = self.clean_run(program)?;
-        let learnt = self.judge.learn(&clean.report);
-        let offences = self.judge.verdict(&clean.endings, &clean.report);
-        if !offences.is_empty() {
-            say(format!("{}{}", clean.endings.output, clean.report).trim_end());
-            let message = format!("the run without faults failed: {}", joined(offences, "; "));
-            return Err(Error::invalid(message).into());
-        }
-        for (kind, topic, count) in &learnt.allow {
-            say(&format!(
-                "The clean run has findings of its own, so every run gets --allow {kind}:{topic}:{count}"
-            ));
-        }
-        let took = started.elapsed();
+        let (standard, census) = clean_runs(program, &self.setup, &self.judge, say)?;
+        let took = started.elapsed() / 2;
+        let notes = check_identity(standard.first(), &census, &self.judge)?;
         let targets = census.targets();
-        let mut cases = plan::cases(&targets, self.stall.as_millis() as u32, self.crash);
-        let mut faults = counted(cases.len() as u64, "fault");
-        if let Some(size) = self.max_runs.filter(|size| *size < cases.len()) {
-            plan::sample(&mut cases, size, self.cluster.seed);
+        let mut cases = plan::cases(&targets, &self.kinds);
+        let planned = cases.len();
+        let mut faults = counted(planned as u64, "fault");
+        if let Some(size) = self.max_runs.filter(|size| *size < planned) {
+            plan::sample(&mut cases, size, self.setup.cluster.seed);
             faults = format!("{size} of {faults}");
         }
-        let points = counted(targets.iter().map(|(_, count)| count).sum(), "point");
+        let points = counted(targets.iter().map(|(_, it)| it.requests).sum(), "point");
         let seconds = took.as_secs_f64();
         say(&format!(
-            "The clean run took {seconds:.1} s and changed state at {points}: trying {faults}"
+            "A clean run takes {seconds:.1} s and changes state at {points}: trying {faults}"
         ));
         // Clients wait up to a minute before they retry, so a fault may cost that much.
         let patience = Duration::from_secs(90 + (5 * took + self.stall).as_secs());
-        // Every run would repeat the warnings of the clean one.
-        self.cluster.logs_warnings = false;
-        Ok(Planned {
-            timeout: self.timeout.unwrap_or(patience),
-            sweep: self,
-            learnt,
+        let plan = trials::Plan {
             cases,
-        })
-    }
-
-    fn clean_run<P: Program>(&self, program: &mut P) -> Result<(Census, Run), P::Abort> {
-        let mut faultless = self.cluster.clone();
-        if !std::mem::take(&mut faultless.faults).is_empty() {
-            // A mistaken rule is refused now, rather than after a long run.
-            self.untraced().start()?;
-        }
-        let census = Arc::new(Mutex::new(Census::default()));
-        let counting = census.clone();
-        let witness = move |request: &RequestSummary| {
-            counting
-                .lock()
-                .expect("counting does not panic")
-                .note(request)
+            planned,
+            flags,
+            notes,
+            patience,
+            stall_ms: self.stall.as_millis() as u32,
         };
-        let mut run = Run::execute(
-            program,
-            faultless,
-            &self.judge,
-            self.timeout,
-            Some(Box::new(witness)),
-        )?;
-        run.cluster.finish_trace(&self.judge.identity)?;
-        let census = std::mem::take(&mut *census.lock().expect("counting does not panic"));
-        Ok((census, run))
+        Ok(Trials::new(plan, self.setup, standard))
     }
+}
 
-    /// A run's trace is saved only once it has failed.
-    fn untraced(&self) -> Builder {
-        let mut builder = self.cluster.clone();
+/// A judge that also holds a run to what the program does without faults, as a sweep's does.
+pub(crate) fn compare<P: Program>(
+    program: &mut P,
+    setup: &Setup,
+    judge: &Judge,
+    say: Say<'_>,
+) -> Result<Judge, P::Abort> {
+    let (standard, _) = clean_runs(program, &setup.silent(), judge, say)?;
+    standard.learnt().1.iter().for_each(|note| say(note));
+    Ok(standard.judge())
+}
+
+/// Two, to learn what varies. Both must pass.
+fn clean_runs<P: Program>(
+    program: &mut P,
+    setup: &Setup,
+    judge: &Judge,
+    say: Say<'_>,
+) -> Result<(Standard, Census), P::Abort> {
+    if !setup.cluster.faults.is_empty() {
+        // A mistaken rule is refused now, rather than after a long run.
+        let mut builder = setup.cluster.clone();
         builder.trace = None;
         builder.supervised = true;
-        builder
+        builder.start()?;
     }
+    let say = &|line: &str| say(&escape(line));
+    let setup = setup.faultless();
+    let mut first = Run::execute(program, &setup, Some(say))?;
+    let mut census = std::mem::take(&mut first.census);
+    let mut standard = Standard::new(judge.clone(), first);
+    if let Some(path) = &setup.cluster.trace {
+        let verdict = standard.first().verdict(&standard.judge());
+        standard
+            .first()
+            .save_trace(path, program.name(), judge, &verdict)?;
+    }
+    require_pass(standard.first(), &standard.judge(), "the run", say)?;
+    let second = Run::execute(program, &setup.silent(), Some(say))?;
+    standard.learn(&second);
+    require_pass(&second, &standard.judge(), "the second run", say)?;
+    census.merge(&second.census);
+    Ok((standard, census))
 }
 
-impl Planned {
-    pub(crate) fn runs(&self) -> usize {
-        self.cases.len()
+fn require_pass(run: &Run, judge: &Judge, which: &str, say: Say<'_>) -> Result<(), Error> {
+    let verdict = run.verdict(judge);
+    if verdict.offences.is_empty() {
+        return Ok(());
     }
-
-    /// Each program takes one case after another, on a thread of its own.
-    /// If one aborts, the summary holds the runs that had ended.
-    pub(crate) fn try_all<P: Program>(
-        &self,
-        programs: Vec<P>,
-        tell: impl Fn(Progress<'_>) + Sync,
-    ) -> (Summary, Option<P::Abort>) {
-        let next = AtomicUsize::new(0);
-        let (sender, receiver) = std::sync::mpsc::channel();
-        let work = |mut program: P| loop {
-            let index = next.fetch_add(1, Relaxed);
-            let Some(case) = self.cases.get(index) else {
-                break;
-            };
-            tell(Progress::Started(case));
-            let result = self.try_one(&mut program, case, index + 1);
-            match &result {
-                Ok(result) => tell(Progress::Ended(result)),
-                Err(_) => next.store(self.cases.len(), Relaxed),
-            }
-            sender.send(result).expect("the receiver outlives the jobs");
-        };
-        std::thread::scope(|scope| {
-            for program in programs {
-                scope.spawn(|| work(program));
-            }
-        });
-        let mut results = Vec::new();
-        let mut first_abort = None;
-        for result in receiver.try_iter() {
-            match result {
-                Ok(result) => results.push(result),
-                Err(abort) => _ = first_abort.get_or_insert(abort),
-            }
-        }
-        results.sort_by_key(|result| result.number);
-        (Summary(results), first_abort)
-    }
-
-    fn try_one<P: Program>(
-        &self,
-        program: &mut P,
-        case: &Case,
-        number: usize,
-    ) -> Result<CaseResult, P::Abort> {
-        let Sweep { cluster, judge, .. } = &self.sweep;
-        let builder = self.sweep.untraced().fault(case.fault());
-        let execute = |program: &mut P| {
-            Run::execute(program, builder.clone(), judge, Some(self.timeout), None)
-        };
-        let run = execute(program)?;
-        // The program may have removed the rule.
-        let hits = run.cluster.hits(builder.faults.len() as u64).unwrap_or(0);
-        let mut result = CaseResult {
-            number,
-            case: case.clone(),
-            reached: hits > 0,
-            failure: None,
-        };
-        if run.offences.is_empty() {
-            return Ok(result);
-        }
-        let trace = cluster.trace.as_deref().map(|path| numbered(path, number));
-        if let Some(path) = &trace {
-            run.cluster.save_trace_with(path, &judge.identity)?;
-        }
-        drop(run.cluster);
-        let timed_out = run.offences.iter().any(Offence::is_timeout);
-        let timeout = (timed_out && self.sweep.timeout.is_none()).then_some(self.timeout);
-        result.failure = Some(Failure {
-            flaky: execute(program)?.offences.is_empty(),
-            offences: run.offences,
-            faults: builder.faults.iter().map(ToString::to_string).collect(),
-            line: program.repeat_line(&case.fault(), &self.learnt, timeout),
-            trace,
-            output: run.endings.output,
-        });
-        Ok(result)
-    }
+    format!("{}{}", run.endings.output, verdict.report)
+        .lines()
+        .for_each(say);
+    let timeouts = verdict.offences.iter().filter(|it| it.timed_out);
+    timeouts.for_each(|offence| say(&offence.explanation));
+    Err(Error::invalid(format!(
+        "{which} without faults failed: {}",
+        verdict.cause()
+    )))
 }
 
-/// `sweep.html` becomes `sweep-7.html`.
-fn numbered(path: &Path, number: usize) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    name.push(format!("-{number}."));
-    name.push(path.extension().unwrap_or_default());
-    path.with_file_name(name)
+/// Refuses an identity that no record has, and gives a note for each topic with records that lack it.
+fn check_identity(clean: &Run, census: &Census, judge: &Judge) -> Result<Vec<String>, Error> {
+    let counts = &clean.report.counts;
+    let identity = &judge.identity;
+    // What `--before` wrote counts only if the command itself writes nothing.
+    let written = census.topics();
+    let is_judged = |topic: &&String| {
+        !judge.ignores(topic) && (written.is_empty() || written.contains(topic.as_str()))
+    };
+    let topics = Vec::from_iter(counts.operations.keys().filter(is_judged));
+    let lacking = |topic: &String| counts.unidentified.get(topic).copied().unwrap_or(0);
+    let blind = Vec::from_iter(topics.iter().filter(|topic| lacking(topic) > 0));
+    if !blind.is_empty()
+        && topics
+            .iter()
+            .all(|it| lacking(it) == counts.operations[*it])
+    {
+        return Err(Error::invalid(format!(
+            "no record in {} has the identity {identity}, so no duplicate could be found; correct --identity",
+            joined(blind, " or ")
+        )));
+    }
+    let note = |topic: &&String| {
+        let records = counted(lacking(topic), "record");
+        format!(
+            "{topic} has {records} without the identity {identity}, whose duplicates cannot be found."
+        )
+    };
+    Ok(blind.into_iter().map(note).collect())
 }

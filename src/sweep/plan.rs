@@ -1,37 +1,95 @@
 //! The faults to try at each point.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use super::census::{Subject, Target};
+use super::census::{Points, Subject, Target};
+use crate::model::error::Error;
 use crate::model::fault::{Action, Fault};
 use crate::model::kafka::{Api, ErrorCode};
+use crate::model::spelling;
 
 /// How long a crashed broker stays down: enough for clients to meet its successor.
 const DOWN_MS: u32 = 500;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FaultKind {
     RequestLost,
     ResponseLost,
     ErrorAfterApply,
     BrokerCrash,
     /// Clients retry a lost commit by themselves, so only a slow one shows their caller a time-out.
-    ResponseLate(u32),
+    ResponseLate,
     KilledBefore,
     KilledAfter,
 }
 
+/// Each with its family and its name, in the order of their declaration.
+const KINDS: [(FaultKind, &str, &str); 7] = [
+    (FaultKind::RequestLost, "basic", "request-lost"),
+    (FaultKind::ResponseLost, "basic", "response-lost"),
+    (FaultKind::ErrorAfterApply, "basic", "error-after-applying"),
+    (FaultKind::BrokerCrash, "basic", "broker-crashes"),
+    (FaultKind::ResponseLate, "basic", "response-late"),
+    (FaultKind::KilledBefore, "crash", "client-killed-before"),
+    (FaultKind::KilledAfter, "crash", "client-killed-after"),
+];
+
+impl FaultKind {
+    pub(super) fn name(self) -> &'static str {
+        KINDS[self as usize].2
+    }
+
+    /// A family, or one fault.
+    fn named(text: &str) -> Result<Vec<Self>, Error> {
+        let known = KINDS.map(|(_, family, name)| [family, name]);
+        let wanted = spelling::choose("fault or family", text, known.as_flattened())?;
+        let kinds = KINDS
+            .iter()
+            .filter(|(_, family, name)| [*family, *name].contains(&wanted));
+        Ok(kinds.map(|(kind, ..)| *kind).collect())
+    }
+
+    /// `names` replace the default, except that one with `-` before it is taken out. `crash` adds that family.
+    pub(crate) fn chosen(names: &[String], crash: bool) -> Result<BTreeSet<Self>, Error> {
+        let mut added = Vec::from_iter(
+            names
+                .iter()
+                .map(String::as_str)
+                .filter(|it| !it.starts_with('-')),
+        );
+        if added.is_empty() {
+            added.push("basic");
+        }
+        added.extend(crash.then_some("crash"));
+        let mut kinds = BTreeSet::new();
+        for name in added {
+            kinds.extend(Self::named(name)?);
+        }
+        for name in names.iter().filter_map(|name| name.strip_prefix('-')) {
+            let removed = Self::named(name)?;
+            kinds.retain(|kind| !removed.contains(kind));
+        }
+        if kinds.is_empty() {
+            return Err(Error::invalid("--try leaves no fault to try"));
+        }
+        Ok(kinds)
+    }
+
+    /// At how many of a target's points Kafka can do this.
+    fn points(self, target: &Target, points: Points) -> u64 {
+        match (self, target.api) {
+            // Only a write that waits for the followers can fail once it is in the log.
+            (Self::ErrorAfterApply, Api::Produce) => points.replicated,
+            (Self::ResponseLate, api) if api != Api::EndTxn => 0,
+            _ => points.requests,
+        }
+    }
+}
+
 impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::RequestLost => "request lost",
-            Self::ResponseLost => "response lost",
-            Self::ErrorAfterApply => "error after applying",
-            Self::BrokerCrash => "broker crashes",
-            Self::ResponseLate(_) => "response late",
-            Self::KilledBefore => "client killed before",
-            Self::KilledAfter => "client killed after",
-        })
+        f.pad(&self.name().replace('-', " "))
     }
 }
 
@@ -45,7 +103,7 @@ pub(crate) struct Case {
 }
 
 impl Case {
-    pub(crate) fn fault(&self) -> Fault {
+    pub(crate) fn fault(&self, stall_ms: u32) -> Fault {
         let Target { api, subject } = &self.target;
         let fault = match self.kind {
             FaultKind::RequestLost => Fault::drop_request(),
@@ -58,13 +116,14 @@ impl Case {
                 _ => ErrorCode::CoordinatorNotAvailable,
             }),
             FaultKind::BrokerCrash => Fault::crash_broker().down_ms(DOWN_MS),
-            FaultKind::ResponseLate(ms) => Fault::delay_response().ms(ms),
+            FaultKind::ResponseLate => Fault::delay_response().ms(stall_ms),
             FaultKind::KilledBefore => Fault::drop_request().then(Action::crash_client()),
             FaultKind::KilledAfter => Fault::drop_response().then(Action::crash_client()),
         };
         let mut fault = match subject {
             Subject::Any => fault,
-            Subject::Partition(topic, partition) => fault.topic(&**topic).partition(*partition),
+            Subject::Partition(None, index) => fault.partition(*index),
+            Subject::Partition(Some(topic), index) => fault.topic(&**topic).partition(*index),
             Subject::Transaction(id) => fault.transactional_id(&**id),
             Subject::Group(id) => fault.group(&**id),
         };
@@ -79,21 +138,14 @@ impl fmt::Display for Case {
     }
 }
 
-pub(crate) fn cases(targets: &[(Target, u64)], stall_ms: u32, crash: bool) -> Vec<Case> {
+pub(super) fn cases(targets: &[(Target, Points)], kinds: &BTreeSet<FaultKind>) -> Vec<Case> {
     let mut cases = Vec::new();
-    for (target, count) in targets {
-        let mut kinds = vec![
-            FaultKind::RequestLost,
-            FaultKind::ResponseLost,
-            FaultKind::ErrorAfterApply,
-            FaultKind::BrokerCrash,
-        ];
-        kinds.extend((target.api == Api::EndTxn).then_some(FaultKind::ResponseLate(stall_ms)));
-        if crash {
-            kinds.extend([FaultKind::KilledBefore, FaultKind::KilledAfter]);
-        }
-        for ordinal in 1..=*count {
-            cases.extend(kinds.iter().map(|&kind| Case {
+    for (target, points) in targets {
+        for ordinal in 1..=points.requests {
+            let possible = kinds
+                .iter()
+                .filter(|kind| ordinal <= kind.points(target, *points));
+            cases.extend(possible.map(|&kind| Case {
                 target: target.clone(),
                 ordinal,
                 kind,
@@ -139,11 +191,10 @@ mod tests {
             census.note(&request);
         }
         let targets = census.targets();
-        let lost = cases(&targets, 1, false)
-            .into_iter()
-            .filter(|case| case.kind == FaultKind::RequestLost);
+        let lost = cases(&targets, &[FaultKind::RequestLost].into());
         assert_eq!(
-            lost.map(|case| case.fault().to_string())
+            lost.iter()
+                .map(|case| case.fault(1).to_string())
                 .collect::<Vec<_>>(),
             [
                 "drop-request api=InitProducerId",

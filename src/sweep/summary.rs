@@ -1,12 +1,13 @@
 //! What a sweep found, as a table or as JSON.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::judge::Offence;
 use super::plan::Case;
+use super::verdict::Offence;
 use crate::model::error::Error;
 use crate::model::table::{escape, table};
 use crate::model::wording::{counted, joined};
@@ -14,53 +15,90 @@ use crate::model::wording::{counted, joined};
 pub(crate) struct CaseResult {
     /// Its place in the plan, from 1.
     pub number: usize,
-    pub case: Case,
-    pub reached: bool,
+    pub(super) case: Case,
+    pub(super) reached: bool,
+    /// What looked like a failure, until runs without faults turned out to vary in the same way.
+    pub(super) excused: Option<String>,
     pub failure: Option<Failure>,
 }
 
 pub(crate) struct Failure {
-    pub offences: Vec<Offence>,
-    pub faults: Vec<String>,
-    pub line: String,
-    /// A second run with the same fault passed.
-    pub flaky: bool,
-    pub trace: Option<PathBuf>,
-    pub output: String,
+    pub(super) offences: Vec<Offence>,
+    pub(super) faults: Vec<String>,
+    pub(super) line: String,
+    pub(super) trace: Option<Result<PathBuf, Error>>,
+    pub(super) output: String,
+    /// Whether the program also fails like this when no fault fires.
+    pub(super) is_own: bool,
+    /// That of the standard by which it was judged.
+    pub(super) version: u32,
+    /// How often its case was run, and how many of those runs failed.
+    pub(super) tries: u32,
+    pub(super) failed: u32,
 }
 
 impl Failure {
+    pub(super) fn is_sporadic(&self) -> bool {
+        self.failed < self.tries
+    }
+
     fn cause(&self) -> String {
-        joined(&self.offences, "; ")
+        joined(self.offences.iter().map(|it| &it.title), "; ")
     }
 
-    fn explanations(&self) -> Vec<String> {
-        let explanation = |offence: &Offence| match offence {
-            Offence::Finding(finding) => Some(escape(&finding.explanation)),
-            _ => None,
-        };
-        self.offences.iter().filter_map(explanation).collect()
+    fn explanations(&self, case: &Case) -> Vec<String> {
+        let mut explanations =
+            Vec::from_iter(self.offences.iter().map(|it| escape(&it.in_full(true))));
+        explanations.retain(|explanation| !explanation.is_empty());
+        if self
+            .offences
+            .iter()
+            .any(|offence| offence.known_fault.is_some())
+        {
+            explanations.push(format!(
+                "To leave this fault out of the sweep, give --try=-{}.",
+                case.kind.name()
+            ));
+        }
+        explanations
     }
 
-    fn json(&self) -> Value {
-        let reason = match self.explanations().join(" ") {
+    fn json(&self, case: &Case) -> Value {
+        let reason = match self.explanations(case).join(" ") {
             none if none.is_empty() => self.cause(),
             explanations => format!("{}: {explanations}", self.cause()),
         };
-        let mut json = json!({ "faults": self.faults, "reason": reason, "command": self.line, "flaky": self.flaky });
-        if let Some(trace) = &self.trace {
-            json["trace"] = trace.to_string_lossy().into();
+        let mut json = json!({
+            "faults": self.faults,
+            "reason": reason,
+            "command": self.line,
+            "flaky": self.is_sporadic(),
+            "tries": self.tries,
+            "failed": self.failed,
+        });
+        match &self.trace {
+            Some(Ok(path)) => json["trace"] = path.to_string_lossy().into(),
+            Some(Err(error)) => json["trace_error"] = error.to_string().into(),
+            None => {}
         }
         json
+    }
+
+    fn write_trace(&self, f: &mut fmt::Formatter<'_>, indent: &str) -> fmt::Result {
+        match &self.trace {
+            Some(Ok(path)) => writeln!(f, "{indent}trace: {}", path.display()),
+            Some(Err(error)) => writeln!(f, "{indent}{error}"),
+            None => Ok(()),
+        }
     }
 }
 
 impl CaseResult {
-    fn caveat(&self) -> &'static str {
+    fn caveat(&self) -> String {
         match &self.failure {
-            Some(_) if !self.reached => " (the fault never fired)",
-            Some(failure) if failure.flaky => " (flaky: it did not fail again)",
-            _ => "",
+            Some(_) if !self.reached => " (the fault never fired)".into(),
+            Some(it) if it.is_sporadic() => format!(" (in {} of {} tries)", it.failed, it.tries),
+            _ => String::new(),
         }
     }
 }
@@ -72,66 +110,142 @@ impl fmt::Display for CaseResult {
         let Some(failure) = &self.failure else {
             return f.write_str(if self.reached { "ok" } else { "not reached" });
         };
-        writeln!(f, "FAILED: {}{}", failure.cause(), self.caveat())?;
+        writeln!(
+            f,
+            "{}: {}{}",
+            heading(failure),
+            failure.cause(),
+            self.caveat()
+        )?;
         f.write_str(&failure.output)?;
-        if let Some(trace) = &failure.trace {
-            writeln!(f, "    trace: {}", trace.display())?;
-        }
+        failure.write_trace(f, "    ")?;
         write!(f, "    {}", failure.line)
     }
 }
 
-pub(crate) struct Summary(pub(super) Vec<CaseResult>);
+fn heading(failure: &Failure) -> &'static str {
+    if failure.is_own {
+        "FAILS WITHOUT A FAULT TOO"
+    } else {
+        "FAILED"
+    }
+}
+
+pub(crate) struct Summary {
+    pub(super) results: Vec<CaseResult>,
+    pub(super) planned: usize,
+    pub(super) cut_short: bool,
+    /// What a pass does not cover.
+    pub(super) notes: Vec<String>,
+}
 
 impl Summary {
-    fn failures(&self) -> impl Iterator<Item = (&CaseResult, &Failure)> {
-        let results = self.0.iter();
-        results.filter_map(|result| Some((result, result.failure.as_ref()?)))
+    /// Those that are the program's `own` flakiness, or those that a fault caused.
+    fn failures(&self, own: bool) -> impl Iterator<Item = (&CaseResult, &Failure)> {
+        let results = self.results.iter();
+        let failures = results.filter_map(|result| Some((result, result.failure.as_ref()?)));
+        failures.filter(move |(_, failure)| failure.is_own == own)
     }
 
     fn not_reached(&self) -> usize {
-        self.0.iter().filter(|result| !result.reached).count()
+        self.results.iter().filter(|result| !result.reached).count()
     }
 
-    /// Whether every run passed. It is an error that none tested anything.
+    fn is_complete(&self) -> bool {
+        !self.cut_short && self.results.len() == self.planned
+    }
+
+    /// Whether the program passed. It is an error that the runs show neither that nor the opposite.
     pub(crate) fn passed(&self) -> Result<bool, Error> {
-        let why = match self.0.len() {
-            0 => {
-                "the command produced and committed nothing. Does it connect to $KAFKA_BOOTSTRAP_SERVERS?"
-            }
-            runs if runs == self.not_reached() => {
-                "no run reached its fault. Does the command use the same topics and ids each time?"
-            }
-            _ => return Ok(self.failures().next().is_none()),
+        let runs = self.results.len();
+        let reached = runs - self.not_reached();
+        let why = if self.failures(false).next().is_some() {
+            return Ok(false);
+        } else if self.failures(true).next().is_some() {
+            "no verdict: the program sometimes fails without any fault. That is its own flakiness; mend it first".into()
+        } else if runs == 0 {
+            "nothing was tested: the command produced and committed nothing that these faults can strike. \
+             Does it connect to $KAFKA_BOOTSTRAP_SERVERS?".into()
+        } else if 2 * reached < runs {
+            format!(
+                "too little was tested: only {reached} of {runs} runs reached their fault, so the command's requests \
+                 do not repeat. Use fixed topics, keys or partitions, and flush after each step"
+            )
+        } else {
+            return Ok(true);
         };
-        Err(Error::invalid(format!("nothing was tested: {why}")))
+        Err(Error::invalid(why))
+    }
+
+    fn all_notes(&self) -> Vec<String> {
+        let mut notes = Vec::from_iter(self.notes.iter().map(|note| escape(note)));
+        let excused = self.results.iter().filter_map(|it| it.excused.as_ref());
+        for (cause, runs) in grouped(excused, |cause| *cause) {
+            notes.push(format!(
+                "{} showed {cause}, which is the program's own flakiness: it also varies so without a fault.",
+                counted(runs.len() as u64, "run")
+            ));
+        }
+        notes
     }
 
     pub(crate) fn json(&self) -> Value {
-        let failures: Value = self.failures().map(|(_, failure)| failure.json()).collect();
-        json!({ "runs": self.0.len(), "not_reached": self.not_reached(), "failures": failures })
+        let list =
+            |own| Value::from_iter(self.failures(own).map(|(result, it)| it.json(&result.case)));
+        json!({
+            "planned": self.planned,
+            "runs": self.results.len(),
+            "complete": self.is_complete(),
+            "not_reached": self.not_reached(),
+            "failures": list(false),
+            "own_failures": list(true),
+            "notes": self.all_notes(),
+        })
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (cause, failures) in grouped(self.failures(), |(_, failure)| failure.cause()) {
-            writeln!(f, "\nFAILED: {cause}")?;
-            write_group(f, &failures)?;
+        for own in [false, true] {
+            // The lesser offences of a run mostly follow from its gravest.
+            for (title, failures) in grouped(self.failures(own), |(_, it)| &it.offences[0].title) {
+                writeln!(f, "\n{}: {title}", heading(failures[0].1))?;
+                write_group(f, &failures)?;
+            }
         }
-        let runs = counted(self.0.len() as u64, "run");
-        let failed = self.failures().count();
+        let notes = self.all_notes();
+        if !notes.is_empty() {
+            writeln!(f, "\nNotes:")?;
+        }
+        notes.iter().try_for_each(|note| paragraph(f, note))?;
+        let mut runs = counted(self.results.len() as u64, "run");
+        if !self.is_complete() {
+            let why = if self.cut_short {
+                "cut short"
+            } else {
+                "a sample"
+            };
+            runs = format!("{runs} of the {} planned ({why})", self.planned);
+        }
+        let passed = self
+            .results
+            .iter()
+            .filter(|it| it.reached && it.failure.is_none())
+            .count();
+        let failed = self.failures(false).count();
         let missed = self.not_reached();
-        let both = self.failures().filter(|(it, _)| !it.reached).count();
-        let passed = self.0.len() + both - failed - missed;
         write!(
             f,
             "\n{runs}: {passed} passed, {failed} failed, {missed} never reached their fault"
         )?;
-        if both > 0 {
-            write!(f, " ({both} of those among the failed)")?;
+        match self.failures(false).filter(|(it, _)| !it.reached).count() {
+            0 => {}
+            both => write!(f, " ({both} of those among the failed)")?,
         }
-        Ok(())
+        match self.failures(true).count() {
+            0 => Ok(()),
+            own => write!(f, "; {own} failed by the program's own flakiness"),
+        }
     }
 }
 
@@ -139,13 +253,18 @@ impl fmt::Display for Summary {
 fn write_group(f: &mut fmt::Formatter<'_>, failures: &[(&CaseResult, &Failure)]) -> fmt::Result {
     let surest = failures.iter().find(|(it, _)| it.caveat().is_empty());
     let (shown, example) = surest.unwrap_or(&failures[0]);
-    let explanations = example.explanations();
+    let explanations = example.explanations(&shown.case);
     // The others broke the same thing, but perhaps in another way.
     if failures.len() > 1 && !explanations.is_empty() {
         writeln!(f, "  For example at {}:", shown.case)?;
     }
     for explanation in explanations {
         paragraph(f, &explanation)?;
+    }
+    let lesser = failures.iter().flat_map(|(_, it)| &it.offences[1..]);
+    let lesser = BTreeSet::from_iter(lesser.map(|offence| &offence.title));
+    if !lesser.is_empty() {
+        paragraph(f, &format!("Also found with it: {}.", joined(lesser, "; ")))?;
     }
     let results = failures.iter().map(|(result, _)| result);
     let alike = grouped(results, |it| (&it.case.target, it.case.kind, it.caveat()));
@@ -158,10 +277,7 @@ fn write_group(f: &mut fmt::Formatter<'_>, failures: &[(&CaseResult, &Failure)])
         writeln!(f, "  {row}")?;
     }
     writeln!(f, "\n  {}", example.line)?;
-    if let Some(trace) = &example.trace {
-        writeln!(f, "  trace: {}", trace.display())?;
-    }
-    Ok(())
+    example.write_trace(f, "  ")
 }
 
 /// Indented, and broken into lines.

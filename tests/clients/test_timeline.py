@@ -8,7 +8,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import expect, sync_playwright
 
 from cluster import PATIENCE, wait_for
-from toolchains import debian_program
+from toolchains import debian_program, run
 
 ORDERS = {"topic": "orders", "partition": 0}
 
@@ -209,3 +209,36 @@ def test_a_trace_that_has_dropped_events_stays_usable(klamm, visit):
     screenshot(page, "long")
     page.keyboard.press("Home")
     assert int(selected(page)[0]) == klamm.get("/v1/report")["counts"]["dropped_events"] + 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "command", "status", "title", "words"),
+    [
+        (["--expect", "orders:2"], "true", 3, "missing in orders", "2 operations should be there"),
+        (
+            ["--check", "echo the rows differ; false"],
+            "true",
+            3,
+            "the check exited",
+            "the rows differ",
+        ),
+        ([], "false", 1, "the command exited with status 1", ""),
+    ],
+)
+def test_the_page_of_a_failed_run_says_why(
+    flags, command, status, title, words, klamm_binary, visit, tmp_path
+):
+    saved = tmp_path / "run.html"
+    rule = "drop-response api=Fetch"
+    flags = [*flags, "--topic", "orders", "--fault", rule, "--trace", saved]
+    run(klamm_binary, "run", *flags, "--", command, status=status)
+
+    page = visit(saved.as_uri())
+
+    verdict, reason, *_ = page.locator("#findings li").all_text_contents()
+    assert verdict == f"FailedThe run of “{command}”, with the fault {rule}"
+    assert reason.startswith(title)
+    assert words in reason
+    expect(page.locator("#findings li", has_text=words or title)).to_have_count(1)
+    expect(page.locator("#findings .good")).to_have_count(0)
+    screenshot(page, "failed-run")

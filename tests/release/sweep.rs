@@ -71,11 +71,11 @@ fn it_still_tries_each_fault() {
     let desk = Desk::new();
     let end = EndTxnRequest::default().with_transactional_id(wire::text("pay"));
     desk.write_frame("end", &wire::encode(&end, 1, 1, "test"));
-    // Only the clean run passes this check, so the failures name every fault.
+    // Only a clean run passes this check, so the failures name every fault.
     let result = sweep(
         &desk,
         3,
-        "--crash --check 'mkdir once' -- sh -c 'bash send; bash send end'",
+        "--crash --check '! klamm fault list | grep -q api' -- sh -c 'bash send; bash send end'",
     );
     let produce = "api=Produce topic=orders partition=0";
     for words in [
@@ -94,9 +94,9 @@ fn it_still_tries_each_fault() {
 
 #[test]
 fn a_flaky_failure_exits_3_too() {
-    let second_run_fails = "--check 'mkdir first || ! mkdir second'";
+    let fails_once = "--check '! klamm fault list | grep -q api || ! mkdir once'";
     let lenient = "--deny broken-invariant --expect orders:0";
-    let rest = format!("--max-runs 1 {lenient} {second_run_fails} -- {RETRYING}");
+    let rest = format!("--max-runs 1 {lenient} {fails_once} -- {RETRYING}");
     let result = sweep(&Desk::new(), 3, &rest);
     assert_eq!(result["runs"], 1);
     assert_eq!(failures(&result)[0]["flaky"], true);

@@ -6,6 +6,7 @@ mod chaos;
 mod checker;
 mod clients;
 mod clocks;
+mod findings;
 mod replicas;
 mod stories;
 #[path = "../support/mod.rs"]

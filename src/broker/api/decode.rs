@@ -15,7 +15,7 @@ use crate::model::request::{RequestSummary, Session};
 pub(crate) struct Request {
     pub job: Box<dyn Job>,
     pub summary: RequestSummary,
-    pub version: i16,
+
     pub size: usize,
 }
 
@@ -59,14 +59,11 @@ pub(crate) fn decode(
         return Err(reason);
     };
     let mut summary = RequestSummary::new(api, session.clone());
+    summary.version = version;
+    summary.quiet = job.is_quiet();
     job.describe(engine, &mut summary);
     check_names(&summary)?;
-    Ok(Request {
-        job,
-        summary,
-        version,
-        size,
-    })
+    Ok(Request { job, summary, size })
 }
 
 /// A flexible version can spell a name of any length, and then have it compared once for each of a million partitions.

@@ -172,6 +172,7 @@ impl Engine {
     /// Starts the brokers, resumes the followers and releases the markers.
     pub(crate) fn heal(&mut self) {
         self.markers.hold(None, false);
+        self.transactions.forget_orphans();
         for id in Vec::from_iter(self.brokers.iter().map(|broker| broker.id)) {
             if !self.brokers.is_running(id) {
                 self.restart_broker(id);

@@ -140,7 +140,9 @@ impl Engine {
         Ok(self.groups.delete_offsets(group, partitions)?)
     }
 
-    pub(crate) fn expire_all_members(&mut self) {
+    /// All clients are dead: their memberships end, and their open transactions are orphans.
+    pub(crate) fn forget_clients(&mut self) {
+        self.transactions.orphan_all();
         self.groups
             .expire_all_members(&self.config.group, &mut self.out);
     }

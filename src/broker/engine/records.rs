@@ -5,7 +5,7 @@ use crate::broker::log::Rejection;
 use crate::broker::partition::Appended;
 use crate::model::kafka::{BrokerId, ErrorCode, Offset, Refusal, TopicPartition};
 use crate::model::records::batch::Batch;
-use crate::observe::trace::EventKind;
+use crate::observe::trace::{EventKind, Evidence};
 
 impl Engine {
     pub(crate) fn append(
@@ -38,8 +38,26 @@ impl Engine {
     }
 
     /// Tells the trace why a batch was not appended, whichever check refused it.
-    pub(crate) fn record_rejection(&mut self, id: &TopicPartition, refusal: &Refusal) {
+    pub(crate) fn record_rejection(
+        &mut self,
+        id: &TopicPartition,
+        refusal: &Refusal,
+        batch: Option<Batch>,
+    ) {
         self.out.record_on(id, rejection(refusal));
+        if let Some(batch) = batch {
+            self.out.trace.attach(Evidence::Batch(batch));
+        }
+    }
+
+    pub(crate) fn record_uncommitted_read(
+        &mut self,
+        id: &TopicPartition,
+        offset: Offset,
+        end_offset: Offset,
+    ) {
+        let event = EventKind::UncommittedRead { offset, end_offset };
+        self.out.record_on(id, event);
     }
 
     /// Gives the new log start offset.

@@ -14,7 +14,7 @@ use crate::model::kafka::{
 };
 use crate::model::limits::PARTITIONS;
 use crate::model::spelling;
-use crate::observe::trace::EventKind;
+use crate::observe::trace::{EventKind, Evidence};
 
 pub(crate) struct Topic {
     pub name: Name,
@@ -279,6 +279,7 @@ impl Engine {
             self.partition_deadlines.set(&partition.id, None);
             self.out
                 .record_on(&partition.id, EventKind::DeletePartition {});
+            self.out.trace.attach(Evidence::Log(partition.copy_log()));
             self.out.wake(Watch::Partition(partition.id));
         }
         Ok(())

@@ -32,6 +32,20 @@ pub(crate) enum VerificationMode {
 }
 
 impl Engine {
+    /// A consumer has been told that an open transaction on this partition keeps it waiting.
+    pub(crate) fn note_stall(&mut self, partition: &TopicPartition) {
+        self.transactions
+            .time_out_orphans(partition, &self.config, &mut self.out);
+    }
+
+    /// Likewise for the offsets of a group.
+    pub(crate) fn note_offsets_stall(&mut self, group: &str) {
+        self.note_stall(&TopicPartition::new(
+            OFFSETS_TOPIC,
+            coordinator_partition(group),
+        ));
+    }
+
     pub(crate) fn check_txn_coordinator(&self, broker: BrokerId, id: &str) -> Result<(), Refusal> {
         if id.is_empty() {
             return Err(ErrorCode::InvalidRequest.because("the transactional id is empty"));

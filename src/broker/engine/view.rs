@@ -59,6 +59,7 @@ impl Engine {
             producer_epoch: transaction.producer.epoch,
             coordinator: coordinator.broker,
             partitions: partitions.collect(),
+            timeout_ms: transaction.timeout_ms,
             markers_held: self.markers.is_held(id),
         }
     }

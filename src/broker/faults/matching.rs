@@ -22,7 +22,7 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
     let any_partition = fault.topic.is_none() && fault.partition.is_none();
     let mut partitions = request.partitions.iter();
     fault.api.map_or(!spared, |wanted| wanted == *api)
-        && fault.error.is_none_or(|error| api.can_carry(error))
+        && fault.error.is_none_or(|error| request.can_get(error))
         && fault.broker.is_none_or(|broker| broker == session.broker)
         && among(&fault.client_id, session.client_id.as_slice())
         && among(&fault.transactional_id, &request.transactional_ids)

@@ -19,6 +19,7 @@ use crate::model::config::TopicConfig;
 use crate::model::kafka::{BrokerId, ErrorCode, LeaderEpoch, Offset, Refusal, TopicPartition};
 use crate::model::records::batch::Batch;
 use crate::model::time::Time;
+use crate::observe::trace::LogCopy;
 
 pub(crate) struct Partition {
     pub id: TopicPartition,
@@ -68,6 +69,14 @@ impl Partition {
 
     pub(crate) fn log(&self) -> &Log {
         &self.log
+    }
+
+    pub(crate) fn copy_log(&self) -> LogCopy {
+        let batches = self.log.batches_from(self.log.start_offset());
+        LogCopy {
+            batches: batches.cloned().collect(),
+            compacted: self.config.compact,
+        }
     }
 
     pub(crate) fn replicas(&self) -> &[Replica] {

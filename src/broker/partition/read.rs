@@ -38,6 +38,10 @@ pub(crate) struct Read {
     pub complete: bool,
     /// Producer ids with first offsets; `None` under read_uncommitted.
     pub aborted: Option<Vec<(i64, Offset)>>,
+    /// Where the batches end, if they were read without regard to a transaction that is open or aborted there.
+    pub uncommitted_end: Option<Offset>,
+    /// An open transaction keeps it from the records that follow.
+    pub stalled: bool,
     /// The consumer read records that a new leader does not have: the last epoch that they share, and its end.
     pub diverging: Option<(LeaderEpoch, Offset)>,
 }
@@ -94,11 +98,18 @@ impl Partition {
         read.complete = offset > bound || slice.is_cut_short;
         read.batches = slice.pieces;
         read.size = slice.size;
+        let reached = slice.end_offset.unwrap_or(offset);
+        let aborted = self.log.transactions().aborted(offset, reached);
+        let mut aborted = aborted.take_while(|_| reached > offset);
         if reading.isolation == Isolation::ReadCommitted {
-            let reached = slice.end_offset.unwrap_or(offset);
-            let aborted = self.log.transactions().aborted(offset, reached);
-            let aborted = aborted.map(|ended| (ended.producer_id, ended.first_offset));
-            read.aborted = Some(aborted.take_while(|_| reached > offset).collect());
+            read.stalled = (last_stable_offset..high_watermark).contains(&offset);
+            read.aborted = Some(
+                aborted
+                    .map(|it| (it.producer_id, it.first_offset))
+                    .collect(),
+            );
+        } else if reached > last_stable_offset || aborted.next().is_some() {
+            read.uncommitted_end = slice.end_offset;
         }
         Ok(read)
     }

@@ -6,7 +6,7 @@ use crate::broker::outbox::Outbox;
 use crate::model::kafka::{BrokerId, ErrorCode, LeaderEpoch, Offset, Producer, Refusal};
 use crate::model::records::batch::{Batch, Marker};
 use crate::model::time::Time;
-use crate::observe::trace::{EventKind, Payload};
+use crate::observe::trace::{EventKind, Evidence, Payload};
 
 /// Where a batch stands in the log, whether this request put it there or an earlier one.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +43,7 @@ impl Partition {
                 Some(refusal) => Err(refusal.into()),
                 None => Ok(self.append_new(broker, &valid, acks, out)),
             },
-            Admission::Duplicate(first) => Ok(self.answer_retry(broker, producer, first, out)),
+            Admission::Duplicate(first) => Ok(self.answer_retry(broker, valid.batch, first, out)),
             Admission::StaleEpoch { current } => Err(log::stale_epoch(producer, current).into()),
             Admission::OutOfOrder { expected } => {
                 let sent = valid.batch.sequence().0;
@@ -94,10 +94,12 @@ impl Partition {
     fn answer_retry(
         &self,
         broker: BrokerId,
-        producer: Producer,
+        batch: Batch,
         first: BatchMetadata,
         out: &mut Outbox,
     ) -> Appended {
+        let producer = batch.claimed_producer();
+        let mistaken = !self.is_retry_of(&batch, first.offset);
         let event = EventKind::Duplicate {
             broker,
             offset: first.offset,
@@ -105,10 +107,28 @@ impl Partition {
             producer_id: producer.id,
             producer_epoch: producer.epoch,
             sequence: first.sequence.0,
+            mistaken,
         };
         out.record_on(&self.id, event);
+        if mistaken {
+            out.trace.attach(Evidence::Batch(batch));
+        }
         // Kafka gives the first copy's timestamp here, even on a CreateTime topic.
         self.appended(first.offset, first.count, Some(first.timestamp))
+    }
+
+    /// Kafka goes by the sequence alone. This also looks at the records, as far as they have not been deleted.
+    fn is_retry_of(&self, batch: &Batch, offset: Offset) -> bool {
+        let stored = self.log.batches_from(offset).next();
+        let Some(stored) = stored.filter(|it| it.base_offset() == offset) else {
+            return true;
+        };
+        let ended = self
+            .log
+            .transactions()
+            .end_of(stored.claimed_producer().id, offset);
+        let aborted = stored.is_transactional() && ended.is_some_and(|it| !it.committed);
+        !aborted && stored.has_the_records_of(batch)
     }
 
     fn appended(&self, offset: Offset, records: i32, log_append_time: Option<i64>) -> Appended {

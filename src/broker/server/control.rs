@@ -3,6 +3,7 @@
 use super::{Output, Server};
 use crate::broker::engine::BatchView;
 use crate::broker::faults::{Faults, Witness};
+use crate::broker::partition::Partition;
 use crate::model::config::BrokerConfig;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Effect, Fault, Rule, Verb};
@@ -57,10 +58,9 @@ impl Server {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        let batches = |id: &TopicPartition| {
-            let log = self.engine.topics().partition(id).map(|found| found.log());
-            let batches = log.map(|log| log.batches_from(log.start_offset()).cloned().collect());
-            batches.unwrap_or_default()
+        let copy = |id: &TopicPartition| {
+            let partition = self.engine.topics().partition(id);
+            partition.map(Partition::copy_log).unwrap_or_default()
         };
         let timestamp = self.engine.outbox().timestamp;
         Snapshot::new(
@@ -68,7 +68,7 @@ impl Server {
             self.trace(),
             self.faults.rules(),
             timestamp,
-            batches,
+            copy,
         )
     }
 
@@ -149,7 +149,7 @@ impl Server {
     /// Closes every connection and ends every group membership. This ends the silence after `crash-client`.
     pub(crate) fn drop_clients(&mut self) {
         self.close_all(None);
-        self.engine.expire_all_members();
+        self.engine.forget_clients();
         self.silent = false;
         self.settle();
     }

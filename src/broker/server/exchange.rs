@@ -12,7 +12,7 @@ pub(crate) type ConnectionId = u64;
 pub(super) struct Exchange {
     pub number: u64,
     pub size: usize,
-    pub quiet: bool,
+
     /// The rules that fired on it.
     pub fired: Vec<Rule>,
     pub connection: ConnectionId,
@@ -96,7 +96,7 @@ impl Exchange {
     /// How it ended, for the trace. `None` for a poll or a lookup that has nothing to tell.
     pub(super) fn into_event(mut self, sent: bool) -> Option<EventKind> {
         let mut partitions = self.call.answers;
-        if self.quiet {
+        if self.summary.quiet {
             partitions.retain(|answer| answer.error.is_some() || answer.offset.is_some());
             if partitions.is_empty() && self.fired.is_empty() && self.call.error.is_none() {
                 return None;

@@ -22,6 +22,7 @@ use crate::model::kafka::BrokerId;
 use crate::model::request::Session;
 use crate::model::time::{Moment, Time};
 use crate::observe::ledger::Ledger;
+use crate::observe::report::{Identity, settle_deleted_topics};
 use crate::observe::trace::Event;
 
 type Tap = Box<dyn Fn(&Event) + Send>;
@@ -59,6 +60,8 @@ pub(crate) struct Server {
     engine: Engine,
     faults: Faults,
     ledger: Ledger,
+    /// For the deleted topics that must be judged before anyone asks.
+    identity: Identity,
     tap: Option<Tap>,
     outputs: Vec<Output>,
     changes: u64,
@@ -72,12 +75,13 @@ pub(crate) struct Server {
 
 impl Server {
     /// With `payloads`, the trace may show keys, values and headers.
-    pub(crate) fn new(mut engine: Engine, seed: u64, payloads: bool) -> Self {
+    pub(crate) fn new(mut engine: Engine, seed: u64, payloads: bool, identity: Identity) -> Self {
         engine.outbox_mut().trace.payloads = payloads;
         Self {
             engine,
             faults: Faults::new(seed),
             ledger: Ledger::default(),
+            identity,
             tap: None,
             outputs: Vec::new(),
             changes: 0,
@@ -242,12 +246,11 @@ impl Server {
         }
         let trace = &mut self.engine.outbox_mut().trace;
         trace.cause = None;
-        for event in trace.since(self.ledger.last_seq()) {
-            self.ledger.read(event);
-            if let Some(tap) = &self.tap {
-                tap(event);
-            }
+        if let Some(tap) = &self.tap {
+            trace.since(self.ledger.last_seq()).for_each(tap);
         }
+        self.ledger.catch_up(trace);
+        settle_deleted_topics(&mut self.ledger, &self.identity, trace.payloads);
         trace.trim();
     }
 }

@@ -78,7 +78,7 @@ impl Parked {
     /// The request's client has gone.
     pub(super) fn abandon(&mut self, request: u64, now: Time) {
         match self.requests.get(&request) {
-            Some((exchange, _)) if exchange.quiet && exchange.fired.is_empty() => {
+            Some((exchange, _)) if exchange.summary.quiet && exchange.fired.is_empty() => {
                 self.take(request);
             }
             // A reply that only waits for its time has nothing left to wait for.

@@ -15,10 +15,10 @@ impl Server {
         let mut exchange = Exchange {
             number,
             size: request.size,
-            quiet: job.is_quiet(),
+
             fired: self.faults.fire(&request.summary),
             connection,
-            call: Call::new(request.version, &request.summary.session),
+            call: Call::new(request.summary.version, &request.summary.session),
             summary: request.summary,
         };
         exchange.call.injection = exchange.decider().and_then(Injection::of);

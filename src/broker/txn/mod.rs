@@ -13,6 +13,7 @@ use crate::broker::outbox::Outbox;
 use crate::model::config::BrokerConfig;
 use crate::model::kafka::{ErrorCode, Name, Producer, Refusal, TopicPartition};
 use crate::model::time::Time;
+use crate::observe::trace::ORPHAN_WAITED_FOR;
 
 #[derive(Default)]
 pub(crate) struct TxnCoordinator {
@@ -21,6 +22,8 @@ pub(crate) struct TxnCoordinator {
     deadlines: Deadlines<Name>,
     /// Decided, with markers still to be written.
     prepared: BTreeSet<Name>,
+    /// Open, with a producer that is known to be dead.
+    orphans: BTreeSet<Name>,
 }
 
 impl TxnCoordinator {
@@ -49,6 +52,7 @@ impl TxnCoordinator {
     ) -> Result<T, Refusal> {
         let transaction = self.transactions.get_mut(id).ok_or_else(unknown_id)?;
         let result = change(transaction, &mut self.next_producer_id);
+        self.orphans.remove(id);
         let deadline = transaction.deadline(config.transactional_id_expiration_ms);
         self.deadlines.set(&transaction.id, deadline);
         if transaction.decision().is_some() {
@@ -148,13 +152,47 @@ impl TxnCoordinator {
         config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<(), Refusal> {
+        self.time_out_because("", id, config, out)
+    }
+
+    /// Takes every open transaction for an orphan, until its transactional id is next used.
+    pub(crate) fn orphan_all(&mut self) {
+        let open = self.iter().filter(|it| it.state == TxnState::Ongoing);
+        self.orphans = open.map(|it| it.id.clone()).collect();
+    }
+
+    pub(crate) fn forget_orphans(&mut self) {
+        self.orphans.clear();
+    }
+
+    /// Nothing but their time-out will end the orphans on this partition, so nobody need wait for that.
+    pub(crate) fn time_out_orphans(
+        &mut self,
+        on: &TopicPartition,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) {
+        let is_here = |id: &&Name| self.transactions[*id].partitions.contains(on);
+        for id in Vec::from_iter(self.orphans.iter().filter(is_here).cloned()) {
+            let timed_out = self.time_out_because(ORPHAN_WAITED_FOR, &id, config, out);
+            timed_out.expect("an orphan is ongoing");
+        }
+    }
+
+    fn time_out_because(
+        &mut self,
+        preface: &str,
+        id: &str,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) -> Result<(), Refusal> {
         self.transition(id, config, |transaction, next_id| {
             if transaction.state != TxnState::Ongoing {
                 let reason = format!("its state is {:?}, not Ongoing", transaction.state);
                 return Err(ErrorCode::InvalidTxnState.because(reason));
             }
             let timeout_ms = transaction.timeout_ms;
-            let reason = format!("its transaction.timeout.ms ({timeout_ms} ms) ran out");
+            let reason = format!("{preface}its transaction.timeout.ms ({timeout_ms} ms) ran out");
             transaction.fence(&reason, config.transaction_version >= 2, next_id, out);
             Ok(())
         })

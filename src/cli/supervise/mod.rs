@@ -4,9 +4,9 @@ mod group;
 mod signals;
 mod terminal;
 
-use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{fmt, io};
 
 use rustix::process::{Signal, WaitStatus, getpid, kill_current_process_group, kill_process};
 use tokio::runtime::Runtime;
@@ -16,8 +16,7 @@ pub(super) use self::group::{ProcessGroup, Strays};
 use self::signals::{ENDING, PASSING, Signals, raise};
 use self::terminal::Foreground;
 use crate::model::error::Error;
-use crate::shell::cluster::Cluster;
-use crate::sweep::judge::Ending;
+use crate::sweep::run::{Ending, Host};
 
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -50,15 +49,30 @@ impl Exit {
         }
     }
 
-    pub(super) fn ending(self) -> Ending {
-        Ending::Failed(match self {
-            Self::SUCCESS => return Ending::Passed,
-            Self::TimedOut => return Ending::TimedOut,
-            Self::Exited(status) => format!("exited with status {status}"),
-            Self::Killed(signal) => format!("was killed by signal {signal}"),
-            Self::Crashed => "was killed by crash-client".into(),
-            Self::WantedTerminal => "asked for the terminal, which a sweep does not share".into(),
-        })
+    /// `output` is the end of what the process wrote.
+    pub(super) fn ending(self, output: String) -> Ending {
+        match self {
+            Self::SUCCESS => Ending::Passed,
+            Self::TimedOut => Ending::TimedOut,
+            _ => Ending::Failed {
+                how: self.to_string(),
+                output,
+            },
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(status) => write!(f, "exited with status {status}"),
+            Self::Killed(signal) => write!(f, "was killed by signal {signal}"),
+            Self::TimedOut => f.write_str("did not end within --timeout"),
+            Self::Crashed => f.write_str("was killed by crash-client"),
+            Self::WantedTerminal => {
+                f.write_str("asked for the terminal, which a sweep does not share")
+            }
+        }
     }
 }
 
@@ -110,7 +124,7 @@ impl Supervisor {
     pub(super) fn wait(
         &mut self,
         group: &ProcessGroup,
-        cluster: &Cluster,
+        host: &Host<'_>,
         mut deadline: Option<Instant>,
     ) -> Result<Exit, Error> {
         let Self {
@@ -150,7 +164,7 @@ impl Supervisor {
                 let timer = sleep_until(deadline.unwrap_or_else(Instant::now));
                 let reason = tokio::select! {
                     biased;
-                    crash = cluster.alarm() => return crash.map(|()| verdict.unwrap_or(Exit::Crashed)),
+                    crash = host.cluster.alarm() => return crash.map(|()| verdict.unwrap_or(Exit::Crashed)),
                     signal = signals.next() => {
                         *interrupted = interrupted.or(ENDING.contains(&signal).then_some(signal));
                         match signal {
@@ -166,6 +180,9 @@ impl Supervisor {
                 };
                 if let Some(first) = verdict.replace(reason) {
                     return Ok(first);
+                }
+                if reason == Exit::TimedOut {
+                    host.timed_out();
                 }
                 pass_on(Signal::TERM, group);
                 deadline = Some(Instant::now() + GRACE);

@@ -161,7 +161,7 @@ impl Batch {
     pub(crate) fn for_each_record(&self, mut visit: impl FnMut(Offset, i64, RawRecord<'_>)) {
         let payload = self.payload().unwrap_or_default();
         for record in Records::new(&payload).flatten() {
-            let offset = self.base_offset() + i64::from(record.offset_delta);
+            let offset = self.base_offset().wrapping_add(record.offset_delta.into());
             visit(offset, self.timestamp_of(&record), record);
         }
     }
@@ -238,4 +238,25 @@ fn seal(bytes: &mut [u8]) {
     bytes[LENGTH].copy_from_slice(&length.to_be_bytes());
     let crc = crc32c::crc32c(&bytes[CRC.end..]);
     bytes[CRC].copy_from_slice(&crc.to_be_bytes());
+}
+
+impl Batch {
+    /// A copy that keeps no larger buffer alive.
+    pub(crate) fn copied(&self) -> Self {
+        Self::new(Bytes::copy_from_slice(self.bytes()))
+    }
+
+    /// The timestamp that its producer gave a record, even where the topic shows another.
+    pub(crate) fn create_time_of(&self, record: &RawRecord<'_>) -> i64 {
+        i64::from_be_bytes(self.field(BASE_TIMESTAMP)).wrapping_add(record.timestamp_delta)
+    }
+
+    /// Compares keys, values and headers, since a client may stamp and compress a retry afresh.
+    pub(crate) fn has_the_records_of(&self, other: &Self) -> bool {
+        fn contents(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+            Records::new(payload).flatten().map(|record| record.content)
+        }
+        let own = self.payload().unwrap_or_default();
+        contents(&own).eq(contents(&other.payload().unwrap_or_default()))
+    }
 }

@@ -18,6 +18,14 @@ pub(crate) struct RawRecord<'a> {
 }
 
 impl<'a> RawRecord<'a> {
+    /// As they are encoded.
+    pub(crate) fn key_and_value(&self) -> &'a [u8] {
+        let mut rest = RecordReader(self.content);
+        // Both were read once before.
+        let _ = rest.nullable().and(rest.nullable());
+        &self.content[..self.content.len() - rest.0.len()]
+    }
+
     /// In order, repeated keys included.
     pub(crate) fn headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> + use<'a> {
         let mut reader = RecordReader(self.headers);

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::check::{Check, require};
+use super::unstored::{UNSTORED, UnstoredWrites};
 use super::write::{Kind, Write};
-use crate::model::kafka::{BrokerId, LeaderEpoch, Offset, TopicPartition};
+use crate::model::kafka::{BrokerId, LeaderEpoch, Name, Offset, TopicPartition};
 
 /// Each leader continues the log that it held, so all logs that ever existed form a tree with a branch for each leader.
 #[derive(Clone)]
@@ -60,6 +61,9 @@ pub(in crate::observe) struct History {
     pub start: Offset,
     pub high_watermark: Offset,
     pub deleted_records: u64,
+    pub unstored: UnstoredWrites,
+    /// The client ids of its first few `read_uncommitted` consumers.
+    pub uncommitted_readers: BTreeSet<Name>,
     /// The highest high watermark so far: a new leader's may step back, but its log may not.
     committed: Offset,
     head: Tip,
@@ -86,6 +90,8 @@ impl History {
             start: 0,
             high_watermark: 0,
             deleted_records: 0,
+            unstored: UnstoredWrites::default(),
+            uncommitted_readers: BTreeSet::new(),
             committed: 0,
             head: Tip::default(),
             leader: None,
@@ -136,9 +142,34 @@ impl History {
 
     /// `None` once it has been deleted.
     pub(super) fn write_mut(&mut self, branch: u32, offset: Offset) -> Option<&mut Write> {
+        if branch == UNSTORED {
+            return Some(&mut self.unstored.writes.get_mut(offset as usize)?.write);
+        }
         match self.position(offset).map(|index| &mut self.writes[index]) {
             Some(write) if write.branch == branch => Some(write),
             _ => Some(&mut self.cut.get_mut(&(branch, offset))?.write),
+        }
+    }
+
+    pub(in crate::observe) fn was_written(&self) -> bool {
+        self.head.end > 0 || !self.cut.is_empty()
+    }
+
+    pub(super) fn knows_producer(&self, id: i64) -> bool {
+        self.producers.contains_key(&id)
+    }
+
+    pub(super) fn read_uncommitted(&mut self, from: Offset, to: Offset, reader: Option<&Name>) {
+        let first = self.writes.partition_point(|write| write.end() <= from);
+        for write in self
+            .writes
+            .range_mut(first..)
+            .take_while(|write| write.offset < to)
+        {
+            write.read_uncommitted = true;
+        }
+        if self.uncommitted_readers.len() < 3 {
+            self.uncommitted_readers.extend(reader.cloned());
         }
     }
 

@@ -1,23 +1,29 @@
 //! Reads every event once, before the trace can drop it: keeps what each client was told, and checks the invariants.
 
 mod check;
+mod deleted;
 mod history;
+mod partitions;
 #[cfg(test)]
 mod tests;
 mod transactions;
+mod unstored;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use self::check::Check;
+pub(super) use self::deleted::DeletedTopic;
+use self::deleted::DeletedTopics;
 pub(super) use self::history::History;
 use self::transactions::TransactionBook;
+use self::unstored::Budget;
+pub(super) use self::unstored::Unstored;
 pub(super) use self::write::{Kind, Told, Write, WriteId};
 use super::finding::{FindingKind, Findings};
-use crate::model::kafka::{Api, ErrorCode, Name, TopicPartition};
+use crate::model::kafka::{Api, ErrorCode, Name, Offset, TopicPartition};
 use crate::observe::counts::Counts;
-use crate::observe::trace::{Answer, Event, EventKind};
+use crate::observe::trace::{Answer, Event, EventKind, Evidence, Trace};
 
 /// What a request in progress will give an answer about.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,18 +32,24 @@ pub(super) enum Awaited {
     /// `None` if the first copy has been deleted.
     Retry(Option<WriteId>),
     Commit(u64),
+    /// A history, and the offsets that were read from it without regard to transactions.
+    Read(u32, Offset, Offset),
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
     pub(super) counts: Counts,
-    /// A deleted partition leaves a gap, so that no [`WriteId`] comes to mean another write.
+    /// A forgotten partition leaves a gap, so that no [`WriteId`] comes to mean another write.
     pub(super) histories: Vec<Option<Box<History>>>,
     pub(super) transactions: TransactionBook,
     /// By request, and within one in the order of its reply.
     pub(super) awaited: Vec<(u64, Awaited)>,
-    pub(super) broken: Findings,
-    places: BTreeMap<TopicPartition, u32>,
+    /// What no later event can change: broken invariants, and the findings of forgotten topics.
+    pub(super) settled: Findings,
+    pub(super) deleted: DeletedTopics,
+    unstored_budget: Budget,
+    /// Of the partitions that exist.
+    pub(super) places: BTreeMap<TopicPartition, u32>,
     /// Events come in runs about one partition.
     last_place: u32,
 }
@@ -48,11 +60,32 @@ impl Ledger {
         self.counts.events
     }
 
-    pub(crate) fn read(&mut self, event: &Event) {
+    pub(crate) fn catch_up(&mut self, trace: &mut Trace) {
+        let mut attached = std::mem::take(&mut trace.evidence);
+        for event in trace.since(self.last_seq()) {
+            let is_own = attached.front().is_some_and(|(seq, _)| *seq == event.seq);
+            let evidence = is_own.then(|| attached.pop_front()).flatten();
+            self.read(event, evidence.map(|(_, evidence)| evidence));
+        }
+    }
+
+    /// Drops the histories of a topic that the report has judged for good.
+    pub(super) fn forget(&mut self, topic: &DeletedTopic) {
+        for (place, _) in &topic.logs {
+            if let Some(history) = self.histories[*place as usize].take() {
+                history.unstored.discard(&mut self.unstored_budget);
+            }
+        }
+    }
+
+    fn read(&mut self, event: &Event, evidence: Option<Evidence>) {
         self.counts.events = event.seq;
         let counts = &mut self.counts;
         match &event.kind {
-            EventKind::Reject { error, .. } => *counts.refusals.entry(*error).or_default() += 1,
+            EventKind::Reject { error, .. } => {
+                *counts.refusals.entry(*error).or_default() += 1;
+                self.read_on_partition(event, evidence);
+            }
             EventKind::Fault { .. } => counts.faults_fired += 1,
             EventKind::Transaction {
                 transactional_id,
@@ -79,19 +112,26 @@ impl Ledger {
                 }
             }
             EventKind::Response {
-                api: Api::Produce | Api::EndTxn,
+                api: Api::Produce | Api::EndTxn | Api::Fetch,
                 sent,
                 error,
                 partitions,
                 ..
             } => self.answer(event, *sent, *error, partitions),
-            _ => {
-                if let (Some(topic), Some(partition)) = (&event.topic, event.partition)
-                    && let Some(place) = self.place(topic, partition, &event.kind)
-                    && let Err(broken) = self.read_on(place, event)
-                {
-                    self.alarm(place, event, &broken);
-                }
+            _ => self.read_on_partition(event, evidence),
+        }
+    }
+
+    fn read_on_partition(&mut self, event: &Event, evidence: Option<Evidence>) {
+        if let (Some(topic), Some(partition)) = (&event.topic, event.partition)
+            && let Some(place) = self.place(topic, partition, &event.kind)
+        {
+            let check = match evidence {
+                Some(evidence) => self.read_evidence(place, event, evidence),
+                None => self.read_on(place, event),
+            };
+            if let Err(broken) = check {
+                self.alarm(place, event, &broken);
             }
         }
     }
@@ -124,143 +164,6 @@ impl Ledger {
         Some(self.last_place)
     }
 
-    fn read_on(&mut self, place: u32, event: &Event) -> Check {
-        let Some(history) = self.histories[place as usize].as_deref_mut() else {
-            return Ok(());
-        };
-        let branch = history.branch();
-        let write = |offset, records, producer_id, producer_epoch, sequence| Write {
-            offset,
-            seq: event.seq,
-            time_ms: event.time_ms,
-            producer_id,
-            producer_epoch,
-            sequence,
-            records,
-            branch,
-            ..Write::default()
-        };
-        let id = |branch, offset| WriteId {
-            history: place,
-            branch,
-            offset,
-        };
-        match event.kind {
-            EventKind::Append {
-                broker,
-                leader_epoch,
-                offset,
-                records,
-                acks,
-                producer_id,
-                producer_epoch,
-                sequence,
-                transactional,
-                ..
-            } => {
-                let producer_id = producer_id.unwrap_or(-1);
-                let epoch = producer_epoch.unwrap_or(-1);
-                let mut write = write(offset, records, producer_id, epoch, sequence.unwrap_or(-1));
-                write.acks = acks;
-                if transactional && write.producer().is_some() {
-                    write.kind = Kind::Transactional;
-                    self.transactions.wrote(producer_id, id(branch, offset));
-                }
-                let check = history.append(broker, leader_epoch, write);
-                self.counts.appends += 1;
-                self.counts.records += records as u64;
-                self.wait(event, Awaited::Write(id(branch, offset)));
-                check
-            }
-            EventKind::Duplicate {
-                offset,
-                records,
-                producer_id,
-                producer_epoch,
-                sequence,
-                ..
-            } => {
-                let retry = write(offset, records, producer_id, producer_epoch, sequence);
-                let original = history.original(&retry);
-                let branch = original.as_ref().ok().copied().flatten();
-                self.counts.deduplicated += 1;
-                let first = branch.map(|branch| id(branch, offset));
-                self.wait(event, Awaited::Retry(first));
-                original.map(drop)
-            }
-            EventKind::Marker {
-                broker,
-                leader_epoch,
-                offset,
-                producer_id,
-                producer_epoch,
-                committed,
-                forced,
-                ..
-            } => {
-                let mut marker = write(offset, 1, producer_id, producer_epoch, -1);
-                marker.kind = if committed { Kind::Commit } else { Kind::Abort };
-                history.append(broker, leader_epoch, marker)?;
-                if forced {
-                    return Ok(());
-                }
-                self.transactions.check_marker(producer_id, committed)
-            }
-            EventKind::FollowerAppend {
-                broker,
-                from: held,
-                log_end_offset: end,
-            }
-            | EventKind::Truncate {
-                broker,
-                log_end_offset: held @ end,
-                ..
-            } => {
-                let check = history.check_copied(broker, held);
-                history.follow(broker, end);
-                check
-            }
-            EventKind::FollowerProgress {
-                broker,
-                known_to_leader,
-            } => history.check_copied(broker, known_to_leader),
-            EventKind::Isr { ref isr, .. } => history.set_isr(isr),
-            EventKind::HighWatermark {
-                high_watermark,
-                last_stable_offset,
-            } => history.raise_high_watermark(high_watermark, last_stable_offset),
-            EventKind::Leader {
-                leader: Some(leader),
-                leader_epoch,
-                log_end_offset: end,
-                high_watermark,
-                unclean,
-                ..
-            } => history.elect(
-                (leader, leader_epoch),
-                (high_watermark, end),
-                unclean,
-                event.seq,
-            ),
-            EventKind::Leader { leader: None, .. } => {
-                history.lose_leader();
-                Ok(())
-            }
-            EventKind::DeleteRecords {
-                log_start_offset, ..
-            } => history.delete_before(log_start_offset),
-            EventKind::ForgetProducers { ref producer_ids } => {
-                history.forget_producers(producer_ids)
-            }
-            EventKind::DeletePartition {} => {
-                self.places.remove(&history.id);
-                self.histories[place as usize] = None;
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn wait(&mut self, event: &Event, awaited: Awaited) {
         if let Some(request) = event.request {
             let at = self.awaited.partition_point(|(other, _)| *other <= request);
@@ -275,11 +178,21 @@ impl Ledger {
         };
         let from = self.awaited.partition_point(|(other, _)| *other < request);
         let to = self.awaited.partition_point(|(other, _)| *other <= request);
+        let failed = answers.iter().filter(|answer| answer.error.is_some());
+        let failed = BTreeSet::from_iter(failed.map(|answer| (&answer.topic, answer.partition)));
         let mut answers = answers.iter().filter(|answer| answer.offset.is_some());
         for index in from..to {
             let (id, first) = match self.awaited[index].1 {
                 Awaited::Write(id) => (Some(id), true),
                 Awaited::Retry(id) => (id, false),
+                Awaited::Read(place, from, to) => {
+                    if let Some(history) = self.history(place).filter(|_| sent)
+                        && !failed.contains(&(&history.id.topic, history.id.partition))
+                    {
+                        history.read_uncommitted(from, to, event.client_id.as_ref());
+                    }
+                    continue;
+                }
                 Awaited::Commit(seq) => {
                     for id in self.transactions.answer(seq, sent, error) {
                         if let Some(write) = self.write(id) {
@@ -310,7 +223,7 @@ impl Ledger {
     #[cold]
     fn alarm(&mut self, place: u32, event: &Event, broken: &str) {
         if let Some(history) = &self.histories[place as usize] {
-            self.broken.broken(&history.id, event.seq, broken);
+            self.settled.broken(&history.id, event.seq, broken);
         }
     }
 }

@@ -56,7 +56,7 @@ fn read(events: impl IntoIterator<Item = Value>) -> Ledger {
         let common = json!({"seq": seq, "time_ms": 0, "request": 1, "topic": "t", "partition": 0});
         let fields = event.as_object_mut().unwrap();
         fields.extend(common.as_object().unwrap().clone());
-        ledger.read(&serde_json::from_value(event).unwrap());
+        ledger.read(&serde_json::from_value(event).unwrap(), None);
     }
     ledger
 }
@@ -163,12 +163,12 @@ fn each_broken_guarantee_raises_an_alarm_and_its_near_miss_does_not() {
         ),
     ];
     for (words, broken, sound) in cases {
-        let alarms = read(broken).broken.finish();
+        let alarms = read(broken).settled.finish();
         assert!(
             alarms.len() == 1 && alarms[0].explanation.contains(words),
             "{words}: {alarms:?}"
         );
-        assert_eq!(read(sound).broken.finish(), [], "{words}");
+        assert_eq!(read(sound).settled.finish(), [], "{words}");
     }
 }
 

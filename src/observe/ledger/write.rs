@@ -46,6 +46,8 @@ pub(in crate::observe) struct Write {
     pub told: Told,
     /// Whether its producer was told that its transaction is committed.
     pub told_committed: bool,
+    /// Whether it was delivered to a consumer that does not heed its transaction.
+    pub read_uncommitted: bool,
 }
 
 const _: () = assert!(size_of::<Write>() <= 56);

@@ -1,9 +1,10 @@
 //! The timeline: one HTML file that holds its own style, script and data.
 
+use serde::Serialize;
 use serde_json::json;
 
 use crate::model::state::PartitionState;
-use crate::observe::report::{Identity, Snapshot};
+use crate::observe::report::{Identity, Report, Snapshot};
 use crate::observe::trace::Event;
 
 const BEFORE_DATA: &str = concat!(
@@ -28,13 +29,31 @@ pub(crate) struct Page {
     pub partitions: Vec<PartitionState>,
 }
 
+/// How `run` or `sweep` judged the run that a page shows.
+#[derive(Serialize)]
+pub(crate) struct Judgement {
+    pub command: String,
+    pub faults: Vec<String>,
+    /// A title and an explanation for each reason to fail. Empty for a pass.
+    pub failures: Vec<(String, String)>,
+    #[serde(skip)]
+    pub report: Report,
+}
+
 impl Page {
     /// A `live` page goes on asking the address that served it.
-    pub(crate) fn render(&self, identity: &Identity, live: bool) -> String {
+    pub(crate) fn render(
+        &self,
+        identity: &Identity,
+        live: bool,
+        judgement: Option<&Judgement>,
+    ) -> String {
+        let report = judgement.map(|judgement| judgement.report.clone());
         let head = json!({
             "live": live,
             "identity": identity.to_string(),
-            "report": self.snapshot.report(identity),
+            "report": report.unwrap_or_else(|| self.snapshot.report(identity)),
+            "judgement": judgement,
             "partitions": self.partitions,
         });
         // Without a `<`, nothing that a client sent can end the element that holds the data.

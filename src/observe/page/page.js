@@ -36,13 +36,18 @@ function showReport({ findings, counts }) {
   // One of each kind comes first, so that many of one do not hide the others.
   const leads = (finding, index) => finding.kind !== findings[index - 1]?.kind;
   const ordered = [...findings.filter(leads), ...findings.filter((finding, index) => !leads(finding, index))];
-  const items = ordered.map(({ kind, explanation, seq }) => {
-    const held = seq !== null && seq >= model.events[0]?.seq;
-    const tone = kind === "unfired-fault" || kind === "unacknowledged" ? "open" : "bad";
-    return item(tone, kind, explanation, held ? button(`step ${seq}`, () => jumpTo(seq)) : "");
-  });
+  const { command, faults = [], failures = [] } = head.judgement ?? {};
+  const step = (seq) => (seq && seq >= model.events[0]?.seq ? button(`step ${seq}`, () => jumpTo(seq)) : "");
+  // A finding that failed the run is shown once, among the reasons.
+  const tells = (text) => (finding) => text.startsWith(finding.explanation);
+  const reasons = failures.map(([title, text]) => item("bad", title, text, step(findings.find(tells(text))?.seq)));
+  const others = ordered.filter((finding) => !failures.some(([, text]) => tells(text)(finding)));
+  const tone = (kind) => (["unfired-fault", "unacknowledged", "dirty-read"].includes(kind) ? "open" : "bad");
+  const items = [...reasons, ...others.map(({ kind, explanation, seq }) => item(tone(kind), kind, explanation, step(seq)))];
   const clean = item("good", "No findings", "Nothing is duplicated, lost or unacknowledged, and no transaction is open.");
-  $("findings").replaceChildren(...(items.length ? items : [clean]));
+  const run = `The run of “${command}”, with ${faults.length ? `the fault ${faults.join(" and the fault ")}` : "no fault"}`;
+  const verdict = command ? [item(failures.length ? "bad" : "good", failures.length ? "Failed" : "Passed", run)] : [];
+  $("findings").replaceChildren(...verdict, ...(items.length ? items : [clean]));
 }
 
 /** @type {(select: HTMLSelectElement, names: Set<string>) => void} */

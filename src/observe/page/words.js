@@ -49,7 +49,11 @@ const HAPPENED = {
     const from = e.producer_id === null ? "no idempotence" : `producer ${e.producer_id}, sequence ${e.sequence}`;
     return [`Appends ${what} at ${written(e)} (${from}${e.transactional ? ", in a transaction" : ""})`];
   },
-  duplicate: (e) => [`Knows the retry of producer ${e.producer_id}, sequence ${e.sequence}: appends nothing`, "notable"],
+  duplicate: (e) =>
+    e.mistaken
+      ? [`Takes a new batch of producer ${e.producer_id} for a retry of sequence ${e.sequence}: appends nothing`, "bad"]
+      : [`Knows the retry of producer ${e.producer_id}, sequence ${e.sequence}: appends nothing`, "notable"],
+  "uncommitted-read": (e) => [`Reads ${placeOf(e)} ${offsets(e.offset, e.end_offset)} with read_uncommitted, where a transaction is open or aborted`, "notable"],
   reject: (e) => [`Refuses${e.topic === undefined ? "" : ` a batch for ${placeOf(e)}`}: ${e.reason}`, "bad"],
   marker: (e) => [`Appends producer ${e.producer_id}'s ${e.forced ? "forced " : ""}${e.committed ? "commit" : "abort"} marker at ${placeOf(e)} offset ${e.offset}`],
   "follower-append": (e) => [`Copies ${placeOf(e)} ${offsets(e.from, e.log_end_offset)} from the leader`, "quiet"],
@@ -88,18 +92,19 @@ const HAPPENED = {
     if (e.api !== "Produce") return [""];
     if (!writes.length) return ["Nothing was written", "quiet"];
     const fates = writes.map((write) => [write, fate(write, e.seq, model)]);
-    const gone = fates.some(([, fate]) => fate === GONE);
+    const gone = fates.some(([, fate]) => fate === GONE || fate === ANOTHER);
     const tone = failed ? (gone || writes[0].acks === 0 ? "quiet" : "notable") : gone ? "bad" : "quiet";
     return [few(fates.map(([write, fate]) => `${written(write)} ${write.records === 1 ? "is" : "are"} ${fate}`)), tone];
   },
 };
 
 const GONE = "gone from the leader's log";
+const ANOTHER = "another batch: this one was not stored";
 
 /** @type {(write: TraceEvent, seq: number, model: Model) => string} */
 function fate(write, seq, model) {
   const state = model.state(placeOf(write), seq);
-  if (write.event === "duplicate") return "in the log once, not twice";
+  if (write.event === "duplicate") return write.mistaken ? ANOTHER : "in the log once, not twice";
   if (!state || upTo(state.log, write.offset + write.records).event !== write) return GONE;
   if (write.offset >= state.highWatermark) return "in the leader's log, not yet replicated";
   return write.transactional ? "in the log, inside a transaction" : "in the log, and committed";

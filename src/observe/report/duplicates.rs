@@ -1,13 +1,13 @@
 //! Finds the operations that are committed more than once in a topic, and says how that came about.
 
-use std::collections::{HashMap, hash_map};
-use std::hash::{BuildHasherDefault, DefaultHasher, Hasher};
+use std::collections::hash_map::Entry;
 
 use super::Identity;
-use super::snapshot::PartitionView;
-use crate::model::kafka::Offset;
+use super::identity::{Fingerprints, fingerprint};
+use super::view::{Place, TopicLife};
+use crate::model::records::record::RawRecord;
 use crate::model::state::Status;
-use crate::model::wording::{excerpt, listed};
+use crate::model::wording::listed;
 use crate::observe::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
 use crate::observe::ledger::{Kind, Told, Write};
 
@@ -16,45 +16,10 @@ pub(super) struct OperationCount {
     pub unidentified: u64,
 }
 
-/// Where a committed record is.
-#[derive(Clone, Copy)]
-struct Place {
-    log: u32,
-    write: u32,
-    offset: Offset,
-}
-
 /// An operation with `extra` copies beyond the first. They are listed only as far as a finding will show them.
 struct Repeated {
     copies: Vec<Place>,
     extra: u64,
-}
-
-/// 128 bits, so that no two different records of a log that fits in memory share one by chance.
-fn fingerprint(bytes: &[u8]) -> (u64, u64) {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(bytes);
-    let first = hasher.finish();
-    hasher.write_u8(0);
-    (first, hasher.finish())
-}
-
-/// A fingerprint is a hash already.
-#[derive(Default)]
-struct Unhashed(u64);
-
-impl Hasher for Unhashed {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("a fingerprint is two u64");
-    }
-
-    fn write_u64(&mut self, half: u64) {
-        self.0 = half;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }
 
 enum Seen {
@@ -63,47 +28,47 @@ enum Seen {
     Again(usize),
 }
 
-fn tally(logs: &[PartitionView<'_>], identity: &Identity) -> (OperationCount, Vec<Repeated>) {
-    let mut operations: HashMap<_, _, BuildHasherDefault<Unhashed>> = HashMap::default();
+fn tally(topic: &TopicLife<'_>, identity: &Identity) -> (OperationCount, Vec<Repeated>) {
+    let mut operations = Fingerprints::default();
+    let mut last_of_key = Fingerprints::default();
     let mut repeated = Vec::<Repeated>::new();
     let mut unidentified = 0;
-    let mut note = |name: &[u8], entry: Place| {
-        let seen = match operations.entry(fingerprint(name)) {
-            hash_map::Entry::Vacant(vacant) => {
-                vacant.insert(Seen::Once(entry));
+    topic.for_each_record(Status::Committed, |place, record| {
+        let operation = identity.of(&record).map(fingerprint);
+        let key = record.key.filter(|_| topic.compacted);
+        let changes_key = key
+            .is_some_and(|key| last_of_key.insert(fingerprint(key), operation) != Some(operation));
+        let Some(operation) = operation else {
+            unidentified += 1;
+            return;
+        };
+        let seen = match operations.entry(operation) {
+            Entry::Vacant(vacant) => {
+                vacant.insert(Seen::Once(place));
                 return;
             }
-            hash_map::Entry::Occupied(occupied) => occupied.into_mut(),
+            Entry::Occupied(occupied) => occupied.into_mut(),
         };
         match *seen {
-            Seen::Once(first) => {
+            Seen::Once(first) if !changes_key || !topic.write(first).is_promised() => {
                 *seen = Seen::Again(repeated.len());
-                let copies = if repeated.len() < EXPLAINED {
-                    vec![first, entry]
-                } else {
-                    Vec::new()
-                };
+                let copies = [first, place]
+                    .into_iter()
+                    .filter(|_| repeated.len() < EXPLAINED)
+                    .collect();
                 repeated.push(Repeated { copies, extra: 1 });
             }
-            Seen::Again(index) => {
+            Seen::Again(index) if !changes_key => {
                 let Repeated { copies, extra } = &mut repeated[index];
                 *extra += 1;
-                copies
-                    .extend((index < EXPLAINED && copies.len() < LISTED_OFFSETS).then_some(entry));
+                if index < EXPLAINED && copies.len() < LISTED_OFFSETS {
+                    copies.push(place);
+                }
             }
+            // A compacted topic is a table, in which a key may return to an earlier value.
+            _ => {}
         }
-    };
-    for (log, view) in (0..).zip(logs) {
-        let batches = (0..).zip(view.batches.iter().zip(&view.statuses));
-        for (write, (batch, _)) in batches.filter(|(_, (_, status))| **status == Status::Committed)
-        {
-            batch.for_each_record(|offset, _, record| match identity.of(&record) {
-                _ if offset < view.history.start => {}
-                None => unidentified += 1,
-                Some(name) => note(name, Place { log, write, offset }),
-            });
-        }
-    }
+    });
     let operations = operations.len() as u64 + unidentified;
     let count = OperationCount {
         operations,
@@ -112,43 +77,47 @@ fn tally(logs: &[PartitionView<'_>], identity: &Identity) -> (OperationCount, Ve
     (count, repeated)
 }
 
-/// `logs` are those of one topic.
 pub(super) fn find(
-    logs: &[PartitionView<'_>],
+    topic: &TopicLife<'_>,
     identity: &Identity,
     payloads: bool,
     findings: &mut Findings,
 ) -> OperationCount {
-    let (count, repeated) = tally(logs, identity);
-    let log = |entry: &Place| &logs[entry.log as usize];
-    let write = |entry: &Place| &log(entry).history.writes[entry.write as usize];
+    let (count, repeated) = tally(topic, identity);
     for Repeated { mut copies, extra } in repeated {
-        let topic = &logs[0].history.id.topic;
-        findings.add(FindingKind::Duplicate, Some(topic), extra, |finding| {
-            copies.sort_by_key(|entry| write(entry).seq);
-            let first = &copies[0];
-            let second = &copies[1];
-            let id = &log(first).history.id;
-            let total = extra as usize + 1;
-            let here = || copies.iter().filter(|copy| copy.log == first.log);
-            let places = if here().count() == copies.len() {
-                let offsets = listed(here().map(|copy| copy.offset), total);
-                format!("{id} offsets {offsets}")
-            } else {
-                let place =
-                    |copy: &Place| format!("{} offset {}", log(copy).history.id, copy.offset);
-                listed(copies.iter().map(place), total)
-            };
-            let quoted = payloads.then(|| quote(log(first), first, identity));
-            let words = format!(
-                "{places} {}{}, {}",
-                sameness(identity),
-                quoted.unwrap_or_default(),
-                cause(write(first), write(second), first.log == second.log)
-            );
-            let offsets = here().map(|copy| copy.offset..copy.offset + 1);
-            finding(words).at(id, offsets, write(second).seq)
-        });
+        findings.add(
+            FindingKind::Duplicate,
+            Some(topic.name()),
+            extra,
+            |finding| {
+                copies.sort_by_key(|copy| topic.write(*copy).seq);
+                let first = copies[0];
+                let second = copies[1];
+                let id = &topic.history(first).id;
+                let total = extra as usize + 1;
+                let here = || copies.iter().filter(|copy| copy.log == first.log);
+                let places = if here().count() == copies.len() {
+                    let offsets = listed(here().map(|copy| copy.offset), total);
+                    format!("{id} offsets {offsets}")
+                } else {
+                    let place = |copy: &Place| {
+                        format!("{} offset {}", topic.history(*copy).id, copy.offset)
+                    };
+                    listed(copies.iter().map(place), total)
+                };
+                let quoted = read(topic, first, |record| {
+                    format!(" ({})", identity.quote(record))
+                });
+                let quoted = quoted.filter(|_| payloads).unwrap_or_default();
+                let words = format!(
+                    "{places} {}{quoted}, {}",
+                    sameness(identity),
+                    cause(topic, first, second)
+                );
+                let offsets = here().map(|copy| copy.offset..copy.offset + 1);
+                finding(words).at(id, offsets, topic.write(second).seq)
+            },
+        );
     }
     count
 }
@@ -161,25 +130,31 @@ fn sameness(identity: &Identity) -> String {
     }
 }
 
-fn quote(log: &PartitionView<'_>, entry: &Place, identity: &Identity) -> String {
-    let mut quoted = String::new();
-    log.batches[entry.write as usize].for_each_record(|offset, _, record| {
-        let shown = match identity {
-            Identity::Record => record.value,
-            _ => identity.of(&record),
-        };
-        if let Some(shown) = shown.filter(|_| offset == entry.offset) {
-            quoted = format!(" ({:?})", excerpt(shown, 80));
+fn read<T>(topic: &TopicLife<'_>, place: Place, read: impl Fn(&RawRecord<'_>) -> T) -> Option<T> {
+    let mut found = None;
+    topic.batch(place).for_each_record(|offset, _, record| {
+        if offset == place.offset {
+            found = Some(read(&record));
         }
     });
-    quoted
+    found
 }
 
 /// Of the first two copies. Only a missing reply points to a retry;
 /// otherwise a broker cannot tell one from a second operation.
-fn cause(first: &Write, second: &Write, same_partition: bool) -> String {
+fn cause(topic: &TopicLife<'_>, earlier: Place, later: Place) -> String {
     const UNLESS: &str =
         "If these are separate operations, choose an identity that tells them apart.";
+    let first = topic.write(earlier);
+    let second = topic.write(later);
+    let same_partition = earlier.log == later.log;
+    // A client library keeps a record's timestamp when it sends it again. An application mostly makes a new one.
+    let created = |place| {
+        read(topic, place, |record| {
+            topic.batch(place).create_time_of(record)
+        })
+    };
+    let resent = first.kind == Kind::Plain && same_partition && created(earlier) == created(later);
     let transactional = first.kind == Kind::Transactional;
     let unanswered = !first.is_promised() && first.acks != 0;
     let same_batch = |write: &Write| (write.producer_epoch, write.sequence);
@@ -195,6 +170,21 @@ fn cause(first: &Write, second: &Write, same_partition: bool) -> String {
                  retry came; producer.id.expiration.ms must outlast delivery.timeout.ms."
             );
         }
+        (Some(a), Some(b)) if a == b && resent && first.producer_epoch != second.producer_epoch => {
+            (
+                format!(
+                    "producer id {a} at the epochs {} and {}",
+                    first.producer_epoch, second.producer_epoch
+                ),
+                "The copies bear one timestamp, so the client library sent it again after it had raised its epoch. \
+             Idempotence holds only within one epoch; a transaction would have aborted the first copy.",
+            )
+        }
+        (Some(a), Some(b)) if a != b && resent && unanswered => (
+            format!("producer ids {a} and {b}"),
+            "The application or its client library sent it again under a new producer id; \
+             idempotence covers only one producer's own retries.",
+        ),
         (Some(a), Some(b)) if a != b => (
             format!("producer ids {a} and {b}"),
             "The application sent it again from a new producer; idempotence covers only one producer's own retries.",

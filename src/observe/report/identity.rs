@@ -1,10 +1,13 @@
 //! What names an operation, which a broker cannot know by itself.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::hash::{BuildHasherDefault, DefaultHasher, Hasher};
 use std::str::FromStr;
 
 use crate::model::error::Error;
 use crate::model::records::record::RawRecord;
+use crate::model::wording::excerpt;
 
 /// What makes two records of a topic the same operation. A record that lacks it is an operation of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,6 +38,17 @@ impl Identity {
             }
         }
     }
+
+    /// A record without the identity is known by all of its content.
+    pub(super) fn or_whole<'a>(&self, record: &RawRecord<'a>) -> &'a [u8] {
+        self.of(record).unwrap_or(record.content)
+    }
+
+    /// What a person would know the record by.
+    pub(super) fn quote(&self, record: &RawRecord<'_>) -> String {
+        let named = self.of(record).filter(|_| *self != Self::Record);
+        quote(named.or(record.value))
+    }
 }
 
 impl fmt::Display for Identity {
@@ -61,5 +75,39 @@ impl FromStr for Identity {
                 "unknown identity {text:?}; it is record, key, value or header:NAME"
             ))),
         }
+    }
+}
+
+pub(super) fn quote(field: Option<&[u8]>) -> String {
+    field.map_or("null".into(), |bytes| format!("{:?}", excerpt(bytes, 80)))
+}
+
+pub(super) type Fingerprint = (u64, u64);
+pub(super) type Fingerprints<T> = HashMap<Fingerprint, T, BuildHasherDefault<Unhashed>>;
+
+/// 128 bits, so that no two different records of a log that fits in memory share one by chance.
+pub(super) fn fingerprint(bytes: &[u8]) -> Fingerprint {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    let first = hasher.finish();
+    hasher.write_u8(0);
+    (first, hasher.finish())
+}
+
+/// A fingerprint is a hash already.
+#[derive(Default)]
+pub(super) struct Unhashed(u64);
+
+impl Hasher for Unhashed {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("a fingerprint is two u64");
+    }
+
+    fn write_u64(&mut self, half: u64) {
+        self.0 = half;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
     }
 }

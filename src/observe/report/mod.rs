@@ -1,16 +1,22 @@
 //! What is in the logs, set against what the clients were told.
 
+mod contents;
 mod duplicates;
 mod identity;
+mod missing;
 mod outcomes;
 mod snapshot;
+mod unstored;
+mod view;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use contents::{Contents, RecordSet, Sighting};
 pub use identity::Identity;
-pub(crate) use snapshot::Snapshot;
+pub(crate) use snapshot::{Snapshot, settle_deleted_topics};
 
 use super::counts::Counts;
 use super::finding::{Finding, FindingKind};
@@ -71,37 +77,55 @@ impl Report {
     /// Adds a [`FindingKind::Missing`] if the topic has fewer than `operations` distinct committed operations.
     #[deprecated(note = "it only adds a finding, and fails no test: use `assert_operations`")]
     pub fn expect(&mut self, topic: &str, operations: u64) {
-        self.note_missing(topic, operations);
+        if let Some(mut missing) = self.shortfall(topic, |name| name == topic, operations) {
+            missing.explanation += " What is missing was never sent, was given up after an error, \
+                or was left in a transaction that did not commit.";
+            self.insert(missing);
+        }
     }
 
+    /// The distinct committed operations of the `chosen` topics, and their deleted records. `None` if there is none.
+    pub(crate) fn holdings(&self, chosen: impl Fn(&str) -> bool) -> Option<(u64, u64)> {
+        let sum = |counts: &BTreeMap<String, u64>| {
+            let counts = counts.iter().filter(|(topic, _)| chosen(topic));
+            counts.map(|(_, count)| *count).reduce(|a, b| a + b)
+        };
+        Some((
+            sum(&self.counts.operations)?,
+            sum(&self.counts.deleted).unwrap_or(0),
+        ))
+    }
+
+    /// The finding if the `chosen` topics, which are called `name`, hold too few operations.
     /// Deleted records are given the benefit of the doubt.
-    pub(crate) fn note_missing(&mut self, topic: &str, operations: u64) {
-        let found = self.counts.operations.get(topic).copied();
-        let deleted = self.counts.deleted.get(topic).copied().unwrap_or(0);
-        let missing = operations.saturating_sub(found.unwrap_or(0) + deleted);
-        if missing == 0 {
-            return;
-        }
-        let holds = match found.map(|found| counted(found, "distinct committed operation")) {
-            None => format!("There is no topic {topic:?}"),
-            Some(found) if deleted == 0 => format!("{topic} holds {found}"),
-            Some(found) => format!(
-                "{topic} holds {found} and had {} deleted",
+    pub(crate) fn shortfall(
+        &self,
+        name: &str,
+        chosen: impl Fn(&str) -> bool,
+        operations: u64,
+    ) -> Option<Finding> {
+        let holdings = self.holdings(chosen);
+        let (found, deleted) = holdings.unwrap_or_default();
+        let missing = operations.saturating_sub(found + deleted);
+        let found = counted(found, "distinct committed operation");
+        let holds = match holdings {
+            _ if missing == 0 => return None,
+            None => format!("There is no topic {name:?}"),
+            Some((_, 0)) => format!("{name} holds {found}"),
+            Some(_) => format!(
+                "{name} holds {found} and had {} deleted",
                 counted(deleted, "record")
             ),
         };
-        let explanation = format!(
-            "{holds}, and {} should be there. What is missing was never sent, was given up \
-             after an error, or was left in a transaction that did not commit.",
+        let words = format!(
+            "{holds}, and {} should be there.",
             counted(operations, "operation")
         );
-        let at = self
-            .findings
-            .partition_point(|finding| finding.kind <= FindingKind::Missing);
-        let finding = Finding {
-            topic: Some(topic.into()),
-            ..Finding::new(FindingKind::Missing, missing, explanation)
-        };
+        Some(Finding::missing(name, missing, words))
+    }
+
+    pub(crate) fn insert(&mut self, finding: Finding) {
+        let at = self.findings.partition_point(|it| it.kind <= finding.kind);
         self.findings.insert(at, finding);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::snapshot::PartitionView;
+use super::view::PartitionView;
 use crate::model::kafka::Offset;
 use crate::model::state::Status;
 use crate::model::wording::{counted, duration, listed, offsets};
@@ -49,13 +49,6 @@ fn describe(history: &History, write: &Write, range: &Range<Offset>) -> String {
     let from = write.producer().map(|id| format!(" from producer id {id}"));
     let from = from.unwrap_or_default();
     format!("The write to {} {}{from}", history.id, offsets(range))
-}
-
-impl PartitionView<'_> {
-    fn with_status(&self, wanted: Status) -> impl Iterator<Item = &Write> {
-        let writes = self.history.writes.iter().zip(&self.statuses);
-        writes.filter_map(move |(write, status)| (*status == wanted).then_some(write))
-    }
 }
 
 const ABORTED: &str = "it is aborted. A late abort struck the wrong transaction, which transaction protocol V2 \
@@ -187,6 +180,7 @@ pub(super) fn open_transactions(
     log: &PartitionView<'_>,
     ledger: &Ledger,
     timestamp: i64,
+    deleted: bool,
     findings: &mut Findings,
 ) {
     let history @ History { id, .. } = log.history;
@@ -196,8 +190,8 @@ pub(super) fn open_transactions(
         records: 0,
     };
     // One whose records have been deleted still holds consumers back.
-    let deleted = history.open.range(..history.start);
-    let mut open: BTreeMap<i64, Open<'_>> = deleted
+    let emptied = history.open.range(..history.start);
+    let mut open: BTreeMap<i64, Open<'_>> = emptied
         .map(|(_, first)| (first.producer_id, begin(first)))
         .collect();
     for write in log.with_status(Status::Open) {
@@ -218,6 +212,7 @@ pub(super) fn open_transactions(
             let owner = ledger.transactions.owners.get(&first.producer_id);
             let name = owner.map(|owner| format!(" {:?}", owner.transactional_id));
             let outlook = match owner.map(|owner| &*owner.state) {
+                _ if deleted => "That is how it stood when the topic was deleted.",
                 Some("Ongoing") => {
                     "Its producer must commit or abort it; otherwise it lasts until transaction.timeout.ms, \
                      or until a new producer takes its transactional id."
@@ -242,5 +237,30 @@ pub(super) fn open_transactions(
             );
             finding(words).at(id, open.ranges, first.seq)
         });
+    }
+}
+
+pub(super) fn dirty_reads(log: &PartitionView<'_>, findings: &mut Findings) {
+    let history @ History { id, .. } = log.history;
+    let aborted = log.with_status(Status::Aborted);
+    let read = aborted.filter(|write| write.read_uncommitted);
+    for (write, range, ()) in runs(read.map(|write| (write, ())), history.start) {
+        findings.add(
+            FindingKind::DirtyRead,
+            Some(&id.topic),
+            size(&range),
+            |finding| {
+                let reader = match Vec::from_iter(&history.uncommitted_readers)[..] {
+                    [only] => format!("the consumer {only:?}"),
+                    _ => "a consumer".into(),
+                };
+                let words = format!(
+                    "{} is aborted, but {reader} was given it, and may have acted on it. \
+                 Set isolation.level=read_committed; Java's default is read_uncommitted.",
+                    describe(history, write, &range)
+                );
+                finding(words).at(id, [range.clone()], write.seq)
+            },
+        );
     }
 }

@@ -1,141 +1,179 @@
 //! A report in two halves: cheap copies while the cluster waits, and all the work once it runs again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Identity, Report, duplicates, outcomes};
+use super::view::{PartitionView, TopicLife};
+use super::{Identity, Report, duplicates, outcomes, unstored};
 use crate::model::fault::Rule;
 use crate::model::kafka::{Name, TopicPartition};
-use crate::model::records::batch::Batch;
-use crate::model::state::Status;
+use crate::observe::counts::Counts;
 use crate::observe::finding::{FindingKind, Findings};
-use crate::observe::ledger::{History, Kind, Ledger};
-use crate::observe::trace::Trace;
+use crate::observe::ledger::{Awaited, History, Ledger};
+use crate::observe::trace::{LogCopy, Trace};
 
 pub(crate) struct Snapshot {
     ledger: Ledger,
-    /// Handles to each leader's log, in the order of the ledger's histories.
-    batches: Vec<Vec<Batch>>,
-    unfired: Vec<Rule>,
+    /// Each with the place of its history.
+    logs: BTreeMap<Name, Vec<(u32, LogCopy)>>,
+    pub rules: Vec<Rule>,
     timestamp: i64,
-    payloads: bool,
-}
-
-/// A partition's history with the bytes and the status of each of its writes.
-pub(super) struct PartitionView<'a> {
-    pub place: u32,
-    pub history: &'a History,
-    pub batches: &'a [Batch],
-    pub statuses: Vec<Status>,
+    pub payloads: bool,
 }
 
 impl Snapshot {
-    /// `batches` gives the leader's log of a partition.
+    /// `copy` gives the leader's log of a partition.
     pub(crate) fn new(
         mut ledger: Ledger,
         trace: &Trace,
         rules: &[Rule],
         timestamp: i64,
-        batches: impl Fn(&TopicPartition) -> Vec<Batch>,
+        copy: impl Fn(&TopicPartition) -> LogCopy,
     ) -> Self {
         ledger.counts.dropped_events = trace.dropped();
-        let histories = ledger.histories.iter();
-        let logs = histories.map(|history| history.as_ref().map(|history| batches(&history.id)));
-        let unfired = rules.iter().filter(|rule| rule.hits == 0);
+        let mut logs = BTreeMap::<Name, Vec<_>>::new();
+        for (id, place) in &ledger.places {
+            let topic = logs.entry(id.topic.clone()).or_default();
+            topic.push((*place, copy(id)));
+        }
         Self {
-            batches: logs.map(Option::unwrap_or_default).collect(),
-            unfired: unfired.cloned().collect(),
+            ledger,
+            logs,
+            rules: rules.to_vec(),
             timestamp,
             payloads: trace.payloads,
-            ledger,
         }
+    }
+
+    /// The deleted ones first.
+    pub(super) fn topics(
+        &self,
+        chosen: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = TopicLife<'_>> {
+        let ledger = &self.ledger;
+        let deleted = ledger.deleted.topics.iter();
+        let deleted = deleted.map(|topic| (&topic.logs, Some(topic.timestamp)));
+        let all = deleted.chain(self.logs.values().map(|logs| (logs, None)));
+        all.filter_map(move |(logs, deleted_at)| {
+            let history = ledger.histories[logs[0].0 as usize].as_ref()?;
+            chosen(&history.id.topic).then(|| TopicLife::new(ledger, logs, deleted_at))
+        })
     }
 
     pub(crate) fn report(&self, identity: &Identity) -> Report {
-        let ledger = &self.ledger;
-        let mut findings = ledger.broken.clone();
-        let mut counts = ledger.counts.clone();
-        let mut topics: BTreeMap<&Name, Vec<PartitionView<'_>>> = BTreeMap::new();
-        for (place, (history, batches)) in ledger.histories.iter().zip(&self.batches).enumerate() {
-            if let Some(history) = history {
-                let log = PartitionView {
-                    place: place as u32,
-                    history,
-                    batches,
-                    statuses: statuses(history),
-                };
-                log.check_bytes(&mut findings, counts.events);
-                topics.entry(&history.id.topic).or_default().push(log);
-            }
+        let mut draft = Draft::new(&self.ledger, identity, self.payloads);
+        for topic in self.topics(|_| true) {
+            draft.add(&topic, topic.deleted_at.unwrap_or(self.timestamp));
         }
-        let awaited = outcomes::awaited(ledger);
-        for (topic, logs) in &topics {
-            let count = duplicates::find(logs, identity, self.payloads, &mut findings);
-            let deleted = logs.iter().map(|log| log.history.deleted_records).sum();
-            counts
-                .operations
-                .insert(topic.to_string(), count.operations);
-            for (tally, count) in [
-                (&mut counts.unidentified, count.unidentified),
-                (&mut counts.deleted, deleted),
-            ] {
-                tally.extend((count > 0).then(|| (topic.to_string(), count)));
-            }
-            for log in logs {
-                outcomes::lost(log, &mut findings);
-                outcomes::unacknowledged_writes(log, &awaited, &mut findings);
-                outcomes::open_transactions(log, ledger, self.timestamp, &mut findings);
-            }
-        }
-        outcomes::unacknowledged_commits(ledger, &awaited, &mut findings);
-        for Rule { id, fault, .. } in &self.unfired {
-            findings.add(FindingKind::UnfiredFault, None, 1, |finding| {
-                let advice = fault.why_never_fires().unwrap_or_else(|| {
-                    "Compare its selectors and skip with what the client sends".into()
-                });
-                finding(format!(
-                    "Rule {id} ({fault}) never fired, so nothing was tested against it. {advice}."
-                ))
-            });
+        let mut findings = draft.findings;
+        outcomes::unacknowledged_commits(&self.ledger, &draft.awaited, &mut findings);
+        for Rule { id, fault, .. } in self.rules.iter().filter(|rule| rule.hits == 0) {
+            let general = "Compare its selectors and skip with what the client sends";
+            let advice = fault.why_never_fires().unwrap_or(general.into());
+            let words = format!(
+                "Rule {id} ({fault}) never fired, so nothing was tested against it. {advice}."
+            );
+            findings.add(FindingKind::UnfiredFault, None, 1, |finding| finding(words));
         }
         Report {
             findings: findings.finish(),
-            counts,
+            counts: draft.counts,
         }
     }
 }
 
-/// Backwards, because a transactional write shares the fate of its producer's next marker.
-fn statuses(history: &History) -> Vec<Status> {
-    let mut fates = HashMap::new();
-    let backwards = history.writes.iter().rev().map(|write| {
-        let replicated = write.end() <= history.high_watermark;
-        let fate = match write.kind {
-            Kind::Plain | Kind::Transactional if !replicated => return Status::Unreplicated,
-            Kind::Plain => return Status::Committed,
-            Kind::Transactional => return *fates.get(&write.producer_id).unwrap_or(&Status::Open),
-            _ if !replicated => Status::Open,
-            Kind::Commit => Status::Committed,
-            Kind::Abort => Status::Aborted,
+/// Judges for good, and forgets, the oldest deleted topics for which the ledger has no room.
+pub(crate) fn settle_deleted_topics(ledger: &mut Ledger, identity: &Identity, payloads: bool) {
+    while let Some(topic) = ledger.deleted.pop_excess() {
+        let findings = std::mem::take(&mut ledger.settled);
+        let counts = std::mem::take(&mut ledger.counts);
+        let mut draft = Draft {
+            findings,
+            counts,
+            ..Draft::new(ledger, identity, payloads)
         };
-        fates.insert(write.producer_id, fate);
-        Status::Marker
-    });
-    let mut statuses: Vec<Status> = backwards.collect();
-    statuses.reverse();
-    statuses
+        let life = TopicLife::new(ledger, &topic.logs, Some(topic.timestamp));
+        // A topic that was never written to leaves nothing behind.
+        if life.logs.iter().any(|log| log.history.was_written()) {
+            draft.add(&life, topic.timestamp);
+        }
+        let Draft {
+            findings, counts, ..
+        } = draft;
+        ledger.settled = findings;
+        ledger.counts = counts;
+        ledger.forget(&topic);
+    }
 }
 
-impl PartitionView<'_> {
-    /// The last invariant: the leader's log holds what was appended to it, and nothing else.
-    fn check_bytes(&self, findings: &mut Findings, seq: u64) {
-        let History { id, writes, .. } = self.history;
-        let expected = writes.iter().map(|it| (it.offset, it.end(), it.producer()));
-        let found = self.batches.iter().map(|batch| {
-            let producer = batch.producer().map(|producer| producer.id);
-            (batch.base_offset(), batch.end_offset(), producer)
-        });
-        if !expected.eq(found) {
-            findings.broken(id, seq, "the leader's log is not what its events add up to");
+/// A report that grows by one topic at a time.
+struct Draft<'a> {
+    ledger: &'a Ledger,
+    identity: &'a Identity,
+    payloads: bool,
+    awaited: BTreeSet<Awaited>,
+    findings: Findings,
+    counts: Counts,
+}
+
+impl<'a> Draft<'a> {
+    fn new(ledger: &'a Ledger, identity: &'a Identity, payloads: bool) -> Self {
+        Self {
+            ledger,
+            identity,
+            payloads,
+            awaited: outcomes::awaited(ledger),
+            findings: ledger.settled.clone(),
+            counts: ledger.counts.clone(),
         }
+    }
+
+    /// `timestamp` is when the topic was as it is given.
+    fn add(&mut self, topic: &TopicLife<'_>, timestamp: i64) {
+        let Self {
+            findings, counts, ..
+        } = self;
+        let name = topic.name().to_string();
+        let count = duplicates::find(topic, self.identity, self.payloads, findings);
+        let deleted = topic
+            .logs
+            .iter()
+            .map(|log| log.history.deleted_records)
+            .sum();
+        *counts.operations.entry(name.clone()).or_default() += count.operations;
+        for (tally, count) in [
+            (&mut counts.unidentified, count.unidentified),
+            (&mut counts.deleted, deleted),
+        ] {
+            if count > 0 {
+                *tally.entry(name.clone()).or_default() += count;
+            }
+        }
+        unstored::find(topic, self.identity, self.payloads, findings);
+        for log in &topic.logs {
+            check_bytes(log, findings, counts.events);
+            outcomes::lost(log, findings);
+            outcomes::unacknowledged_writes(log, &self.awaited, findings);
+            outcomes::open_transactions(
+                log,
+                self.ledger,
+                timestamp,
+                topic.deleted_at.is_some(),
+                findings,
+            );
+            outcomes::dirty_reads(log, findings);
+        }
+    }
+}
+
+/// The last invariant: the leader's log holds what was appended to it, and nothing else.
+fn check_bytes(log: &PartitionView<'_>, findings: &mut Findings, seq: u64) {
+    let History { id, writes, .. } = log.history;
+    let expected = writes.iter().map(|it| (it.offset, it.end(), it.producer()));
+    let found = log.batches.iter().map(|batch| {
+        let producer = batch.producer().map(|producer| producer.id);
+        (batch.base_offset(), batch.end_offset(), producer)
+    });
+    if !expected.eq(found) {
+        findings.broken(id, seq, "the leader's log is not what its events add up to");
     }
 }

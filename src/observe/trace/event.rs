@@ -55,6 +55,7 @@ pub enum EventKind {
         payloads: Option<Box<[Payload]>>,
     },
     /// The leader knew a retry, and answered with the first copy's `offset` without appending.
+    /// It is `mistaken` if the batch only reused a sequence: the first has other records, or is aborted.
     #[non_exhaustive]
     Duplicate {
         broker: i32,
@@ -63,6 +64,8 @@ pub enum EventKind {
         producer_id: i64,
         producer_epoch: i16,
         sequence: i32,
+        #[serde(default)]
+        mistaken: bool,
     },
     /// A batch, or a request about a transaction, was refused.
     #[non_exhaustive]
@@ -191,6 +194,9 @@ pub enum EventKind {
         group: Option<Arc<str>>,
         partitions: Vec<Answer>,
     },
+    /// A `read_uncommitted` fetch read from `offset` up to `end_offset`, where a transaction is open or aborted.
+    #[non_exhaustive]
+    UncommittedRead { offset: i64, end_offset: i64 },
 }
 
 impl EventKind {

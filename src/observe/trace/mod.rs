@@ -9,6 +9,11 @@ pub use event::{Answer, Event, EventKind};
 pub use payload::Payload;
 
 use crate::model::kafka::{Name, TopicPartition};
+use crate::model::records::batch::Batch;
+
+/// Begins the reason of a transaction that timed out before its time.
+pub(crate) const ORPHAN_WAITED_FOR: &str =
+    "its process was killed and a consumer waited behind it, so at once ";
 
 const CAPACITY: usize = 120_000;
 /// For the parts of events whose size clients decide.
@@ -21,12 +26,28 @@ pub(crate) struct Cause {
     pub client_id: Option<Name>,
 }
 
+/// Handles to the batches of a leader's log.
+#[derive(Clone, Default)]
+pub(crate) struct LogCopy {
+    pub batches: Vec<Batch>,
+    /// Whether its topic's `cleanup.policy` includes `compact`.
+    pub compacted: bool,
+}
+
+/// Records that an event speaks of, and that no log holds. Only the ledger sees them.
+pub(crate) enum Evidence {
+    Batch(Batch),
+    Log(LogCopy),
+}
+
 #[derive(Default)]
 pub(crate) struct Trace {
     events: VecDeque<Event>,
     dropped: u64,
     memory: usize,
     pub cause: Option<Cause>,
+    /// By event, until the ledger takes it.
+    pub(super) evidence: VecDeque<(u64, Evidence)>,
     /// Whether keys, values and headers may be shown.
     pub payloads: bool,
 }
@@ -45,6 +66,11 @@ impl Trace {
         };
         self.memory += memory(&event);
         self.events.push_back(event);
+    }
+
+    /// For the last event.
+    pub(crate) fn attach(&mut self, evidence: Evidence) {
+        self.evidence.push_back((self.last_seq(), evidence));
     }
 
     /// Takes back the last event: the announcement of an action that was then refused.

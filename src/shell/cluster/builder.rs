@@ -16,6 +16,7 @@ use crate::model::kafka::Address;
 use crate::model::limits::BROKERS;
 use crate::model::time::Moment;
 use crate::model::wording::joined;
+use crate::observe::report::Identity;
 use crate::shell::control;
 use crate::shell::net::{self, Clock, Endpoint, Hub, Port, check_supervised};
 
@@ -44,6 +45,8 @@ pub struct Builder {
     /// Whether anyone is there to carry out `crash-client`.
     pub(crate) supervised: bool,
     pub(crate) logs_warnings: bool,
+    /// The one that reports will most likely be asked for.
+    pub(crate) identity: Identity,
 }
 
 impl Builder {
@@ -61,6 +64,7 @@ impl Builder {
             topics: Vec::new(),
             supervised: false,
             logs_warnings: true,
+            identity: Identity::Record,
         }
     }
 
@@ -210,7 +214,7 @@ impl Builder {
         now: Moment,
     ) -> Result<Server, Error> {
         let engine = Engine::new(config, addresses, self.seed, self.max_memory, now);
-        let mut server = Server::new(engine, self.seed, self.payloads);
+        let mut server = Server::new(engine, self.seed, self.payloads, self.identity.clone());
         self.topics.iter().try_for_each(|topic| server.act(topic))?;
         for fault in &self.faults {
             check_supervised(fault.actions(), self.supervised)?;

@@ -14,6 +14,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 pub use builder::Builder;
+pub(crate) use trace_file::write_trace;
 
 use self::trace_file::TraceFile;
 use crate::broker::engine::BatchView;
@@ -166,22 +167,20 @@ impl Cluster {
 
     /// Writes the trace as it is now: JSON Lines to a `.jsonl` file, or the timeline to a `.html` file.
     pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.save_trace_with(path.as_ref(), &Identity::Record)
-    }
-
-    pub(crate) fn save_trace_with(&self, path: &Path, identity: &Identity) -> Result<(), Error> {
+        let path = path.as_ref();
         match &self.trace_file {
             // That file is already being written, and holds more than the trace does.
             Some(file) if file.is_streaming() && file.path == path => Ok(()),
-            _ => trace_file::save(&self.hub, path, identity),
+            _ => write_trace(path, &self.page()?, &Identity::Record, None),
         }
     }
 
-    /// Completes the file of [`Builder::trace`], as the drop would, but with any identity and an error to act on.
-    pub(crate) fn finish_trace(&mut self, identity: &Identity) -> Result<(), Error> {
-        self.trace_file
-            .take()
-            .map_or(Ok(()), |file| file.finish(&self.hub, identity))
+    /// Completes the file of [`Builder::trace`], as the drop would, but with an error to act on.
+    pub(crate) fn finish_trace(&mut self) -> Result<(), Error> {
+        match self.trace_file.as_ref().map(|file| file.path.clone()) {
+            Some(path) if !self.close_trace()? => self.save_trace(path),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -197,7 +196,7 @@ impl fmt::Debug for Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let health = self.hub.step(|_| ());
-        if let Err(error) = self.finish_trace(&Identity::Record) {
+        if let Err(error) = self.finish_trace() {
             tracing::error!("{error}");
         }
         self.hub.close_ports();

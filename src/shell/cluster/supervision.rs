@@ -6,6 +6,8 @@ use super::{Cluster, block_on};
 use crate::broker::faults::Witness;
 use crate::broker::server::{ConnectionId, Server};
 use crate::model::error::Error;
+use crate::model::state::TransactionState;
+use crate::observe::page::Page;
 
 impl Cluster {
     /// While they are not armed, no rule matches or counts anything.
@@ -46,6 +48,21 @@ impl Cluster {
     pub(crate) fn drain(&self, older: ConnectionId, timeout: Duration) {
         let drained = |server: &Server| server.newest_connection() <= older || server.is_silent();
         block_on(self.hub.watch(drained), timeout);
+    }
+
+    pub(crate) fn open_transactions(&self) -> Result<Vec<TransactionState>, Error> {
+        let mut transactions = self.hub.step(|server| server.state())?.transactions;
+        transactions.retain(|transaction| transaction.state == "Ongoing");
+        Ok(transactions)
+    }
+
+    pub(crate) fn page(&self) -> Result<Page, Error> {
+        self.hub.step(|server| server.page())
+    }
+
+    /// Gives whether the file of [`Builder::trace`](super::Builder::trace) is complete. A page is left to the caller.
+    pub(crate) fn close_trace(&mut self) -> Result<bool, Error> {
+        self.trace_file.take().map_or(Ok(false), |it| it.close())
     }
 
     /// Gives the core's panic as an error, where the drop would panic again.

@@ -8,9 +8,9 @@ use std::thread::{self, JoinHandle};
 
 use crate::broker::server::Server;
 use crate::model::error::Error;
+use crate::observe::page::{Judgement, Page};
 use crate::observe::report::Identity;
 use crate::observe::trace::{self, Event};
-use crate::shell::net::Hub;
 
 /// How far the disk may fall behind before the cluster waits for it.
 const BACKLOG: usize = 16_384;
@@ -38,14 +38,15 @@ fn failed(path: &Path, error: &io::Error) -> Error {
     Error::io(message)
 }
 
-/// Writes what the trace holds now.
-pub(super) fn save(hub: &Hub, path: &Path, identity: &Identity) -> Result<(), Error> {
+pub(crate) fn write_trace(
+    path: &Path,
+    page: &Page,
+    identity: &Identity,
+    judgement: Option<&Judgement>,
+) -> Result<(), Error> {
     let bytes = match Format::of(path)? {
-        Format::Lines => trace::lines(&hub.step(|server| server.events(0))?),
-        Format::Page => {
-            let page = hub.step(|server| server.page())?;
-            page.render(identity, false).into_bytes()
-        }
+        Format::Lines => trace::lines(&page.events),
+        Format::Page => page.render(identity, false, judgement).into_bytes(),
     };
     std::fs::write(path, bytes).map_err(|error| failed(path, &error))
 }
@@ -83,14 +84,16 @@ impl TraceFile {
         self.writer.is_some()
     }
 
-    pub(super) fn finish(self, hub: &Hub, identity: &Identity) -> Result<(), Error> {
+    /// Gives whether it holds the trace now. A page has yet to be written.
+    pub(super) fn close(self) -> Result<bool, Error> {
         let Some((sender, thread)) = self.writer else {
-            return save(hub, &self.path, identity);
+            return Ok(false);
         };
         drop(sender.send(None));
         let panicked = |_| Err(io::Error::other("its thread panicked"));
         let written = thread.join().unwrap_or_else(panicked);
-        written.map_err(|error| failed(&self.path, &error))
+        written.map_err(|error| failed(&self.path, &error))?;
+        Ok(true)
     }
 }
 

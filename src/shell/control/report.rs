@@ -33,5 +33,6 @@ pub(super) async fn report(hub: &Hub, query: &QueryString) -> Result<Reply, Erro
 pub(super) async fn page(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
     let page = hub.step(|server| server.page())?;
-    off_thread(move || reply("text/html; charset=utf-8", page.render(&identity, true))).await
+    let render = move || page.render(&identity, true, None);
+    off_thread(move || reply("text/html; charset=utf-8", render())).await
 }

@@ -10,10 +10,21 @@ use crate::broker::api::wire::{
 };
 use crate::broker::api::{SERVED, ServedApi};
 use crate::model::kafka::{Api, ErrorCode};
+use crate::model::wording::joined;
 
 impl Handler for ApiVersionsRequest {
     type Response = ApiVersionsResponse;
     const QUIET: bool = true;
+
+    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+        let software = [&self.client_software_name, &self.client_software_version];
+        if software
+            .iter()
+            .all(|part| is_software_name(part) && part.len() <= 100)
+        {
+            summary.software = Some(joined(software, " "));
+        }
+    }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let valid = call.version < 3

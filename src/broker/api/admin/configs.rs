@@ -55,6 +55,8 @@ impl<'a> Resource<'a> {
     pub(super) fn describe(self, summary: &mut RequestSummary) {
         if self.kind == TOPIC {
             summary.add_topic(self.name);
+        } else {
+            summary.asks_for_more = true;
         }
     }
 

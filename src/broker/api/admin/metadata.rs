@@ -29,6 +29,11 @@ fn requested(request: &MetadataRequest, engine: &Engine) -> BTreeSet<Result<Name
     topics.collect()
 }
 
+fn asks_for_all(request: &MetadataRequest, version: i16) -> bool {
+    let topics = request.topics.as_ref();
+    topics.is_none_or(|topics| topics.is_empty() && version == 0)
+}
+
 impl Handler for MetadataRequest {
     type Response = MetadataResponse;
     const QUIET: bool = true;
@@ -36,6 +41,8 @@ impl Handler for MetadataRequest {
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
         let names = requested(self, engine).into_iter().flatten();
         summary.partitions = names.map(|name| (name, None)).collect();
+        summary.asks_for_more =
+            asks_for_all(self, summary.version) && engine.topics().iter().next().is_some();
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -52,7 +59,7 @@ impl Handler for MetadataRequest {
             });
             return Outcome::Reply(MetadataResponse::default().with_topics(refused.collect()));
         }
-        let topics = if self.topics.is_none() || asked.is_empty() && version == 0 {
+        let topics = if asks_for_all(&self, version) {
             let all = engine.topics().iter();
             all.map(|topic| Ok(topic.name.clone())).collect()
         } else {

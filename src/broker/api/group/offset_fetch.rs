@@ -84,7 +84,7 @@ fn named(group: &OffsetFetchRequestGroup) -> impl Iterator<Item = TopicPartition
 fn fetch(
     asked: &OffsetFetchRequestGroup,
     require_stable: bool,
-    engine: &Engine,
+    engine: &mut Engine,
     call: &mut Call,
 ) -> OffsetFetchResponseGroup {
     let group = asked.group_id.as_str();
@@ -103,9 +103,11 @@ fn fetch(
         (None, Ok(Some(offsets))) => offsets.partitions().cloned().collect(),
         _ => distinct(named(asked)).collect(),
     };
+    let mut unstable = false;
     let rows = partitions.into_iter().map(|id| {
         let result = call.attempt_partition(&id, || match offsets.clone()? {
             Some(offsets) if require_stable && offsets.is_pending(&id) => {
+                unstable = true;
                 Err(ErrorCode::UnstableOffsetCommit.into())
             }
             offsets => Ok(offsets.and_then(|offsets| offsets.get(&id))),
@@ -126,5 +128,9 @@ fn fetch(
             .with_name(text(&name))
             .with_partitions(rows)
     });
-    answer.with_topics(topics.collect())
+    let answer = answer.with_topics(topics.collect());
+    if unstable {
+        engine.note_offsets_stall(group);
+    }
+    answer
 }

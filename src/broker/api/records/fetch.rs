@@ -105,7 +105,7 @@ struct Fetch {
 }
 
 impl Fetch {
-    fn poll(&self, engine: &Engine, call: &mut Call) -> Option<Fetched> {
+    fn poll(&self, engine: &mut Engine, call: &mut Call) -> Option<Fetched> {
         let timed_out = engine.now() >= self.deadline;
         let mut ready = timed_out || !self.wanted.iter().any(|wanted| wanted.known);
         let mut size = 0;
@@ -123,6 +123,16 @@ impl Fetch {
         }
         if !ready && size < self.min_bytes {
             return None;
+        }
+        for (wanted, read) in self.wanted.iter().zip(&reads) {
+            let Ok(read) = read else { continue };
+            if let Some(end) = read.uncommitted_end {
+                engine.record_uncommitted_read(&wanted.id, wanted.reading.offset, end);
+            }
+            // Only now that it has its answer, so that the consumer does meet the stall.
+            if read.stalled {
+                engine.note_stall(&wanted.id);
+            }
         }
         let mut fetched = Fetched::default();
         let mut redirects = Redirects::new(engine, call.version >= 16);

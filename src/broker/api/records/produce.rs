@@ -20,7 +20,7 @@ use crate::broker::engine::VerificationMode;
 use crate::broker::log::{self, Rejection};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Appended;
-use crate::model::kafka::{ErrorCode, Offset, TopicPartition};
+use crate::model::kafka::{ErrorCode, Offset, Refusal, TopicPartition};
 use crate::model::limits::PRODUCE_ENTRIES;
 use crate::model::records::batch::Batch;
 use crate::model::records::codec::Compression;
@@ -160,29 +160,25 @@ fn find_batches(request: &mut ProduceRequest, engine: &Engine, call: &Call) -> V
                 call.before_partition(&id)?;
                 name.as_ref().ok_or(ErrorCode::UnknownTopicId)?;
                 engine.topics().partition(&id)?;
-                let batch = framed?;
+                let batch = framed.as_ref().map_err(Refusal::clone)?;
                 if call.version < 7 && batch.compression() == Some(Compression::Zstd) {
                     return Err(ErrorCode::UnsupportedCompressionType
                         .because("zstd needs Produce v7 or later"));
                 }
-                Ok(batch)
+                Ok(())
             };
-            let (batch, result) = match checked() {
-                Ok(batch) => (Some(batch), None),
-                Err(refusal) => (None, Some(Err(refusal.into()))),
-            };
+            let result = checked().err().map(|refusal| Err(refusal.into()));
             writes.push(PartitionWrite {
                 id,
-                batch,
+                batch: framed.ok(),
                 appended: None,
                 result,
                 log_start_offset: -1,
             });
         }
     }
-    let batches = writes
-        .iter()
-        .filter_map(PartitionWrite::transactional_batch);
+    let undecided = writes.iter().filter(|write| write.result.is_none());
+    let batches = undecided.filter_map(PartitionWrite::transactional_batch);
     let mut producers = batches.map(Batch::claimed_producer);
     if let Some(first) = producers.next()
         && producers.any(|other| other != first)
@@ -214,10 +210,11 @@ fn verify(id: &str, writes: &mut [PartitionWrite], engine: &mut Engine, call: &C
 }
 
 fn append(write: &mut PartitionWrite, acks: i16, engine: &mut Engine, call: &Call) {
-    if let Some(batch) = write.batch.take()
+    let batch = write.batch.take();
+    if let Some(batch) = &batch
         && write.result.is_none()
     {
-        let result = engine.append(call.broker, &write.id, batch, acks);
+        let result = engine.append(call.broker, &write.id, batch.clone(), acks);
         if !result.as_ref().is_err_and(omits_log_start_offset)
             && let Ok(partition) = engine.topics().partition(&write.id)
         {
@@ -227,7 +224,7 @@ fn append(write: &mut PartitionWrite, acks: i16, engine: &mut Engine, call: &Cal
         write.result = (acks != -1 || result.is_err()).then(|| result.map(drop));
     }
     if let Some(Err(rejection)) = &write.result {
-        engine.record_rejection(&write.id, &rejection.refusal);
+        engine.record_rejection(&write.id, &rejection.refusal, batch);
     }
 }
 

@@ -1,0 +1,203 @@
+//! What a program has asked of the cluster, for when it does not end.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use crate::model::kafka::{Api, ErrorCode, Name};
+use crate::model::request::{RequestSummary, Session};
+use crate::model::wording::{duration, joined, listed};
+use crate::observe::page::Page;
+use crate::observe::trace::{Event, EventKind};
+
+/// A client sends these whether or not its application is getting anywhere.
+const ROUTINE: [Api; 7] = [
+    Api::Fetch,
+    Api::ListOffsets,
+    Api::Metadata,
+    Api::FindCoordinator,
+    Api::Heartbeat,
+    Api::ApiVersions,
+    Api::ConsumerGroupHeartbeat,
+];
+
+#[derive(Default)]
+pub(super) struct Activity {
+    latest: BTreeMap<Api, Latest>,
+    requests: u64,
+    /// The library behind each client id, where it has said.
+    pub software: BTreeMap<Option<Name>, String>,
+}
+
+struct Latest {
+    request: RequestSummary,
+    /// Its place among all requests.
+    number: u64,
+    timestamp: i64,
+    /// Of its API.
+    count: u64,
+}
+
+/// The last request that was not routine, with how it ended.
+#[derive(Clone)]
+pub(super) struct LastStep {
+    pub request: RequestSummary,
+    pub answered: bool,
+    pub error: Option<ErrorCode>,
+}
+
+/// Where a program stands.
+pub(super) struct Waiting {
+    pub words: String,
+    pub last_step: Option<LastStep>,
+    /// Set if the last news of any group is that a KIP-848 member left it, which had not fetched since it joined.
+    pub unpolled_leave: Option<Session>,
+}
+
+fn timestamp() -> i64 {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_epoch.as_millis() as i64
+}
+
+impl Activity {
+    pub(super) fn note(&mut self, request: &RequestSummary) {
+        self.requests += 1;
+        if let Some(software) = &request.software {
+            self.software
+                .insert(request.session.client_id.clone(), software.clone());
+        }
+        let earlier = self.latest.get(&request.api).map_or(0, |it| it.count);
+        let latest = Latest {
+            request: request.clone(),
+            number: self.requests,
+            timestamp: timestamp(),
+            count: earlier + 1,
+        };
+        self.latest.insert(request.api, latest);
+    }
+
+    /// As in "3 Produce, 40 Fetch".
+    pub(super) fn tally(&self) -> String {
+        joined(
+            self.latest
+                .iter()
+                .map(|(api, it)| format!("{} {api}", it.count)),
+            ", ",
+        )
+    }
+
+    pub(super) fn waiting(&self, page: &Page) -> Waiting {
+        let steps = self
+            .latest
+            .values()
+            .filter(|it| !ROUTINE.contains(&it.request.api));
+        let last = steps.max_by_key(|it| it.number);
+        let last_step = last.map(|last| last.step(&page.events));
+        let mut sentences = Vec::new();
+        if self.requests == 0 {
+            sentences.push(
+                "It has sent no request: does it connect to $KAFKA_BOOTSTRAP_SERVERS?".into(),
+            );
+        }
+        if let (Some(last), Some(step)) = (last, &last_step) {
+            let outcome = match step.error {
+                _ if !step.answered => "has had no reply".into(),
+                Some(error) => format!("was answered with {error}"),
+                None => "succeeded".into(),
+            };
+            let ago = duration(timestamp() - last.timestamp);
+            sentences.push(format!(
+                "Its last step was {}, {ago} earlier, which {outcome}.",
+                describe(&last.request)
+            ));
+        }
+        let since = last.map_or(0, |last| last.number);
+        let polls = Vec::from_iter(self.latest.values().filter(|it| it.number > since));
+        if !polls.is_empty() {
+            let sent = joined(polls.iter().map(|it| describe(&it.request)), "; ");
+            let when = if last.is_some() {
+                "Since then it"
+            } else {
+                "It"
+            };
+            sentences.push(format!("{when} has sent only: {sent}."));
+        }
+        for poll in polls {
+            let error = poll.step(&page.events).error;
+            sentences.extend(
+                error.map(|error| {
+                    format!("Its last {} was answered with {error}.", poll.request.api)
+                }),
+            );
+        }
+        sentences.extend(held_back(page));
+        Waiting {
+            words: sentences.join(" "),
+            last_step,
+            unpolled_leave: self.unpolled_leave(&page.events),
+        }
+    }
+
+    fn unpolled_leave(&self, events: &[Event]) -> Option<Session> {
+        let heartbeat = self.latest.get(&Api::ConsumerGroupHeartbeat)?;
+        let mut news = events.iter().rev().filter_map(|event| match &event.kind {
+            EventKind::Group { reason, .. } => Some((reason, event.time_ms)),
+            _ => None,
+        });
+        news.next()
+            .filter(|(reason, _)| reason.ends_with(" left"))?;
+        let (_, joined_at) = news.find(|(reason, _)| reason.ends_with(" joined"))?;
+        let fetch = self.latest.get(&Api::Fetch);
+        let unpolled = fetch.is_none_or(|fetch| fetch.timestamp < joined_at);
+        unpolled.then(|| heartbeat.request.session.clone())
+    }
+}
+
+impl Latest {
+    fn step(&self, events: &[Event]) -> LastStep {
+        let recent = events
+            .iter()
+            .rev()
+            .take_while(|it| it.time_ms >= self.timestamp - 1);
+        let mut replies = recent.filter_map(|event| match event.kind {
+            EventKind::Response {
+                api, sent, error, ..
+            } if api == self.request.api => Some((sent, error)),
+            _ => None,
+        });
+        // A lookup that succeeds leaves no event.
+        let (answered, error) = replies.next().unwrap_or((self.request.quiet, None));
+        LastStep {
+            request: self.request.clone(),
+            answered,
+            error,
+        }
+    }
+}
+
+fn describe(request: &RequestSummary) -> String {
+    let partition = |(topic, index): &(Name, Option<i32>)| match index {
+        Some(index) => format!("{topic}/{index}"),
+        None => topic.to_string(),
+    };
+    let ids = request.transactional_ids.iter().chain(&request.groups);
+    let mut names = Vec::from_iter(ids.map(|id| format!("{id:?}")));
+    names.extend(request.partitions.iter().map(partition));
+    match names.len() {
+        0 => request.api.to_string(),
+        count => format!("{} for {}", request.api, listed(names.iter(), count)),
+    }
+}
+
+/// The first transaction that keeps `read_committed` consumers waiting.
+fn held_back(page: &Page) -> Option<String> {
+    let mut partitions = page.partitions.iter();
+    let (partition, open) = partitions.find_map(|it| Some((it, it.open_transactions.first()?)))?;
+    let name = open.transactional_id.as_ref().map(|id| format!(" {id:?}"));
+    Some(format!(
+        "The open transaction{} stops read_committed consumers of {}/{} at offset {}.",
+        name.unwrap_or_default(),
+        partition.topic,
+        partition.partition,
+        open.first_offset
+    ))
+}

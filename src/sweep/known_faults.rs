@@ -1,0 +1,52 @@
+//! Faults in client libraries, by the signs that a broker can see.
+//! `tests/clients/test_client_faults.py` shows each one, and its workaround, on real Kafka.
+
+use super::activity::Waiting;
+use super::run::Run;
+use crate::model::kafka::{Api, ErrorCode, Name};
+use crate::observe::finding::{Finding, FindingKind};
+use crate::observe::trace::EventKind;
+
+const REUSED_SEQUENCE: &str = "after an abort that cuts a retry short, it uses that batch's sequence again. \
+    Workaround: call flush() before abort_transaction().";
+const OVERTAKEN_BATCH: &str = "when the first batch of a new producer is refused and the next are stored, \
+    it reports all as delivered. Workaround: set max.in.flight.requests.per.connection=1.";
+const SENDING_OFFSETS: &str = "send_offsets_to_transaction ignores its time-out once the group's coordinator has \
+    left the cluster, until a connection closes. Workaround: give the producer a connections.max.idle.ms that is \
+    just longer than its slowest response.";
+const FETCHING_OFFSETS: &str = "a consumer whose first OffsetFetch gets NOT_COORDINATOR does not ask again. \
+    Workaround: on that error, assign it its own partitions again.";
+const CLOSING: &str = "if the program is inside close(), a KIP-848 consumer can hang there while a rebalance \
+    callback is due. Workaround: unsubscribe and poll before closing.";
+
+/// `None` unless the client is built on librdkafka.
+fn advice(run: &Run, client_id: &Option<Name>, fault: &str) -> Option<String> {
+    let software = run.software.get(client_id)?;
+    (software.contains("rdkafka") || software.starts_with("confluent-kafka-")).then(|| {
+        format!("This has the signature of a known fault in the client library, {software}, on real Kafka too: {fault}")
+    })
+}
+
+pub(super) fn behind_finding(run: &Run, finding: &Finding) -> Option<String> {
+    let seq = finding.seq.filter(|_| finding.kind == FindingKind::Lost)?;
+    let event = run.page.events.iter().find(|event| event.seq == seq)?;
+    let fault = match event.kind {
+        EventKind::Duplicate { .. } => REUSED_SEQUENCE,
+        EventKind::Reject { .. } => OVERTAKEN_BATCH,
+        _ => return None,
+    };
+    advice(run, &event.client_id, fault)
+}
+
+pub(super) fn behind_hang(run: &Run, waiting: &Waiting) -> Option<String> {
+    let step = waiting.last_step.as_ref().filter(|step| step.answered);
+    let stuck = step.and_then(|step| {
+        let fault = match (step.request.api, step.error) {
+            (Api::AddOffsetsToTxn, None) => SENDING_OFFSETS,
+            (Api::OffsetFetch, Some(ErrorCode::NotCoordinator)) => FETCHING_OFFSETS,
+            _ => return None,
+        };
+        advice(run, &step.request.session.client_id, fault)
+    });
+    stuck.or_else(|| advice(run, &waiting.unpolled_leave.as_ref()?.client_id, CLOSING))
+}

@@ -1,0 +1,554 @@
+"""Programs on which a verdict could easily be wrong: no false pass, no false alarm, and a true reason."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from toolchains import CACHE, HERE
+
+PRELUDE = """
+import os, sys, time, uuid
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+KAFKA = {"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "log_level": 0}
+QUICK = {**KAFKA, "reconnect.backoff.ms": 10, "retry.backoff.ms": 10}
+SAFE = {**QUICK, "enable.idempotence": True}
+READER = {**QUICK, "group.id": "app", "auto.offset.reset": "earliest", "enable.auto.commit": False,
+          "enable.partition.eof": True, "fetch.wait.max.ms": 20}
+admin = AdminClient(KAFKA)
+
+def create(topic, **config):
+    config = {name.replace("_", "."): value for name, value in config.items()}
+    admin.create_topics([NewTopic(topic, 1, config=config)])[topic].result()
+
+def delete(topic):
+    admin.delete_topics([topic])[topic].result()
+
+def send(producer, topic, *values, key=None):
+    for value in values:
+        producer.produce(topic, value, key)
+        producer.flush()
+
+def transactional(name, **settings):
+    producer = Producer({**QUICK, "transactional.id": name, **settings})
+    producer.init_transactions()
+    return producer
+
+def read(consumer):
+    while True:
+        if (message := consumer.poll(1)) is not None:
+            if message.error():
+                return
+            yield message
+
+def count_runs():
+    "Which start of this program it is, over the whole sweep."
+    with open("starts", "a") as starts:
+        starts.write(".")
+        return starts.tell()
+"""
+SEED = 'send(Producer(SAFE), "orders", "apples", "pears")'
+LOST_RESPONSE = "--try=response-lost"
+
+
+class Desk:
+    """Runs klamm in a folder of its own, on Python programs that begin with PRELUDE."""
+
+    def __init__(self, binary, folder):
+        self.binary = binary
+        self.folder = folder
+        self.env = os.environ | {
+            "PATH": f"{os.path.dirname(binary)}:{os.environ['PATH']}",
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
+        }
+
+    def program(self, source, name="app.py"):
+        (self.folder / name).write_text(PRELUDE + textwrap.dedent(source))
+        return [sys.executable, name]
+
+    def shell(self, line, status):
+        done = subprocess.run(
+            line,
+            shell=True,
+            cwd=self.folder,
+            env=self.env,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == status, f"{line}\n{done.stdout}{done.stderr}"
+        return done
+
+    def klamm(self, status, subcommand, source, *flags):
+        return self.shell(
+            shlex.join([self.binary, subcommand, *flags, "--", *self.program(source)]), status
+        )
+
+    def sweep(self, status, source, *flags):
+        return json.loads(self.klamm(status, "sweep", source, "--json", *flags).stdout)
+
+    def seed(self):
+        return ["--before", shlex.join(self.program(SEED, "seed.py"))]
+
+    def repeat(self, failure):
+        """The line that a failure comes with must fail in the same way."""
+        last = self.shell(failure["command"], 3).stderr.splitlines()[-1]
+        assert last.startswith("klamm: failed: " + failure["reason"].split(" in ")[0])
+
+
+@pytest.fixture
+def desk(klamm_binary, tmp_path):
+    return Desk(klamm_binary, tmp_path)
+
+
+def reasons(result):
+    return [failure["reason"] for failure in result["failures"]]
+
+
+TEARDOWN = """
+    topic = {topic}
+    create(topic)
+    send(Producer({settings}), topic, "a", "b")
+    delete(topic)
+"""
+
+
+@pytest.mark.parametrize(
+    ("topic", "name"), [('"orders"', "orders"), ('f"orders-{uuid.uuid4()}"', "orders-*")]
+)
+def test_a_topic_is_judged_although_it_is_deleted_or_has_a_new_name_each_time(desk, topic, name):
+    wrong = desk.sweep(3, TEARDOWN.format(topic=topic, settings="QUICK"), LOST_RESPONSE)
+
+    assert [reason.split(":")[0] for reason in reasons(wrong)] == [f"duplicate in {name}"] * 2
+    assert f"{name}:2" in wrong["failures"][0]["command"]
+    desk.repeat(wrong["failures"][0])
+
+    right = desk.sweep(0, TEARDOWN.format(topic=topic, settings="SAFE"), "--jobs", "4")
+
+    assert (right["runs"], right["not_reached"], right["notes"]) == (12, 0, [])
+
+
+def test_a_loss_is_found_in_a_topic_with_a_new_name_each_time(desk):
+    source = TEARDOWN.format(topic='f"orders-{uuid.uuid4()}"', settings='{**QUICK, "retries": 0}')
+
+    result = desk.sweep(3, source, "--try=request-lost")
+
+    assert result["failures"][1]["reason"].startswith("missing in orders-*")
+    assert 'Missing: "b".' in result["failures"][1]["reason"]
+    desk.repeat(result["failures"][1])
+
+
+def test_an_identity_that_no_record_has_is_refused(desk):
+    done = desk.klamm(2, "sweep", 'send(Producer(QUICK), "out", "a")', "--identity", "header:id")
+
+    assert "no record in out has the identity header:id" in done.stderr
+
+
+def test_records_without_the_identity_are_mentioned(desk):
+    source = 'p = Producer(SAFE); send(p, "keyed", "a", key="k"); send(p, "bare", "b")'
+
+    result = desk.sweep(0, source, "--identity", "key", LOST_RESPONSE)
+
+    assert result["notes"] == [
+        "bare has 1 record without the identity key, whose duplicates cannot be found."
+    ]
+
+
+def test_transactional_ids_that_are_random_are_known_by_their_order(desk):
+    source = """
+        for name in ("debit", "credit"):
+            producer = transactional(f"app-{uuid.uuid4()}")
+            producer.begin_transaction()
+            send(producer, "ledger", name)
+            producer.commit_transaction()
+    """
+
+    result = desk.sweep(0, source, LOST_RESPONSE, "--jobs", "4")
+
+    assert (result["runs"], result["not_reached"]) == (8, 0)
+
+
+def test_a_sweep_in_which_most_runs_miss_their_fault_has_no_verdict(desk):
+    source = (
+        'send(Producer({**QUICK, "acks": 1}), "out", *"abcde"[: 5 if count_runs() <= 2 else 2])'
+    )
+
+    done = desk.klamm(2, "sweep", source, "--try=request-lost", "--expect", "out:2")
+
+    assert "only 2 of 5 runs reached their fault" in done.stderr
+
+
+def test_a_sample_and_a_fault_that_never_fired_are_said_to_be_so(desk):
+    source = 'send(Producer(SAFE), "out", "a")'
+    flags = ["--max-runs", "2", "--fault", "drop-request api=Produce topic=ot"]
+
+    result = desk.sweep(0, source, *flags)
+    table = desk.klamm(0, "sweep", source, *flags).stdout
+
+    assert (result["planned"], result["runs"], result["complete"]) == (8, 2, False)
+    assert "'drop-request api=Produce topic=ot' never fired" in result["notes"][0]
+    assert "2 runs of the 8 planned (a sample)" in table
+    assert "never fired" in table
+    assert desk.sweep(0, source, LOST_RESPONSE)["complete"]
+
+
+def test_an_interrupted_sweep_is_not_complete(desk):
+    source = """
+        send(Producer(SAFE), "out", "a")
+        if count_runs() == 4:
+            os.kill(os.getppid(), 2)
+            time.sleep(600)
+    """
+    command = [desk.binary, "sweep", "--json", "--", *desk.program(source)]
+
+    done = subprocess.run(
+        ["env", "--default-signal", *command],
+        cwd=desk.folder,
+        env=desk.env,
+        capture_output=True,
+        check=False,
+    )
+
+    assert done.returncode == -signal.SIGINT
+    result = json.loads(done.stdout)
+    assert (result["planned"], result["runs"], result["complete"]) == (8, 1, False)
+
+
+def test_a_failure_is_kept_when_its_trace_cannot_be_written(desk):
+    (desk.folder / "t-1.html").mkdir()
+
+    result = desk.sweep(3, 'send(Producer(QUICK), "out", "a")', LOST_RESPONSE, "--trace", "t.html")
+
+    (failure,) = result["failures"]
+    assert "cannot write the trace" in failure["trace_error"]
+
+
+def test_a_dirty_read_is_shown_and_fails_only_when_denied(desk):
+    source = """
+        producer = transactional("app")
+        producer.begin_transaction()
+        send(producer, "out", "undone")
+        producer.abort_transaction()
+        consumer = Consumer({**READER, "isolation.level": os.environ["LEVEL"]})
+        consumer.assign([TopicPartition("out", 0, 0)])
+        list(read(consumer))
+    """
+    desk.env["LEVEL"] = "read_uncommitted"
+    assert "dirty-read: The write to out/0 offset 0" in desk.klamm(0, "run", source).stderr
+    desk.klamm(3, "run", source, "--deny", "dirty-read")
+    assert "(dirty-read)" in desk.sweep(0, source, "--max-runs", "1")["notes"][0]
+    desk.env["LEVEL"] = "read_committed"
+    desk.klamm(0, "run", source, "--deny", "dirty-read")
+
+
+def test_a_compacted_topic_is_judged_by_the_last_value_of_each_key(desk):
+    source = """
+        create("status", cleanup_policy="compact")
+        producer = Producer({**QUICK, "retries": %d})
+        send(producer, "status", "1", "2", "1", key="a")
+        send(producer, "status", "running", key="b")
+    """
+    assert "No findings" in desk.klamm(0, "run", source % 9, "--deny", "duplicate").stderr
+    assert "is compacted" in desk.sweep(0, source % 9, LOST_RESPONSE)["notes"][0]
+
+    result = desk.sweep(3, source % 0, "--try=request-lost")
+
+    assert [reason.split("Missing: ")[1] for reason in reasons(result)] == [
+        '"a" = "1".',
+        '"b" = "running".',
+    ]
+    assert "--compare" in result["failures"][0]["command"]
+    desk.repeat(result["failures"][0])
+
+
+def test_what_varies_between_clean_runs_convicts_nobody_and_is_said(desk):
+    source = """
+        producer = Producer(SAFE)
+        start = count_runs()
+        send(producer, "stamped", str(uuid.uuid4()))
+        for _ in range(1 + start % 2):
+            producer.produce("pings", "ping")
+            producer.produce("audit", str(uuid.uuid4()))
+        producer.flush()
+    """
+
+    notes = desk.sweep(0, source, LOST_RESPONSE, "--max-runs", "3")["notes"]
+
+    assert [note.split(",")[0] for note in notes] == [
+        "pings is not judged for duplicate",
+        "audit varies between clean runs",
+        "stamped has other records in each clean run",
+    ]
+
+
+def test_a_value_that_changes_only_after_the_clean_runs_convicts_nobody(desk):
+    source = 'send(Producer(SAFE), "out", "today" if count_runs() <= 2 else "tomorrow")'
+
+    notes = desk.sweep(0, source, LOST_RESPONSE)["notes"]
+
+    assert "only their number is compared" in notes[0]
+    assert "the program's own flakiness" in notes[1]
+
+
+def test_an_ignored_topic_is_not_judged(desk):
+    source = 'send(Producer(QUICK), "audit-log", "a"); send(Producer(SAFE), "out", "a")'
+
+    assert len(desk.sweep(3, source, LOST_RESPONSE)["failures"]) == 1
+    desk.sweep(0, source, LOST_RESPONSE, "--ignore", "audit-*")
+
+
+@pytest.mark.parametrize(
+    "flakiness",
+    [
+        pytest.param("if count_runs() == 3: sys.exit(1)", id="before its fault"),
+        pytest.param(
+            "import atexit; count_runs() in (3, 4) and atexit.register(os._exit, 1)",
+            id="in a clean run",
+        ),
+    ],
+)
+def test_a_program_that_fails_by_itself_is_not_convicted_of_it(desk, flakiness):
+    source = flakiness + '\nsend(Producer(SAFE), "out", "a")'
+
+    done = desk.klamm(2, "sweep", source, LOST_RESPONSE, "--json")
+
+    result = json.loads(done.stdout)
+    assert (len(result["failures"]), len(result["own_failures"])) == (0, 1)
+    assert "its own flakiness" in done.stderr
+
+
+def test_a_failure_that_repeats_only_sometimes_says_how_often(desk):
+    source = 'send(Producer(SAFE), "out", "a"); sys.exit(count_runs() in (3, 6))'
+
+    table = desk.klamm(3, "sweep", source, LOST_RESPONSE, "--max-runs", "1").stdout
+
+    assert "response lost (in 2 of 5 tries)" in table
+
+
+def test_an_orphan_is_explained_and_can_be_expired(desk):
+    source = """
+        producer = transactional(f"app-{uuid.uuid4()}", **{"transaction.timeout.ms": 90000})
+        producer.begin_transaction()
+        send(producer, "out", "a")
+        producer.commit_transaction()
+    """
+    flags = ["--try=client-killed-before", "--jobs", "4"]
+
+    (reason,) = reasons(desk.sweep(3, source, *flags))
+
+    assert reason.startswith("open-transaction in out")
+    assert "90.0 s after it began" in reason
+    assert "--expire-orphans" in reason
+    desk.sweep(0, source, *flags, "--expire-orphans")
+
+
+def test_a_transaction_that_a_living_program_leaves_open_is_no_orphan(desk):
+    source = 'p = transactional("app"); p.begin_transaction(); send(p, "out", "a"); os._exit(0)'
+
+    done = desk.klamm(3, "run", source, "--deny", "open-transaction", "--expire-orphans")
+
+    assert "--expire-orphans" not in done.stderr
+
+
+def test_a_write_with_acks_1_gets_no_error_that_only_acks_all_can_get(desk):
+    source = 'send(Producer({**QUICK, "acks": 1}), "out", "a")'
+
+    assert desk.sweep(2, source, "--try=error-after-applying")["planned"] == 0
+    rule = "error-after-apply api=Produce error=NOT_ENOUGH_REPLICAS_AFTER_APPEND"
+    assert "unfired-fault" in desk.klamm(0, "run", source, "--fault", rule).stderr
+
+
+def test_missing_names_the_records_and_the_offset_committed_past_them(desk):
+    source = """
+        consumer = Consumer(READER)
+        consumer.subscribe(["orders"])
+        producer = Producer(SAFE)
+        for order in read(consumer):
+            consumer.commit(order, asynchronous=False)
+            send(producer, "invoices", order.value())
+        consumer.close()
+    """
+
+    first, *_ = reasons(
+        desk.sweep(3, source, *desk.seed(), "--try=client-killed-after", "--jobs", "4")
+    )
+
+    assert 'Missing: "apples".' in first
+    assert 'group "app" committed offset 1 of orders/0' in first
+
+
+def test_missing_names_the_transaction_that_was_aborted(desk):
+    source = """
+        consumer = Consumer(READER)
+        consumer.subscribe(["orders"])
+        producer = transactional("app")
+        for order in read(consumer):
+            producer.begin_transaction()
+            send(producer, "invoices", order.value())
+            offsets = [TopicPartition("orders", 0, order.offset() + 1)]
+            try:
+                producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+                producer.commit_transaction()
+            except KafkaException:
+                producer.abort_transaction()
+        consumer.close()
+    """
+    rule = "error api=TxnOffsetCommit error=ILLEGAL_GENERATION"
+
+    said = desk.klamm(3, "run", source, *desk.seed(), "--compare", "--fault", rule).stderr
+
+    assert "in a transaction that was aborted because its producer asked" in said
+    assert 'Then group "app" committed offset 2 of orders/0' in said
+    assert 'Missing: "apples".' in said
+
+
+def test_one_cause_is_one_group_and_quotes_the_check(desk):
+    source = 'p = Producer(QUICK); send(p, "a", "x"); send(p, "b", "x")'
+    check = """[ "$( (klamm log a; klamm log b) | grep -c committed)" = 2 ] || { echo paid twice >&2; exit 1; }"""
+
+    table = desk.klamm(3, "sweep", source, LOST_RESPONSE, "--check", check).stdout
+
+    assert table.count("FAILED") == 1
+    assert "The check said: paid twice" in table
+    assert "Also found with it: duplicate in a; duplicate in b." in table
+
+
+def test_a_time_out_says_what_the_program_waited_for(desk):
+    source = """
+        producer = transactional("slow")
+        producer.begin_transaction()
+        send(producer, "out", "a")
+        consumer = Consumer(READER)
+        consumer.assign([TopicPartition("out", 0, 0)])
+        while (message := consumer.poll(1)) is None or message.error():
+            pass
+    """
+
+    said = desk.klamm(124, "run", source, "--timeout", "10s").stderr
+
+    assert 'Its last step was Produce for "slow" and out/0' in said
+    assert "Fetch for out/0" in said
+    assert (
+        'The open transaction "slow" stops read_committed consumers of out/0 at offset 0.' in said
+    )
+
+
+def test_a_clean_run_that_does_not_end_says_what_it_has_done(desk):
+    program = desk.program('send(Producer(SAFE), "out", "a"); time.sleep(600)')
+    command = [desk.binary, "sweep", "--", *program]
+
+    with subprocess.Popen(
+        command, cwd=desk.folder, env=desk.env, stderr=subprocess.PIPE, text=True
+    ) as sweep:
+        reminder = next(line for line in sweep.stderr if "Produce" in line)
+        sweep.terminate()
+
+    assert reminder.startswith("The clean run has not ended after")
+    assert "1 Produce" in reminder
+    assert "--service" in reminder
+
+
+def app(name, *arguments):
+    return [sys.executable, str(HERE / "apps" / name), "orders", *arguments]
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "status", "advice"),
+    [
+        ("abort_during_retry.py", "drop-response api=Produce skip=1", 3, "call flush() before"),
+        (
+            "first_batches.py",
+            "error api=Produce error=NOT_ENOUGH_REPLICAS ms=1000",
+            3,
+            "max.in.flight",
+        ),
+        (
+            "send_offsets.py",
+            "observe api=EndTxn then=stop-broker then.broker=2",
+            124,
+            "connections.max.idle.ms",
+        ),
+        (
+            "read_one.py",
+            "error api=OffsetFetch error=NOT_COORDINATOR",
+            124,
+            "its own partitions again",
+        ),
+    ],
+)
+def test_a_known_fault_of_the_client_is_named_with_a_workaround_that_works(
+    desk, name, rule, status, advice
+):
+    run = [desk.binary, "run", "--topic", "orders", "--deny", "lost,unfired-fault", "--fault", rule]
+    if name == "read_one.py":
+        run += desk.seed()
+
+    limit = ["--timeout", "20s"] if status == 124 else []
+    said = desk.shell(shlex.join([*run, *limit, "--", *app(name)]), status).stderr
+
+    assert "a known fault in the client library, confluent-kafka-python 2." in said
+    assert advice in said
+    desk.shell(shlex.join([*run, "--", *app(name, "workaround")]), 0)
+
+
+def test_a_sweep_says_how_to_leave_a_known_fault_out(desk):
+    sweep = [desk.binary, "sweep", "--topic", "orders", "--jobs", "4", "--json"]
+    command = ["--", *app("abort_during_retry.py")]
+
+    (reason,) = reasons(
+        json.loads(desk.shell(shlex.join([*sweep, LOST_RESPONSE, *command]), 3).stdout)
+    )
+
+    assert reason.startswith("lost in orders")
+    assert reason.endswith("give --try=-response-lost.")
+    both = "--try=response-late,response-lost,-response-lost"
+    assert (
+        json.loads(desk.shell(shlex.join([*sweep, both, "--stall=1ms", *command]), 0).stdout)[
+            "runs"
+        ]
+        == 3
+    )
+
+
+@pytest.mark.parametrize("polls", [False, True])
+def test_a_hang_after_closing_an_unpolled_consumer_may_be_a_known_fault(desk, polls):
+    source = f"""
+        consumer = Consumer({{**READER, "group.protocol": "consumer"}})
+        consumer.subscribe(["orders"])
+        list(read(consumer)) if {polls} else consumer.committed([TopicPartition("orders", 0)])
+        consumer.close()
+        time.sleep(600)
+    """
+
+    said = desk.klamm(124, "run", source, "--topic", "orders", "--timeout", "10s").stderr
+
+    assert ("unsubscribe and poll before closing" in said) != polls
+
+
+@pytest.mark.parametrize("waits_for", ["offsets", "records"])
+def test_a_restart_does_not_wait_out_the_orphan_in_its_way(desk, waits_for):
+    source = f"""
+        producer = transactional(str(uuid.uuid4()), **{{"transaction.timeout.ms": 900000}})
+        consumer = Consumer(READER)
+        if {waits_for == "offsets"}:
+            consumer.committed([TopicPartition("orders", 0)])
+        producer.begin_transaction()
+        send(producer, "out", "a")
+        producer.send_offsets_to_transaction([TopicPartition("orders", 0, 1)], consumer.consumer_group_metadata())
+        producer.commit_transaction()
+        consumer.assign([TopicPartition("out", 0, 0)])
+        while (message := consumer.poll(1)) is None or message.error():
+            pass
+    """
+
+    result = desk.sweep(0, source, "--topic", "orders", "--try=client-killed-before", "--jobs", "4")
+
+    assert "waited behind the transaction of a killed process" in result["notes"][0]
