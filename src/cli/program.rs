@@ -145,7 +145,7 @@ impl Processes<'_> {
             let last = exit == Exit::TimedOut || self.supervisor.interrupted.is_some();
             let again = !last && (crashed || exit != Exit::SUCCESS && restarts > 0);
             if crashed || again {
-                self.host.killed()?;
+                self.host.cluster.drop_clients()?;
             }
             if !again {
                 return Ok((exit, exit.ending(self.scratch.since(position))));

@@ -51,6 +51,21 @@ fn quote(word: &str) -> Cow<'_, str> {
     if word.chars().all(plain) && !word.is_empty() && !word.starts_with('=') {
         word.into()
     } else {
-        format!("'{}'", word.replace('\'', r"'\''")).into()
+        format!("'{}'", String::from_iter(word.chars().map(within_quotes))).into()
+    }
+}
+
+/// A client's id may hold characters that would steer the terminal on which the line is printed.
+fn within_quotes(c: char) -> String {
+    match c {
+        '\'' => r"'\''".into(),
+        _ if c == '\n' || c == '\t' || !c.is_control() => c.into(),
+        _ => {
+            let octal = joined(
+                c.to_string().bytes().map(|byte| format!("\\{byte:03o}")),
+                "",
+            );
+            format!(r#"'"$(printf '{octal}')"'"#)
+        }
     }
 }

@@ -12,6 +12,7 @@ use super::run_flags::RunFlags;
 use super::supervise::{Exit, Mode, exit_by_signal};
 use crate::model::error::Error;
 use crate::model::table::escape;
+use crate::observe::finding::FindingKind;
 use crate::sweep;
 use crate::sweep::run::{Program, Run};
 use crate::sweep::verdict::{Culprit, Verdict};
@@ -63,6 +64,11 @@ impl RunArguments {
             && commands.check_exit.unwrap_or(commands.exit) == Exit::Killed(signal.as_raw())
         {
             return Err(Abort::Interrupted(signal));
+        }
+        if judge.deny.contains(&FindingKind::Duplicate)
+            && let Err(warning) = sweep::check_identity(&run, &judge)
+        {
+            say(format_args!("klamm: {warning}"));
         }
         Ok(match verdict.offences.first() {
             Some(offence) if offence.culprit == Culprit::Command => commands.exit.status(),

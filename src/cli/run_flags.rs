@@ -72,6 +72,7 @@ impl RunFlags {
             cluster,
             timeout: self.timeout,
             expire_orphans: self.expire_orphans,
+            own_rule: None,
         }
     }
 }
@@ -91,7 +92,7 @@ fn expectation(text: &str) -> Result<(String, u64), &'static str> {
 }
 
 fn allowance(text: &str) -> Result<(FindingKind, String, u64), String> {
-    const HELP: &str = "give KIND:TOPIC:N, such as duplicate:orders:2";
+    const HELP: &str = "give KIND:TOPIC:N, such as duplicate:orders:2 or duplicate:orders:any";
     let (kind, rest) = text.split_once(':').ok_or(HELP)?;
     let (topic, count) = match rest.split_once(':') {
         Some((topic, count)) if count.eq_ignore_ascii_case("any") => (glob(topic)?, ANY),

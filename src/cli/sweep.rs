@@ -13,8 +13,10 @@ use super::program::{Abort, Commands};
 use super::run_flags::{RunFlags, duration};
 use super::supervise::{Mode, exit_by_signal};
 use crate::model::error::Error;
+use crate::model::wording::counted;
+use crate::sweep::Sweep;
 use crate::sweep::plan::FaultKind;
-use crate::sweep::{Progress, Sweep};
+use crate::sweep::trials::Progress;
 
 #[derive(Args)]
 pub(super) struct SweepArguments {
@@ -80,6 +82,15 @@ impl SweepArguments {
         bar.enable_steady_tick(Duration::from_millis(500));
         let (summary, abort) = trials.try_all(&mut jobs, |progress| match progress {
             Progress::Started(case) => bar.set_message(case.to_string()),
+            Progress::Again(count) => {
+                bar.inc_length(count as u64);
+                let failures = counted(count as u64, "failure");
+                bar.suspend(|| {
+                    say(format_args!(
+                        "The program also varies without a fault: trying {failures} again"
+                    ))
+                });
+            }
             Progress::Ended(result) => {
                 bar.inc(1);
                 if bar.is_hidden() || result.failure.is_some() {

@@ -20,6 +20,9 @@ const ROUTINE: [Api; 7] = [
     Api::ConsumerGroupHeartbeat,
 ];
 
+/// The library of so many is remembered.
+const CLIENT_IDS: usize = 1000;
+
 #[derive(Default)]
 pub(super) struct Activity {
     latest: BTreeMap<Api, Latest>,
@@ -61,7 +64,9 @@ fn timestamp() -> i64 {
 impl Activity {
     pub(super) fn note(&mut self, request: &RequestSummary) {
         self.requests += 1;
-        if let Some(software) = &request.software {
+        if let Some(software) = &request.software
+            && self.software.len() < CLIENT_IDS
+        {
             self.software
                 .insert(request.session.client_id.clone(), software.clone());
         }
@@ -180,12 +185,15 @@ fn describe(request: &RequestSummary) -> String {
         None => topic.to_string(),
     };
     let ids = request.transactional_ids.iter().chain(&request.groups);
-    let mut names = Vec::from_iter(ids.map(|id| format!("{id:?}")));
-    names.extend(request.partitions.iter().map(partition));
-    match names.len() {
-        0 => request.api.to_string(),
-        count => format!("{} for {}", request.api, listed(names.iter(), count)),
+    let ids = Vec::from_iter(ids.map(|id| format!("{id:?}")));
+    let partitions = Vec::from_iter(request.partitions.iter().map(partition));
+    let mut words = request.api.to_string();
+    for (link, names) in [("of", ids), ("for", partitions)] {
+        if !names.is_empty() {
+            words += &format!(" {link} {}", listed(names.iter(), names.len()));
+        }
     }
+    words
 }
 
 /// The first transaction that keeps `read_committed` consumers waiting.

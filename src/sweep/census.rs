@@ -17,8 +17,8 @@ pub(crate) struct Target {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
     Any,
-    /// Without a topic, the partition with this number of any.
-    Partition(Option<Name>, i32),
+    /// A topic and a partition's number. What is left out may be any.
+    Partition(Option<Name>, Option<i32>),
     Transaction(Name),
     Group(Name),
 }
@@ -28,8 +28,11 @@ impl fmt::Display for Target {
         let api = self.api;
         match &self.subject {
             Subject::Any => write!(f, "{api}"),
-            Subject::Partition(None, index) => write!(f, "{api} */{index}"),
-            Subject::Partition(Some(topic), index) => write!(f, "{api} {}/{index}", escape(topic)),
+            Subject::Partition(topic, index) => {
+                let topic = escape(topic.as_deref().unwrap_or("*"));
+                let index = index.map_or("*".into(), |index| index.to_string());
+                write!(f, "{api} {topic}/{index}")
+            }
             Subject::Transaction(id) | Subject::Group(id) => write!(f, "{api} {}", escape(id)),
         }
     }
@@ -44,11 +47,14 @@ impl Subject {
         }
     }
 
-    fn unnamed(&self) -> Self {
-        match self {
-            Self::Partition(_, index) => Self::Partition(None, *index),
-            _ => Self::Any,
-        }
+    /// Itself, and the wider subjects that it falls under.
+    fn widenings(&self) -> Vec<Self> {
+        let Self::Partition(topic, index) = self else {
+            return vec![self.clone(), Self::Any];
+        };
+        let of_topic =
+            |topic: Option<Name>| [*index, None].map(|index| Self::Partition(topic.clone(), index));
+        [of_topic(topic.clone()), of_topic(None)].concat()
     }
 }
 
@@ -62,12 +68,14 @@ pub(super) struct Points {
     place: usize,
 }
 
-/// Counts the requests of a clean run, each under its name and again without it.
-#[derive(Default)]
+/// Counts the requests of a clean run, each under its own subject and again under the wider ones.
+#[derive(Clone, Default)]
 pub(super) struct Census {
     targets: BTreeMap<Target, Points>,
     /// The APIs whose requests a rule cannot tell apart by name.
     unnamed: BTreeSet<Api>,
+    /// The topics of which each run writes to other partitions, as with random keys.
+    scattered: BTreeSet<Option<Name>>,
 }
 
 impl Census {
@@ -77,7 +85,7 @@ impl Census {
             BTreeSet::from([ids.first().cloned().map_or(Subject::Any, subject)])
         };
         let partition = |(topic, index): &(Name, Option<i32>)| {
-            Some(Subject::Partition(Some(topic.clone()), (*index)?))
+            index.map(|_| Subject::Partition(Some(topic.clone()), *index))
         };
         let subjects = match api {
             Api::Produce => request.partitions.iter().filter_map(partition).collect(),
@@ -93,8 +101,7 @@ impl Census {
         if subjects.contains(&Subject::Any) {
             self.unnamed.insert(api);
         }
-        let unnamed = subjects.iter().map(Subject::unnamed).collect();
-        for subject in &subjects | &unnamed {
+        for subject in BTreeSet::from_iter(subjects.iter().flat_map(Subject::widenings)) {
             let place = self.targets.len();
             let unseen = Points {
                 place,
@@ -127,11 +134,27 @@ impl Census {
                 self.unnamed.insert(api);
             }
         }
+        let own = BTreeSet::from_iter(self.targets.keys());
+        for target in &own ^ &other.targets.keys().collect() {
+            if let Subject::Partition(topic, _) = &target.subject {
+                self.scattered.insert(topic.clone());
+            }
+        }
         for (target, theirs) in &other.targets {
             let own = self.targets.entry(target.clone()).or_insert(*theirs);
             own.requests = own.requests.max(theirs.requests);
             own.replicated = own.replicated.max(theirs.replicated);
         }
+    }
+
+    pub(super) fn has(&self, api: Api) -> bool {
+        self.targets.keys().any(|target| target.api == api)
+    }
+
+    /// Whether a name has enough digits for a time of day.
+    pub(super) fn has_numbered_name(&self) -> bool {
+        let mut names = self.targets.keys().filter_map(|it| it.subject.name());
+        names.any(|name| name.bytes().filter(u8::is_ascii_digit).count() >= 6)
     }
 
     pub(super) fn topics(&self) -> BTreeSet<&str> {
@@ -148,6 +171,10 @@ impl Census {
         };
         let mut targets = Vec::from_iter(self.targets.clone());
         targets.retain(|(target, _)| target.subject.name().is_some() == is_named(target.api));
+        targets.retain(|(target, _)| match &target.subject {
+            Subject::Partition(topic, index) => index.is_none() == self.scattered.contains(topic),
+            _ => true,
+        });
         targets.sort_by_key(|(_, points)| points.place);
         targets
     }

@@ -34,8 +34,9 @@ pub(crate) struct Judge {
 /// What a topic must have in common with that of a clean run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Measure {
+    /// Each record, as many times.
+    Copies,
     Records,
-    /// [`Judge::expect`] says which.
     Number,
     LastValues,
     Keys,
@@ -64,6 +65,15 @@ impl Judge {
         let fitting = allowances.filter(|(own, glob, _)| *own == kind && matches(glob, topic));
         let closest = fitting.max_by_key(|(_, glob, _)| (glob == topic, glob.len()));
         closest.map(|(.., count)| *count)
+    }
+
+    /// `topic` is what [`TopicNames`] calls it.
+    pub(super) fn agrees_with(&self, other: &Self, kind: FindingKind, topic: &str) -> bool {
+        let measure = |judge: &Self| judge.compare.get(topic).map(|(measure, _)| *measure);
+        match kind {
+            FindingKind::Missing => measure(self) == measure(other),
+            _ => self.allowance(kind, topic) == other.allowance(kind, topic),
+        }
     }
 
     /// This judge, with all that `learnt` adds.

@@ -3,6 +3,7 @@
 mod activity;
 mod census;
 pub(crate) mod judge;
+mod knowledge;
 mod known_faults;
 mod missing;
 mod names;
@@ -10,19 +11,18 @@ pub(crate) mod plan;
 pub(crate) mod run;
 mod standard;
 pub(crate) mod summary;
-mod trials;
+pub(crate) mod trials;
 pub(crate) mod verdict;
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
-
-pub(crate) use self::trials::{Progress, Trials};
+use std::time::Duration;
 
 use self::census::Census;
 use self::judge::Judge;
 use self::plan::FaultKind;
-use self::run::{Program, Run, Setup};
+use self::run::{Program, Reminder, Run, Setup};
 use self::standard::Standard;
+use self::trials::Trials;
 use crate::model::error::Error;
 use crate::model::table::escape;
 use crate::model::wording::{counted, joined};
@@ -33,6 +33,9 @@ const DENIED: [FindingKind; 3] = [
     FindingKind::Lost,
     FindingKind::OpenTransaction,
 ];
+
+/// When a clean run of unknown length says how it stands.
+const OVERDUE: Duration = Duration::from_secs(5);
 
 /// Takes lines for people.
 type Say<'a> = &'a (dyn Fn(&str) + Sync);
@@ -59,10 +62,9 @@ impl Sweep {
             self.judge.deny = DENIED.into();
             flags.push(("--deny", Some(joined(DENIED, ","))));
         }
-        let started = Instant::now();
         let (standard, census) = clean_runs(program, &self.setup, &self.judge, say)?;
-        let took = started.elapsed() / 2;
-        let notes = check_identity(standard.first(), &census, &self.judge)?;
+        let took = standard.first().took;
+        let notes = check_identity(standard.first(), &self.judge)?;
         let targets = census.targets();
         let mut cases = plan::cases(&targets, &self.kinds);
         let planned = cases.len();
@@ -71,16 +73,18 @@ impl Sweep {
             plan::sample(&mut cases, size, self.setup.cluster.seed);
             faults = format!("{size} of {faults}");
         }
-        let points = counted(targets.iter().map(|(_, it)| it.requests).sum(), "point");
+        let points = targets.iter().map(|(_, it)| it.requests).sum();
+        let places = counted(points, "point");
         let seconds = took.as_secs_f64();
         say(&format!(
-            "A clean run takes {seconds:.1} s and changes state at {points}: trying {faults}"
+            "A clean run takes {seconds:.1} s and changes state at {places}: trying {faults}"
         ));
         // Clients wait up to a minute before they retry, so a fault may cost that much.
         let patience = Duration::from_secs(90 + (5 * took + self.stall).as_secs());
         let plan = trials::Plan {
             cases,
             planned,
+            points,
             flags,
             notes,
             patience,
@@ -118,8 +122,9 @@ fn clean_runs<P: Program>(
     }
     let say = &|line: &str| say(&escape(line));
     let setup = setup.faultless();
-    let mut first = Run::execute(program, &setup, Some(say))?;
-    let mut census = std::mem::take(&mut first.census);
+    let reminder = |after| Some(Reminder { after, say });
+    let first = Run::execute(program, &setup, reminder(OVERDUE))?;
+    let mut census = first.census.clone();
     let mut standard = Standard::new(judge.clone(), first);
     if let Some(path) = &setup.cluster.trace {
         let verdict = standard.first().verdict(&standard.judge());
@@ -128,9 +133,18 @@ fn clean_runs<P: Program>(
             .save_trace(path, program.name(), judge, &verdict)?;
     }
     require_pass(standard.first(), &standard.judge(), "the run", say)?;
-    let second = Run::execute(program, &setup.silent(), Some(say))?;
+    // A name may hold the time in seconds, and would then seem to stay the same.
+    if census.has_numbered_name() {
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    let overdue = OVERDUE + 2 * standard.first().took;
+    let second = Run::execute(program, &setup.silent(), reminder(overdue))?;
     standard.learn(&second);
     require_pass(&second, &standard.judge(), "the second run", say)?;
+    if !standard.loses_as_the_first(&second) {
+        let message = "the runs without faults differ in the writes that they lose: the program's own flakiness";
+        return Err(Error::invalid(message).into());
+    }
     census.merge(&second.census);
     Ok((standard, census))
 }
@@ -152,11 +166,11 @@ fn require_pass(run: &Run, judge: &Judge, which: &str, say: Say<'_>) -> Result<(
 }
 
 /// Refuses an identity that no record has, and gives a note for each topic with records that lack it.
-fn check_identity(clean: &Run, census: &Census, judge: &Judge) -> Result<Vec<String>, Error> {
-    let counts = &clean.report.counts;
+pub(crate) fn check_identity(run: &Run, judge: &Judge) -> Result<Vec<String>, Error> {
+    let counts = &run.report.counts;
     let identity = &judge.identity;
-    // What `--before` wrote counts only if the command itself writes nothing.
-    let written = census.topics();
+    // Where it is known what the command itself wrote, the topics of its set-up do not count.
+    let written = run.census.topics();
     let is_judged = |topic: &&String| {
         !judge.ignores(topic) && (written.is_empty() || written.contains(topic.as_str()))
     };

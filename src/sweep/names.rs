@@ -34,7 +34,12 @@ fn common_glob(a: &str, b: &str) -> String {
     let head = a.iter().zip(&b).take_while(is_steady).count();
     let tails = a[head..].iter().rev().zip(b[head..].iter().rev());
     let tail = tails.take_while(is_steady).count();
-    format!("{}*{}", a[..head].concat(), a[a.len() - tail..].concat())
+    let mut start = a[..head].concat();
+    // A second hyphen may be the sign of a random number.
+    if start.ends_with('-') && !start[..start.len() - 1].ends_with(char::is_alphanumeric) {
+        start.pop();
+    }
+    format!("{start}*{}", a[a.len() - tail..].concat())
 }
 
 /// What each topic is called in every run: its own name, or a glob.
@@ -55,10 +60,12 @@ impl TopicNames {
     /// Takes the topics of another run. One that has gone, while a new one has come, is taken to have been renamed.
     pub(super) fn learn(&mut self, topics: &BTreeSet<String>) {
         let new = Vec::from_iter(topics.difference(&self.steady).cloned());
-        for gone in Vec::from_iter(self.steady.difference(topics).cloned()) {
+        let is_gone = |name: &&String| !topics.iter().any(|topic| matches(name, topic));
+        for gone in Vec::from_iter(self.iter().filter(is_gone).cloned()) {
             let globs = new.iter().map(|name| common_glob(&gone, name));
             if let Some(glob) = globs.max_by_key(String::len) {
                 self.steady.remove(&gone);
+                self.globs.remove(&gone);
                 self.globs.insert(glob);
             }
         }
@@ -101,6 +108,8 @@ mod tests {
                 "app-e02-counts-changelog",
                 "app-*-counts-changelog",
             ),
+            ("orders--17", "orders--4", "orders-*"),
+            ("orders-x-*", "orders-y-4", "orders-*"),
             ("tmpab", "tmpac", "*"),
             ("a-b", "a-x-b", "a-*b"),
         ] {

@@ -8,6 +8,7 @@ use crate::model::error::Error;
 use crate::model::fault::{Action, Fault};
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::spelling;
+use crate::model::wording::joined;
 
 /// How long a crashed broker stays down: enough for clients to meet its successor.
 const DOWN_MS: u32 = 500;
@@ -43,7 +44,9 @@ impl FaultKind {
     /// A family, or one fault.
     fn named(text: &str) -> Result<Vec<Self>, Error> {
         let known = KINDS.map(|(_, family, name)| [family, name]);
-        let wanted = spelling::choose("fault or family", text, known.as_flattened())?;
+        let known = Vec::from_iter(BTreeSet::from_iter(known.concat()));
+        let all = |error| Error::invalid(format!("{error} --try takes {}", joined(&known, ", ")));
+        let wanted = spelling::choose("fault or family", text, &known).map_err(all)?;
         let kinds = KINDS
             .iter()
             .filter(|(_, family, name)| [*family, *name].contains(&wanted));
@@ -122,8 +125,14 @@ impl Case {
         };
         let mut fault = match subject {
             Subject::Any => fault,
-            Subject::Partition(None, index) => fault.partition(*index),
-            Subject::Partition(Some(topic), index) => fault.topic(&**topic).partition(*index),
+            Subject::Partition(topic, index) => {
+                let fault = topic
+                    .iter()
+                    .fold(fault, |fault, topic| fault.topic(&**topic));
+                index
+                    .iter()
+                    .fold(fault, |fault, index| fault.partition(*index))
+            }
             Subject::Transaction(id) => fault.transactional_id(&**id),
             Subject::Group(id) => fault.group(&**id),
         };

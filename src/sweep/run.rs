@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::activity::{Activity, Waiting};
 use super::census::Census;
@@ -17,8 +17,12 @@ use crate::observe::report::Report;
 use crate::observe::trace::{EventKind, ORPHAN_WAITED_FOR};
 use crate::shell::cluster::{Builder, Cluster};
 
-/// A clean run has no time-out, so it says how it stands after this long, and then ever more seldom.
-const FIRST_REMINDER: Duration = Duration::from_secs(5);
+/// A clean run has no time-out, so it says how it stands once it is overdue, and then ever more seldom.
+#[derive(Clone, Copy)]
+pub(crate) struct Reminder<'a> {
+    pub after: Duration,
+    pub say: &'a (dyn Fn(&str) + Sync),
+}
 
 /// What is tested. Each job of a sweep has one of its own.
 pub(crate) trait Program: Send {
@@ -63,12 +67,15 @@ pub(crate) struct Setup {
     pub timeout: Option<Duration>,
     /// Whether the transactions of killed processes are timed out before the run is judged.
     pub expire_orphans: bool,
+    /// The id of a rule that the sweep added. If it never fires, that is no finding.
+    pub own_rule: Option<u64>,
 }
 
 impl Setup {
     pub(super) fn faultless(&self) -> Self {
         let mut setup = self.clone();
         setup.cluster.faults.clear();
+        setup.own_rule = None;
         setup
     }
 
@@ -110,14 +117,6 @@ impl Host<'_> {
         self.cluster.arm_faults(true)
     }
 
-    /// The program's processes are dead, and may be started again.
-    pub(crate) fn killed(&self) -> Result<(), Error> {
-        self.cluster.drop_clients()?;
-        let open = self.cluster.open_transactions()?;
-        lock(&self.notes).orphans = open;
-        Ok(())
-    }
-
     /// Its time is up. This comes before it is told to stop, which changes what it asks for.
     pub(crate) fn timed_out(&self) {
         // A cluster that has failed is reported when the run ends.
@@ -131,11 +130,8 @@ impl Host<'_> {
 
     /// Disarms the faults, and heals the cluster.
     pub(crate) fn end(&self) -> Result<(), Error> {
+        let orphans = self.cluster.orphans()?;
         self.cluster.heal()?;
-        let open = self.cluster.open_transactions()?;
-        let mut orphans = std::mem::take(&mut lock(&self.notes).orphans);
-        let producer = |it: &TransactionState| (it.producer_id, it.producer_epoch);
-        orphans.retain(|orphan| open.iter().any(|it| producer(it) == producer(orphan)));
         for orphan in orphans.iter().filter(|_| self.expire_orphans) {
             let id = &orphan.transactional_id;
             // It may have timed out by itself meanwhile.
@@ -171,6 +167,7 @@ pub(crate) struct Run {
     pub(super) page: Page,
     pub(super) report: Report,
     pub(super) endings: Endings,
+    pub(super) took: Duration,
     pub(super) census: Census,
     pub(super) software: BTreeMap<Option<Name>, String>,
     /// The transactions that killed processes left open, and that nobody took over.
@@ -182,17 +179,17 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// With `remind`, it is a clean run: its points are counted, and `remind` hears of it if it takes long.
+    /// With a reminder, it is a clean run, whose points are counted.
     pub(crate) fn execute<P: Program>(
         program: &mut P,
         setup: &Setup,
-        remind: Option<&(dyn Fn(&str) + Sync)>,
+        reminder: Option<Reminder<'_>>,
     ) -> Result<Self, P::Abort> {
         let mut builder = setup.cluster.clone();
         builder.supervised = true;
         let cluster = builder.start()?;
         let notes = Arc::new(Mutex::new(Notes {
-            census: remind.map(|_| Census::default()),
+            census: reminder.map(|_| Census::default()),
             ..Notes::default()
         }));
         let host = Host {
@@ -208,13 +205,18 @@ impl Run {
             notes.activity.note(request);
             notes.census.iter_mut().for_each(|it| it.note(request));
         }))?;
-        let endings = match remind {
-            Some(remind) => reminding(&host, remind, || program.run(&host)),
+        let started = Instant::now();
+        let endings = match reminder {
+            Some(reminder) => reminding(&host, reminder, || program.run(&host)),
             None => program.run(&host),
         };
+        let took = started.elapsed();
         let mut cluster = cluster.into_healthy()?;
         let endings = endings?;
-        let page = cluster.page()?;
+        let mut page = cluster.page()?;
+        page.snapshot
+            .rules
+            .retain(|it| it.hits > 0 || Some(it.id) != setup.own_rule);
         let streamed = cluster.close_trace();
         drop(cluster);
         let notes = std::mem::take(&mut *lock(&notes));
@@ -222,6 +224,7 @@ impl Run {
             report: page.snapshot.report(&setup.cluster.identity),
             page,
             endings,
+            took,
             census: notes.census.unwrap_or_default(),
             software: notes.activity.software,
             orphans: notes.orphans,
@@ -249,14 +252,14 @@ impl Run {
     }
 }
 
-fn reminding<T>(host: &Host<'_>, remind: &(dyn Fn(&str) + Sync), work: impl FnOnce() -> T) -> T {
+fn reminding<T>(host: &Host<'_>, reminder: Reminder<'_>, work: impl FnOnce() -> T) -> T {
     let (running, ended) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let mut waited = Duration::ZERO;
-            let mut due = FIRST_REMINDER;
+            let mut due = reminder.after;
             while ended.recv_timeout(due - waited) == Err(RecvTimeoutError::Timeout) {
-                host.reminder(due).inspect(|reminder| remind(reminder));
+                host.reminder(due).inspect(|line| (reminder.say)(line));
                 waited = due;
                 due *= 6;
             }

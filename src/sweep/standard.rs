@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::judge::{ALWAYS_DENIED, ANY, Judge, Measure};
 use super::names::{TopicNames, matches};
 use super::run::Run;
+use crate::model::kafka::Api;
+use crate::model::wording::listed;
 use crate::observe::finding::FindingKind;
 use crate::observe::report::{Contents, RecordSet};
 
@@ -21,28 +23,30 @@ pub(super) struct Standard {
 /// A topic of the first clean run, and what of it every other has repeated.
 struct Expected {
     contents: Arc<Contents>,
+    /// As `--expect` counts.
     number: u64,
-    /// Whether none of its records had been deleted.
-    whole: bool,
+
     same_number: bool,
     same_records: bool,
+    same_copies: bool,
     same_keys: bool,
     same_last_values: bool,
 }
 
 impl Expected {
-    fn of(run: &Run, name: &str, judge: &Judge) -> Self {
+    fn of(run: &Run, name: &str, names: &TopicNames, judge: &Judge) -> Self {
         let chosen = |topic: &str| matches(name, topic) && !judge.ignores(topic);
-        let contents = run.page.snapshot.contents(&judge.identity, chosen);
+        let own = |topic: &str| names.name_for(topic) == name && !judge.ignores(topic);
+        let contents = run.page.snapshot.contents(&judge.identity, own, usize::MAX);
         let (operations, deleted) = run.report.holdings(chosen).unwrap_or_default();
-        let whole = contents.operations.count() == operations + deleted;
+        let whole = contents.whole;
         let keyed = whole && contents.last_values.is_some();
         Self {
             contents: Arc::new(contents),
             number: operations + deleted,
-            whole,
             same_number: true,
             same_records: whole,
+            same_copies: whole,
             same_keys: keyed,
             same_last_values: keyed,
         }
@@ -59,7 +63,10 @@ impl Expected {
         };
         self.same_keys &= agree(|a, b| a.count() == b.count());
         self.same_last_values &= agree(RecordSet::is_same_as);
-        self.same_number &= self.number == other.number;
+        let counted = |it: &Self| it.contents.whole.then(|| it.contents.operations.count());
+        let all_lives = counted(self).zip(counted(other));
+        self.same_number &= self.number == other.number && all_lives.is_none_or(|(a, b)| a == b);
+        self.same_copies &= self.contents.repeats.is_same_as(&other.contents.repeats);
         self.same_records &= other.same_records
             && self
                 .contents
@@ -70,6 +77,10 @@ impl Expected {
     fn measure(&self) -> Option<Measure> {
         let compacted = self.contents.compacted;
         let closest_first = [
+            (
+                !compacted && self.same_records && self.same_copies,
+                Measure::Copies,
+            ),
             (!compacted && self.same_records, Measure::Records),
             (!compacted && self.same_number, Measure::Number),
             (self.same_last_values, Measure::LastValues),
@@ -83,8 +94,8 @@ impl Expected {
     fn caveat(&self) -> Option<&'static str> {
         let compacted = self.contents.compacted;
         Some(match self.measure() {
-            Some(Measure::Records) => return None,
-            Some(Measure::Number) if !self.whole => {
+            Some(Measure::Copies | Measure::Records) => return None,
+            Some(Measure::Number) if !self.contents.whole => {
                 "has deleted records, which can be counted but not compared"
             }
             Some(Measure::Number) => {
@@ -126,7 +137,7 @@ impl Standard {
     fn follow_names(&mut self) {
         let mut known = std::mem::take(&mut self.topics);
         for name in self.names.iter() {
-            let fresh = || Expected::of(&self.first, name, &self.given);
+            let fresh = || Expected::of(&self.first, name, &self.names, &self.given);
             let expected = known.remove(name).unwrap_or_else(fresh);
             self.topics.insert(name.clone(), expected);
         }
@@ -137,7 +148,7 @@ impl Standard {
         self.names.learn(&topics_of(run, &self.given));
         self.follow_names();
         for (name, expected) in &mut self.topics {
-            expected.narrow(&Expected::of(run, name, &self.given));
+            expected.narrow(&Expected::of(run, name, &self.names, &self.given));
         }
         let first = self.findings(&self.first);
         let other = self.findings(run);
@@ -151,6 +162,15 @@ impl Standard {
                 .filter(|(kind, _)| *kind != FindingKind::Lost)
                 .cloned(),
         );
+    }
+
+    pub(super) fn loses_as_the_first(&self, run: &Run) -> bool {
+        let lost = |run| {
+            let mut findings = self.findings(run);
+            findings.retain(|(kind, _), _| *kind == FindingKind::Lost);
+            findings
+        };
+        lost(&self.first) == lost(run)
     }
 
     /// The most of each denied kind that the run has in a topic of each name.
@@ -177,6 +197,20 @@ impl Standard {
             ..Judge::default()
         };
         let mut notes = Vec::new();
+        let ignored = Vec::from_iter(
+            self.first
+                .report
+                .counts
+                .operations
+                .keys()
+                .filter(|it| self.given.ignores(it)),
+        );
+        if !ignored.is_empty() {
+            notes.push(format!(
+                "--ignore leaves out {}.",
+                listed(ignored.iter(), ignored.len())
+            ));
+        }
         self.add_allowances(&mut learnt, &mut notes);
         for (name, expected) in &self.topics {
             let is_given = self
@@ -188,7 +222,10 @@ impl Standard {
                 continue;
             }
             let measure = expected.measure();
-            if matches!(measure, Some(Measure::Records | Measure::Number)) {
+            if matches!(
+                measure,
+                Some(Measure::Copies | Measure::Records | Measure::Number)
+            ) {
                 learnt.expect.push((name.clone(), expected.number));
             }
             if let Some(measure) = measure {
@@ -201,19 +238,22 @@ impl Standard {
         (learnt, notes)
     }
 
+    /// A repeat does not change a table. And a stream processor that merges updates until it commits
+    /// writes more of them when a fault delays it, of which some may be equal.
+    fn may_repeat(&self, topic: &Expected) -> bool {
+        let is_processed =
+            self.first.census.has(Api::TxnOffsetCommit) && !topic.contents.has_plain_writes;
+        topic.contents.compacted || is_processed && topic.contents.whole && !topic.same_number
+    }
+
     fn add_allowances(&self, learnt: &mut Judge, notes: &mut Vec<String>) {
         let mut allowed = self.findings(&self.first);
         allowed.extend(self.unsteady.iter().map(|key| (key.clone(), ANY)));
-        let compacted = self.first.page.snapshot.compacted_topics();
-        let tables = compacted.iter().filter(|topic| !self.given.ignores(topic));
-        let tables = BTreeSet::from_iter(tables.map(|topic| {
-            (
-                FindingKind::Duplicate,
-                self.names.name_for(topic).to_owned(),
-            )
-        }));
+        let repeating = self.topics.iter().filter(|(_, it)| self.may_repeat(it));
+        let repeating =
+            BTreeSet::from_iter(repeating.map(|(name, _)| (FindingKind::Duplicate, name.clone())));
         if self.given.deny.contains(&FindingKind::Duplicate) {
-            allowed.extend(tables.iter().map(|key| (key.clone(), ANY)));
+            allowed.extend(repeating.iter().map(|key| (key.clone(), ANY)));
         }
         // A glob's allowance must not spill over to a topic that has a name of its own.
         for (kind, glob) in Vec::from_iter(allowed.keys().cloned()) {
@@ -224,10 +264,16 @@ impl Standard {
         allowed.retain(|(kind, name), _| self.given.allowance(*kind, name).is_none());
         for (key @ (kind, name), &count) in &allowed {
             match count {
-                _ if count == 0 || tables.contains(key) => {}
+                0 => {}
+                // Its caveat says so.
+                _ if repeating.contains(key) && self.topics[name].contents.compacted => {}
+                _ if repeating.contains(key) => notes.push(format!(
+                    "{name} is not judged for {kind}: its records depend on where the transactions fall, \
+                     so an equal one may be new."
+                )),
                 ANY => notes.push(format!("{name} is not judged for {kind}, which varies between clean runs.")),
                 _ => notes.push(format!(
-                    "The clean runs have findings of their own, so every run gets --allow {kind}:{name}:{count}"
+                    "The clean runs have {kind} in {name} too, so every run gets --allow {kind}:{name}:{count}."
                 )),
             }
             learnt.allow.push((*kind, name.clone(), count));

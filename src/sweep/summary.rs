@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use super::judge::Judge;
 use super::plan::Case;
-use super::verdict::Offence;
+use super::verdict::{Culprit, Offence, cause};
 use crate::model::error::Error;
 use crate::model::table::{escape, table};
 use crate::model::wording::{counted, joined};
@@ -30,8 +31,7 @@ pub(crate) struct Failure {
     pub(super) output: String,
     /// Whether the program also fails like this when no fault fires.
     pub(super) is_own: bool,
-    /// That of the standard by which it was judged.
-    pub(super) version: u32,
+    pub(super) judge: Judge,
     /// How often its case was run, and how many of those runs failed.
     pub(super) tries: u32,
     pub(super) failed: u32,
@@ -42,8 +42,16 @@ impl Failure {
         self.failed < self.tries
     }
 
+    /// Whether each of its offences was judged on terms that have since become looser.
+    pub(super) fn is_stale(&self, now: &Judge) -> bool {
+        self.offences.iter().all(|offence| match &offence.culprit {
+            Culprit::Finding(kind, Some(topic)) => !self.judge.agrees_with(now, *kind, topic),
+            _ => false,
+        })
+    }
+
     fn cause(&self) -> String {
-        joined(self.offences.iter().map(|it| &it.title), "; ")
+        cause(&self.offences)
     }
 
     fn explanations(&self, case: &Case) -> Vec<String> {
@@ -134,6 +142,7 @@ fn heading(failure: &Failure) -> &'static str {
 pub(crate) struct Summary {
     pub(super) results: Vec<CaseResult>,
     pub(super) planned: usize,
+    pub(super) points: u64,
     pub(super) cut_short: bool,
     /// What a pass does not cover.
     pub(super) notes: Vec<String>,
@@ -163,9 +172,12 @@ impl Summary {
             return Ok(false);
         } else if self.failures(true).next().is_some() {
             "no verdict: the program sometimes fails without any fault. That is its own flakiness; mend it first".into()
+        } else if self.points == 0 {
+            "nothing was tested: the command produced and committed nothing. \
+             Does it connect to $KAFKA_BOOTSTRAP_SERVERS?"
+                .into()
         } else if runs == 0 {
-            "nothing was tested: the command produced and committed nothing that these faults can strike. \
-             Does it connect to $KAFKA_BOOTSTRAP_SERVERS?".into()
+            "nothing was tested: no fault of --try can strike these requests".into()
         } else if 2 * reached < runs {
             format!(
                 "too little was tested: only {reached} of {runs} runs reached their fault, so the command's requests \
@@ -182,7 +194,7 @@ impl Summary {
         let excused = self.results.iter().filter_map(|it| it.excused.as_ref());
         for (cause, runs) in grouped(excused, |cause| *cause) {
             notes.push(format!(
-                "{} showed {cause}, which is the program's own flakiness: it also varies so without a fault.",
+                "{} showed {cause}, which does not count: the program's output varies in that way without a fault.",
                 counted(runs.len() as u64, "run")
             ));
         }

@@ -1,23 +1,20 @@
 //! The runs with faults, and the checks that a failure must survive before it is believed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::judge::{Flag, Judge};
+use super::knowledge::Knowledge;
 use super::plan::Case;
 use super::run::{Program, Run, Setup};
 use super::standard::Standard;
 use super::summary::{CaseResult, Failure, Summary};
-use super::verdict::Verdict;
+use super::verdict::{Verdict, cause};
 use crate::model::fault::Fault;
-use crate::model::wording::counted;
-use crate::observe::finding::FindingKind;
 
-/// So many failures of one cause are each set against a fresh clean run.
-const FRESH_CLEAN_RUNS: u32 = 3;
 /// A failure that does not come again at once is tried this often in all.
 const TRIES: u32 = 5;
 /// How often a case is taken up, if the standard goes on changing under its failure.
@@ -27,6 +24,7 @@ pub(super) struct Plan {
     pub cases: Vec<Case>,
     /// How many there were before sampling.
     pub planned: usize,
+    pub points: u64,
     /// What the sweep does unasked, and `klamm run` must be told.
     pub flags: Vec<Flag>,
     pub notes: Vec<String>,
@@ -39,6 +37,8 @@ pub(super) struct Plan {
 pub(crate) enum Progress<'a> {
     Started(&'a Case),
     Ended(&'a CaseResult),
+    /// So many failures are run again, because the standard has become looser.
+    Again(usize),
 }
 
 /// A sweep that has made its clean runs, and knows what to try.
@@ -48,73 +48,9 @@ pub(crate) struct Trials {
     knowledge: Mutex<Knowledge>,
 }
 
-/// It grows with every run in which no fault fired.
-struct Knowledge {
-    standard: Standard,
-    /// Rises whenever the standard becomes looser.
-    version: u32,
-    /// The titles of the offences that such runs have had.
-    own_offences: BTreeSet<String>,
-    /// By the title of the offence that they were made for.
-    fresh_clean_runs: BTreeMap<String, u32>,
-    /// The ids of the user's rules that have fired.
-    fired: BTreeSet<usize>,
-    /// In how many runs each topic had a dirty read that is not denied.
-    dirty_reads: BTreeMap<String, u64>,
-    /// In how many runs a consumer waited behind an orphan.
-    stalls: u64,
-}
-
-impl Knowledge {
-    fn learn(&mut self, run: &Run) {
-        // One that ended early says nothing of what a whole run leaves behind.
-        if run.ended_well() {
-            let terms = |standard: &Standard| {
-                let (learnt, notes) = standard.learnt();
-                (learnt.flags(), notes)
-            };
-            let before = terms(&self.standard);
-            self.standard.learn(run);
-            self.version += u32::from(terms(&self.standard) != before);
-        }
-        let offences = run.verdict(&self.standard.judge()).offences;
-        self.own_offences
-            .extend(offences.into_iter().map(|it| it.title));
-    }
-
-    /// Whether runs without faults have failed in each way that this one did.
-    fn is_own(&self, failure: &Failure) -> bool {
-        let mut offences = failure.offences.iter();
-        offences.all(|it| self.own_offences.contains(&it.title))
-    }
-
-    fn note(&mut self, run: &Run, judge: &Judge, rules: usize) {
-        self.fired
-            .extend((1..=rules).filter(|id| run.hits(*id) > 0));
-        self.stalls += u64::from(run.waited_for_an_orphan());
-        let kind = FindingKind::DirtyRead;
-        let findings = run.report.findings.iter();
-        let shown = findings.filter(|it| it.kind == kind && !judge.deny.contains(&kind));
-        let topics = shown
-            .filter_map(|it| it.topic.as_ref())
-            .filter(|it| !judge.ignores(it));
-        for topic in BTreeSet::from_iter(topics.map(|it| judge.names.name_for(it))) {
-            *self.dirty_reads.entry(topic.into()).or_default() += 1;
-        }
-    }
-}
-
 impl Trials {
     pub(super) fn new(plan: Plan, setup: Setup, standard: Standard) -> Self {
-        let knowledge = Mutex::new(Knowledge {
-            standard,
-            version: 0,
-            own_offences: BTreeSet::new(),
-            fresh_clean_runs: BTreeMap::new(),
-            fired: BTreeSet::new(),
-            dirty_reads: BTreeMap::new(),
-            stalls: 0,
-        });
+        let knowledge = Mutex::new(Knowledge::new(standard));
         Self {
             plan,
             setup,
@@ -141,20 +77,32 @@ impl Trials {
         let mut results = BTreeMap::new();
         let mut abort = None;
         let mut numbers = Vec::from_iter(1..=self.runs());
-        for _ in 0..ROUNDS {
+        for round in 0..ROUNDS {
+            if round > 0 {
+                tell(Progress::Again(numbers.len()));
+            }
             for result in self.try_each(programs, &numbers, &tell) {
                 match result {
-                    Ok(result) => _ = results.insert(result.number, result),
+                    Ok(mut result) => {
+                        let earlier = results
+                            .remove(&result.number)
+                            .and_then(|it: CaseResult| it.failure);
+                        if result.failure.is_none() {
+                            result.excused =
+                                result.excused.or(earlier.map(|it| cause(&it.offences)));
+                        }
+                        results.insert(result.number, result);
+                    }
                     Err(reason) => _ = abort.get_or_insert(reason),
                 }
             }
             // What failed under a stricter standard may be nothing but the program's own variety.
-            let version = self.knowledge().version;
+            let judge = self.knowledge().judge.clone();
             let is_stale = |result: &&CaseResult| {
                 result
                     .failure
                     .as_ref()
-                    .is_some_and(|it| it.version != version)
+                    .is_some_and(|it| it.is_stale(&judge))
             };
             numbers = results
                 .values()
@@ -206,8 +154,9 @@ impl Trials {
         setup.timeout.get_or_insert(self.plan.patience);
         setup.cluster.faults.push(fault.clone());
         let rules = setup.cluster.faults.len();
+        setup.own_rule = Some(rules as u64);
         let run = Run::execute(program, &setup, None)?;
-        let judge = self.knowledge().standard.judge();
+        let judge = self.knowledge().judge.clone();
         self.knowledge().note(&run, &judge, rules - 1);
         let mut result = CaseResult {
             number,
@@ -223,22 +172,18 @@ impl Trials {
         let faultless = run.report.counts.faults_fired == 0;
         if faultless {
             self.knowledge().learn(&run);
-        } else if self.wants_clean_run(&gravest.title) {
+        } else if self.knowledge().wants_clean_run(&gravest.title) {
             let clean = Run::execute(program, &setup.faultless(), None)?;
             self.knowledge().learn(&clean);
         }
-        let knowledge = self.knowledge();
-        let version = knowledge.version;
-        let judge = knowledge.standard.judge();
-        let learnt = knowledge.standard.learnt().0;
-        drop(knowledge);
+        let judge = self.knowledge().judge.clone();
         let verdict = run.verdict(&judge);
         if verdict.offences.is_empty() {
             result.excused = Some(first_sight.cause());
             return Ok(result);
         }
         let mut failure = Failure {
-            line: program.repeat_line(&self.flags(&fault, &run, &verdict, &judge, &learnt)),
+            line: program.repeat_line(&self.flags(&fault, &run, &verdict, &judge)),
             faults: setup.cluster.faults.iter().map(Fault::to_string).collect(),
             trace: self.setup.cluster.trace.as_deref().map(|path| {
                 let path = numbered(path, number);
@@ -248,7 +193,7 @@ impl Trials {
             offences: verdict.offences,
             output: run.endings.output,
             is_own: faultless,
-            version,
+            judge: judge.clone(),
             tries: 1,
             failed: 1,
         };
@@ -265,28 +210,15 @@ impl Trials {
         Ok(result)
     }
 
-    fn wants_clean_run(&self, title: &str) -> bool {
-        let mut knowledge = self.knowledge();
-        let made = knowledge.fresh_clean_runs.entry(title.into()).or_default();
-        *made += 1;
-        *made <= FRESH_CLEAN_RUNS
-    }
-
     /// Those with which `klamm run` fails as this run did.
-    fn flags(
-        &self,
-        fault: &Fault,
-        run: &Run,
-        verdict: &Verdict,
-        judge: &Judge,
-        learnt: &Judge,
-    ) -> Vec<Flag> {
+    fn flags(&self, fault: &Fault, run: &Run, verdict: &Verdict, judge: &Judge) -> Vec<Flag> {
         let mut flags = vec![("--fault", Some(fault.to_string()))];
         flags.extend_from_slice(&self.plan.flags);
         let mut by_number = judge.clone();
         by_number.compare.clear();
-        if run.verdict(&by_number).cause() == verdict.cause() {
-            flags.extend(learnt.flags());
+        let gravest = |verdict: &Verdict| verdict.offences.first().map(|it| it.title.clone());
+        if gravest(&run.verdict(&by_number)) == gravest(verdict) {
+            flags.extend(self.knowledge().standard.learnt().0.flags());
         } else {
             flags.push(("--compare", None));
         }
@@ -305,21 +237,8 @@ impl Trials {
             failure.is_own |= knowledge.is_own(failure);
         }
         let mut notes = self.plan.notes.clone();
-        notes.extend(knowledge.standard.learnt().1);
-        for (topic, &runs) in &knowledge.dirty_reads {
-            notes.push(format!(
-                "In {}, a read_uncommitted consumer was given aborted records of {topic} (dirty-read). \
-                 Set isolation.level=read_committed, and add dirty-read to --deny.",
-                counted(runs, "run")
-            ));
-        }
-        if knowledge.stalls > 0 {
-            notes.push(format!(
-                "In {}, a consumer waited behind the transaction of a killed process, which klamm then timed out. \
-                 On Kafka it would stall until transaction.timeout.ms.",
-                counted(knowledge.stalls, "run")
-            ));
-        }
+        notes.extend(knowledge.notes());
+
         for (id, fault) in (1..).zip(&self.setup.cluster.faults) {
             if !knowledge.fired.contains(&id) && !results.is_empty() {
                 notes.push(format!(
@@ -330,6 +249,7 @@ impl Trials {
         Summary {
             results,
             planned: self.plan.planned,
+            points: self.plan.points,
             cut_short,
             notes,
         }

@@ -15,11 +15,12 @@ use crate::shell::cluster::write_trace;
 /// So many lines of a failed command's output are quoted.
 const QUOTED_LINES: usize = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Culprit {
     Command,
     Check,
-    Finding,
+    /// With the name that its topic has in every run.
+    Finding(FindingKind, Option<String>),
 }
 
 /// One reason for which a run has failed.
@@ -64,8 +65,12 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     pub(crate) fn cause(&self) -> String {
-        joined(self.offences.iter().map(|it| &it.title), "; ")
+        cause(&self.offences)
     }
+}
+
+pub(super) fn cause(offences: &[Offence]) -> String {
+    joined(offences.iter().map(|it| &it.title), "; ")
 }
 
 impl Run {
@@ -84,14 +89,18 @@ impl Run {
         let mut offences = Vec::from_iter(self.failed(Culprit::Command, &self.endings.command));
         offences.extend(self.failed(Culprit::Check, &self.endings.check));
         for (first @ Finding { kind, topic, .. }, count) in judge.denied(&report) {
-            let title = match topic {
-                Some(topic) if judge.allowance(*kind, topic).is_some_and(|it| count <= it) => {
-                    continue;
-                }
-                Some(topic) => format!("{kind} in {}", judge.names.name_for(topic)),
-                None => kind.to_string(),
-            };
-            let mut offence = Offence::new(Culprit::Finding, title, first.explanation.clone());
+            let allowance = topic.as_ref().and_then(|it| judge.allowance(*kind, it));
+            if allowance.is_some_and(|allowed| count <= allowed) {
+                continue;
+            }
+            let name = topic.as_ref().map(|it| judge.names.name_for(it).to_owned());
+            let place = name.as_ref().map(|name| format!(" in {name}"));
+            let title = format!("{kind}{}", place.unwrap_or_default());
+            let mut offence = Offence::new(
+                Culprit::Finding(*kind, name),
+                title,
+                first.explanation.clone(),
+            );
             let quote = quotes
                 .iter()
                 .find(|(of, _)| *kind == FindingKind::Missing && of == topic);
@@ -120,7 +129,7 @@ impl Run {
             }
             Ending::TimedOut => {
                 let title = format!("the {name} did not end within --timeout");
-                let mut offence = Offence::new(culprit, title, String::new());
+                let mut offence = Offence::new(culprit.clone(), title, String::new());
                 offence.timed_out = true;
                 if let Some(waiting) = self
                     .waiting

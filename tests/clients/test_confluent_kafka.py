@@ -4,9 +4,8 @@ import signal
 import sys
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException, Producer
-
 from cluster import PATIENCE
+from confluent_kafka import KafkaError, KafkaException, Producer
 from toolchains import HERE, ROOT, run
 from topics import Topic
 

@@ -4,7 +4,6 @@ import subprocess
 from collections import Counter
 
 import pytest
-
 from cluster import PATIENCE, wait_for
 from matrix import CLIENTS, ClientError, Driver
 from toolchains import HERE, ROOT

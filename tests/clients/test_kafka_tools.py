@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from cluster import wait_for
 from toolchains import BROKER, run
 from topics import Topic

@@ -1,107 +1,16 @@
 """Programs on which a verdict could easily be wrong: no false pass, no false alarm, and a true reason."""
 
 import json
-import os
 import shlex
 import signal
 import subprocess
 import sys
-import textwrap
 
 import pytest
+from desk import Desk
+from toolchains import HERE
 
-from toolchains import CACHE, HERE
-
-PRELUDE = """
-import os, sys, time, uuid
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
-
-KAFKA = {"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "log_level": 0}
-QUICK = {**KAFKA, "reconnect.backoff.ms": 10, "retry.backoff.ms": 10}
-SAFE = {**QUICK, "enable.idempotence": True}
-READER = {**QUICK, "group.id": "app", "auto.offset.reset": "earliest", "enable.auto.commit": False,
-          "enable.partition.eof": True, "fetch.wait.max.ms": 20}
-admin = AdminClient(KAFKA)
-
-def create(topic, **config):
-    config = {name.replace("_", "."): value for name, value in config.items()}
-    admin.create_topics([NewTopic(topic, 1, config=config)])[topic].result()
-
-def delete(topic):
-    admin.delete_topics([topic])[topic].result()
-
-def send(producer, topic, *values, key=None):
-    for value in values:
-        producer.produce(topic, value, key)
-        producer.flush()
-
-def transactional(name, **settings):
-    producer = Producer({**QUICK, "transactional.id": name, **settings})
-    producer.init_transactions()
-    return producer
-
-def read(consumer):
-    while True:
-        if (message := consumer.poll(1)) is not None:
-            if message.error():
-                return
-            yield message
-
-def count_runs():
-    "Which start of this program it is, over the whole sweep."
-    with open("starts", "a") as starts:
-        starts.write(".")
-        return starts.tell()
-"""
-SEED = 'send(Producer(SAFE), "orders", "apples", "pears")'
 LOST_RESPONSE = "--try=response-lost"
-
-
-class Desk:
-    """Runs klamm in a folder of its own, on Python programs that begin with PRELUDE."""
-
-    def __init__(self, binary, folder):
-        self.binary = binary
-        self.folder = folder
-        self.env = os.environ | {
-            "PATH": f"{os.path.dirname(binary)}:{os.environ['PATH']}",
-            "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
-        }
-
-    def program(self, source, name="app.py"):
-        (self.folder / name).write_text(PRELUDE + textwrap.dedent(source))
-        return [sys.executable, name]
-
-    def shell(self, line, status):
-        done = subprocess.run(
-            line,
-            shell=True,
-            cwd=self.folder,
-            env=self.env,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        assert done.returncode == status, f"{line}\n{done.stdout}{done.stderr}"
-        return done
-
-    def klamm(self, status, subcommand, source, *flags):
-        return self.shell(
-            shlex.join([self.binary, subcommand, *flags, "--", *self.program(source)]), status
-        )
-
-    def sweep(self, status, source, *flags):
-        return json.loads(self.klamm(status, "sweep", source, "--json", *flags).stdout)
-
-    def seed(self):
-        return ["--before", shlex.join(self.program(SEED, "seed.py"))]
-
-    def repeat(self, failure):
-        """The line that a failure comes with must fail in the same way."""
-        last = self.shell(failure["command"], 3).stderr.splitlines()[-1]
-        assert last.startswith("klamm: failed: " + failure["reason"].split(" in ")[0])
 
 
 @pytest.fixture
@@ -150,6 +59,9 @@ def test_an_identity_that_no_record_has_is_refused(desk):
     done = desk.klamm(2, "sweep", 'send(Producer(QUICK), "out", "a")', "--identity", "header:id")
 
     assert "no record in out has the identity header:id" in done.stderr
+    flags = ["--identity", "key", "--deny", "duplicate"]
+    done = desk.klamm(0, "run", 'send(Producer(QUICK), "out", "a")', *flags)
+    assert "no record in out has the identity key" in done.stderr
 
 
 def test_records_without_the_identity_are_mentioned(desk):
@@ -295,14 +207,15 @@ def test_a_value_that_changes_only_after_the_clean_runs_convicts_nobody(desk):
     notes = desk.sweep(0, source, LOST_RESPONSE)["notes"]
 
     assert "only their number is compared" in notes[0]
-    assert "the program's own flakiness" in notes[1]
+    assert "varies in that way without a fault" in notes[1]
 
 
 def test_an_ignored_topic_is_not_judged(desk):
     source = 'send(Producer(QUICK), "audit-log", "a"); send(Producer(SAFE), "out", "a")'
 
     assert len(desk.sweep(3, source, LOST_RESPONSE)["failures"]) == 1
-    desk.sweep(0, source, LOST_RESPONSE, "--ignore", "audit-*")
+    notes = desk.sweep(0, source, LOST_RESPONSE, "--ignore", "audit-*")["notes"]
+    assert notes == ["--ignore leaves out audit-log."]
 
 
 @pytest.mark.parametrize(
@@ -406,7 +319,7 @@ def test_missing_names_the_transaction_that_was_aborted(desk):
     said = desk.klamm(3, "run", source, *desk.seed(), "--compare", "--fault", rule).stderr
 
     assert "in a transaction that was aborted because its producer asked" in said
-    assert 'Then group "app" committed offset 2 of orders/0' in said
+    assert 'After that write, group "app" committed offset 2 of orders/0' in said
     assert 'Missing: "apples".' in said
 
 
@@ -434,7 +347,7 @@ def test_a_time_out_says_what_the_program_waited_for(desk):
 
     said = desk.klamm(124, "run", source, "--timeout", "10s").stderr
 
-    assert 'Its last step was Produce for "slow" and out/0' in said
+    assert 'Its last step was Produce of "slow" for out/0' in said
     assert "Fetch for out/0" in said
     assert (
         'The open transaction "slow" stops read_committed consumers of out/0 at offset 0.' in said
@@ -552,3 +465,162 @@ def test_a_restart_does_not_wait_out_the_orphan_in_its_way(desk, waits_for):
     result = desk.sweep(0, source, "--topic", "orders", "--try=client-killed-before", "--jobs", "4")
 
     assert "waited behind the transaction of a killed process" in result["notes"][0]
+
+
+def test_a_failure_outlasts_what_another_topic_turns_out_to_do(desk):
+    source = """
+        start = count_runs()
+        send(Producer(SAFE), "log", "today" if start < 9 else "tomorrow")
+        sys.exit(start == 3)
+    """
+
+    result = desk.sweep(3, source, LOST_RESPONSE)
+
+    assert [(f["failed"], f["tries"]) for f in result["failures"]] == [(1, 5)]
+    assert "only their number" in result["notes"][0]
+
+
+def test_what_a_restart_deletes_is_missing(desk):
+    source = """
+        delete("out")
+        create("out")
+        producer = Producer(SAFE)
+        for value in "ab":
+            if not os.path.exists(done := f"{os.environ['KLAMM_TMP']}/{value}"):
+                send(producer, "out", value)
+                open(done, "w").close()
+    """
+
+    result = desk.sweep(3, source, "--topic", "out", "--try=client-killed-before")
+
+    assert 'Missing: "a".' in reasons(result)[0]
+
+
+def test_a_compacted_topic_does_not_excuse_another_of_the_same_glob(desk):
+    source = """
+        create(table := f"t-{uuid.uuid4()}", cleanup_policy="compact")
+        send(Producer(SAFE), table, "a", key="k")
+        send(Producer(QUICK), f"t-{uuid.uuid4()}", "a")
+    """
+
+    assert reasons(desk.sweep(3, source, LOST_RESPONSE))[0].startswith("duplicate in t-*")
+
+
+def test_a_sweep_does_not_deny_its_own_fault_for_not_firing(desk):
+    source = 'send(Producer(SAFE), "out", *"ab"[: 2 if count_runs() <= 2 else 1])'
+    flags = ["--expect", "out:1", "--deny", "unfired-fault", "--fault", "observe api=Produce"]
+
+    assert desk.sweep(0, source, LOST_RESPONSE, *flags)["not_reached"] == 1
+
+
+def test_the_transaction_of_a_process_from_before_is_no_orphan(desk):
+    feeder = 'p = transactional("feeder"); p.begin_transaction(); send(p, "in", "a"); os._exit(0)'
+    flags = ["--before", shlex.join(desk.program(feeder, "feeder.py")), "--expire-orphans"]
+    flags += ["--fault", "drop-request then=crash-client", "--deny", "open-transaction"]
+
+    said = desk.klamm(3, "run", 'send(Producer(QUICK), "out", "a")', *flags).stderr
+
+    assert "killed by crash-client" in said
+    assert "open-transaction in in" in said
+
+
+def test_the_line_of_a_failure_cannot_steer_a_terminal(desk):
+    source = """
+        for name in ("plain", "red\\x1b[31m"):
+            producer = transactional(name)
+            producer.begin_transaction()
+            send(producer, "out", name[:3])
+            producer.commit_transaction()
+    """
+
+    result = desk.sweep(3, source, "--try=client-killed-after", "--jobs", "4")
+
+    (failure,) = (
+        f for f in result["failures"] if "api=EndTxn transactional_id=red" in f["faults"][0]
+    )
+    assert "\x1b" not in failure["command"]
+    desk.repeat(failure)
+
+
+def test_one_of_several_equal_records_can_be_missing(desk):
+    source = 'send(Producer({**QUICK, "retries": 0}), "clicks", "+1", "+1")'
+
+    result = desk.sweep(3, source, "--try=request-lost")
+
+    assert [reason.split("Missing: ")[1] for reason in reasons(result)] == ['"+1".'] * 2
+    desk.repeat(result["failures"][0])
+
+
+def test_a_header_that_counts_attempts_makes_nothing_missing_and_its_surplus_is_noted(desk):
+    source = """
+        with open(os.environ["KLAMM_TMP"] + "/attempts", "a") as attempts:
+            attempts.write(".")
+            headers = {"attempt": str(attempts.tell())}
+        producer = Producer(QUICK)
+        producer.produce("out", "a", headers=headers)
+        producer.flush()
+    """
+
+    (note,) = desk.sweep(0, source, "--try=crash")["notes"]
+
+    assert note.startswith("In 1 run, out had more operations")
+
+
+def test_a_name_with_the_time_in_seconds_is_seen_to_vary(desk):
+    source = 'send(Producer(QUICK), f"orders-{int(time.time())}", "a")'
+
+    assert reasons(desk.sweep(3, source, LOST_RESPONSE))[0].startswith("duplicate in orders-*")
+
+
+def test_a_loss_is_laid_only_to_the_topic_that_has_it(desk):
+    source = """
+        name = f"orders-{uuid.uuid4()}"
+        send(Producer(SAFE), name, "a")
+        send(Producer({**QUICK, "retries": 0}), name + "-out", "b")
+    """
+
+    (reason,) = reasons(desk.sweep(3, source, "--try=request-lost"))
+
+    assert reason.startswith("missing in orders-*-out: ")
+
+
+def test_partitions_that_vary_are_known_by_their_topic(desk):
+    source = """
+        producer = Producer(QUICK)
+        first = 2 * count_runs() % 50
+        for partition in [first, first + 1]:
+            producer.produce("out", str(partition - first), partition=partition)
+            producer.flush()
+    """
+    result = desk.sweep(3, source, "--topic=out:50", LOST_RESPONSE)
+
+    assert (result["runs"], result["not_reached"], len(result["failures"])) == (2, 0, 2)
+    assert result["failures"][1]["faults"] == ["drop-response api=Produce topic=out skip=1"]
+
+
+MERGING = """
+    consumer = Consumer(READER)
+    producer = transactional("app")
+    producer.begin_transaction()
+    send(producer, "out", *{updates})
+    offsets = [TopicPartition("orders", 0, 2)]
+    producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+    started = time.monotonic()
+    producer.commit_transaction()
+    if time.monotonic() - started > 2:
+        producer.begin_transaction()
+        send(producer, "out", "0", "1")
+        producer.commit_transaction()
+"""
+
+
+@pytest.mark.parametrize(
+    ("updates", "status"), [('["2", "1"][count_runs() % 2:]', 0), ('["1"]', 3)]
+)
+def test_a_processor_may_repeat_an_update_only_if_its_updates_vary(desk, updates, status):
+    source = MERGING.format(updates=updates)
+    result = desk.sweep(status, source, *desk.seed(), "--try=response-late")
+
+    assert (result["runs"], result["not_reached"]) == (1, 0)
+    assert [reason.split(":")[0] for reason in reasons(result)] == ["duplicate in out"][:status]
+    assert any("not judged for duplicate" in note for note in result["notes"]) == (status == 0)

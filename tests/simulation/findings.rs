@@ -125,7 +125,9 @@ fn other_records_under_a_used_sequence_are_lost_once_they_are_acknowledged() {
         assert_eq!(story.write(batch(["a", "c"])), None);
         assert_eq!(story.findings(), []);
 
-        assert_eq!(story.write(batch(["a", "c"])), Some(0));
+        for _ in 0..2 {
+            assert_eq!(story.write(batch(["a", "c"])), Some(0));
+        }
         assert_eq!(story.findings(), [(FindingKind::Lost, 1)]);
         assert_eq!(story.0.report().counts.deduplicated, 0);
     }
@@ -189,7 +191,7 @@ fn each_life_of_a_deleted_topic_is_judged_apart() {
         story.delete_and_create();
     }
     assert_eq!(story.findings(), [(FindingKind::Duplicate, 2)]);
-    story.0.report().assert_operations("t", 3);
+    story.0.report().assert_operations("t", 1);
 }
 
 #[test]
@@ -204,7 +206,7 @@ fn a_deleted_topic_keeps_its_findings_when_there_is_no_more_room_for_its_records
     let (kinds, counts): (Vec<_>, Vec<u64>) = story.findings().into_iter().unzip();
     assert!(kinds.iter().all(|kind| *kind == FindingKind::Duplicate));
     assert_eq!(counts.iter().sum::<u64>(), 40);
-    story.0.report().assert_operations("t", 40);
+    story.0.report().assert_operations("t", 1);
 }
 
 #[test]

@@ -32,6 +32,10 @@ pub(crate) enum VerificationMode {
 }
 
 impl Engine {
+    pub(crate) fn spare_transactional_ids(&mut self) {
+        self.transactions.spare_all();
+    }
+
     /// A consumer has been told that an open transaction on this partition keeps it waiting.
     pub(crate) fn note_stall(&mut self, partition: &TopicPartition) {
         self.transactions

@@ -8,7 +8,7 @@ use crate::model::config::BrokerConfig;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Effect, Fault, Rule, Verb};
 use crate::model::kafka::{Offset, TopicPartition};
-use crate::model::state::State;
+use crate::model::state::{State, TransactionState};
 use crate::observe::page::Page;
 use crate::observe::report::Snapshot;
 use crate::observe::trace::{Event, EventKind, Trace};
@@ -40,6 +40,12 @@ impl Server {
         limit: usize,
     ) -> Result<Vec<BatchView>, Error> {
         self.engine.batch_views(topic, partition, from, limit)
+    }
+
+    pub(crate) fn orphans(&self) -> Vec<TransactionState> {
+        let mut transactions = self.state().transactions;
+        transactions.retain(|it| self.engine.transactions().is_orphan(&it.transactional_id));
+        transactions
     }
 
     pub(crate) fn trace(&self) -> &Trace {
@@ -81,8 +87,12 @@ impl Server {
     }
 
     /// While they are not armed, no rule matches or counts anything.
+    /// The producers from before they are armed belong to the set-up, and are never taken for dead.
     pub(crate) fn arm_faults(&mut self, armed: bool) {
         self.faults.armed = armed;
+        if armed {
+            self.engine.spare_transactional_ids();
+        }
     }
 
     pub(crate) fn watch_requests(&mut self, witness: Witness) {

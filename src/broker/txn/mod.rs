@@ -24,6 +24,8 @@ pub(crate) struct TxnCoordinator {
     prepared: BTreeSet<Name>,
     /// Open, with a producer that is known to be dead.
     orphans: BTreeSet<Name>,
+    /// Never taken for orphans, until a new producer takes them over.
+    spared: BTreeSet<Name>,
 }
 
 impl TxnCoordinator {
@@ -72,6 +74,9 @@ impl TxnCoordinator {
         config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<Producer, Refusal> {
+        if held.is_none() {
+            self.spared.remove(id);
+        }
         if !self.transactions.contains_key(id) {
             let transaction = Transaction::new(id.into(), self.new_producer(), timeout_ms, out);
             self.transactions
@@ -158,7 +163,16 @@ impl TxnCoordinator {
     /// Takes every open transaction for an orphan, until its transactional id is next used.
     pub(crate) fn orphan_all(&mut self) {
         let open = self.iter().filter(|it| it.state == TxnState::Ongoing);
+        let open = open.filter(|it| !self.spared.contains(&it.id));
         self.orphans = open.map(|it| it.id.clone()).collect();
+    }
+
+    pub(crate) fn spare_all(&mut self) {
+        self.spared = self.transactions.keys().cloned().collect();
+    }
+
+    pub(crate) fn is_orphan(&self, id: &str) -> bool {
+        self.orphans.contains(id)
     }
 
     pub(crate) fn forget_orphans(&mut self) {

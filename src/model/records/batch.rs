@@ -241,6 +241,21 @@ fn seal(bytes: &mut [u8]) {
 }
 
 impl Batch {
+    /// `None` if it has no record at this offset.
+    pub(crate) fn read_record<T>(
+        &self,
+        offset: Offset,
+        read: impl Fn(&RawRecord<'_>) -> T,
+    ) -> Option<T> {
+        let mut found = None;
+        self.for_each_record(|own, _, record| {
+            if own == offset {
+                found = Some(read(&record));
+            }
+        });
+        found
+    }
+
     /// A copy that keeps no larger buffer alive.
     pub(crate) fn copied(&self) -> Self {
         Self::new(Bytes::copy_from_slice(self.bytes()))

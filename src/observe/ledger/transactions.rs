@@ -35,7 +35,9 @@ pub(in crate::observe) struct TransactionBook {
 
 impl TransactionBook {
     pub(super) fn wrote(&mut self, producer_id: i64, write: WriteId) {
-        if let Some(owner) = self.owners.get_mut(&producer_id) {
+        if let Some(owner) = self.owners.get_mut(&producer_id)
+            && owner.writes.last() != Some(&write)
+        {
             owner.writes.push(write);
         }
     }

@@ -26,6 +26,8 @@ pub(in crate::observe) struct UnstoredWrites {
     pub writes: Vec<Unstored>,
     /// By producer id and sequence: refused, and likely to come again.
     refused: BTreeMap<(i64, i32), Unstored>,
+    /// By the offset of a stored batch, the index of the last that was taken for it.
+    last_mistaken: BTreeMap<Offset, usize>,
 }
 
 /// The bytes of all the batches that are kept.
@@ -37,8 +39,12 @@ impl Budget {
         batch.size() + size_of::<Unstored>()
     }
 
+    fn has_room_for(&self, batch: &Batch) -> bool {
+        self.0 + Self::cost(batch) <= UNSTORED_BYTES
+    }
+
     fn keep(&mut self, batch: &Batch) -> Option<Batch> {
-        (self.0 + Self::cost(batch) <= UNSTORED_BYTES).then(|| {
+        self.has_room_for(batch).then(|| {
             self.0 += Self::cost(batch);
             batch.copied()
         })
@@ -101,6 +107,16 @@ impl UnstoredWrites {
         event: &Event,
         budget: &mut Budget,
     ) -> usize {
+        if let Some(&index) = self.last_mistaken.get(&offset) {
+            let last = self.writes[index].batch.as_ref();
+            // Without room, one stands for all, so that there are no more of these than stored batches.
+            if !budget.has_room_for(batch)
+                || last.is_some_and(|last| last.has_the_records_of(batch))
+            {
+                return index;
+            }
+        }
+        self.last_mistaken.insert(offset, self.writes.len());
         self.writes.push(Unstored {
             write: Write {
                 offset,

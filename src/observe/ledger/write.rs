@@ -65,6 +65,11 @@ impl Write {
         matches!(self.kind, Kind::Commit | Kind::Abort)
     }
 
+    /// Whether its producer waited for a success that never came.
+    pub(in crate::observe) fn is_in_doubt(&self) -> bool {
+        !self.is_promised() && self.acks != 0
+    }
+
     /// Whether its producer has a right to believe that consumers will get it.
     pub(in crate::observe) fn is_promised(&self) -> bool {
         self.told == Told::Success && (self.kind == Kind::Plain || self.told_committed)

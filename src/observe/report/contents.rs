@@ -10,14 +10,24 @@ use crate::model::kafka::{Offset, TopicPartition};
 use crate::model::records::batch::Batch;
 use crate::model::records::record::RawRecord;
 use crate::model::state::Status;
+use crate::observe::ledger::Kind;
 
 /// The committed records of one or more topics.
 #[derive(Default)]
 pub(crate) struct Contents {
+    /// An operation counts once, however many copies it has.
     pub operations: RecordSet,
+    /// The further copies.
+    pub repeats: RecordSet,
     /// The last record of each key. `None` if a record has no key.
     pub last_values: Option<RecordSet>,
     pub compacted: bool,
+    /// Whether any record was written outside a transaction.
+    pub has_plain_writes: bool,
+    /// How many of their last lives it takes to hold all their records.
+    pub lives: usize,
+    /// Whether none of their records has gone, by retention or otherwise.
+    pub whole: bool,
 }
 
 /// Records by what names them, each with how often it counts.
@@ -47,10 +57,17 @@ impl RecordSet {
 
     /// Those of which `other` has fewer, in the order of their places.
     pub(crate) fn lacking_in(&self, other: &Self) -> Vec<&Sighting> {
+        self.lacking(|name| other.count_of(name))
+    }
+
+    fn count_of(&self, name: &Fingerprint) -> u64 {
+        self.0.get(name).map_or(0, |(count, _)| *count)
+    }
+
+    fn lacking(&self, found: impl Fn(&Fingerprint) -> u64) -> Vec<&Sighting> {
         let mut lacking = Vec::new();
         for (name, (count, sighting)) in &self.0 {
-            let found = other.0.get(name).map_or(0, |(found, _)| *found);
-            lacking.extend((found..*count).map(|_| sighting));
+            lacking.extend((found(name)..*count).map(|_| sighting));
         }
         lacking.sort_by_key(|it| (&it.partition, it.offset));
         lacking
@@ -63,13 +80,9 @@ impl RecordSet {
 
 impl Sighting {
     fn read<T: Default>(&self, read: impl Fn(&RawRecord<'_>) -> T) -> T {
-        let mut found = T::default();
-        self.batch.for_each_record(|offset, _, record| {
-            if offset == self.offset {
-                found = read(&record);
-            }
-        });
-        found
+        self.batch
+            .read_record(self.offset, read)
+            .unwrap_or_default()
     }
 
     pub(crate) fn quote(&self, identity: &Identity) -> String {
@@ -81,38 +94,69 @@ impl Sighting {
     }
 
     pub(super) fn operation(&self, identity: &Identity) -> Fingerprint {
-        self.read(|record| fingerprint(identity.or_whole(record)))
+        self.read(|record| fingerprint(identity.across_runs(record)))
     }
 }
 
 impl Snapshot {
-    /// Of all the topics that are `chosen`, together.
-    pub(crate) fn contents(&self, identity: &Identity, chosen: impl Fn(&str) -> bool) -> Contents {
+    /// Of all the topics that are `chosen`, together. Of each, only the last so many `lives` count.
+    pub(crate) fn contents(
+        &self,
+        identity: &Identity,
+        chosen: impl Fn(&str) -> bool,
+        lives: usize,
+    ) -> Contents {
         let mut contents = Contents {
             last_values: Some(RecordSet::default()),
+            whole: !self.has_settled(&chosen),
             ..Contents::default()
         };
-        for (index, topic) in self.topics(chosen).enumerate() {
-            contents.compacted = topic.compacted && (index == 0 || contents.compacted);
-            contents.add(&topic, identity);
+        let mut taken = BTreeMap::new();
+        let topics = Vec::from_iter(self.topics(chosen));
+        contents.compacted = !topics.is_empty();
+        for topic in topics.iter().rev() {
+            let taken = taken.entry(topic.name()).or_insert(0);
+            if *taken < lives {
+                *taken += 1;
+                if topic.was_written() {
+                    contents.lives = contents.lives.max(*taken);
+                }
+                contents.add(topic, identity);
+            }
         }
         contents
-    }
-
-    pub(crate) fn compacted_topics(&self) -> Vec<String> {
-        let compacted = self.topics(|_| true).filter(|topic| topic.compacted);
-        compacted.map(|topic| topic.name().to_string()).collect()
     }
 }
 
 impl Contents {
+    /// The further copies that `other` lacks. One that has become an operation of its own is there.
+    pub(crate) fn repeats_lacking_in(&self, other: &Self) -> Vec<&Sighting> {
+        self.repeats.lacking(|name| {
+            let surplus = other
+                .operations
+                .count_of(name)
+                .saturating_sub(self.operations.count_of(name));
+            other.repeats.count_of(name) + surplus
+        })
+    }
+
     fn add(&mut self, topic: &TopicLife<'_>, identity: &Identity) {
+        self.compacted &= topic.compacted;
+        self.whole &= topic
+            .logs
+            .iter()
+            .all(|log| log.history.deleted_records == 0);
         let mut seen = Fingerprints::default();
         let mut last = BTreeMap::new();
         topic.for_each_record(Status::Committed, |place, record| {
-            let name = fingerprint(identity.or_whole(&record));
-            if identity.of(&record).is_none() || seen.insert(name, ()).is_none() {
-                self.operations.add(name, topic, place);
+            self.has_plain_writes |= topic.write(place).kind == Kind::Plain;
+            let name = fingerprint(identity.across_runs(&record));
+            match identity
+                .of(&record)
+                .and_then(|it| seen.insert(fingerprint(it), ()))
+            {
+                None => self.operations.add(name, topic, place),
+                Some(()) => self.repeats.add(name, topic, place),
             }
             match record.key.filter(|_| self.last_values.is_some()) {
                 Some(key) => {

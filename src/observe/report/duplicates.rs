@@ -5,7 +5,6 @@ use std::collections::hash_map::Entry;
 use super::Identity;
 use super::identity::{Fingerprints, fingerprint};
 use super::view::{Place, TopicLife};
-use crate::model::records::record::RawRecord;
 use crate::model::state::Status;
 use crate::model::wording::listed;
 use crate::observe::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
@@ -50,7 +49,7 @@ fn tally(topic: &TopicLife<'_>, identity: &Identity) -> (OperationCount, Vec<Rep
             Entry::Occupied(occupied) => occupied.into_mut(),
         };
         match *seen {
-            Seen::Once(first) if !changes_key || !topic.write(first).is_promised() => {
+            Seen::Once(first) if !changes_key || topic.write(first).is_in_doubt() => {
                 *seen = Seen::Again(repeated.len());
                 let copies = [first, place]
                     .into_iter()
@@ -105,7 +104,7 @@ pub(super) fn find(
                     };
                     listed(copies.iter().map(place), total)
                 };
-                let quoted = read(topic, first, |record| {
+                let quoted = topic.batch(first).read_record(first.offset, |record| {
                     format!(" ({})", identity.quote(record))
                 });
                 let quoted = quoted.filter(|_| payloads).unwrap_or_default();
@@ -130,16 +129,6 @@ fn sameness(identity: &Identity) -> String {
     }
 }
 
-fn read<T>(topic: &TopicLife<'_>, place: Place, read: impl Fn(&RawRecord<'_>) -> T) -> Option<T> {
-    let mut found = None;
-    topic.batch(place).for_each_record(|offset, _, record| {
-        if offset == place.offset {
-            found = Some(read(&record));
-        }
-    });
-    found
-}
-
 /// Of the first two copies. Only a missing reply points to a retry;
 /// otherwise a broker cannot tell one from a second operation.
 fn cause(topic: &TopicLife<'_>, earlier: Place, later: Place) -> String {
@@ -149,14 +138,13 @@ fn cause(topic: &TopicLife<'_>, earlier: Place, later: Place) -> String {
     let second = topic.write(later);
     let same_partition = earlier.log == later.log;
     // A client library keeps a record's timestamp when it sends it again. An application mostly makes a new one.
-    let created = |place| {
-        read(topic, place, |record| {
-            topic.batch(place).create_time_of(record)
-        })
+    let created = |place: Place| {
+        let batch = topic.batch(place);
+        batch.read_record(place.offset, |record| batch.create_time_of(record))
     };
     let resent = first.kind == Kind::Plain && same_partition && created(earlier) == created(later);
     let transactional = first.kind == Kind::Transactional;
-    let unanswered = !first.is_promised() && first.acks != 0;
+    let unanswered = first.is_in_doubt();
     let same_batch = |write: &Write| (write.producer_epoch, write.sequence);
     let (source, story) = match (first.producer(), second.producer()) {
         _ if first.seq == second.seq => {

@@ -44,6 +44,12 @@ impl Identity {
         self.of(record).unwrap_or(record.content)
     }
 
+    /// Headers are left out unless they are the identity, since they tell of attempts and traces, which differ.
+    pub(super) fn across_runs<'a>(&self, record: &RawRecord<'a>) -> &'a [u8] {
+        let named = self.of(record).filter(|_| *self != Self::Record);
+        named.unwrap_or_else(|| record.key_and_value())
+    }
+
     /// What a person would know the record by.
     pub(super) fn quote(&self, record: &RawRecord<'_>) -> String {
         let named = self.of(record).filter(|_| *self != Self::Record);

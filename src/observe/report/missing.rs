@@ -38,8 +38,8 @@ impl Snapshot {
                         _ => abort_story(write, events),
                     };
                     let words = format!(
-                        "{} reached the log, from {place}, in a transaction that {fate}",
-                        counted(count, "such record")
+                        "{} with no committed copy reached the log, from {place}, in a transaction that {fate}",
+                        counted(count, "record")
                     );
                     return (words, Some(write.seq));
                 }
@@ -58,13 +58,13 @@ fn uncommitted(
 ) -> Option<(Place, u64)> {
     let mut found = Fingerprints::default();
     topic.for_each_record(status, |place, record| {
-        let name = fingerprint(identity.or_whole(&record));
+        let name = fingerprint(identity.across_runs(&record));
         if sought.is_none_or(|sought| sought.contains_key(&name)) {
             found.entry(name).or_insert(place);
         }
     });
     topic.for_each_record(Status::Committed, |_, record| {
-        found.remove(&fingerprint(identity.or_whole(&record)));
+        found.remove(&fingerprint(identity.across_runs(&record)));
     });
     let first = found
         .values()
@@ -91,7 +91,7 @@ fn offset_commit(event: &Event) -> Option<String> {
 
 fn abort_story(write: &Write, events: &[Event]) -> String {
     let mut later = events.iter().skip_while(|event| event.seq < write.seq);
-    let reason = later.find_map(|event| match &event.kind {
+    let reason = later.clone().find_map(|event| match &event.kind {
         EventKind::Transaction {
             producer_id,
             state,
@@ -102,11 +102,14 @@ fn abort_story(write: &Write, events: &[Event]) -> String {
         }
         _ => None,
     });
-    let sequel = match later.find_map(offset_commit) {
-        Some(commit) => format!("Then {commit}, past input whose output was never written again."),
-        None => "The program never wrote it again.".into(),
-    };
-    format!("was aborted{}. {sequel}", reason.unwrap_or_default())
+    let sequel = later.find_map(offset_commit).map(|commit| {
+        format!(" After that write, {commit}, so it will not read the input below that again.")
+    });
+    format!(
+        "was aborted{}.{}",
+        reason.unwrap_or_default(),
+        sequel.unwrap_or_default()
+    )
 }
 
 fn never_written(events: &[Event]) -> (String, Option<u64>) {

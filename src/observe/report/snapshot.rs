@@ -59,6 +59,11 @@ impl Snapshot {
         })
     }
 
+    /// Whether such a topic was deleted so long ago that only its counts are left.
+    pub(super) fn has_settled(&self, chosen: impl Fn(&str) -> bool) -> bool {
+        self.ledger.counts.operations.keys().any(|it| chosen(it))
+    }
+
     pub(crate) fn report(&self, identity: &Identity) -> Report {
         let mut draft = Draft::new(&self.ledger, identity, self.payloads);
         for topic in self.topics(|_| true) {
@@ -93,7 +98,7 @@ pub(crate) fn settle_deleted_topics(ledger: &mut Ledger, identity: &Identity, pa
         };
         let life = TopicLife::new(ledger, &topic.logs, Some(topic.timestamp));
         // A topic that was never written to leaves nothing behind.
-        if life.logs.iter().any(|log| log.history.was_written()) {
+        if life.was_written() {
             draft.add(&life, topic.timestamp);
         }
         let Draft {
@@ -139,13 +144,15 @@ impl<'a> Draft<'a> {
             .iter()
             .map(|log| log.history.deleted_records)
             .sum();
-        *counts.operations.entry(name.clone()).or_default() += count.operations;
-        for (tally, count) in [
-            (&mut counts.unidentified, count.unidentified),
-            (&mut counts.deleted, deleted),
-        ] {
-            if count > 0 {
-                *tally.entry(name.clone()).or_default() += count;
+        // The counts are those of the last life in which it was written to.
+        if topic.was_written() || !counts.operations.contains_key(&name) {
+            counts.operations.insert(name.clone(), count.operations);
+            for (tally, count) in [
+                (&mut counts.unidentified, count.unidentified),
+                (&mut counts.deleted, deleted),
+            ] {
+                tally.remove(&name);
+                tally.extend((count > 0).then(|| (name.clone(), count)));
             }
         }
         unstored::find(topic, self.identity, self.payloads, findings);

@@ -60,6 +60,10 @@ impl<'a> TopicLife<'a> {
         &self.logs[0].history.id.topic
     }
 
+    pub(super) fn was_written(&self) -> bool {
+        self.logs.iter().any(|log| log.history.was_written())
+    }
+
     pub(super) fn history(&self, place: Place) -> &'a History {
         self.logs[place.log as usize].history
     }

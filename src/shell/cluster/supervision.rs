@@ -50,10 +50,9 @@ impl Cluster {
         block_on(self.hub.watch(drained), timeout);
     }
 
-    pub(crate) fn open_transactions(&self) -> Result<Vec<TransactionState>, Error> {
-        let mut transactions = self.hub.step(|server| server.state())?.transactions;
-        transactions.retain(|transaction| transaction.state == "Ongoing");
-        Ok(transactions)
+    /// The transactions that were open at the last [`Cluster::drop_clients`], and that nobody has taken over.
+    pub(crate) fn orphans(&self) -> Result<Vec<TransactionState>, Error> {
+        self.hub.step(|server| server.orphans())
     }
 
     pub(crate) fn page(&self) -> Result<Page, Error> {
