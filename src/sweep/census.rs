@@ -76,6 +76,8 @@ pub(super) struct Census {
     unnamed: BTreeSet<Api>,
     /// The topics of which each run writes to other partitions, as with random keys.
     scattered: BTreeSet<Option<Name>>,
+    /// The topics that Kafka Streams has written to.
+    streams_topics: BTreeSet<Name>,
 }
 
 impl Census {
@@ -97,6 +99,12 @@ impl Census {
             | Api::EndTxn => first(&request.transactional_ids, Subject::Transaction),
             _ => return,
         };
+        // Streams puts this into its client ids, whatever `client.id` is.
+        let mut client = request.session.client_id.iter();
+        if api == Api::Produce && client.any(|id| id.contains("-StreamThread-")) {
+            self.streams_topics
+                .extend(subjects.iter().filter_map(Subject::name).cloned());
+        }
         // No selector matches only the requests without an id.
         if subjects.contains(&Subject::Any) {
             self.unnamed.insert(api);
@@ -145,6 +153,13 @@ impl Census {
             own.requests = own.requests.max(theirs.requests);
             own.replicated = own.replicated.max(theirs.replicated);
         }
+    }
+
+    /// None, unless it has written a changelog.
+    pub(super) fn stateful_streams_topics(&self) -> impl Iterator<Item = &str> {
+        let topics = self.streams_topics.iter().map(|name| &**name);
+        let stateful = topics.clone().any(|name| name.ends_with("-changelog"));
+        topics.filter(move |_| stateful)
     }
 
     pub(super) fn has(&self, api: Api) -> bool {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod census;
+mod expected;
 pub(crate) mod judge;
 mod knowledge;
 mod known_faults;

@@ -45,6 +45,9 @@ def read(consumer):
                 return
             yield message
 
+def has_a_fault():
+    return "api=" in os.popen("klamm fault list").read()
+
 def count_runs():
     "Which start of this program it is, over the whole sweep."
     with open("starts", "a") as starts:

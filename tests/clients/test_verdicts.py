@@ -11,6 +11,7 @@ from desk import Desk
 from toolchains import HERE
 
 LOST_RESPONSE = "--try=response-lost"
+LATE_COMMIT = ["--try=response-late", "--stall=10ms"]
 
 
 @pytest.fixture
@@ -605,9 +606,8 @@ MERGING = """
     send(producer, "out", *{updates})
     offsets = [TopicPartition("orders", 0, 2)]
     producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
-    started = time.monotonic()
     producer.commit_transaction()
-    if time.monotonic() - started > 2:
+    if has_a_fault():
         producer.begin_transaction()
         send(producer, "out", "0", "1")
         producer.commit_transaction()
@@ -619,8 +619,40 @@ MERGING = """
 )
 def test_a_processor_may_repeat_an_update_only_if_its_updates_vary(desk, updates, status):
     source = MERGING.format(updates=updates)
-    result = desk.sweep(status, source, *desk.seed(), "--try=response-late")
+    result = desk.sweep(status, source, *desk.seed(), *LATE_COMMIT)
 
     assert (result["runs"], result["not_reached"]) == (1, 0)
     assert [reason.split(":")[0] for reason in reasons(result)] == ["duplicate in out"][:status]
-    assert any("not judged for duplicate" in note for note in result["notes"]) == (status == 0)
+    assert any("not judged for duplicates" in note for note in result["notes"]) == (status == 0)
+
+
+STREAMS = """
+    create("app-counts-changelog", cleanup_policy="compact")
+    consumer = Consumer(READER)
+    producer = transactional("app", **{{"client.id": "{client}"}})
+    producer.begin_transaction()
+    send(producer, "app-counts-changelog", "1", key="red")
+    offsets = [TopicPartition("orders", 0, 2)]
+    producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+    producer.commit_transaction()
+    producer.begin_transaction()
+    send(producer, "counts", *({late} if has_a_fault() else "21"), key="red")
+    producer.commit_transaction()
+"""
+
+
+@pytest.mark.parametrize(
+    ("client", "late", "found"),
+    [
+        ("app-StreamThread-1-producer", '"101"', []),
+        ("app-StreamThread-1-producer", '"212"', ["missing in counts"]),
+        ("app", '"1021"', ["duplicate in counts"]),
+    ],
+)
+def test_the_updates_of_kafka_streams_are_judged_by_their_last_value(desk, client, late, found):
+    source = STREAMS.format(client=client, late=late)
+    flags = [*desk.seed(), *LATE_COMMIT, "--jobs=2"]
+    result = desk.sweep(3 if found else 0, source, *flags)
+
+    assert (result["runs"], result["not_reached"]) == (2, 0)
+    assert [reason.split(":")[0] for reason in reasons(result)] == found * 2
