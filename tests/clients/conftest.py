@@ -4,6 +4,7 @@ import contextlib
 import os
 
 import pytest
+
 from cluster import Klamm
 from real_kafka import RealKafka
 from toolchains import BROKER, KAFKA_CLIENTS, Go, Java, run

@@ -11,9 +11,10 @@ import threading
 from dataclasses import dataclass
 
 import kafka
-from cluster import PATIENCE, wait_for
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
+
+from cluster import PATIENCE, wait_for
 from toolchains import BROKER, run
 
 HOST = "127.0.0.1"

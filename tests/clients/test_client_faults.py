@@ -12,9 +12,10 @@ import threading
 import uuid
 
 import pytest
-from cluster import PATIENCE, wait_for
 from confluent_kafka import KafkaError, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from cluster import PATIENCE, wait_for
 from real_pair import Proxy, RealPair
 from toolchains import HERE
 from topics import Topic

@@ -4,8 +4,9 @@ import signal
 import sys
 
 import pytest
-from cluster import PATIENCE
 from confluent_kafka import KafkaError, KafkaException, Producer
+
+from cluster import PATIENCE
 from toolchains import HERE, ROOT, run
 from topics import Topic
 

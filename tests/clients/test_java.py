@@ -4,6 +4,7 @@ import subprocess
 from collections import Counter
 
 import pytest
+
 from cluster import PATIENCE, wait_for
 from matrix import CLIENTS, ClientError, Driver
 from toolchains import HERE, ROOT

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from cluster import wait_for
 from toolchains import BROKER, run
 from topics import Topic

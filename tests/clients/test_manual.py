@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+
 from toolchains import KAFKA_CLIENTS, ROOT, Java, run
 
 SNIPPET = re.compile(r"^```\w+\n(?:#|//) (\w+\.\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)

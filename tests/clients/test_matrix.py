@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+
 from cluster import wait_for
 from matrix import CLIENTS, ClientError, Driver
 from topics import Topic

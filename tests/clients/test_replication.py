@@ -4,9 +4,10 @@ import os
 import signal
 
 import pytest
-from cluster import PATIENCE, wait_for
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+
+from cluster import PATIENCE, wait_for
 from toolchains import BROKER, run
 from topics import Topic
 

@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+
 from toolchains import CACHE, ROOT, run
 
 EXAMPLES = ROOT / "examples" / "sweep"

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
-from cluster import PATIENCE, wait_for
 from confluent_kafka import Producer
 from playwright.sync_api import expect, sync_playwright
+
+from cluster import PATIENCE, wait_for
 from toolchains import debian_program, run
 
 ORDERS = {"topic": "orders", "partition": 0}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from desk import Desk
 from toolchains import HERE
 

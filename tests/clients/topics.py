@@ -3,9 +3,10 @@
 import time
 import uuid
 
-from cluster import PATIENCE, wait_for
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+
+from cluster import PATIENCE, wait_for
 
 
 class Topic:
