@@ -44,7 +44,13 @@ pub fn run(broker: Broker, case: &Case, variant: &Variant) -> Vec<String> {
             .get(key)
             .map_or(default, |value| value.parse().unwrap())
     };
-    let target = Target::shared(broker, setting("brokers", 1), setting("tv", 2));
+    let (brokers, version) = (setting("brokers", 1), setting("tv", 2));
+    // On klamm such a case moves a coordinator, whose raised epoch would show in the markers of later cases.
+    let stops_a_broker = case.steps.iter().any(|step| step.contains("+whole"));
+    let target = match broker {
+        Broker::Klamm if stops_a_broker => Arc::new(Target::start(broker, brokers, version)),
+        _ => Target::shared(broker, brokers, version),
+    };
     let alone = case
         .steps
         .iter()
