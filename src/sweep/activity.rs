@@ -1,13 +1,13 @@
 //! What a program has asked of the cluster, for when it does not end.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use crate::model::kafka::{Api, ErrorCode, Name};
 use crate::model::request::{RequestSummary, Session};
 use crate::model::wording::{duration, joined, listed};
 use crate::observe::page::Page;
 use crate::observe::trace::{Event, EventKind};
+use crate::shell::net::timestamp;
 
 /// A client sends these whether or not its application is getting anywhere.
 const ROUTINE: [Api; 7] = [
@@ -54,11 +54,6 @@ pub(super) struct Waiting {
     pub last_step: Option<LastStep>,
     /// Set if the last news of any group is that a KIP-848 member left it, which had not fetched since it joined.
     pub unpolled_leave: Option<Session>,
-}
-
-fn timestamp() -> i64 {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    since_epoch.as_millis() as i64
 }
 
 impl Activity {

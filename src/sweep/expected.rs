@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::judge::{Judge, Measure};
-use super::names::{TopicNames, matches};
+use super::names::TopicNames;
 use super::run::Run;
 use crate::model::kafka::Api;
 use crate::observe::report::{Contents, RecordSet};
@@ -36,7 +36,7 @@ enum Role {
 
 impl Expected {
     pub(super) fn of(run: &Run, name: &str, names: &TopicNames, judge: &Judge) -> Self {
-        let chosen = |topic: &str| matches(name, topic) && !judge.ignores(topic);
+        let chosen = |topic: &str| judge.counts(name, topic);
         let own = |topic: &str| names.name_for(topic) == name && !judge.ignores(topic);
         let contents = run.page.snapshot.contents(&judge.identity, own, usize::MAX);
         let (operations, deleted) = run.report.holdings(chosen).unwrap_or_default();

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::names::{TopicNames, matches};
-use crate::model::wording::joined;
 use crate::observe::finding::{Finding, FindingKind};
 use crate::observe::report::{Contents, Identity, Report};
 
@@ -47,6 +46,11 @@ impl Judge {
         self.ignore.iter().any(|glob| matches(glob, topic))
     }
 
+    /// Whether the topic counts towards this glob.
+    pub(super) fn counts(&self, glob: &str, topic: &str) -> bool {
+        matches(glob, topic) && !self.ignores(topic)
+    }
+
     /// For each denied kind and each topic, the first finding and the count of all.
     pub(super) fn denied<'a>(&self, report: &'a Report) -> Vec<(&'a Finding, u64)> {
         let mut tally = BTreeMap::new();
@@ -87,12 +91,10 @@ impl Judge {
         }
     }
 
-    /// The flags that say what it denies, allows and expects.
+    /// The flags that say what it allows and expects.
     pub(super) fn flags(&self) -> Vec<Flag> {
         let mut flags = Vec::new();
-        if !self.deny.is_empty() {
-            flags.push(("--deny", Some(joined(&self.deny, ","))));
-        }
+
         for (kind, topic, count) in &self.allow {
             let count = if *count == ANY {
                 "any".into()

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::judge::Judge;
-use super::names::matches;
 use super::run::Run;
 use super::standard::Standard;
 use super::summary::Failure;
@@ -105,7 +104,7 @@ impl Knowledge {
             .iter()
             .filter(|it| judge.compare.contains_key(&it.0))
         {
-            let chosen = |topic: &str| matches(name, topic) && !judge.ignores(topic);
+            let chosen = |topic: &str| judge.counts(name, topic);
             if run
                 .report
                 .holdings(chosen)

@@ -1,7 +1,6 @@
 //! What a run lacks, of what is expected of it and of what the clean runs had.
 
 use super::judge::{Judge, Measure};
-use super::names::matches;
 use super::run::Run;
 use crate::model::wording::{counted, listed};
 use crate::observe::finding::{Finding, FindingKind};
@@ -45,8 +44,7 @@ impl Run {
             missing.push((finding, Some(quotes).filter(|_| !lacking.is_empty())));
         }
         for (name, count) in judge.expect.iter().filter(|it| !compared.contains(&&it.0)) {
-            let chosen =
-                |topic: &str| topic == name || matches(name, topic) && !judge.ignores(topic);
+            let chosen = |topic: &str| topic == name || judge.counts(name, topic);
             if let Some(mut finding) = self.report.shortfall(name, chosen, *count) {
                 self.explain(&mut finding, chosen, None, identity);
                 missing.push((finding, None));

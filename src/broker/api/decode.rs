@@ -15,7 +15,6 @@ use crate::model::request::{RequestSummary, Session};
 pub(crate) struct Request {
     pub job: Box<dyn Job>,
     pub summary: RequestSummary,
-
     pub size: usize,
 }
 

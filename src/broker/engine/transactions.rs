@@ -44,10 +44,7 @@ impl Engine {
 
     /// Likewise for the offsets of a group.
     pub(crate) fn note_offsets_stall(&mut self, group: &str) {
-        self.note_stall(&TopicPartition::new(
-            OFFSETS_TOPIC,
-            coordinator_partition(group),
-        ));
+        self.note_stall(&offsets_partition(group));
     }
 
     pub(crate) fn check_txn_coordinator(&self, broker: BrokerId, id: &str) -> Result<(), Refusal> {

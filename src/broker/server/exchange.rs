@@ -12,7 +12,6 @@ pub(crate) type ConnectionId = u64;
 pub(super) struct Exchange {
     pub number: u64,
     pub size: usize,
-
     /// The rules that fired on it.
     pub fired: Vec<Rule>,
     pub connection: ConnectionId,

@@ -15,7 +15,6 @@ impl Server {
         let mut exchange = Exchange {
             number,
             size: request.size,
-
             fired: self.faults.fire(&request.summary),
             connection,
             call: Call::new(request.summary.version, &request.summary.session),

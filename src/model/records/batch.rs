@@ -166,6 +166,40 @@ impl Batch {
         }
     }
 
+    /// `None` if it has no record at this offset.
+    pub(crate) fn read_record<T>(
+        &self,
+        offset: Offset,
+        read: impl Fn(&RawRecord<'_>) -> T,
+    ) -> Option<T> {
+        let mut found = None;
+        self.for_each_record(|own, _, record| {
+            if own == offset {
+                found = Some(read(&record));
+            }
+        });
+        found
+    }
+
+    /// A copy that keeps no larger buffer alive.
+    pub(crate) fn copied(&self) -> Self {
+        Self::new(Bytes::copy_from_slice(self.bytes()))
+    }
+
+    /// The timestamp that its producer gave a record, even where the topic shows another.
+    pub(crate) fn create_time_of(&self, record: &RawRecord<'_>) -> i64 {
+        i64::from_be_bytes(self.field(BASE_TIMESTAMP)).wrapping_add(record.timestamp_delta)
+    }
+
+    /// Compares keys, values and headers, since a client may stamp and compress a retry afresh.
+    pub(crate) fn has_the_records_of(&self, other: &Self) -> bool {
+        fn contents(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+            Records::new(payload).flatten().map(|record| record.content)
+        }
+        let own = self.payload().unwrap_or_default();
+        contents(&own).eq(contents(&other.payload().unwrap_or_default()))
+    }
+
     /// Only for batches in a log, where every control batch is one that [`Batch::from_marker`] made.
     pub(crate) fn marker(&self) -> Option<Marker> {
         if !self.is_control() {
@@ -238,40 +272,4 @@ fn seal(bytes: &mut [u8]) {
     bytes[LENGTH].copy_from_slice(&length.to_be_bytes());
     let crc = crc32c::crc32c(&bytes[CRC.end..]);
     bytes[CRC].copy_from_slice(&crc.to_be_bytes());
-}
-
-impl Batch {
-    /// `None` if it has no record at this offset.
-    pub(crate) fn read_record<T>(
-        &self,
-        offset: Offset,
-        read: impl Fn(&RawRecord<'_>) -> T,
-    ) -> Option<T> {
-        let mut found = None;
-        self.for_each_record(|own, _, record| {
-            if own == offset {
-                found = Some(read(&record));
-            }
-        });
-        found
-    }
-
-    /// A copy that keeps no larger buffer alive.
-    pub(crate) fn copied(&self) -> Self {
-        Self::new(Bytes::copy_from_slice(self.bytes()))
-    }
-
-    /// The timestamp that its producer gave a record, even where the topic shows another.
-    pub(crate) fn create_time_of(&self, record: &RawRecord<'_>) -> i64 {
-        i64::from_be_bytes(self.field(BASE_TIMESTAMP)).wrapping_add(record.timestamp_delta)
-    }
-
-    /// Compares keys, values and headers, since a client may stamp and compress a retry afresh.
-    pub(crate) fn has_the_records_of(&self, other: &Self) -> bool {
-        fn contents(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
-            Records::new(payload).flatten().map(|record| record.content)
-        }
-        let own = self.payload().unwrap_or_default();
-        contents(&own).eq(contents(&other.payload().unwrap_or_default()))
-    }
 }

@@ -75,27 +75,21 @@ fn write_of(batch: &Batch, event: &Event) -> Write {
 /// After any other error, a client tells its application that the batch has failed.
 fn is_retried(error: ErrorCode) -> bool {
     use ErrorCode::*;
-    let of_the_leader = [
-        NotLeaderOrFollower,
-        LeaderNotAvailable,
-        ReplicaNotAvailable,
-        KafkaStorageError,
-    ];
-    let of_the_topic = [UnknownTopicOrPartition, UnknownTopicId];
-    let of_the_write = [
-        NotEnoughReplicas,
-        NotEnoughReplicasAfterAppend,
-        ConcurrentTransactions,
-    ];
-    let of_the_way = [RequestTimedOut, NetworkException, CorruptMessage];
-    [
-        &of_the_leader[..],
-        &of_the_topic,
-        &of_the_write,
-        &of_the_way,
-    ]
-    .concat()
-    .contains(&error)
+    matches!(
+        error,
+        NotLeaderOrFollower
+            | LeaderNotAvailable
+            | ReplicaNotAvailable
+            | KafkaStorageError
+            | UnknownTopicOrPartition
+            | UnknownTopicId
+            | NotEnoughReplicas
+            | NotEnoughReplicasAfterAppend
+            | ConcurrentTransactions
+            | RequestTimedOut
+            | NetworkException
+            | CorruptMessage
+    )
 }
 
 impl UnstoredWrites {

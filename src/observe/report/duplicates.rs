@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use super::Identity;
 use super::identity::{Fingerprints, fingerprint};
 use super::view::{Place, TopicLife};
+use crate::model::records::record::RawRecord;
 use crate::model::state::Status;
 use crate::model::wording::listed;
 use crate::observe::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
@@ -104,10 +105,9 @@ pub(super) fn find(
                     };
                     listed(copies.iter().map(place), total)
                 };
-                let quoted = topic.batch(first).read_record(first.offset, |record| {
-                    format!(" ({})", identity.quote(record))
-                });
-                let quoted = quoted.filter(|_| payloads).unwrap_or_default();
+                let quote = |record: &RawRecord<'_>| format!(" ({})", identity.quote(record));
+                let quoted = payloads.then(|| topic.batch(first).read_record(first.offset, quote));
+                let quoted = quoted.flatten().unwrap_or_default();
                 let words = format!(
                     "{places} {}{quoted}, {}",
                     sameness(identity),

@@ -13,10 +13,15 @@ impl Clock {
 
     /// The wall clock is read every time, because clients stamp their records by it, also after the machine has slept.
     pub(crate) fn now(&self) -> Moment {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Moment {
             time: Time(self.0.elapsed().as_millis() as i64),
-            timestamp: since_epoch.as_millis() as i64,
+            timestamp: timestamp(),
         }
     }
+}
+
+/// The wall clock, as in the trace.
+pub(crate) fn timestamp() -> i64 {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_epoch.as_millis() as i64
 }

@@ -9,7 +9,7 @@ mod port;
 use std::sync::Arc;
 
 pub(crate) use buffers::Share;
-pub(crate) use clock::Clock;
+pub(crate) use clock::{Clock, timestamp};
 pub(crate) use hub::{Endpoint, Hub, check_supervised};
 pub(crate) use port::Port;
 
