@@ -14,7 +14,6 @@ use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
 use crate::shell::cluster::listener::Listener;
 use crate::shell::cluster::{Builder, Cluster};
-use crate::shell::net::check_supervised;
 
 /// What a connection gets.
 #[derive(Debug)]
@@ -83,13 +82,12 @@ impl Core {
             Output::Connection(id, Delivery::NoReply) => Some((id, Received::NoReply)),
             Output::Connection(id, Delivery::Hang) => Some((id, Received::Hang)),
             Output::Connection(id, Delivery::Close) => Some((id, Received::Close)),
-            Output::Warning(_) | Output::Broker { .. } | Output::CrashClient => None,
+            Output::Warning(_) | Output::Broker { .. } | Output::ProcessStruck => None,
         })
     }
 
     /// As on [`Cluster`].
     pub fn add_fault(&mut self, fault: Fault) -> Result<u64, Error> {
-        check_supervised(fault.actions(), false)?;
         Ok(self.0.add_fault(fault)?.id)
     }
 
@@ -100,7 +98,6 @@ impl Core {
 
     /// As on [`Cluster`].
     pub fn act(&mut self, action: &Action) -> Result<(), Error> {
-        check_supervised(std::slice::from_ref(action), false)?;
         self.0.act(action)
     }
 

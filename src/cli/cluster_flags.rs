@@ -1,11 +1,15 @@
 //! The flags that describe a cluster.
 
+use std::fs::File;
+use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use clap::Args;
 
 use crate::model::fault::{Action, Fault};
+use crate::model::input::Input;
+use crate::model::limits::INPUT_BYTES;
 use crate::shell::cluster::listener::Listener;
 use crate::shell::cluster::{Builder, Cluster};
 
@@ -29,6 +33,9 @@ pub(super) struct ClusterFlags {
     /// Create a topic; may be repeated
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]", value_parser = topic)]
     topics: Vec<Action>,
+    /// Write records to a topic: one value a line or, from a .jsonl file, objects with key and value; may be repeated
+    #[arg(long = "input", value_name = "TOPIC=FILE", value_parser = input)]
+    inputs: Vec<Input>,
     /// Set a broker config, or transaction.version; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
@@ -52,6 +59,10 @@ pub(super) struct ClusterFlags {
 impl ClusterFlags {
     pub(super) fn has_fixed_ports(&self) -> bool {
         self.port.max(self.control_port) > Some(0)
+    }
+
+    pub(super) fn inputs(&self) -> Vec<Input> {
+        Input::merged(&self.inputs)
     }
 
     pub(super) fn builder(&self, default_port: u16) -> Builder {
@@ -104,6 +115,20 @@ fn topic(text: &str) -> Result<Action, &'static str> {
     action.partitions = numbers.next().transpose()?;
     action.replicas = numbers.next().transpose()?;
     Ok(action)
+}
+
+fn input(text: &str) -> Result<Input, String> {
+    const HELP: &str = "give TOPIC=FILE, such as orders=orders.txt";
+    let named = text.split_once('=');
+    let (topic, file) = named
+        .filter(|(topic, file)| !topic.is_empty() && !file.is_empty())
+        .ok_or(HELP)?;
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|it| it.take(INPUT_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| format!("cannot read {file}: {error}"))? as u64 > INPUT_BYTES {
+        return Err(format!("the file is larger than {} MiB", INPUT_BYTES >> 20));
+    }
+    Input::read(topic, file, &bytes)
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

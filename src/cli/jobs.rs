@@ -8,8 +8,8 @@ use rustix::process::{Resource, getrlimit};
 
 /// Even where runs only wait, there are no more than so many for each core.
 const MOST_PER_CORE: usize = 16;
-/// What klamm may hold open for one run.
-const FILES_PER_RUN: u64 = 64;
+/// What klamm may hold open for one process of a run.
+const FILES_PER_PROCESS: u64 = 64;
 const SPARE_MEMORY_KIB: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,14 +35,14 @@ impl FromStr for Jobs {
 impl Jobs {
     pub(super) const ONE: Self = Self::Fixed(NonZeroUsize::MIN);
 
-    pub(super) fn most(self) -> usize {
+    pub(super) fn most(self, processes: usize) -> usize {
         match self {
             Self::Fixed(jobs) => jobs.get(),
             Self::Auto if runnable().is_none() => 2 * cores(),
             Self::Auto => {
                 let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
                 (MOST_PER_CORE * cores())
-                    .min((files / FILES_PER_RUN) as usize)
+                    .min((files / FILES_PER_PROCESS / processes as u64) as usize)
                     .max(1)
             }
         }

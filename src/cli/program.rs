@@ -3,38 +3,21 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek};
-use std::process::{Command, Stdio};
-use std::time::Duration;
 
-use rustix::process::Signal;
 use tokio::time::Instant;
 
 use super::console::say;
 use super::jobs::Jobs;
+use super::launch::{Abort, DRAIN, Launcher, shell};
 use super::repeat;
 use super::run_flags::RunFlags;
 use super::scratch::{Scratch, tail_of};
+use super::services::Crew;
 use super::supervise::{Exit, Mode, ProcessGroup, Strays, Supervisor};
 use crate::model::error::Error;
+use crate::model::process::Condition;
 use crate::sweep::judge::Flag;
 use crate::sweep::run::{Ending, Endings, Host, Program};
-
-/// The longest wait for a dead command's connections to be read to their end, since with acks=0 it can end first.
-/// They close at once, unless another process holds them.
-const DRAIN: Duration = Duration::from_secs(2);
-
-/// Why a run has no verdict.
-pub(super) enum Abort {
-    Error(Error),
-    NotStarted(String, io::Error),
-    Interrupted(Signal),
-}
-
-impl From<Error> for Abort {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
-}
 
 pub(super) struct Commands<'a> {
     flags: &'a RunFlags,
@@ -67,8 +50,13 @@ impl Program for Commands<'_> {
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
         let scratch = Scratch::new(captures).map_err(no_folder)?;
+        let launcher = Launcher {
+            host,
+            scratch: &scratch,
+        };
         let mut processes = Processes {
             supervisor: &mut self.supervisor,
+            launcher,
             host,
             background: None,
             strays: Strays::of(&scratch.folder),
@@ -78,10 +66,13 @@ impl Program for Commands<'_> {
             processes.before(before)?;
         }
         host.begin()?;
-        let (exit, command) = processes.command(self.flags)?;
+        let (exit, command) = match host.work() {
+            Some(work) => Crew::new(processes.supervisor, launcher, self.flags).run(work)?,
+            None => processes.command(self.flags)?,
+        };
         self.exit = exit;
         host.end(&command)?;
-        // A service that shuts down in good order on a signal has done its work, and is checked like any other.
+        // A command that shuts down in good order on a signal has done its work, and is checked like any other.
         let interrupted = processes.supervisor.interrupted.is_some();
         let cut_short = interrupted && (captures || self.exit != Exit::SUCCESS);
         let check = self
@@ -107,7 +98,7 @@ impl Program for Commands<'_> {
     }
 
     fn name(&self) -> String {
-        self.flags.command_line()
+        self.flags.name()
     }
 
     fn repeat_line(&self, flags: &[Flag]) -> String {
@@ -118,6 +109,7 @@ impl Program for Commands<'_> {
 /// The processes of one run.
 struct Processes<'a> {
     supervisor: &'a mut Supervisor,
+    launcher: Launcher<'a>,
     host: &'a Host<'a>,
     scratch: &'a Scratch,
     /// What `--before` left running, such as a database.
@@ -143,19 +135,19 @@ impl Processes<'_> {
         let deadline = self.deadline();
         let mut restarts = flags.restarts;
         loop {
-            let older = self.host.cluster.newest_connection()?;
+            let older = self.host.cluster.newest_connection(0)?;
             let position = self.scratch.position();
-            let group = self.start(&flags.command, None)?;
+            let group = self.launcher.start(&flags.command, 0, |_| Ok(()))?;
             let exit = self.supervisor.wait(&group, self.host, deadline)?;
             drop(group);
             self.strays.kill();
-            self.host.cluster.drain(older, DRAIN);
+            self.host.cluster.drain(0, older, DRAIN);
             // A request that needs no reply can strike after its sender has gone.
-            let crashed = self.host.cluster.has_crashed_client()?;
+            let crashed = self.host.cluster.conditions()? == [Condition::Crashed];
             let last = exit == Exit::TimedOut || self.supervisor.interrupted.is_some();
             let again = !last && (crashed || exit != Exit::SUCCESS && restarts > 0);
             if crashed || again {
-                self.host.cluster.drop_clients()?;
+                self.host.cluster.drop_process(0, Condition::Running)?;
             }
             if !again {
                 return Ok((exit, exit.ending(self.scratch.since(position))));
@@ -187,13 +179,20 @@ impl Processes<'_> {
         ))
     }
 
+    /// `streams` take its standard output and standard error, in place of what it would have.
     fn shell(&mut self, script: &OsStr, streams: Option<[&File; 2]>) -> Result<Exit, Abort> {
-        let older = self.host.cluster.newest_connection()?;
-        let group = self.start(&["/bin/sh".as_ref(), "-c".as_ref(), script], streams)?;
+        let listener = self.launcher.bystander();
+        let older = self.host.cluster.newest_connection(listener)?;
+        let group = self.launcher.start(&shell(script), listener, |command| {
+            if let Some([out, err]) = streams {
+                command.stdout(out.try_clone()?).stderr(err.try_clone()?);
+            }
+            Ok(())
+        })?;
         let deadline = self.deadline();
         let exit = self.supervisor.wait(&group, self.host, deadline)?;
         if !group.has_members() {
-            self.host.cluster.drain(older, DRAIN);
+            self.host.cluster.drain(listener, older, DRAIN);
         } else if self.background.is_none() {
             self.background = Some(group);
         }
@@ -202,31 +201,5 @@ impl Processes<'_> {
 
     fn deadline(&self) -> Option<Instant> {
         self.host.timeout.map(|timeout| Instant::now() + timeout)
-    }
-
-    /// `streams` take its standard output and standard error, in place of what it would have.
-    fn start(
-        &self,
-        words: &[impl AsRef<OsStr>],
-        streams: Option<[&File; 2]>,
-    ) -> Result<ProcessGroup, Abort> {
-        let program = words[0].as_ref();
-        let start = || {
-            let mut command = Command::new(program);
-            command
-                .args(&words[1..])
-                .env("KAFKA_BOOTSTRAP_SERVERS", self.host.cluster.bootstrap())
-                .env("KLAMM_CONTROL", self.host.cluster.control())
-                .env("KLAMM_TMP", &self.scratch.folder);
-            let captured = self.scratch.output.as_ref();
-            if captured.is_some() {
-                command.stdin(Stdio::null());
-            }
-            if let Some([out, err]) = streams.or(captured.map(|file| [file; 2])) {
-                command.stdout(out.try_clone()?).stderr(err.try_clone()?);
-            }
-            ProcessGroup::start(command)
-        };
-        start().map_err(|error| Abort::NotStarted(format!("cannot run {program:?}"), error))
     }
 }

@@ -41,8 +41,9 @@ pub(super) fn run_line(added: &[Flag]) -> String {
             _ => words.extend([flag.to_string()].into_iter().chain(value.clone())),
         }
     }
-    words.push("--".to_owned());
-    words.extend(given);
+    let mut command = given.peekable();
+    words.extend(command.peek().map(|_| "--".to_owned()));
+    words.extend(command);
     command_line(&words)
 }
 

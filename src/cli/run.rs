@@ -7,14 +7,15 @@ use clap::Args;
 
 use super::cluster_flags::ClusterFlags;
 use super::console::say;
-use super::program::{Abort, Commands};
+use super::launch::Abort;
+use super::program::Commands;
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, Mode, exit_by_signal};
 use crate::model::error::Error;
 use crate::model::table::escape;
 use crate::observe::finding::FindingKind;
 use crate::sweep;
-use crate::sweep::run::{Program, Run};
+use crate::sweep::run::{Program, Reminder, Run};
 use crate::sweep::verdict::{Culprit, Verdict};
 
 #[derive(Args)]
@@ -52,17 +53,26 @@ impl RunArguments {
                 .excusing_rules
                 .extend(1..=setup.cluster.faults.len() as u64);
         }
-        let trace = setup.cluster.trace.as_deref();
+
         let mut judge = self.flags.judge();
         if self.compare {
             let mut commands = Commands::new(&self.flags, Mode::Captured)?;
-            judge = sweep::compare(&mut commands, &setup, &judge, &|line| say(line))?;
+            judge = sweep::compare(&mut commands, &mut setup, &judge, &|line| say(line))?;
         } else if judge.deny.contains(&FindingKind::Reordered) {
             say("klamm: reordered is found only with --compare");
         }
+        let trace = setup.cluster.trace.as_deref();
         let mut commands = Commands::new(&self.flags, Mode::Transparent)?;
         commands.quotes_check = trace.is_some_and(|path| path.extension() == Some("html".as_ref()));
-        let run = Run::execute(&mut commands, &setup, None)?;
+        // A command says for itself how it stands, but only klamm knows why it does not stop the services.
+        let reminder = setup.services.as_ref().map(|_| Reminder {
+            after: sweep::SERVICES_OVERDUE,
+            say: &|line| say(format_args!("klamm: {}", escape(line))),
+        });
+        let run = Run::execute(&mut commands, &setup, reminder)?;
+        run.caveats
+            .iter()
+            .for_each(|note| say(format_args!("klamm: {note}")));
         let verdict = run.verdict(&judge);
         if run.gave_up {
             say(format_args!(
@@ -100,7 +110,7 @@ fn explain(verdict: &Verdict) {
     say(verdict.report.to_string().trim_end());
     for offence in &verdict.offences {
         // The report has said the rest, and a command's own words went to the terminal.
-        let waited = offence.timed_out.then_some(&offence.explanation);
+        let waited = offence.is_untold().then_some(&offence.explanation);
         for more in waited
             .into_iter()
             .chain(&offence.quote)

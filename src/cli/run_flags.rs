@@ -7,11 +7,18 @@ use clap::Args;
 
 use super::cluster_flags::ClusterFlags;
 use super::repeat;
+use crate::model::process::Process;
 use crate::model::spelling;
+use crate::model::wording::joined;
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Identity;
 use crate::sweep::judge::{ALWAYS_DENIED, ANY, Judge};
 use crate::sweep::run::Setup;
+use crate::sweep::services::Services;
+
+const INSTANCES: i64 = 32;
+/// Instances start together. Without it, the second joins just too late, and waits for a heartbeat of the first.
+const JOIN_TOGETHER: (&str, &str) = ("group.initial.rebalance.delay.ms", "250");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Denial {
@@ -22,6 +29,28 @@ enum Denial {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Judging")]
 pub(super) struct RunFlags {
+    /// A shell command that never ends by itself; it is started again when it dies, and stopped when its work is
+    /// done; may be repeated
+    #[arg(long = "service", value_name = "CMD", help_heading = "Services")]
+    pub services: Vec<OsString>,
+    /// How many copies of each service; each gets KLAMM_INSTANCE, from 0
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1,
+        requires = "services",
+        help_heading = "Services"
+    )]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=INSTANCES))]
+    instances: u16,
+    /// A shell command that succeeds once the services' work is done [default: when every group has caught up]
+    #[arg(
+        long,
+        value_name = "CMD",
+        requires = "services",
+        help_heading = "Services"
+    )]
+    pub until: Option<OsString>,
     /// A shell command to run before COMMAND; no fault strikes or counts its requests
     #[arg(long, value_name = "CMD")]
     pub before: Option<OsString>,
@@ -41,7 +70,7 @@ pub(super) struct RunFlags {
     /// Do not judge the topics that match, such as 'connect-*'; may be repeated
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
     ignore: Vec<String>,
-    /// Time out the transactions that killed processes left open, before judging
+    /// Time out the transactions that killed processes left open, before judging [default with --service]
     #[arg(long)]
     expire_orphans: bool,
     /// What makes two records the same operation: record, key, value or header:NAME
@@ -53,10 +82,10 @@ pub(super) struct RunFlags {
     /// End COMMAND after this long, such as 90s, restarts included; --before and --check each get as long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
-    /// The program to run, and its arguments
+    /// The program to run, and its arguments; with --service it is optional, and runs beside the services
     #[arg(
         last = true,
-        required = true,
+        required_unless_present = "services",
         value_name = "COMMAND",
         help_heading = "Arguments"
     )]
@@ -80,21 +109,74 @@ impl RunFlags {
     }
 
     pub(super) fn setup(&self, cluster: &ClusterFlags) -> Setup {
+        let inputs = cluster.inputs();
         let mut cluster = cluster.builder(0);
         cluster.identity = self.identity.clone();
+        cluster.processes = self.processes();
+        let has_services = self.instances() > 0;
+        if has_services {
+            // One for each further process, and one for the set-up and the checks.
+            let another = cluster.listeners[0].on_free_ports();
+            cluster
+                .listeners
+                .resize(cluster.processes.len() + 1, another);
+        }
+        if self.instances() > 1 {
+            cluster
+                .settings
+                .insert(0, (JOIN_TOGETHER.0.into(), JOIN_TOGETHER.1.into()));
+        }
+        let services = || {
+            Services::new(
+                self.judge(),
+                self.until.is_some(),
+                self.timeout.is_some(),
+                self.restarts,
+            )
+        };
         Setup {
             cluster,
             timeout: self.timeout,
-            expire_orphans: self.expire_orphans,
+            inputs,
+            services: has_services.then(services),
+            expire_orphans: self.expire_orphans || has_services,
             own_rules: Vec::new(),
             excusing_rules: Vec::new(),
             takes_census: false,
         }
     }
 
-    pub(super) fn command_line(&self) -> String {
-        let words = self.command.iter().map(|it| it.to_string_lossy());
-        repeat::command_line(&Vec::from_iter(words))
+    /// Of each service, or 0 if there is none.
+    pub(super) fn instances(&self) -> u16 {
+        if self.services.is_empty() {
+            0
+        } else {
+            self.instances
+        }
+    }
+
+    pub(super) fn processes(&self) -> Vec<Process> {
+        let command = (!self.command.is_empty()).then(Process::command);
+        let instances = |service| {
+            (0..self.instances).map(move |instance| Process::of_service(service, instance))
+        };
+        command
+            .into_iter()
+            .chain((0..self.services.len()).flat_map(instances))
+            .collect()
+    }
+
+    /// COMMAND and the services, as a shell would run them side by side.
+    pub(super) fn name(&self) -> String {
+        let words = Vec::from_iter(self.command.iter().map(|it| it.to_string_lossy()));
+        let command = (!words.is_empty()).then(|| repeat::command_line(&words).into());
+        joined(
+            self.services
+                .iter()
+                .map(|it| it.to_string_lossy())
+                .chain(command),
+            " & ",
+        )
     }
 }
 

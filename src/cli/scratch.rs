@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::console::say;
-use super::supervise::Strays;
+use super::supervise::{Guardian, Strays};
 
 /// How much of a run's output is shown.
 const TAIL_BYTES: u64 = 8 << 10;
@@ -16,6 +16,7 @@ pub(super) struct Scratch {
     pub folder: PathBuf,
     /// `None` if the commands write to klamm's own streams.
     pub output: Option<File>,
+    pub guardian: Guardian,
 }
 
 impl Scratch {
@@ -23,8 +24,13 @@ impl Scratch {
         let output = captures.then(tempfile::tempfile).transpose()?;
         let mut folder = tempfile::Builder::new();
         folder.prefix("klamm-").permissions(owner_only());
-        let folder = folder.tempdir()?.keep();
-        Ok(Self { folder, output })
+        let folder = folder.tempdir()?;
+        let guardian = Guardian::start(folder.path())?;
+        Ok(Self {
+            folder: folder.keep(),
+            output,
+            guardian,
+        })
     }
 
     /// Puts a line of klamm's among the commands' output.

@@ -17,13 +17,14 @@ pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
         let mut interrupt = signal(SignalKind::interrupt()).map_err(io)?;
         let mut terminate = signal(SignalKind::terminate()).map_err(io)?;
         let cluster = flags.builder(9092).start()?;
+        cluster.write_inputs(&flags.inputs())?;
         let ready = json!({ "bootstrap": cluster.bootstrap(), "control": cluster.control() });
         // Whoever started us may not be listening, and that is no reason to stop.
         print(&format!("{ready}\n"));
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            _ = cluster.alarm() => {}
+            _ = cluster.alarm(&[]) => {}
         }
         cluster.into_healthy()?.finish_trace()?;
         Ok(ExitCode::SUCCESS)

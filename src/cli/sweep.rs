@@ -11,7 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::cluster_flags::ClusterFlags;
 use super::console::{print, say};
 use super::jobs::Jobs;
-use super::program::{Abort, Commands};
+use super::launch::Abort;
+use super::program::Commands;
 use super::run_flags::{RunFlags, duration};
 use super::supervise::{Mode, exit_by_signal};
 use crate::model::error::Error;
@@ -25,8 +26,9 @@ use crate::sweep::trials::Progress;
 
 #[derive(Args)]
 pub(super) struct SweepArguments {
-    /// The families of faults to try (basic, broker, errors, groups, crash, replicas), or single ones such as
-    /// response-lost; -NAME takes one out [default: basic,broker,errors,groups]
+    /// The families of faults to try (basic, broker, errors, groups, crash, zombie, replicas), or single ones such
+    /// as response-lost; -NAME takes one out [default: basic,broker,errors,groups; with --service also crash, and
+    /// with --instances also zombie]
     #[arg(
         long = "try",
         value_name = "NAME,…",
@@ -109,7 +111,7 @@ impl SweepArguments {
             setup: self.flags.setup(&self.cluster),
             judge: self.flags.judge(),
             has_check: self.flags.check.is_some(),
-            kinds: FaultKind::chosen(&self.faults_to_try, self.crash)?,
+            kinds: FaultKind::chosen(&self.faults_to_try, self.crash, self.flags.instances())?,
             stall: self.stall,
             tries_pairs: self.depth == 2,
             max_runs: self.max_runs.map(NonZeroUsize::get),
@@ -123,7 +125,7 @@ impl SweepArguments {
         let Some(path) = &self.junit else {
             return Ok(());
         };
-        let xml = junit(&self.flags.command_line(), summary, problem);
+        let xml = junit(&self.flags.name(), summary, problem);
         std::fs::write(path, xml)
             .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
     }
@@ -139,7 +141,7 @@ impl SweepArguments {
         let mut jobs = vec![self.job()?];
         let trials = sweep.plan(&mut jobs[0], &|line| say(line))?;
         let runs = trials.runs();
-        for _ in 1..self.jobs.most().min(runs) {
+        for _ in 1..self.jobs.most(self.flags.processes().len()).min(runs) {
             jobs.push(self.job()?);
         }
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");

@@ -12,6 +12,8 @@ pub(crate) const PRODUCE_ENTRIES: usize = 2 * PARTITIONS;
 /// Of one record, where a test looks at the log. Consumers get them all.
 pub(crate) const SHOWN_HEADERS: usize = 10_000;
 pub(crate) const DECOMPRESSED_BATCH_BYTES: usize = 128 << 20;
+/// Of one `--input` file.
+pub(crate) const INPUT_BYTES: u64 = 64 << 20;
 pub(crate) const FAULT_RULES: usize = 10_000;
 /// Held or delayed by faults, and not yet applied.
 pub(crate) const HELD_REQUESTS: usize = 10_000;

@@ -3,8 +3,10 @@
 pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod fault;
+pub(crate) mod input;
 pub(crate) mod kafka;
 pub(crate) mod limits;
+pub(crate) mod process;
 pub(crate) mod records;
 pub(crate) mod request;
 pub(crate) mod spelling;

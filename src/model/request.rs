@@ -1,6 +1,8 @@
 //! Where a request comes from, and what it is about.
 
-use super::kafka::{Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, TopicPartition};
+use super::kafka::{
+    Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, Offset, TopicPartition,
+};
 
 /// What all the requests of one connection have in common.
 #[derive(Clone, Debug)]
@@ -8,7 +10,7 @@ pub(crate) struct Session {
     /// Its number in the cluster, once the server has accepted it.
     pub connection: u64,
     pub broker: BrokerId,
-    /// Decides which addresses the client is told.
+    /// Decides which addresses the client is told, and tells the processes of a program apart.
     pub listener: ListenerId,
     /// That of the latest request.
     pub client_id: Option<Name>,
@@ -34,6 +36,8 @@ pub(crate) enum GroupProtocol {
 /// All that a fault rule can know of a request.
 #[derive(Clone, Debug)]
 pub(crate) struct RequestSummary {
+    /// The one that its events have, once it has arrived.
+    pub number: u64,
     pub api: Api,
     pub version: i16,
     pub session: Session,
@@ -41,6 +45,8 @@ pub(crate) struct RequestSummary {
     pub groups: Vec<Name>,
     /// A topic that is named without partitions has `None`.
     pub partitions: Vec<(Name, Option<i32>)>,
+    /// Only for Fetch and OffsetCommit: the offset that goes with each of the partitions.
+    pub offsets: Vec<Offset>,
     /// Only for Produce.
     pub acks: Option<i16>,
     /// Only for a commit of offsets or a delivery: how its sender is a member of its group, if it is one.
@@ -58,12 +64,14 @@ pub(crate) struct RequestSummary {
 impl RequestSummary {
     pub(crate) fn new(api: Api, session: Session) -> Self {
         Self {
+            number: 0,
             api,
             version: 0,
             session,
             transactional_ids: Vec::new(),
             groups: Vec::new(),
             partitions: Vec::new(),
+            offsets: Vec::new(),
             acks: None,
             member: None,
             is_delivery: false,
@@ -88,6 +96,11 @@ impl RequestSummary {
     pub(crate) fn add_partitions(&mut self, ids: impl Iterator<Item = TopicPartition>) {
         let entries = ids.map(|id| (id.topic, Some(id.partition)));
         self.partitions.extend(entries);
+    }
+
+    pub(crate) fn named_partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        let partitions = self.partitions.iter();
+        partitions.filter_map(|(topic, index)| Some(TopicPartition::new(topic.clone(), (*index)?)))
     }
 
     /// Whether its broker replies without waiting for any other.

@@ -158,10 +158,9 @@ impl Latest {
             .iter()
             .rev()
             .take_while(|it| it.time_ms >= self.timestamp - 1);
-        let mut replies = recent.filter_map(|event| match event.kind {
-            EventKind::Response {
-                api, sent, error, ..
-            } if api == self.request.api => Some((sent, error)),
+        let own = recent.filter(|event| event.request == Some(self.request.number));
+        let mut replies = own.filter_map(|event| match event.kind {
+            EventKind::Response { sent, error, .. } => Some((sent, error)),
             _ => None,
         });
         // A lookup that succeeds leaves no event.

@@ -1,7 +1,6 @@
 //! Runs a program once for each fault that could strike it, and judges each run.
 
 mod activity;
-
 mod expected;
 pub(crate) mod judge;
 pub(crate) mod junit;
@@ -14,6 +13,7 @@ mod outcome;
 pub(crate) mod plan;
 mod reordered;
 pub(crate) mod run;
+pub(crate) mod services;
 mod standard;
 pub(crate) mod summary;
 mod traffic;
@@ -48,6 +48,9 @@ const DENIED: [FindingKind; 4] = [
 
 /// When a clean run of unknown length says how it stands.
 const OVERDUE: Duration = Duration::from_secs(5);
+
+/// The same for services, which take longer to start and to commit.
+pub(crate) const SERVICES_OVERDUE: Duration = Duration::from_secs(25);
 
 /// Takes lines for people.
 type Say<'a> = &'a (dyn Fn(&str) + Sync);
@@ -86,8 +89,10 @@ impl Sweep {
         let implied = Vec::from_iter(DENIED.into_iter().filter(|_| self.judge.deny.is_empty()));
         self.judge.deny.extend(&implied);
         let (standard, census) = clean_runs(program, &self.setup, &self.judge, say)?;
+        self.setup.learn(standard.first(), standard.judge());
         let took = standard.first().took;
         let mut notes = check_identity(standard.first(), &self.judge)?;
+        notes.extend(standard.first().caveats.iter().cloned());
         notes.extend(plan::thinning(&census, &self.kinds));
         let points = census.points();
         // Nothing could be found wrong with a consumer that leaves no trace.
@@ -125,12 +130,13 @@ impl Sweep {
 /// A judge that also holds a run to what the program does without faults, as a sweep's does.
 pub(crate) fn compare<P: Program>(
     program: &mut P,
-    setup: &Setup,
+    setup: &mut Setup,
     judge: &Judge,
     say: Say<'_>,
 ) -> Result<Judge, P::Abort> {
     let (standard, _) = clean_runs(program, &setup.silent(), judge, say)?;
     standard.learnt().1.iter().for_each(|note| say(note));
+    setup.learn(standard.first(), standard.judge());
     Ok(standard.judge())
 }
 
@@ -145,14 +151,19 @@ fn clean_runs<P: Program>(
         // A mistaken rule is refused now, rather than after a long run.
         let mut builder = setup.cluster.clone();
         builder.trace = None;
-        builder.supervised = true;
+
         builder.start()?;
     }
     let say = &|line: &str| say(&escape(line));
     let mut setup = setup.faultless();
     setup.takes_census = true;
     let reminder = |after| Some(Reminder { after, say });
-    let first = Run::execute(program, &setup, reminder(OVERDUE))?;
+    let mut overdue = OVERDUE;
+    if let Some(services) = &mut setup.services {
+        services.lingers = true;
+        overdue = SERVICES_OVERDUE;
+    }
+    let first = Run::execute(program, &setup, reminder(overdue))?;
     let mut census = first.census.clone();
     let mut standard = Standard::new(judge.clone(), first);
     if let Some(path) = &setup.cluster.trace {
@@ -166,7 +177,8 @@ fn clean_runs<P: Program>(
     if census.has_numbered_name() {
         std::thread::sleep(Duration::from_secs(1));
     }
-    let overdue = OVERDUE + 2 * standard.first().took;
+    overdue += 2 * standard.first().took;
+    setup.learn(standard.first(), standard.judge());
     let second = Run::execute(program, &setup.silent(), reminder(overdue))?;
     standard.learn(&second);
     require_pass(&second, &standard.judge(), "the second run", say)?;
@@ -186,8 +198,8 @@ fn require_pass(run: &Run, judge: &Judge, which: &str, say: Say<'_>) -> Result<(
     format!("{}{}", run.endings.output, verdict.report)
         .lines()
         .for_each(say);
-    let timeouts = verdict.offences.iter().filter(|it| it.timed_out);
-    timeouts.for_each(|offence| say(&offence.explanation));
+    let unexplained = verdict.offences.iter().filter(|it| it.is_untold());
+    unexplained.for_each(|offence| say(&offence.explanation));
     Err(Error::invalid(format!(
         "{which} without faults failed: {}",
         verdict.cause()

@@ -1,12 +1,20 @@
 //! One run of a program on a fresh cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::services::Services;
+use super::services::conduct::Conduct;
+use super::services::habit::Habits;
+use super::services::trouble::Trouble;
+use super::services::work::Work;
+use crate::model::input::Input;
+use crate::model::process::Process;
+
 use super::activity::{Activity, Waiting};
-use super::judge::Flag;
+use super::judge::{Flag, Judge};
 use super::plan::census::Census;
 use super::traffic::Traffic;
 use crate::model::error::Error;
@@ -72,6 +80,9 @@ pub(crate) struct Endings {
 pub(crate) struct Setup {
     pub cluster: Builder,
     pub timeout: Option<Duration>,
+    pub inputs: Vec<Input>,
+    /// `None` if the program is one command, which ends by itself.
+    pub services: Option<Services>,
     /// Whether the transactions of killed processes are timed out before the run is judged.
     pub expire_orphans: bool,
     /// The ids of the rules that the sweep added. If one never fires, that is no finding.
@@ -82,6 +93,15 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
+    /// From now on, the services are waited for as a clean run has shown them to work.
+    pub(super) fn learn(&mut self, clean: &Run, judge: Judge) {
+        if let Some(services) = &mut self.services {
+            services.habits = Some(clean.habits.clone());
+            services.judge = judge;
+            services.lingers = false;
+        }
+    }
+
     pub(super) fn faultless(&self) -> Self {
         let mut setup = self.clone();
         setup.cluster.faults.clear();
@@ -109,6 +129,10 @@ struct Notes {
     gave_up: bool,
     orphans: Vec<TransactionState>,
     waiting: Option<Waiting>,
+    trouble: Option<Trouble>,
+    caveats: Vec<String>,
+    /// For how long the services had been idle when their work was taken to be done.
+    idle: Duration,
 }
 
 impl Notes {
@@ -124,17 +148,72 @@ pub(crate) struct Host<'a> {
     pub timeout: Option<Duration>,
     setup: &'a Setup,
     notes: Arc<Mutex<Notes>>,
+    conduct: Option<Arc<Mutex<Conduct>>>,
 }
 
-fn lock(notes: &Mutex<Notes>) -> MutexGuard<'_, Notes> {
-    notes.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Host<'_> {
+    fn watch_requests(&self) -> Result<(), Error> {
+        let (notes, conduct) = (self.notes.clone(), self.conduct.clone());
+        let takes_census = self.setup.takes_census;
+        let witness = move |request: &RequestSummary| {
+            if let Some(conduct) = &conduct {
+                lock(conduct).note(request);
+            }
+            let mut notes = lock(&notes);
+            if !request.is_delivery {
+                notes.activity.note(request);
+            }
+            if takes_census {
+                let ms = notes.elapsed_ms();
+                notes.census.note(request, ms);
+                notes.traffic.note(request);
+            }
+        };
+        self.cluster.arm_faults(false)?;
+        self.cluster
+            .watch_requests(Box::new(witness), takes_census || self.conduct.is_some())
+    }
+
     /// From here on, faults strike and requests count.
     pub(crate) fn begin(&self) -> Result<(), Error> {
+        match self.setup.services {
+            Some(_) => self.cluster.prepare_inputs(&self.setup.inputs)?,
+            None => self.cluster.write_inputs(&self.setup.inputs)?,
+        }
         lock(&self.notes).begun = Some(Instant::now());
         self.cluster.arm_faults(true)
+    }
+
+    /// `None` if there are no services.
+    pub(crate) fn work(&self) -> Option<Work<'_>> {
+        let services = self.setup.services.as_ref()?;
+        Some(Work::new(
+            self.cluster,
+            services,
+            self.conduct.as_ref()?,
+            &self.setup.inputs,
+        ))
+    }
+
+    /// This comes before the services are told to stop. No fault strikes them while they do.
+    pub(crate) fn end_work(&self, work: Work<'_>) -> Result<(), Error> {
+        self.cluster.arm_faults(false)?;
+        let (idle, caveats) = (work.idle(), work.caveats());
+        let mut notes = lock(&self.notes);
+        notes.census.end_ms = notes.elapsed_ms().saturating_sub(idle.as_millis() as u32);
+        notes.idle = idle;
+        notes.caveats = caveats;
+        notes.trouble = work.trouble;
+        Ok(())
+    }
+
+    /// The processes of the program. Each has the listener at its place.
+    pub(crate) fn processes(&self) -> &[Process] {
+        &self.setup.cluster.processes
     }
 
     /// Its time is up. This comes before it is told to stop, which changes what it asks for.
@@ -166,7 +245,9 @@ impl Host<'_> {
         let mut notes = lock(&self.notes);
         notes.orphans = orphans;
         notes.gave_up = excused && matches!(command, Ending::Failed { .. });
-        notes.census.end_ms = ms;
+        if self.conduct.is_none() {
+            notes.census.end_ms = ms;
+        }
         Ok(())
     }
 
@@ -178,17 +259,25 @@ impl Host<'_> {
     fn reminder(&self, after: Duration) -> Option<String> {
         let page = self.cluster.page().ok()?;
         let notes = lock(&self.notes);
-        let news = format!("The clean run has not ended after {} s.", after.as_secs());
+        let which = if self.setup.takes_census {
+            "clean run"
+        } else {
+            "run"
+        };
+        let news = format!("The {which} has not ended after {} s.", after.as_secs());
         if notes.begun.is_none() {
             return Some(format!("{news} Its set-up is still running."));
+        }
+        if let Some(conduct) = &self.conduct {
+            return Some(format!("{news} {}", lock(conduct).outstanding));
         }
         let sent = match notes.activity.tally() {
             none if none.is_empty() => none,
             tally => format!(" Its requests so far: {tally}."),
         };
         Some(format!(
-            "{news}{sent} {} A sweep waits for its command to end. There is no --service yet for one that never \
-             does: make it exit once its input is done.",
+            "{news}{sent} {} A sweep waits for its command to end. Give one that never does as \
+             --service CMD.",
             notes.activity.waiting(&page).words
         ))
     }
@@ -210,6 +299,13 @@ pub(crate) struct Run {
     pub(super) orphans: Vec<TransactionState>,
     /// If it ran out of time.
     pub(super) waiting: Option<Waiting>,
+    /// If its services have failed it.
+    pub(super) trouble: Option<Trouble>,
+    pub(super) habits: Habits,
+    /// What was only guessed about the end of their work.
+    pub caveats: Vec<String>,
+    /// The topics that hold nothing but the input of services.
+    pub(super) input_topics: BTreeSet<Name>,
     /// Whether a `.jsonl` trace of the whole run was written.
     pub(super) streamed: Result<bool, Error>,
 }
@@ -220,37 +316,23 @@ impl Run {
         setup: &Setup,
         reminder: Option<Reminder<'_>>,
     ) -> Result<Self, P::Abort> {
-        let mut builder = setup.cluster.clone();
-        builder.supervised = true;
-        let cluster = builder.start()?;
-        let notes = Arc::<Mutex<Notes>>::default();
+        let cluster = setup.cluster.clone().start()?;
+        let conduct = |services| Arc::new(Conduct::new(&setup.cluster.processes, services).into());
         let host = Host {
             cluster: &cluster,
             timeout: setup.timeout,
             setup,
-            notes: notes.clone(),
+            notes: Arc::default(),
+            conduct: setup.services.as_ref().map(conduct),
         };
-        let witnessed = notes.clone();
-        cluster.arm_faults(false)?;
-        let takes_census = setup.takes_census;
-        let witness = move |request: &RequestSummary| {
-            let mut notes = lock(&witnessed);
-            if !request.is_delivery {
-                notes.activity.note(request);
-            }
-            if takes_census {
-                let ms = notes.elapsed_ms();
-                notes.census.note(request, ms);
-                notes.traffic.note(request);
-            }
-        };
-        cluster.watch_requests(Box::new(witness), takes_census)?;
+        host.watch_requests()?;
         let started = Instant::now();
         let endings = match reminder {
             Some(reminder) => reminding(&host, reminder, || program.run(&host)),
             None => program.run(&host),
         };
         let took = started.elapsed();
+        let Host { notes, conduct, .. } = host;
         let mut cluster = cluster.into_healthy()?;
         let endings = endings?;
         let mut page = cluster.page()?;
@@ -265,13 +347,24 @@ impl Run {
         drop(cluster);
         let mut notes = std::mem::take(&mut *lock(&notes));
         notes.census.note_replicas(&page.partitions);
+        notes.census.note_processes(&setup.cluster.processes);
+        let habits = conduct
+            .map(|it| lock(&it).habits.clone())
+            .unwrap_or_default();
+        let mut input_topics = BTreeSet::from_iter(setup.inputs.iter().map(|it| it.topic.clone()));
+        input_topics.retain(|topic| !habits.values().any(|habit| habit.written.contains(topic)));
+        input_topics.retain(|_| setup.services.is_some());
         let report = page.snapshot.report(&setup.cluster.identity);
         Ok(Self {
             is_faultless: report.counts.faults_fired == idle_hits,
             report,
             page,
             endings,
-            took,
+            took: took.saturating_sub(notes.idle),
+            trouble: notes.trouble,
+            habits,
+            caveats: notes.caveats,
+            input_topics,
             census: notes.census,
             traffic: notes.traffic,
             gave_up: notes.gave_up,
@@ -283,7 +376,9 @@ impl Run {
     }
 
     pub(super) fn ended_well(&self) -> bool {
-        self.endings.command == Ending::Passed && self.endings.check == Ending::Passed
+        self.endings.command == Ending::Passed
+            && self.endings.check == Ending::Passed
+            && self.trouble.is_none()
     }
 
     pub(super) fn waited_for_an_orphan(&self) -> bool {

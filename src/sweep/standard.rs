@@ -187,7 +187,7 @@ fn unjudged(name: &str, kind: FindingKind) -> String {
 fn topics_of(run: &Run, judge: &Judge) -> BTreeSet<String> {
     let topics = run.report.counts.operations.keys();
     topics
-        .filter(|topic| !judge.ignores(topic))
+        .filter(|topic| !judge.ignores(topic) && !run.input_topics.contains(topic.as_str()))
         .cloned()
         .collect()
 }

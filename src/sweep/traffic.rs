@@ -17,9 +17,7 @@ pub(super) struct Traffic {
 
 impl Traffic {
     pub(super) fn note(&mut self, request: &RequestSummary) {
-        let partitions = request.partitions.iter();
-        let partitions = partitions
-            .filter_map(|(topic, index)| Some(TopicPartition::new(topic.clone(), (*index)?)));
+        let partitions = request.named_partitions();
         if request.is_delivery {
             return self.read.extend(partitions);
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::judge::Judge;
 use super::known_faults;
 use super::run::{Ending, Run};
+use super::services::trouble::{Suspect, Trouble};
 use crate::model::error::Error;
 use crate::model::wording::{duration, joined};
 use crate::observe::finding::{Finding, FindingKind};
@@ -27,6 +28,7 @@ const RETRY_LOOP: u64 = 10;
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Culprit {
     Command,
+    Services,
     Check,
     /// With the name that its topic has in every run.
     Finding(FindingKind, Option<String>),
@@ -56,6 +58,11 @@ impl Offence {
             quote: None,
             known_fault: None,
         }
+    }
+
+    /// Whether neither the report nor the program's own output has explained it.
+    pub(crate) fn is_untold(&self) -> bool {
+        self.timed_out || self.culprit == Culprit::Services
     }
 
     pub(super) fn in_full(&self, quoting: bool) -> String {
@@ -104,6 +111,7 @@ impl Run {
             }
         }
         let mut offences = Vec::from_iter(self.failed(Culprit::Command, &self.endings.command));
+        offences.extend(self.trouble.as_ref().map(|trouble| self.troubled(trouble)));
         offences.extend(self.failed(Culprit::Check, &self.endings.check));
         let mut denied = judge.denied(&report);
         if self.gave_up {
@@ -168,6 +176,24 @@ impl Run {
                 Some(offence)
             }
         }
+    }
+
+    fn troubled(&self, trouble: &Trouble) -> Offence {
+        let mut explanation = trouble.words.clone() + &self.retry_loop().unwrap_or_default();
+        for Suspect {
+            name,
+            waiting,
+            output,
+        } in &trouble.suspects
+        {
+            explanation += &format!(" {name}: {}", waiting.words);
+            explanation.extend(message(output).map(|message| format!(" It said: {message}")));
+        }
+        let mut offence = Offence::new(Culprit::Services, trouble.title.clone(), explanation);
+        offence.timed_out = trouble.is_stall;
+        let mut hung = trouble.suspects.iter().filter(|_| trouble.is_stall);
+        offence.known_fault = hung.find_map(|it| known_faults::behind_hang(self, &it.waiting));
+        offence
     }
 
     /// A program that goes round in circles has a last step like any other.

@@ -8,7 +8,7 @@ use crate::model::fault::{Action, Verb};
 use crate::model::kafka::{CoordinatorType, coordinator_partition};
 
 impl Engine {
-    /// `release` and `crash-client` concern requests and connections, so the server does those.
+    /// `release` concerns requests, so the server does that.
     pub(crate) fn act(&mut self, action: &Action) -> Result<(), Error> {
         if let Some(id) = action.broker {
             self.brokers.find(id)?;
@@ -47,15 +47,28 @@ impl Engine {
             Verb::ExpireMembers => {
                 let group = action.needs("group", action.group.as_deref())?;
                 let client_id = action.client_id.as_deref();
-                self.groups
-                    .expire_members(group, client_id, &self.config.group, &mut self.out)?;
+                let process = action
+                    .process
+                    .as_ref()
+                    .map(|_| self.processes.find(action))
+                    .transpose()?;
+                self.groups.expire_members(
+                    group,
+                    client_id,
+                    process,
+                    &self.config.group,
+                    &mut self.out,
+                )?;
             }
             Verb::Rebalance => {
                 let group = action.needs("group", action.group.as_deref())?;
                 self.groups
                     .rebalance(group, &self.config.group, &mut self.out)?;
             }
-            Verb::Release | Verb::CrashClient => {}
+            Verb::CrashClient | Verb::FreezeClient | Verb::ThawClient => {
+                self.strike_process(action)?
+            }
+            Verb::Release => {}
         }
         Ok(())
     }

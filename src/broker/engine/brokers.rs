@@ -169,8 +169,9 @@ impl Engine {
         self.start_broker(id);
     }
 
-    /// Starts the brokers, resumes the followers and releases the markers.
+    /// Starts the brokers, resumes the followers and the processes, and releases the markers.
     pub(crate) fn heal(&mut self) {
+        self.heal_processes();
         self.markers.hold(None, false);
         self.transactions.forget_orphans();
         for id in Vec::from_iter(self.brokers.iter().map(|broker| broker.id)) {

@@ -139,11 +139,4 @@ impl Engine {
         self.check_offset_delete(broker, group)?;
         Ok(self.groups.delete_offsets(group, partitions)?)
     }
-
-    /// All clients are dead: their memberships end, and their open transactions are orphans.
-    pub(crate) fn forget_clients(&mut self) {
-        self.transactions.orphan_all();
-        self.groups
-            .expire_all_members(&self.config.group, &mut self.out);
-    }
 }

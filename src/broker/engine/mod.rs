@@ -3,8 +3,10 @@
 mod actions;
 mod brokers;
 mod groups;
+mod input;
 mod layout;
 mod markers;
+mod processes;
 mod records;
 mod topics;
 mod transactions;
@@ -13,6 +15,7 @@ mod view;
 pub(crate) use brokers::{Broker, Brokers};
 pub(crate) use groups::EachResult;
 pub(crate) use layout::{Layout, ReplicaAssignment};
+pub(crate) use processes::Processes;
 pub(crate) use topics::Topics;
 pub(crate) use transactions::{TxnCaller, VerificationMode};
 pub(crate) use view::BatchView;
@@ -24,6 +27,7 @@ use crate::broker::partition::Partition;
 use crate::broker::txn::TxnCoordinator;
 use crate::model::config::BrokerConfig;
 use crate::model::kafka::{Address, Refusal, TopicPartition};
+use crate::model::process::Process;
 use crate::model::time::{Moment, Time};
 
 /// Kafka's interval between sweeps for expired producers. Expiring them on the dot would forget
@@ -37,6 +41,7 @@ pub(crate) struct Engine {
     topics: Topics,
     transactions: TxnCoordinator,
     groups: GroupCoordinator,
+    processes: Processes,
     out: Outbox,
     /// False only within [`Engine::without_replication`].
     replicating: bool,
@@ -52,6 +57,7 @@ impl Engine {
     pub(crate) fn new(
         config: BrokerConfig,
         addresses: &[Vec<Address>],
+        processes: &[Process],
         seed: u64,
         max_memory: usize,
         now: Moment,
@@ -64,6 +70,7 @@ impl Engine {
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
             groups: GroupCoordinator::new(seed),
+            processes: Processes::new(processes),
             out,
             replicating: true,
             markers: markers::Markers::default(),
@@ -92,6 +99,10 @@ impl Engine {
 
     pub(crate) fn transactions(&self) -> &TxnCoordinator {
         &self.transactions
+    }
+
+    pub(crate) fn processes(&self) -> &Processes {
+        &self.processes
     }
 
     pub(crate) fn now(&self) -> Time {

@@ -4,8 +4,8 @@ use super::Engine;
 use super::records::rejection;
 use crate::model::error::Error;
 use crate::model::kafka::{
-    BrokerId, CoordinatorType, ErrorCode, OFFSETS_TOPIC, Producer, Refusal, TopicPartition,
-    coordinator_partition,
+    BrokerId, CoordinatorType, ErrorCode, ListenerId, OFFSETS_TOPIC, Producer, Refusal,
+    TopicPartition, coordinator_partition,
 };
 use crate::model::records::batch::Batch;
 use crate::model::spelling;
@@ -37,14 +37,19 @@ impl Engine {
     }
 
     /// A consumer has been told that an open transaction on this partition keeps it waiting.
-    pub(crate) fn note_stall(&mut self, partition: &TopicPartition) {
-        self.transactions
-            .time_out_orphans(partition, &self.config, &mut self.out);
+    pub(crate) fn note_stall(&mut self, listener: ListenerId, partition: &TopicPartition) {
+        let (config, out) = (&self.config, &mut self.out);
+        self.transactions.time_out_orphans(partition, config, out);
+        // Any other consumer can wait, and a time-out would fence the zombie for it.
+        for zombie in self.processes.zombies_beside(listener) {
+            self.transactions
+                .time_out_zombie(zombie, partition, config, out);
+        }
     }
 
     /// Likewise for the offsets of a group.
-    pub(crate) fn note_offsets_stall(&mut self, group: &str) {
-        self.note_stall(&offsets_partition(group));
+    pub(crate) fn note_offsets_stall(&mut self, listener: ListenerId, group: &str) {
+        self.note_stall(listener, &offsets_partition(group));
     }
 
     pub(crate) fn check_txn_coordinator(&self, broker: BrokerId, id: &str) -> Result<(), Refusal> {
@@ -62,6 +67,7 @@ impl Engine {
     pub(crate) fn init_producer_id(
         &mut self,
         broker: BrokerId,
+        listener: ListenerId,
         transactional_id: Option<&str>,
         claimed: Producer,
         timeout_ms: i32,
@@ -81,7 +87,7 @@ impl Engine {
         }
         self.check_txn_coordinator(broker, id)?;
         self.transactions
-            .init(id, timeout_ms, held, &self.config, &mut self.out)
+            .init(id, listener, timeout_ms, held, &self.config, &mut self.out)
             .map_err(|refusal| self.reject(refusal, knows_fenced))
     }
 

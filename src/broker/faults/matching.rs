@@ -32,7 +32,13 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
 }
 
 /// Fills in what an action leaves out from the request that fired its rule: one action for each partition that matched.
-pub(crate) fn complete(action: &Action, rule: &Rule, request: &RequestSummary) -> Vec<Action> {
+/// `sender` names its process, if there are several.
+pub(crate) fn complete(
+    action: &Action,
+    rule: &Rule,
+    request: &RequestSummary,
+    sender: Option<&str>,
+) -> Vec<Action> {
     let fault = &rule.fault;
     let first = |names: &[Name]| names.first().map(ToString::to_string);
     let group = fault.group.clone().or(first(&request.groups));
@@ -47,8 +53,19 @@ pub(crate) fn complete(action: &Action, rule: &Rule, request: &RequestSummary) -
         Verb::Release => _ = action.fault.get_or_insert(rule.id),
         Verb::ExpireMembers => {
             action.group = action.group.or(group);
-            let member = action.group.as_ref().and_then(|id| request.member_of(id));
-            action.client_id = action.client_id.or(member.map(str::to_owned));
+            let is_own = request
+                .groups
+                .iter()
+                .any(|id| action.group.as_deref() == Some(id));
+            if action.process.is_none() {
+                let by_default = is_own && action.client_id.is_none();
+                action.process = sender.filter(|_| by_default).map(str::to_owned);
+                let member = action.group.as_ref().and_then(|id| request.member_of(id));
+                action.client_id = action.client_id.or(member.map(str::to_owned));
+            }
+        }
+        verb if verb.strikes_a_process() => {
+            action.process = action.process.or(sender.map(str::to_owned))
         }
         _ if names_an_id || !action.takes("transactional_id") => {}
         _ if action.takes("group") && request.coordinator_type() == CoordinatorType::Group => {

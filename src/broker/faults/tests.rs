@@ -200,7 +200,7 @@ fn what_an_action_leaves_out_comes_from_the_request() {
     let completed = |words: &str| {
         let mut rule = Faults::new(0).add(words.parse().unwrap()).unwrap();
         rule.id = 9;
-        let actions = complete(&rule.fault.actions()[0], &rule, &produce());
+        let actions = complete(&rule.fault.actions()[0], &rule, &produce(), None);
         Vec::from_iter(actions.iter().map(Action::to_string))
     };
     assert_eq!(

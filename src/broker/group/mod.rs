@@ -19,7 +19,7 @@ use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
 use crate::model::config::GroupConfig;
 use crate::model::error::Error;
-use crate::model::kafka::{ErrorCode, Name, Refusal};
+use crate::model::kafka::{ErrorCode, ListenerId, Name, Refusal};
 use crate::model::spelling;
 use crate::model::time::Time;
 use crate::observe::trace::EventKind;
@@ -36,6 +36,13 @@ pub(crate) type Promise<T> = Arc<OnceLock<T>>;
 pub(crate) struct MemberIdentity<'a> {
     pub member_id: &'a str,
     pub instance_id: Option<&'a str>,
+}
+
+/// The client behind a member.
+#[derive(Clone, Default)]
+pub(crate) struct Client {
+    pub id: Name,
+    pub listener: ListenerId,
 }
 
 pub(crate) struct GroupCoordinator {
@@ -136,9 +143,14 @@ impl Membership {
         }
     }
 
-    /// Ends the sessions of one client's members, or of all. False if there are none.
-    fn expire_members(&mut self, client_id: Option<&str>, why: &str, cx: &mut Context) -> bool {
-        let chosen = |client: &str| client_id.is_none_or(|wanted| wanted == client);
+    /// Ends the sessions of the members that are `chosen`, by their client and whether they are static.
+    /// False if there are none.
+    fn expire_members(
+        &mut self,
+        chosen: impl Fn(&Client, bool) -> bool,
+        why: &str,
+        cx: &mut Context,
+    ) -> bool {
         let ids = match self {
             Self::Classic(group) => group.members_of(chosen),
             Self::Consumer(group) => group.members_of(chosen),
@@ -302,17 +314,29 @@ impl GroupCoordinator {
         &mut self,
         group: &str,
         client_id: Option<&str>,
+        process: Option<ListenerId>,
         config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<(), Error> {
+        let chosen = |client: &Client, _| {
+            client_id.is_none_or(|id| *id == *client.id)
+                && process.is_none_or(|id| id == client.listener)
+        };
         let expired = self.update(group, config, out, |membership, _, cx| {
-            membership.expire_members(client_id, "was expired by an action", cx)
+            membership.expire_members(chosen, "was expired by an action", cx)
         });
+        let place = if process.is_some() {
+            " in that process"
+        } else {
+            ""
+        };
         let message = match (expired, client_id) {
             (Some(true), _) => return Ok(()),
             (None, _) => spelling::unknown("group", group, self.groups.keys()).to_string(),
-            (_, None) => format!("group {group:?} has no members"),
-            (_, Some(id)) => format!("group {group:?} has no member with the client id {id:?}"),
+            (_, None) => format!("group {group:?} has no members{place}"),
+            (_, Some(id)) => {
+                format!("group {group:?} has no member with the client id {id:?}{place}")
+            }
         };
         Err(Error::not_found(message))
     }
@@ -341,10 +365,17 @@ impl GroupCoordinator {
         Err(Error::not_found(message))
     }
 
-    pub(crate) fn expire_all_members(&mut self, config: &GroupConfig, out: &mut Outbox) {
+    /// In every group. `chosen` is told a member's client, and whether it is static.
+    pub(crate) fn expire_all_members(
+        &mut self,
+        chosen: impl Fn(&Client, bool) -> bool,
+        why: &str,
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) {
         for id in Vec::from_iter(self.groups.keys().cloned()) {
             self.update(&id, config, out, |membership, _, cx| {
-                membership.expire_members(None, "was killed", cx)
+                membership.expire_members(&chosen, why, cx)
             });
         }
     }

@@ -105,12 +105,17 @@ impl Offsets {
 }
 
 impl Membership {
-    /// Tells whether a topic is subscribed to, as far as the coordinator can know.
-    fn reads(&self) -> impl Fn(&str) -> bool + use<> {
-        let topics = match self {
+    /// `None` if the coordinator cannot know.
+    pub(super) fn subscriptions(&self) -> Option<BTreeSet<Name>> {
+        match self {
             Self::Classic(group) => group.subscriptions(),
             Self::Consumer(group) => Some(group.subscriptions().collect()),
-        };
+        }
+    }
+
+    /// Tells whether a topic may be subscribed to.
+    fn reads(&self) -> impl Fn(&str) -> bool + use<> {
+        let topics = self.subscriptions();
         move |topic| topics.as_ref().is_none_or(|topics| topics.contains(topic))
     }
 }

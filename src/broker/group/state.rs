@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::offsets::StoredOffset;
-use super::{Group, GroupCoordinator, Membership};
-use crate::model::kafka::{Name, TopicPartition};
-use crate::model::request::GroupProtocol;
+use super::{Client, Group, GroupCoordinator, Membership};
+use crate::model::kafka::TopicPartition;
+use crate::model::process::GroupStanding;
+use crate::model::request::{GroupProtocol, Session};
 use crate::model::state::{AssignedPartition, GroupOffset, GroupState, MemberState};
 
 impl GroupCoordinator {
@@ -19,33 +20,70 @@ impl GroupCoordinator {
         Some(group.protocol())
     }
 
-    /// The groups in which this client owns one of these partitions.
+    /// The groups in which the client of this session owns one of these partitions.
     pub(crate) fn reading(
         &self,
-        client_id: &str,
+        session: &Session,
         partitions: &BTreeSet<TopicPartition>,
     ) -> impl Iterator<Item = &Group> {
-        let owns = |owned: Vec<TopicPartition>| owned.iter().any(|id| partitions.contains(id));
-        self.iter().filter(move |group| match &group.membership {
-            Membership::Classic(group) => {
-                let own = group
-                    .members
-                    .values()
-                    .filter(|it| *it.client_id == *client_id);
-                own.filter_map(|member| group.assigned(member)).any(owns)
-            }
-            Membership::Consumer(group) => {
-                let own = group
-                    .members
-                    .values()
-                    .filter(|it| *it.client_id == *client_id);
-                own.map(|member| member.held_by_name()).any(owns)
-            }
-        })
+        let client_id = session.client_id.as_deref().unwrap_or_default();
+        let reads = move |member: &Seat<'_>| {
+            *member.client.id == *client_id
+                && member.client.listener == session.listener
+                && member.partitions.iter().any(|id| partitions.contains(id))
+        };
+        self.iter()
+            .filter(move |group| group.seats().iter().any(reads))
     }
 }
 
+/// A member under either protocol.
+struct Seat<'a> {
+    id: &'a str,
+    client: &'a Client,
+    instance_id: Option<&'a str>,
+    partitions: Vec<TopicPartition>,
+}
+
 impl Group {
+    fn seats(&self) -> Vec<Seat<'_>> {
+        match &self.membership {
+            Membership::Classic(group) => {
+                Vec::from_iter(group.members.iter().map(|(id, own)| Seat {
+                    id,
+                    client: &own.client,
+                    instance_id: own.instance_id.as_deref(),
+                    partitions: group.assigned(own).unwrap_or_default(),
+                }))
+            }
+            Membership::Consumer(group) => {
+                Vec::from_iter(group.members.iter().map(|(id, own)| Seat {
+                    id,
+                    client: &own.client,
+                    instance_id: own.instance_id.as_deref(),
+                    partitions: own.held_by_name(),
+                }))
+            }
+        }
+    }
+
+    pub(crate) fn standing(&self) -> GroupStanding {
+        let members = self
+            .seats()
+            .into_iter()
+            .map(|it| (it.client.listener, it.partitions));
+        let offsets = self.offsets.committed.iter();
+        GroupStanding {
+            is_stable: self.membership.state() == "Stable",
+            generation: self.membership.generation(),
+            members: members.collect(),
+            subscriptions: self.membership.subscriptions().unwrap_or_default(),
+            offsets: offsets
+                .map(|(id, it)| (id.clone(), it.position.offset))
+                .collect(),
+        }
+    }
+
     pub(crate) fn protocol(&self) -> GroupProtocol {
         match self.membership {
             Membership::Classic(_) => GroupProtocol::Classic,
@@ -55,15 +93,6 @@ impl Group {
 }
 
 fn group_state(group: &Group) -> GroupState {
-    let members = match &group.membership {
-        Membership::Classic(group) => Vec::from_iter(group.members.iter().map(|(id, own)| {
-            let partitions = group.assigned(own).unwrap_or_default();
-            member_state(id, &own.client_id, &own.instance_id, partitions)
-        })),
-        Membership::Consumer(group) => Vec::from_iter(group.members.iter().map(|(id, own)| {
-            member_state(id, &own.client_id, &own.instance_id, own.held_by_name())
-        })),
-    };
     let offset = |(id, stored): (&TopicPartition, &StoredOffset)| GroupOffset {
         topic: id.topic.to_string(),
         partition: id.partition,
@@ -76,27 +105,22 @@ fn group_state(group: &Group) -> GroupState {
         state: group.membership.state().into(),
         generation: group.membership.generation(),
         coordinator: 0,
-        members,
+        members: group.seats().into_iter().map(member_state).collect(),
         offsets: group.offsets.committed.iter().map(offset).collect(),
         pending_offsets: pending.map(offset).collect(),
     }
 }
 
-fn member_state(
-    id: &str,
-    client_id: &str,
-    instance_id: &Option<Name>,
-    mut partitions: Vec<TopicPartition>,
-) -> MemberState {
-    partitions.sort();
-    let partitions = partitions.into_iter().map(|id| AssignedPartition {
+fn member_state(mut member: Seat<'_>) -> MemberState {
+    member.partitions.sort();
+    let partitions = member.partitions.into_iter().map(|id| AssignedPartition {
         topic: id.topic.to_string(),
         partition: id.partition,
     });
     MemberState {
-        member_id: id.into(),
-        client_id: client_id.into(),
-        instance_id: instance_id.as_deref().map(String::from),
+        member_id: member.id.into(),
+        client_id: member.client.id.to_string(),
+        instance_id: member.instance_id.map(String::from),
         partitions: partitions.collect(),
     }
 }

@@ -84,6 +84,20 @@ impl Log {
         stable.max(self.start)
     }
 
+    /// 0 if it has none.
+    pub(crate) fn end_of_committed_records(&self) -> Offset {
+        let is_committed = |batch: &&Batch| {
+            let end = || {
+                self.transactions()
+                    .end_of(batch.claimed_producer().id, batch.base_offset())
+            };
+            !batch.is_control()
+                && (!batch.is_transactional() || end().is_some_and(|it| it.committed))
+        };
+        let last = self.batches_from(self.start_offset()).rfind(is_committed);
+        last.map_or(0, Batch::end_offset)
+    }
+
     pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
         let producers = &mut self.derived.producers;
         producers.start_verification(batch, v2, timestamp);

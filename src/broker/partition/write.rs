@@ -22,6 +22,14 @@ impl Partition {
         self.log.start_verification(batch, v2, timestamp);
     }
 
+    pub(crate) fn validate(&self, batch: Batch, timestamp: i64) -> Result<ValidBatch, Rejection> {
+        log::validate(batch, &self.config, timestamp)
+    }
+
+    pub(crate) fn max_message_bytes(&self) -> usize {
+        self.config.max_message_bytes
+    }
+
     /// `full` is the refusal for a batch that needs room, if there is none.
     pub(crate) fn append(
         &mut self,
@@ -35,7 +43,7 @@ impl Partition {
         if acks == -1 {
             self.check_min_isr()?;
         }
-        let valid = log::validate(batch, &self.config, out.timestamp)?;
+        let valid = self.validate(batch, out.timestamp)?;
         let producer = valid.batch.claimed_producer();
         let Producer { id, epoch } = producer;
         match self.log.producers().admit(&valid.batch) {

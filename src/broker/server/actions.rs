@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::parked::Holder;
 use super::{Output, Server};
 use crate::broker::faults;
 use crate::model::error::Error;
@@ -46,6 +47,7 @@ impl Agenda {
 
 impl Server {
     pub(crate) fn act(&mut self, action: &Action) -> Result<(), Error> {
+        self.engine.processes().check(action)?;
         action.check(None)?;
         let result = self.perform(action, None);
         self.settle();
@@ -55,8 +57,9 @@ impl Server {
     /// Those of the rules that have fired on a request.
     pub(super) fn run_actions(&mut self, fired: &[Rule], request: &RequestSummary) {
         for rule in fired {
-            let complete = |action| faults::complete(action, rule, request);
-            for action in rule.fault.actions().iter().flat_map(complete) {
+            let sender = self.engine.processes().name(request.session.listener);
+            let complete = |action| faults::complete(action, rule, request, sender);
+            for action in Vec::from_iter(rule.fault.actions().iter().flat_map(complete)) {
                 self.perform_unattended(&action, Some(rule.id));
             }
         }
@@ -87,6 +90,9 @@ impl Server {
             if let Some(broker) = action.broker {
                 self.engine.brokers().find(broker)?;
             }
+            if action.verb.strikes_a_process() {
+                self.engine.processes().find(action)?;
+            }
             let mut later = action.clone();
             later.after_ms = None;
             return self.agenda.add(self.engine.now().after(ms), later, rule);
@@ -95,11 +101,7 @@ impl Server {
         self.out().record(EventKind::action(action, None));
         let result = match action.verb {
             Verb::Release => self.release(action),
-            Verb::CrashClient => {
-                self.silent = true;
-                self.outputs.push(Output::CrashClient);
-                Ok(())
-            }
+            verb if verb.strikes_a_process() => self.strike_process(action),
             _ => self.engine.act(action),
         };
         result.inspect_err(|_| self.out().trace.retract())?;
@@ -114,12 +116,25 @@ impl Server {
             let message = format!("rule {id} is {effect}, and only hold-request holds requests");
             return Err(Error::invalid(message));
         }
+        self.let_go(Holder::Rule(id));
+        Ok(())
+    }
+
+    fn strike_process(&mut self, action: &Action) -> Result<(), Error> {
+        self.engine.act(action)?;
+        self.outputs.push(Output::ProcessStruck);
+        if action.verb == Verb::ThawClient {
+            self.let_go(Holder::Freeze(self.engine.processes().find(action)?));
+        }
+        Ok(())
+    }
+
+    fn let_go(&mut self, holder: Holder) {
         let cause = self.out().trace.cause.take();
-        for (exchange, stage) in self.parked.take_held(id) {
+        for (exchange, stage) in self.parked.take_held(holder) {
             self.resume(exchange, stage);
             self.engine.deliver_markers();
         }
         self.out().trace.cause = cause;
-        Ok(())
     }
 }

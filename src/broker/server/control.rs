@@ -1,14 +1,15 @@
 //! What a test can do to the server, and see of it.
 
 use super::Server;
+use super::parked::Holder;
 use crate::broker::engine::BatchView;
-use crate::broker::faults::{Faults, Witness};
+use crate::broker::faults::Faults;
 use crate::broker::partition::Partition;
 use crate::model::config::BrokerConfig;
 use crate::model::error::Error;
 use crate::model::fault::{Fault, Rule};
 use crate::model::kafka::{Offset, TopicPartition};
-use crate::model::state::{State, TransactionState};
+use crate::model::state::State;
 use crate::observe::page::Page;
 use crate::observe::report::Snapshot;
 use crate::observe::trace::{Event, Trace};
@@ -40,12 +41,6 @@ impl Server {
         limit: usize,
     ) -> Result<Vec<BatchView>, Error> {
         self.engine.batch_views(topic, partition, from, limit)
-    }
-
-    pub(crate) fn orphans(&self) -> Vec<TransactionState> {
-        let mut transactions = self.state().transactions;
-        transactions.retain(|it| self.engine.transactions().is_orphan(&it.transactional_id));
-        transactions
     }
 
     pub(crate) fn trace(&self) -> &Trace {
@@ -86,22 +81,11 @@ impl Server {
         }
     }
 
-    /// While they are not armed, no rule matches or counts anything.
-    /// The producers from before they are armed belong to the set-up, and are never taken for dead.
-    pub(crate) fn arm_faults(&mut self, armed: bool) {
-        self.faults.armed = armed;
-        if armed {
-            self.engine.spare_transactional_ids();
-        }
-    }
-
-    pub(crate) fn watch_requests(&mut self, witness: Witness, with_deliveries: bool) {
-        self.faults.witness_wants_deliveries = with_deliveries;
-        self.faults.witness = Some(witness);
-    }
-
     pub(crate) fn add_fault(&mut self, fault: Fault) -> Result<Rule, Error> {
         let actions = fault.actions().iter();
+        actions
+            .clone()
+            .try_for_each(|it| self.engine.processes().check(it))?;
         let brokers = actions.flat_map(|it| it.broker.iter().chain(it.isr.iter().flatten()));
         for broker in brokers.chain(&fault.broker) {
             self.engine.brokers().find(*broker)?;
@@ -115,16 +99,8 @@ impl Server {
 
     /// The requests that the rule holds are discarded with it.
     pub(crate) fn remove_fault(&mut self, id: u64) -> Result<Rule, Error> {
-        self.parked.take_held(id);
+        self.parked.take_held(Holder::Rule(id));
         self.faults.remove(id)
-    }
-
-    /// Closes every connection and ends every group membership. This ends the silence after `crash-client`.
-    pub(crate) fn drop_clients(&mut self) {
-        self.close_all(None);
-        self.engine.forget_clients();
-        self.silent = false;
-        self.settle();
     }
 
     /// Undoes what faults and actions have broken, and discards the requests and actions that still wait.
@@ -133,7 +109,6 @@ impl Server {
             self.close(discarded.connection);
         }
         self.agenda.clear();
-        self.silent = false;
         self.engine.heal();
         self.settle();
     }

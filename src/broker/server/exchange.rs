@@ -92,6 +92,10 @@ impl Exchange {
         }
     }
 
+    pub(super) fn is_detached(&self) -> bool {
+        self.connection == 0
+    }
+
     /// How it ended, for the trace. `None` for a poll or a lookup that has nothing to tell.
     pub(super) fn into_event(mut self, sent: bool) -> Option<EventKind> {
         let mut partitions = self.call.answers;

@@ -6,6 +6,7 @@ mod control;
 mod exchange;
 mod parked;
 mod requests;
+mod supervision;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,6 +22,7 @@ use super::engine::Engine;
 use super::faults::Faults;
 use super::outbox::Outbox;
 use crate::model::kafka::BrokerId;
+use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::{Moment, Time};
 use crate::observe::ledger::Ledger;
@@ -48,8 +50,8 @@ pub(crate) enum Output {
         running: bool,
     },
     Warning(String),
-    /// Kill the client, and then call [`Server::drop_clients`].
-    CrashClient,
+    /// An action has changed the condition of a process.
+    ProcessStruck,
 }
 
 struct OpenConnection {
@@ -67,8 +69,6 @@ pub(crate) struct Server {
     tap: Option<Tap>,
     outputs: Vec<Output>,
     changes: u64,
-    /// While set, nothing is read or answered.
-    silent: bool,
     connections: BTreeMap<ConnectionId, OpenConnection>,
     last_connection: ConnectionId,
     last_request: u64,
@@ -88,7 +88,6 @@ impl Server {
             tap: None,
             outputs: Vec::new(),
             changes: 0,
-            silent: false,
             connections: BTreeMap::new(),
             last_connection: 0,
             last_request: 0,
@@ -163,15 +162,6 @@ impl Server {
         })
     }
 
-    /// Of those that are open. Ids rise with time, from 1.
-    pub(crate) fn newest_connection(&self) -> ConnectionId {
-        self.connections.keys().next_back().copied().unwrap_or(0)
-    }
-
-    pub(crate) fn is_silent(&self) -> bool {
-        self.silent
-    }
-
     /// A disconnect undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
     pub(crate) fn disconnect(&mut self, id: ConnectionId) {
         if let Some(request) = self.connections.remove(&id).and_then(|gone| gone.request) {
@@ -186,9 +176,11 @@ impl Server {
         }
     }
 
-    fn close_all(&mut self, broker: Option<BrokerId>) {
-        let all = self.connections.iter();
-        let chosen = all.filter(|(_, open)| broker.is_none_or(|id| id == open.session.broker));
+    fn close_all(&mut self, is_chosen: impl Fn(&Session) -> bool) {
+        let chosen = self
+            .connections
+            .iter()
+            .filter(|(_, open)| is_chosen(&open.session));
         for id in Vec::from_iter(chosen.map(|(id, _)| *id)) {
             self.close(id);
         }
@@ -196,9 +188,17 @@ impl Server {
 
     /// Takes one frame, without its length prefix.
     pub(crate) fn request(&mut self, id: ConnectionId, frame: Bytes) {
-        let Some(connection) = self.connections.get_mut(&id).filter(|_| !self.silent) else {
+        let Some(connection) = self.connections.get_mut(&id) else {
             return;
         };
+        if self
+            .engine
+            .processes()
+            .condition(connection.session.listener)
+            == Condition::Crashed
+        {
+            return;
+        }
         match api::decode(frame, &mut connection.session, &self.engine) {
             Ok(request) => {
                 self.last_request += 1;
@@ -235,7 +235,7 @@ impl Server {
     fn follow_brokers(&mut self) {
         for (id, running) in std::mem::take(&mut self.out().broker_changes) {
             if !running {
-                self.close_all(Some(id));
+                self.close_all(|session| session.broker == id);
             }
             self.outputs.push(Output::Broker { id, running });
         }

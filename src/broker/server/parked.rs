@@ -6,14 +6,22 @@ use super::exchange::Exchange;
 use crate::broker::api::{Encoded, Job, Outcome, Wait};
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Watch;
+use crate::model::kafka::ListenerId;
 use crate::model::limits;
 use crate::model::time::Time;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Holder {
+    Rule(u64),
+    /// That of the process which sent it.
+    Freeze(ListenerId),
+}
 
 pub(super) enum Stage {
     /// Not yet applied, until its deadline.
     Delayed(Box<dyn Job>),
-    /// Not yet applied, until this rule is released.
-    Held(Box<dyn Job>, u64),
+    /// Not yet applied, until it is let go.
+    Held(Box<dyn Job>, Holder),
     Waiting(Wait<Encoded>),
     /// Done, and kept from the client until its deadline.
     Ending(Outcome<Encoded>),
@@ -121,13 +129,20 @@ impl Parked {
         self.take(request)
     }
 
+    /// Whether a fault keeps back a request or a reply for a time, other than a poll's.
+    pub(super) fn has_delays(&self) -> bool {
+        self.requests.values().any(|(exchange, stage)| {
+            !exchange.summary.quiet && matches!(stage, Stage::Delayed(_) | Stage::Ending(_))
+        })
+    }
+
     pub(super) fn can_hold(&self, size: usize) -> bool {
         self.unapplied < limits::HELD_REQUESTS && self.unapplied_bytes + size <= limits::HELD_BYTES
     }
 
     /// In order of arrival.
-    pub(super) fn take_held(&mut self, rule: u64) -> Vec<(Exchange, Stage)> {
-        let is_held = |stage: &Stage| matches!(stage, Stage::Held(_, holder) if *holder == rule);
+    pub(super) fn take_held(&mut self, by: Holder) -> Vec<(Exchange, Stage)> {
+        let is_held = |stage: &Stage| matches!(stage, Stage::Held(_, holder) if *holder == by);
         let held = self.requests.iter().filter(|(_, (_, it))| is_held(it));
         let held: Vec<u64> = held.map(|(request, _)| *request).collect();
         held.into_iter().filter_map(|id| self.take(id)).collect()

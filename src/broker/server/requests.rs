@@ -3,23 +3,25 @@
 use std::collections::BTreeSet;
 
 use super::exchange::{ConnectionId, Exchange};
-use super::parked::Stage;
+use super::parked::{Holder, Stage};
 use super::{Delivery, Output, Server};
 use crate::broker::api::{Call, Encoded, Job, Outcome, Request};
 use crate::broker::faults::Injection;
 use crate::model::fault::{Action, Effect, Rule};
 use crate::model::kafka::{Api, TopicPartition};
 use crate::model::limits::{HELD_BYTES, HELD_REQUESTS};
+use crate::model::process::Condition;
 use crate::model::request::RequestSummary;
 use crate::observe::trace::EventKind;
 
 impl Server {
-    pub(super) fn arrive(&mut self, connection: ConnectionId, number: u64, request: Request) {
+    pub(super) fn arrive(&mut self, connection: ConnectionId, number: u64, mut request: Request) {
+        request.summary.number = number;
         let job = request.job;
         let mut exchange = Exchange {
             number,
             size: request.size,
-            fired: self.faults.fire(&request.summary),
+            fired: self.fire(&request.summary),
             connection,
             call: Call::new(request.summary.version, &request.summary.session),
             summary: request.summary,
@@ -43,6 +45,17 @@ impl Server {
                 self.delay(exchange, job)
             }
             _ => self.apply(exchange, job),
+        }
+    }
+
+    fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
+        match self
+            .engine
+            .processes()
+            .is_bystander(request.session.listener)
+        {
+            true => Vec::new(),
+            false => self.faults.fire(request),
         }
     }
 
@@ -86,7 +99,8 @@ impl Server {
         {
             self.last_request += 1;
             let held = exchange.detached(self.last_request);
-            self.parked.park(held, Stage::Held(job, rule.id), None);
+            self.parked
+                .park(held, Stage::Held(job, Holder::Rule(rule.id)), None);
         }
     }
 
@@ -126,6 +140,16 @@ impl Server {
     }
 
     fn apply(&mut self, mut exchange: Exchange, job: Box<dyn Job>) {
+        let sender = exchange.call.listener;
+        // As if it had been frozen just before it sent this. One that a rule has held was sent long before.
+        if self.engine.processes().condition(sender).is_frozen() && !exchange.is_detached() {
+            return match self.has_room_for(&exchange) {
+                true => self
+                    .parked
+                    .park(exchange, Stage::Held(job, Holder::Freeze(sender)), None),
+                false => self.close(exchange.connection),
+            };
+        }
         if exchange.effect() == Effect::CrashBroker {
             return self.apply_and_crash(exchange, job);
         }
@@ -176,13 +200,12 @@ impl Server {
         let session = &exchange.summary.session;
         let mut delivery = RequestSummary::new(Api::Fetch, session.clone());
         delivery.is_delivery = true;
-        let client_id = session.client_id.as_deref().unwrap_or_default();
-        for group in self.engine.groups().reading(client_id, &partitions) {
+        for group in self.engine.groups().reading(session, &partitions) {
             delivery.groups.push(group.id.clone());
             delivery.member = Some(group.protocol());
         }
         delivery.add_partitions(partitions.into_iter());
-        let fired = self.faults.fire(&delivery);
+        let fired = self.fire(&delivery);
         self.record_faults(&fired, &delivery);
         self.run_actions(&fired, &delivery);
         exchange.fired.extend(fired);
@@ -201,8 +224,10 @@ impl Server {
     }
 
     fn end(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {
+        let is_crashed =
+            self.engine.processes().condition(exchange.call.listener) == Condition::Crashed;
         let delivery = match outcome {
-            _ if self.silent || exchange.is_unanswered() && exchange.hangs() => Delivery::Hang,
+            _ if is_crashed || exchange.is_unanswered() && exchange.hangs() => Delivery::Hang,
             _ if exchange.is_unanswered() => Delivery::Close,
             Outcome::Reply(Ok(frame)) => Delivery::Reply(frame),
             Outcome::NoReply if exchange.effect() != Effect::CrashBroker => Delivery::NoReply,

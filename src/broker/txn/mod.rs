@@ -11,7 +11,7 @@ use transaction::{TxnState, allocate};
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
 use crate::model::config::BrokerConfig;
-use crate::model::kafka::{ErrorCode, Name, Producer, Refusal, TopicPartition};
+use crate::model::kafka::{ErrorCode, ListenerId, Name, Producer, Refusal, TopicPartition};
 use crate::model::time::Time;
 use crate::observe::trace::ORPHAN_WAITED_FOR;
 
@@ -69,6 +69,7 @@ impl TxnCoordinator {
     pub(crate) fn init(
         &mut self,
         id: &str,
+        listener: ListenerId,
         timeout_ms: i32,
         held: Option<Producer>,
         config: &BrokerConfig,
@@ -78,14 +79,17 @@ impl TxnCoordinator {
             self.spared.remove(id);
         }
         if !self.transactions.contains_key(id) {
-            let transaction = Transaction::new(id.into(), self.new_producer(), timeout_ms, out);
+            let mut transaction = Transaction::new(id.into(), self.new_producer(), timeout_ms, out);
+            transaction.listener = listener;
             self.transactions
                 .insert(transaction.id.clone(), transaction);
             return self.transition(id, config, |transaction, _| Ok(transaction.producer));
         }
         self.transition(id, config, |transaction, next_id| {
             let v2 = config.transaction_version >= 2;
-            transaction.init(timeout_ms, held, v2, next_id, out)
+            let producer = transaction.init(timeout_ms, held, v2, next_id, out)?;
+            transaction.listener = listener;
+            Ok(producer)
         })
     }
 
@@ -161,11 +165,15 @@ impl TxnCoordinator {
         self.time_out_because("klamm was told to act as if ", id, config, out)
     }
 
-    /// Takes every open transaction for an orphan, until its transactional id is next used.
-    pub(crate) fn orphan_all(&mut self) {
-        let open = self.iter().filter(|it| it.state == TxnState::Ongoing);
-        let open = open.filter(|it| !self.spared.contains(&it.id));
-        self.orphans = open.map(|it| it.id.clone()).collect();
+    fn open_on(&self, listener: ListenerId) -> impl Iterator<Item = &Transaction> {
+        let own = self.iter().filter(move |it| it.listener == listener);
+        own.filter(|it| it.state == TxnState::Ongoing && !self.spared.contains(&it.id))
+    }
+
+    /// Takes each open transaction of a process for an orphan, until its transactional id is next used.
+    pub(crate) fn orphan(&mut self, process: ListenerId) {
+        let open = Vec::from_iter(self.open_on(process).map(|it| it.id.clone()));
+        self.orphans.extend(open);
     }
 
     pub(crate) fn spare_all(&mut self) {
@@ -191,6 +199,25 @@ impl TxnCoordinator {
         for id in Vec::from_iter(self.orphans.iter().filter(is_here).cloned()) {
             let timed_out = self.time_out_because(ORPHAN_WAITED_FOR, &id, config, out);
             timed_out.expect("an orphan is ongoing");
+        }
+    }
+
+    /// Likewise for a zombie, which stays frozen for as long as it takes to overtake it.
+    pub(crate) fn time_out_zombie(
+        &mut self,
+        process: ListenerId,
+        on: &TopicPartition,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+    ) {
+        const PREFACE: &str =
+            "another instance waited for its frozen process, so klamm acts as if ";
+        let here = self
+            .open_on(process)
+            .filter(|it| it.partitions.contains(on));
+        for id in Vec::from_iter(here.map(|it| it.id.clone())) {
+            let timed_out = self.time_out_because(PREFACE, &id, config, out);
+            timed_out.expect("it is ongoing");
         }
     }
 

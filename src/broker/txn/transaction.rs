@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::broker::outbox::Outbox;
-use crate::model::kafka::{ErrorCode, Name, Producer, Refusal, TopicPartition};
+use crate::model::kafka::{ErrorCode, ListenerId, Name, Producer, Refusal, TopicPartition};
 use crate::model::time::{Moment, Time};
 use crate::observe::trace::EventKind;
 
@@ -30,6 +30,8 @@ pub(crate) enum TxnState {
 pub(crate) struct Transaction {
     pub id: Name,
     pub producer: Producer,
+    /// The one on which its producer was initialised.
+    pub listener: ListenerId,
     pub state: TxnState,
     pub timeout_ms: i32,
     pub started: Option<Moment>,
@@ -49,6 +51,7 @@ impl Transaction {
         let mut transaction = Self {
             id,
             producer,
+            listener: 0,
             state: TxnState::Empty,
             timeout_ms,
             started: None,
@@ -82,6 +85,10 @@ impl Transaction {
             TxnState::PrepareAbort => Some(false),
             _ => None,
         }
+    }
+
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.state == TxnState::Ongoing || self.decision().is_some()
     }
 
     pub(super) fn deadline(&self, expiration_ms: i64) -> Option<Time> {

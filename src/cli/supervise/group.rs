@@ -11,6 +11,9 @@ use std::{fs, io};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
+use super::exit::Exit;
+use super::guardian::Guardian;
+
 /// How long an exec is given.
 const EXEC_MS: u32 = 100;
 
@@ -23,10 +26,10 @@ fn leaders() -> MutexGuard<'static, Leaders> {
 }
 
 /// A command and whatever it starts. They are all dead once this is dropped.
-pub(in crate::cli) struct ProcessGroup(pub(super) Pid);
+pub(in crate::cli) struct ProcessGroup(pub(super) Pid, Guardian);
 
 impl ProcessGroup {
-    pub(in crate::cli) fn start(mut command: Command) -> io::Result<Self> {
+    pub(in crate::cli) fn start(mut command: Command, guardian: &Guardian) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         {
             // Orphans become klamm's children, so that it can find them and wait for them.
@@ -36,27 +39,50 @@ impl ProcessGroup {
         let mut leaders = leaders();
         let leader = Pid::from_child(&command.process_group(0).spawn()?);
         leaders.insert(leader.as_raw_pid(), None);
-        Ok(Self(leader))
+        guardian.change(|groups| groups.insert(leader.as_raw_pid()));
+        Ok(Self(leader, guardian.clone()))
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
+    pub(in crate::cli) fn signal(&self, signal: Signal) {
         process::kill_process_group(self.0, signal).ok();
     }
 
+    pub(in crate::cli) fn freeze(&self, is_frozen: bool) {
+        self.signal(if is_frozen {
+            Signal::STOP
+        } else {
+            Signal::CONT
+        });
+    }
+
     pub(in crate::cli) fn has_members(&self) -> bool {
+        reap(&mut leaders());
         process::test_kill_process_group(self.0).is_ok()
     }
 
     /// Whether the leader has ended or stopped since the last call.
     pub(super) fn news(&self) -> Option<WaitStatus> {
         let mut leaders = leaders();
-        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
-        while let Ok(Some((child, status))) = process::wait(options) {
-            if let Some(unread) = leaders.get_mut(&child.as_raw_pid()) {
-                *unread = Some(status);
-            }
-        }
+        reap(&mut leaders);
         leaders.get_mut(&self.0.as_raw_pid())?.take()
+    }
+
+    /// For a group that is not lent the terminal.
+    pub(in crate::cli) fn exit(&self) -> Option<Exit> {
+        let news = self.news()?;
+        match news.stopping_signal().and_then(Signal::from_named_raw) {
+            Some(Signal::TTIN | Signal::TTOU) => Some(Exit::WantedTerminal),
+            _ => Exit::of(news),
+        }
+    }
+}
+
+fn reap(leaders: &mut Leaders) {
+    let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+    while let Ok(Some((child, status))) = process::wait(options) {
+        if let Some(unread) = leaders.get_mut(&child.as_raw_pid()) {
+            *unread = Some(status);
+        }
     }
 }
 
@@ -68,22 +94,29 @@ impl Drop for ProcessGroup {
         if process::kill_process_group(self.0, Signal::KILL).is_ok() {
             while retry_on_intr(|| process::waitpgid(self.0, WaitOptions::empty())).is_ok() {}
         }
+        self.1.change(|groups| groups.remove(&self.0.as_raw_pid()));
     }
 }
 
 /// The orphans of one run, which may have left their group, as daemons do. They are known by their `KLAMM_TMP`.
 /// There are none to be found without `/proc`.
 pub(in crate::cli) struct Strays {
-    mark: Vec<u8>,
+    marks: Vec<Vec<u8>>,
     spared_groups: Vec<Pid>,
 }
 
 impl Strays {
     pub(in crate::cli) fn of(folder: &Path) -> Self {
         Self {
-            mark: [b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat(),
+            marks: vec![[b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat()],
             spared_groups: Vec::new(),
         }
+    }
+
+    /// Only those of one process among several.
+    pub(in crate::cli) fn of_process(mut self, name: &str) -> Self {
+        self.marks.push(format!("KLAMM_PROCESS={name}").into());
+        self
     }
 
     /// Each with its group.
@@ -91,8 +124,8 @@ impl Strays {
         let orphans = children().filter(|child| !leaders.contains_key(&child.as_raw_pid()));
         orphans.filter_map(|child| {
             let environment = environment(child)?;
-            let mut variables = environment.split(|byte| *byte == 0);
-            variables.find(|variable| *variable == self.mark)?;
+            let is_set = |mark: &Vec<u8>| environment.split(|byte| *byte == 0).any(|it| it == mark);
+            self.marks.iter().all(is_set).then_some(())?;
             Some((child, process::getpgid(Some(child)).ok()?))
         })
     }

@@ -1,80 +1,30 @@
 //! Looks after a command until it ends: its signals, its terminal and its time.
 
+mod exit;
 mod group;
+mod guardian;
 mod signals;
 mod terminal;
 
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{fmt, io};
 
-use rustix::process::{Signal, WaitStatus, getpid, kill_current_process_group, kill_process};
+use rustix::process::{Signal, getpid, kill_current_process_group, kill_process};
 use tokio::runtime::Runtime;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
+pub(super) use self::exit::Exit;
 pub(super) use self::group::{ProcessGroup, Strays};
+pub(super) use self::guardian::Guardian;
 use self::signals::{ENDING, PASSING, Signals, raise};
 use self::terminal::Foreground;
 use crate::model::error::Error;
-use crate::sweep::run::{Ending, Host};
+use crate::model::process::Condition;
+use crate::sweep::run::Host;
 
 /// Between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Exit {
-    Exited(i32),
-    Killed(i32),
-    TimedOut,
-    /// `crash-client` has struck.
-    Crashed,
-    WantedTerminal,
-}
-
-impl Exit {
-    pub(super) const SUCCESS: Self = Self::Exited(0);
-
-    fn of(status: WaitStatus) -> Option<Self> {
-        let killed = status.terminating_signal().map(Self::Killed);
-        status.exit_status().map(Self::Exited).or(killed)
-    }
-
-    /// As a shell would give it.
-    pub(super) fn status(self) -> u8 {
-        match self {
-            Self::Exited(status) => status as u8,
-            Self::Killed(signal) => 128 + signal as u8,
-            Self::TimedOut => 124,
-            Self::Crashed | Self::WantedTerminal => 1,
-        }
-    }
-
-    /// `output` is the end of what the process wrote.
-    pub(super) fn ending(self, output: String) -> Ending {
-        match self {
-            Self::SUCCESS => Ending::Passed,
-            Self::TimedOut => Ending::TimedOut,
-            _ => Ending::Failed {
-                how: self.to_string(),
-                output,
-            },
-        }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exited(status) => write!(f, "exited with status {status}"),
-            Self::Killed(signal) => write!(f, "was killed by signal {signal}"),
-            Self::TimedOut => f.write_str("did not end within --timeout"),
-            Self::Crashed => f.write_str("was killed by crash-client"),
-            Self::WantedTerminal => {
-                f.write_str("asked for the terminal, which a sweep does not share")
-            }
-        }
-    }
-}
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 /// That is how a shell knows to end its script too.
 pub(super) fn exit_by_signal(signal: Signal) -> ExitCode {
@@ -120,7 +70,28 @@ impl Supervisor {
         start().map_err(|error| Error::io(format!("cannot wait for signals: {error}")))
     }
 
+    /// Waits for at most `longest`: until a signal comes, or the conditions of the processes are not the `known` ones.
+    /// Gives the signal if it is meant for the processes.
+    pub(super) fn pause(
+        &mut self,
+        host: &Host<'_>,
+        known: &[Condition],
+        longest: Duration,
+    ) -> Result<Option<Signal>, Error> {
+        let signal = self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                signal = self.signals.next() => Ok(Some(signal)),
+                conditions = host.cluster.alarm(known) => conditions.map(|_| None),
+                () = sleep(longest) => Ok(None),
+            }
+        })?;
+        self.interrupted = self.interrupted.or(signal.filter(|it| ENDING.contains(it)));
+        Ok(signal.filter(|it| PASSING.contains(it)))
+    }
+
     /// Waits for the group's leader to end, or for a reason to kill it. Dropping the group does that.
+    /// It is frozen, thawed and killed with the first process.
     pub(super) fn wait(
         &mut self,
         group: &ProcessGroup,
@@ -136,7 +107,8 @@ impl Supervisor {
         let mut foreground = None;
         // Set once the group has been asked to end.
         let mut verdict = None;
-        let exit = runtime.block_on(async {
+        let mut conditions = vec![Condition::Running];
+        let exit: Result<Exit, Error> = runtime.block_on(async {
             loop {
                 let news = group.news();
                 if let Some(exit) = news.and_then(Exit::of) {
@@ -164,7 +136,16 @@ impl Supervisor {
                 let timer = sleep_until(deadline.unwrap_or_else(Instant::now));
                 let reason = tokio::select! {
                     biased;
-                    crash = host.cluster.alarm() => return crash.map(|()| verdict.unwrap_or(Exit::Crashed)),
+                    news = host.cluster.alarm(&conditions) => {
+                        let (was_frozen, news) = (conditions[0].is_frozen(), news?);
+                        conditions = news;
+                        match conditions[0] {
+                            Condition::Crashed => return Ok(verdict.unwrap_or(Exit::Crashed)),
+                            now if now.is_frozen() != was_frozen => group.freeze(now.is_frozen()),
+                            _ => {}
+                        }
+                        continue;
+                    }
                     signal = signals.next() => {
                         *interrupted = interrupted.or(ENDING.contains(&signal).then_some(signal));
                         match signal {
@@ -187,7 +168,8 @@ impl Supervisor {
                 pass_on(Signal::TERM, group);
                 deadline = Some(Instant::now() + GRACE);
             }
-        })?;
+        });
+        let exit = exit?;
         if let Some(foreground) = foreground.filter(|_| !matches!(exit, Exit::Exited(_))) {
             foreground.restore_modes();
             drop(foreground);
@@ -201,10 +183,15 @@ impl Supervisor {
     }
 }
 
+/// Stops klamm, as Ctrl-Z would have.
+pub(super) fn suspend() {
+    raise(Signal::TSTP);
+}
+
 fn pass_on(signal: Signal, group: &ProcessGroup) {
     group.signal(signal);
     if signal == Signal::TSTP {
-        raise(signal);
+        suspend();
     }
     // A stopped process would not act on it.
     if signal == Signal::TSTP || ENDING.contains(&signal) {

@@ -36,6 +36,10 @@ fields! {
         group(impl Into<String>): String,
         /// Only the members with this client id.
         client_id(impl Into<String>): String,
+        /// The process to act on, under `klamm run` and `klamm sweep`: `command`, or one such as `service1/0`.
+        process(impl Into<String>): String,
+        /// Also evicts the frozen process from its groups, and thaws it once the other instances have overtaken it.
+        zombie(bool): bool,
         /// The broker to act on, or to move to.
         broker(i32): i32,
         /// With `false`, a stopped broker stays in Metadata and keeps its leaders and coordinators.
@@ -78,15 +82,28 @@ kinds!(Action, Verb {
     Release "release" release [fault],
     /// Times out the open transaction of `transactional_id` now.
     ExpireTransaction "expire-transaction" expire_transaction [transactional_id],
-    /// Times out the sessions of the members of `group` now, or only of those with `client_id`.
-    ExpireMembers "expire-members" expire_members [group client_id],
+    /// Times out the sessions of the members of `group` now, or only of those with `client_id` or in `process`.
+    ExpireMembers "expire-members" expire_members [group client_id process],
     /// Makes the members of `group` rebalance, as when another joins and leaves again.
     Rebalance "rebalance" rebalance [group],
     /// Expires a partition's producer state now, except where a transaction is open.
     ForgetProducers "forget-producers" forget_producers [topic partition],
-    /// Kills the command that `klamm run` or `klamm sweep` runs, and starts it again.
-    CrashClient "crash-client" crash_client [],
+    /// Kills a `process` that `klamm run` or `klamm sweep` runs, and starts it again.
+    CrashClient "crash-client" crash_client [process],
+    /// Stops such a `process` where it is, as a long pause would. Its requests wait with it.
+    FreezeClient "freeze-client" freeze_client [process zombie],
+    /// Lets a frozen `process` go on.
+    ThawClient "thaw-client" thaw_client [process],
 });
+
+impl Verb {
+    pub(crate) fn strikes_a_process(self) -> bool {
+        matches!(
+            self,
+            Self::CrashClient | Self::FreezeClient | Self::ThawClient
+        )
+    }
+}
 
 impl Action {
     /// Adds one setting to a new topic's config.

@@ -231,6 +231,25 @@ impl Batch {
         Self::new(bytes.into())
     }
 
+    /// As a producer without idempotence writes it. Each record is a timestamp and a [`record::content`].
+    pub(crate) fn from_records(records: &[(i64, &[u8])]) -> Self {
+        let base = records.first().map_or(0, |(timestamp, _)| *timestamp);
+        let max = records.iter().map(|(timestamp, _)| *timestamp).max();
+        let count = records.len() as i32;
+        let mut bytes = vec![0; HEADER];
+        bytes[MAGIC] = 2;
+        bytes[LAST_OFFSET_DELTA].copy_from_slice(&(count - 1).to_be_bytes());
+        bytes[BASE_TIMESTAMP].copy_from_slice(&base.to_be_bytes());
+        bytes[MAX_TIMESTAMP].copy_from_slice(&max.unwrap_or(base).to_be_bytes());
+        bytes[PRODUCER_ID.start..BASE_SEQUENCE.end].fill(0xff);
+        bytes[COUNT].copy_from_slice(&count.to_be_bytes());
+        for (index, (timestamp, content)) in (0..).zip(records) {
+            record::write(&mut bytes, timestamp.wrapping_sub(base), index, content);
+        }
+        seal(&mut bytes);
+        Self::new(bytes.into())
+    }
+
     /// The same header over other records.
     pub(crate) fn with_payload(&self, compression: Compression, payload: &[u8]) -> Self {
         let records = codec::compress(compression, payload);

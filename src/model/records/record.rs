@@ -2,6 +2,8 @@
 
 use crate::model::varint;
 
+pub(crate) type RecordHeader = (String, Option<Vec<u8>>);
+
 /// The bytes are not a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
@@ -123,6 +125,28 @@ pub(crate) fn write(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i32, 
     write_varlong(out, (deltas.len() + content.len()) as i64);
     out.extend(deltas);
     out.extend(content);
+}
+
+/// A key, a value and headers, for [`write`].
+pub(crate) fn content(
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: &[RecordHeader],
+) -> Vec<u8> {
+    let mut out = Vec::new();
+    write_nullable(&mut out, key);
+    write_nullable(&mut out, value);
+    write_varlong(&mut out, headers.len() as i64);
+    for (name, value) in headers {
+        write_nullable(&mut out, Some(name.as_bytes()));
+        write_nullable(&mut out, value.as_deref());
+    }
+    out
+}
+
+fn write_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    write_varlong(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend(bytes.unwrap_or_default());
 }
 
 fn write_varlong(out: &mut Vec<u8>, value: i64) {

@@ -4,6 +4,7 @@ use super::check::Check;
 use super::unstored::UNSTORED;
 use super::write::{Kind, Write, WriteId};
 use super::{Awaited, Ledger};
+use crate::model::input;
 use crate::model::kafka::Offset;
 use crate::observe::trace::{Event, EventKind, Evidence};
 
@@ -22,6 +23,7 @@ impl Ledger {
             sequence,
             records,
             branch,
+            is_input: event.client_id.as_deref() == Some(input::CLIENT_ID),
             ..Write::default()
         };
         let id = |branch, offset| WriteId {

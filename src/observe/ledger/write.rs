@@ -48,6 +48,8 @@ pub(in crate::observe) struct Write {
     pub told_committed: bool,
     /// Whether it was delivered to a consumer that does not heed its transaction.
     pub read_uncommitted: bool,
+    /// Whether it is from `--input`.
+    pub is_input: bool,
 }
 
 const _: () = assert!(size_of::<Write>() <= 56);

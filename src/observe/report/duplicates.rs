@@ -50,6 +50,9 @@ fn tally(topic: &TopicLife<'_>, identity: &Identity) -> (OperationCount, Vec<Rep
             Entry::Occupied(occupied) => occupied.into_mut(),
         };
         match *seen {
+            // The input may repeat itself on purpose.
+            Seen::Once(first) if topic.write(place).is_input && topic.write(first).is_input => {}
+            Seen::Again(_) if topic.write(place).is_input => {}
             Seen::Once(first) if !changes_key || topic.write(first).is_in_doubt() => {
                 *seen = Seen::Again(repeated.len());
                 let copies = [first, place]

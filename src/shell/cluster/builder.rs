@@ -14,11 +14,12 @@ use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::{Action, Fault};
 use crate::model::kafka::Address;
 use crate::model::limits::BROKERS;
+use crate::model::process::Process;
 use crate::model::time::Moment;
 use crate::model::wording::joined;
 use crate::observe::report::Identity;
 use crate::shell::control;
-use crate::shell::net::{self, Clock, Endpoint, Hub, Port, check_supervised};
+use crate::shell::net::{self, Clock, Endpoint, Hub, Port};
 
 /// The settings of a [`Cluster`].
 /// Each is the command line's flag of the same name, except that the ports default to free ones.
@@ -42,8 +43,8 @@ pub struct Builder {
     payloads: bool,
     pub(crate) trace: Option<PathBuf>,
     pub(crate) topics: Vec<Action>,
-    /// Whether anyone is there to carry out `crash-client`.
-    pub(crate) supervised: bool,
+    /// Those of the program under test, if one is supervised. Each has the listener at its place.
+    pub(crate) processes: Vec<Process>,
     pub(crate) logs_warnings: bool,
     /// The one that reports will most likely be asked for.
     pub(crate) identity: Identity,
@@ -62,7 +63,7 @@ impl Builder {
             payloads: false,
             trace: None,
             topics: Vec::new(),
-            supervised: false,
+            processes: Vec::new(),
             logs_warnings: true,
             identity: Identity::Record,
         }
@@ -168,7 +169,10 @@ impl Builder {
         let mut ports = BTreeMap::new();
         let mut addresses = Vec::new();
         for (id, listener) in self.listeners.iter().enumerate() {
-            for warning in listener.warnings().filter(|_| self.logs_warnings) {
+            for warning in listener
+                .warnings()
+                .filter(|_| self.logs_warnings && id == 0)
+            {
                 tracing::warn!("{warning}");
             }
             let (opened, advertised) = listener.open(self.brokers as u16)?;
@@ -184,7 +188,7 @@ impl Builder {
         // Last, so that a start that fails leaves an earlier trace alone.
         let trace_file = self.trace.map(|path| TraceFile::create(path, &mut server));
         let trace_file = trace_file.transpose()?;
-        let hub = Hub::new(server, ports, clock, self.supervised, self.logs_warnings);
+        let hub = Hub::new(server, ports, clock, self.logs_warnings);
         // So that the warnings about these settings are out before the caller goes on.
         hub.step(|_| ())?;
         net::serve(&hub);
@@ -213,11 +217,17 @@ impl Builder {
         addresses: &[Vec<Address>],
         now: Moment,
     ) -> Result<Server, Error> {
-        let engine = Engine::new(config, addresses, self.seed, self.max_memory, now);
+        let engine = Engine::new(
+            config,
+            addresses,
+            &self.processes,
+            self.seed,
+            self.max_memory,
+            now,
+        );
         let mut server = Server::new(engine, self.seed, self.payloads, self.identity.clone());
         self.topics.iter().try_for_each(|topic| server.act(topic))?;
         for fault in &self.faults {
-            check_supervised(fault.actions(), self.supervised)?;
             server.add_fault(fault.clone())?;
         }
         Ok(server)

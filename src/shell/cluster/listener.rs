@@ -22,6 +22,15 @@ impl Listener {
         advertise: None,
     };
 
+    /// Another one on the same host.
+    pub(crate) fn on_free_ports(&self) -> Self {
+        Self {
+            host: self.host,
+            port: 0,
+            advertise: self.advertise.clone().map(|(host, _)| (host, None)),
+        }
+    }
+
     /// Where this machine reaches it.
     pub(super) fn local_host(&self) -> IpAddr {
         match self.host.is_unspecified() {

@@ -81,7 +81,7 @@ impl Cluster {
 
     /// Adds a rule, and gives its id.
     pub fn add_fault(&self, fault: Fault) -> Result<u64, Error> {
-        Ok(self.hub.add_fault(fault)?.id)
+        Ok(self.hub.step(|server| server.add_fault(fault))??.id)
     }
 
     /// Removes a rule, with any requests that it holds.

@@ -1,5 +1,6 @@
 //! What those who run a program against a cluster need of it, beyond what a test does.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::{Cluster, block_on};
@@ -7,6 +8,9 @@ use crate::broker::faults::Witness;
 use crate::broker::server::{ConnectionId, Server};
 use crate::model::error::Error;
 use crate::model::fault::Rule;
+use crate::model::input::Input;
+use crate::model::kafka::ListenerId;
+use crate::model::process::{Condition, Standing};
 use crate::model::state::TransactionState;
 use crate::observe::page::Page;
 
@@ -31,32 +35,66 @@ impl Cluster {
         self.hub.step(Server::heal)
     }
 
-    /// Waits for `crash-client` to strike, and fails if the core panics first.
-    pub(crate) async fn alarm(&self) -> Result<(), Error> {
-        self.hub.alarm().await
+    /// Gives the conditions of the processes once they are not the `known` ones, and fails if the core panics first.
+    pub(crate) async fn alarm(&self, known: &[Condition]) -> Result<Vec<Condition>, Error> {
+        self.hub.alarm(known).await
     }
 
-    /// Whether `crash-client` has struck since the last [`Cluster::drop_clients`].
-    pub(crate) fn has_crashed_client(&self) -> Result<bool, Error> {
-        self.hub.step(|server| server.is_silent())
+    pub(crate) fn conditions(&self) -> Result<Vec<Condition>, Error> {
+        self.hub.step(|server| server.conditions().to_vec())
     }
 
-    /// Closes every connection, and ends every group membership.
-    pub(crate) fn drop_clients(&self) -> Result<(), Error> {
-        self.hub.step(Server::drop_clients)
+    pub(crate) fn standing(&self) -> Result<Standing, Error> {
+        self.hub.step(|server| server.standing())
     }
 
-    pub(crate) fn newest_connection(&self) -> Result<ConnectionId, Error> {
-        self.hub.step(|server| server.newest_connection())
+    /// Closes a dead process's connections, and ends its dynamic memberships. `next` is its condition from now on.
+    pub(crate) fn drop_process(&self, process: ListenerId, next: Condition) -> Result<(), Error> {
+        self.hub.step(|server| server.drop_process(process, next))
     }
 
-    /// Waits, for at most `timeout`, until the connections after `older` have been read to their end.
-    pub(crate) fn drain(&self, older: ConnectionId, timeout: Duration) {
-        let drained = |server: &Server| server.newest_connection() <= older || server.is_silent();
+    pub(crate) fn newest_connection(&self, listener: ListenerId) -> Result<ConnectionId, Error> {
+        self.hub.step(|server| server.newest_connection(listener))
+    }
+
+    /// Waits, for at most `timeout`, until a listener's connections after `older` have been read to their end.
+    pub(crate) fn drain(&self, listener: ListenerId, older: ConnectionId, timeout: Duration) {
+        let drained = |server: &Server| {
+            let is_read = server
+                .conditions()
+                .get(listener)
+                .is_none_or(|it| *it == Condition::Running);
+            !is_read || server.newest_connection(listener) <= older
+        };
         block_on(self.hub.watch(drained), timeout);
     }
 
-    /// The transactions that were open at the last [`Cluster::drop_clients`], and that nobody has taken over.
+    /// Creates the topics that are missing, and refuses a record that its topic would.
+    pub(crate) fn prepare_inputs(&self, inputs: &[Input]) -> Result<(), Error> {
+        self.hub
+            .step(|server| inputs.iter().try_for_each(|it| server.prepare_input(it)))?
+    }
+
+    /// Writes these of its records, or none if a partition cannot take them now.
+    pub(crate) fn write_input(&self, input: &Input, range: Range<usize>) -> Result<bool, Error> {
+        self.hub.step(|server| server.write_input(input, range))?
+    }
+
+    pub(crate) fn write_inputs(&self, inputs: &[Input]) -> Result<(), Error> {
+        self.prepare_inputs(inputs)?;
+        for input in inputs {
+            if !self.write_input(input, 0..input.records.len())? {
+                let topic = &input.topic;
+                let why = format!(
+                    "--input: a partition of {topic} has no leader, or too few followers that keep up"
+                );
+                return Err(Error::invalid(why));
+            }
+        }
+        Ok(())
+    }
+
+    /// The transactions that dead processes have left open, and that nobody has taken over.
     pub(crate) fn orphans(&self) -> Result<Vec<TransactionState>, Error> {
         self.hub.step(|server| server.orphans())
     }

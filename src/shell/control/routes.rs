@@ -44,7 +44,7 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
         ("POST", "/v1/faults", None) => {
             takes(&[])?;
             let fault = Fault::from_json(&body()?)?;
-            json(&rule_json(&hub.add_fault(fault)?))
+            json(&rule_json(&hub.step(|server| server.add_fault(fault))??))
         }
         ("GET", "/v1/faults", Some(id)) => {
             let query = takes(&["wait_hits", "timeout_ms"])?;

@@ -17,8 +17,9 @@ use super::clock::Clock;
 use super::port::Port;
 use crate::broker::server::{ConnectionId, Delivery, Output, Server};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::fault::{Action, Fault, Rule, Verb};
+use crate::model::fault::Action;
 use crate::model::kafka::{BrokerId, ListenerId};
+use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::Time;
 
@@ -39,12 +40,11 @@ pub(crate) struct Hub {
     pub buffers: Arc<Buffers>,
     shared: Mutex<Shared>,
     clock: Clock,
-    /// Whether anyone is there to carry out `crash-client`.
-    supervised: bool,
+
     logs_warnings: bool,
     runtime: Handle,
     rearm: Notify,
-    /// Rung when the core panics, and for `crash-client`.
+    /// Rung when the core panics, and when an action strikes a process.
     alarm: Notify,
 }
 
@@ -62,20 +62,12 @@ struct Shared {
     failure: Option<Error>,
 }
 
-pub(crate) fn check_supervised(actions: &[Action], supervised: bool) -> Result<(), Error> {
-    if !supervised && actions.iter().any(|it| it.verb == Verb::CrashClient) {
-        let message = "crash-client works only under `klamm run` and `klamm sweep`";
-        return Err(Error::invalid(message));
-    }
-    Ok(())
-}
-
 impl Hub {
     pub(crate) fn new(
         server: Server,
         ports: BTreeMap<Endpoint, Port>,
         clock: Clock,
-        supervised: bool,
+
         logs_warnings: bool,
     ) -> Arc<Self> {
         let shared = Shared {
@@ -91,7 +83,6 @@ impl Hub {
             buffers: Arc::default(),
             shared: Mutex::new(shared),
             clock,
-            supervised,
             logs_warnings,
             runtime: Handle::current(),
             rearm: Notify::new(),
@@ -181,7 +172,7 @@ impl Hub {
                 }
                 Output::Warning(warning) if self.logs_warnings => tracing::warn!("{warning}"),
                 Output::Warning(_) => {}
-                Output::CrashClient => self.alarm.notify_one(),
+                Output::ProcessStruck => self.alarm.notify_one(),
             }
         }
         for (id, error) in unstarted {
@@ -214,13 +205,7 @@ impl Hub {
         self.lock().mailboxes.remove(&id);
     }
 
-    pub(crate) fn add_fault(&self, fault: Fault) -> Result<Rule, Error> {
-        check_supervised(fault.actions(), self.supervised)?;
-        self.step(|server| server.add_fault(fault))?
-    }
-
     pub(crate) fn act(&self, action: &Action) -> Result<(), Error> {
-        check_supervised(std::slice::from_ref(action), self.supervised)?;
         let mut shared = self.lock();
         shared.refused = None;
         self.step_locked(&mut shared, |server| server.act(action))??;
@@ -240,13 +225,16 @@ impl Hub {
         .await
     }
 
-    /// Waits for `crash-client` to strike, and fails if the core panics first.
+    /// Gives the conditions of the processes once they are not the `known` ones, and fails if the core panics first.
     /// Unlike [`Hub::watch`], it costs the requests before that nothing.
-    pub(crate) async fn alarm(&self) -> Result<(), Error> {
-        while !self.step(|server| server.is_silent())? {
+    pub(crate) async fn alarm(&self, known: &[Condition]) -> Result<Vec<Condition>, Error> {
+        loop {
+            let conditions = self.step(|server| server.conditions().to_vec())?;
+            if conditions != known {
+                return Ok(conditions);
+            }
             self.alarm.notified().await;
         }
-        Ok(())
     }
 
     pub(super) async fn keep_time(self: Arc<Self>) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use buffers::Share;
 pub(crate) use clock::{Clock, timestamp};
-pub(crate) use hub::{Endpoint, Hub, check_supervised};
+pub(crate) use hub::{Endpoint, Hub};
 pub(crate) use port::Port;
 
 use crate::model::request::Session;

@@ -3,9 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::target::{Subject, Target};
-use crate::model::kafka::{Api, Name};
+use crate::model::kafka::{Api, ListenerId, Name};
+use crate::model::process::Process;
 use crate::model::request::{GroupProtocol, RequestSummary};
 use crate::model::state::PartitionState;
+
+const TRANSACTIONAL: [Api; 5] = [
+    Api::InitProducerId,
+    Api::AddPartitionsToTxn,
+    Api::AddOffsetsToTxn,
+    Api::TxnOffsetCommit,
+    Api::EndTxn,
+];
 
 /// A point or a delivery.
 #[derive(Clone, Copy)]
@@ -13,6 +22,7 @@ pub(super) struct Step {
     /// Since the run began.
     ms: u32,
     is_delivery: bool,
+    pub process: ListenerId,
     pub acks: Option<i16>,
     pub is_transactional: bool,
     pub member: Option<GroupProtocol>,
@@ -59,6 +69,8 @@ pub(in crate::sweep) struct Census {
     unnamed: BTreeSet<Api>,
     /// The topics of which each run writes to other partitions, as with random keys.
     scattered: BTreeSet<Option<Name>>,
+    /// The processes of services.
+    pub(super) services: BTreeSet<ListenerId>,
 }
 
 impl Census {
@@ -80,11 +92,9 @@ impl Census {
                     .collect()
             }
             Api::OffsetCommit => first(&request.groups, Subject::Group),
-            Api::InitProducerId
-            | Api::AddPartitionsToTxn
-            | Api::AddOffsetsToTxn
-            | Api::TxnOffsetCommit
-            | Api::EndTxn => first(&request.transactional_ids, Subject::Transaction),
+            _ if TRANSACTIONAL.contains(&api) => {
+                first(&request.transactional_ids, Subject::Transaction)
+            }
             _ => return,
         };
 
@@ -111,6 +121,7 @@ impl Census {
         self.steps.push(Step {
             ms,
             is_delivery: request.is_delivery,
+            process: request.session.listener,
             acks: request.acks,
             is_transactional: !request.transactional_ids.is_empty(),
             member: request.member,
@@ -130,19 +141,36 @@ impl Census {
         }
     }
 
+    pub(in crate::sweep) fn note_processes(&mut self, processes: &[Process]) {
+        self.services
+            .extend((0..processes.len()).filter(|id| processes[*id].instance.is_some()));
+        // Which instance gets which partitions is up to chance, and with it each transactional id's share of the work.
+        if processes
+            .iter()
+            .any(|it| it.instance.is_some_and(|(_, instance)| instance > 0))
+        {
+            self.unnamed.extend(TRANSACTIONAL);
+        }
+    }
+
     /// How long a consumer works after this request: until its next point or, after a delivery, its end.
     pub(super) fn work_ms(&self, target: &Target, points: &Points, ordinal: u64) -> u32 {
         let place = points
             .place_of(ordinal)
             .map_or(0, |place| place as usize + 1);
         let (so_far, later) = self.steps.split_at(place);
-        let Some(own) = so_far
-            .last()
-            .filter(|_| so_far.iter().any(|it| it.is_delivery))
-        else {
+        let has_consumed = |own: &&Step| {
+            so_far
+                .iter()
+                .any(|it| it.is_delivery && it.process == own.process)
+        };
+        let Some(own) = so_far.last().filter(has_consumed) else {
             return 0;
         };
-        let next = later.iter().find(|it| !it.is_delivery).map(|it| it.ms);
+        let next = later
+            .iter()
+            .find(|it| !it.is_delivery && it.process == own.process)
+            .map(|it| it.ms);
         let end = next.or(target.is_delivery().then_some(self.end_ms));
         end.map_or(0, |end| end.saturating_sub(own.ms))
     }

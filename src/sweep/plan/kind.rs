@@ -34,13 +34,15 @@ pub(crate) enum FaultKind {
     KilledAfter,
     KilledMarkersLate,
     KilledWhileWorking,
+    FrozenBefore,
+    FrozenWhileWorking,
     LoneLeaderLost,
 }
 
 use FaultKind::*;
 
 /// Each with its family and its name, in the order of their declaration.
-const KINDS: [(FaultKind, &str, &str); 22] = [
+const KINDS: [(FaultKind, &str, &str); 24] = [
     (RequestLost, "basic", "request-lost"),
     (ResponseLost, "basic", "response-lost"),
     (ErrorAfterApply, "basic", "error-after-applying"),
@@ -62,17 +64,21 @@ const KINDS: [(FaultKind, &str, &str); 22] = [
     (KilledAfter, "crash", "client-killed-after"),
     (KilledMarkersLate, "crash", "client-killed-markers-late"),
     (KilledWhileWorking, "crash", "client-killed-while-working"),
+    (FrozenBefore, "zombie", "client-frozen-before"),
+    (FrozenWhileWorking, "zombie", "client-frozen-while-working"),
     (LoneLeaderLost, "replicas", "lone-leader-lost"),
 ];
 
 /// Where a sweep may stop early, these come first: each leads the application down another path.
-const MOST_TELLING: [FaultKind; 10] = [
+const MOST_TELLING: [FaultKind; 12] = [
     ResponseLost,
     WriteFails,
     KilledBefore,
     KilledAfter,
+    FrozenBefore,
     WriteFailsAfterApply,
     KilledWhileWorking,
+    FrozenWhileWorking,
     MemberEvicted,
     Refused,
     TransactionExpires,
@@ -98,17 +104,22 @@ impl FaultKind {
         self.family() == "crash"
     }
 
+    /// Whether it strikes a process between its requests.
+    pub(super) fn interrupts_work(self) -> bool {
+        matches!(self, KilledWhileWorking | FrozenWhileWorking)
+    }
+
     /// The others are tried at only a handful of a point's repeats.
     pub(super) fn strikes_every_repeat(self) -> bool {
         self.family() == "basic" || matches!(self, KilledBefore | KilledAfter)
     }
 
-    /// Whether it lasts for `--stall`.
+    /// Whether it lasts for `--stall`, or for a rebalance.
     pub(in crate::sweep) fn is_slow(self) -> bool {
         matches!(
             self,
             CommitLate | ResponseLate | Outage | MarkersLate | Rebalance | KilledMarkersLate
-        )
+        ) || self.family() == "zombie"
     }
 
     /// One quick fault for each way in which a request can end stands for the rest in the second place of a pair.
@@ -152,7 +163,12 @@ impl FaultKind {
     }
 
     /// `names` replace the default, except that one with `-` before it is taken out. `crash` adds that family.
-    pub(crate) fn chosen(names: &[String], crash: bool) -> Result<BTreeSet<Self>, Error> {
+    /// `instances` is 0 without services.
+    pub(crate) fn chosen(
+        names: &[String],
+        crash: bool,
+        instances: u16,
+    ) -> Result<BTreeSet<Self>, Error> {
         let mut added = Vec::from_iter(
             names
                 .iter()
@@ -161,6 +177,8 @@ impl FaultKind {
         );
         if added.is_empty() {
             added.extend(DEFAULT_FAMILIES);
+            added.extend((instances > 0).then_some("crash"));
+            added.extend((instances > 1).then_some("zombie"));
         }
         added.extend(crash.then_some("crash"));
         let mut kinds = BTreeSet::new();
@@ -170,6 +188,11 @@ impl FaultKind {
         for name in names.iter().filter_map(|name| name.strip_prefix('-')) {
             let removed = Self::named(name)?;
             kinds.retain(|kind| !removed.contains(kind));
+        }
+        if instances < 2 && kinds.iter().any(|kind| kind.family() == "zombie") {
+            return Err(Error::invalid(
+                "a zombie needs another instance to overtake it: give --service and --instances 2",
+            ));
         }
         if kinds.is_empty() {
             return Err(Error::invalid("--try leaves no fault to try"));

@@ -20,6 +20,8 @@ use crate::model::wording::{joined, listed};
 const FEW: usize = 6;
 /// Work gets one moment for each so many milliseconds that it lasts.
 const MS_PER_MOMENT: u32 = 8;
+/// Moments for work so long that the others would all come after these.
+const EARLY_MS: [u32; 3] = [5, 25, 125];
 /// Its multiples spread evenly over any stretch, and fall in step with no loop of the program's.
 const GOLDEN_RATIO: f64 = 0.618_034;
 
@@ -55,13 +57,13 @@ fn handful(ordinals: Vec<u64>) -> Vec<u64> {
 
 /// When the fault comes: `None` is at the point itself, and the others are in the work that follows it.
 fn moments(census: &Census, strike: &Strike, points: &Points) -> Vec<Option<u32>> {
-    let kills = strike.kind == FaultKind::KilledWhileWorking;
+    let interrupts = strike.kind.interrupts_work();
     let is_delivery = strike.target.is_delivery();
-    if !is_delivery && !kills {
+    if !is_delivery && !interrupts {
         return vec![None];
     }
     let work_ms = census.work_ms(&strike.target, points, strike.ordinal);
-    let most = match (is_delivery && strike.ordinal == 1, kills) {
+    let most = match (is_delivery && strike.ordinal == 1, interrupts) {
         (true, true) => 8,
         (true, false) | (false, true) => 2,
         (false, false) => 1,
@@ -71,7 +73,12 @@ fn moments(census: &Census, strike: &Strike, points: &Points) -> Vec<Option<u32>
         let share = (0.5 + f64::from(number) * GOLDEN_RATIO).fract();
         Some(((share * f64::from(work_ms)) as u32).max(1))
     };
-    (0..count).map(moment).collect()
+    // A service may be done with its records long before it commits them.
+    let is_first_work = is_delivery && strike.ordinal == 1 && !census.services.is_empty();
+    let early = EARLY_MS
+        .into_iter()
+        .filter(|ms| interrupts && is_first_work && ms * 2 * count < work_ms);
+    early.map(Some).chain((0..count).map(moment)).collect()
 }
 
 /// In the order of the points.

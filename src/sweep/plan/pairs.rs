@@ -85,7 +85,7 @@ impl Pairing {
         if kinds.iter().any(|kind| kind.is_good_second()) {
             kinds.retain(|kind| kind.is_good_second());
         }
-        kinds.retain(|kind| *kind != FaultKind::KilledWhileWorking);
+        kinds.retain(|kind| !kind.interrupts_work());
         kinds
     }
 }

@@ -38,7 +38,14 @@ impl FaultKind {
             KilledWhileWorking => {
                 those(&|_| matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn))
             }
+            FrozenWhileWorking => those(&|step| {
+                census.services.contains(&step.process)
+                    && matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn)
+            }),
             _ if target.is_delivery() => Vec::new(),
+            FrozenBefore => {
+                those(&|step| census.services.contains(&step.process) && api != Api::InitProducerId)
+            }
             // Only a write that waits for the followers can fail once it is in the log, and its rule counts no other.
             ErrorAfterApply if api == Api::Produce => first(points.replicated),
             RequestLost | ResponseLost | ErrorAfterApply | BrokerCrash | KilledBefore
@@ -124,7 +131,6 @@ impl Strike {
             WriteFails => Fault::error().code(ErrorCode::UnknownServerError),
             WriteFailsAfterApply => Fault::error_after_apply().code(ErrorCode::UnknownServerError),
             TransactionExpires => Fault::observe().then(Action::expire_transaction()),
-
             CommitRefused => Fault::error()
                 .code(ErrorCode::RebalanceInProgress)
                 .then(Action::rebalance()),
@@ -139,6 +145,8 @@ impl Strike {
             KilledAfter => Fault::drop_response().then(Action::crash_client()),
             KilledMarkersLate => hold_markers(Fault::drop_response()).then(Action::crash_client()),
             KilledWhileWorking => later(Action::crash_client()),
+            FrozenBefore => first(Action::freeze_client().zombie(true)),
+            FrozenWhileWorking => later(Action::freeze_client().zombie(true)),
             LoneLeaderLost => first(Action::set_isr())
                 .then(Action::elect_leader().unclean(true).after_ms(1))
                 .then(Action::resume_follower().after_ms(1)),

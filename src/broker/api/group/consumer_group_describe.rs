@@ -55,7 +55,7 @@ fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {
             .with_instance_id(member.instance_id.as_deref().map(text))
             .with_rack_id(member.rack_id.as_deref().map(text))
             .with_member_epoch(member.epoch)
-            .with_client_id(text(&member.client_id))
+            .with_client_id(text(&member.client.id))
             .with_client_host(text(CLIENT_HOST))
             .with_subscribed_topic_names(member.topic_names.iter().map(|name| text(name)).collect())
             .with_subscribed_topic_regex(Some(text(&member.pattern.source)))

@@ -4,7 +4,7 @@ use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, To
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use uuid::Uuid;
 
-use super::{close_if_too_long, identity};
+use super::{client, close_if_too_long, identity};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, message, text,
 };
@@ -32,7 +32,7 @@ impl Handler for ConsumerGroupHeartbeatRequest {
         let beat = Heartbeat {
             who: identity(&self.member_id, &self.instance_id),
             epoch: self.member_epoch,
-            client_id: call.client_id.clone().unwrap_or_default(),
+            client: client(call),
             rack_id: self.rack_id.as_deref(),
             rebalance_timeout_ms: Some(self.rebalance_timeout_ms).filter(|ms| *ms != -1),
             topic_names: names.map(|names| names.iter().map(|name| name.as_str().into()).collect()),

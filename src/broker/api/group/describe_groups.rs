@@ -58,7 +58,7 @@ fn describe(group: &Classic) -> DescribedGroup {
         DescribedGroupMember::default()
             .with_member_id(text(id))
             .with_group_instance_id(member.instance_id.as_deref().map(text))
-            .with_client_id(text(&member.client_id))
+            .with_client_id(text(&member.client.id))
             .with_client_host(text(CLIENT_HOST))
             .with_member_metadata(metadata.unwrap_or_default())
             .with_member_assignment(member.assignment.clone())

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
-use super::{close_if_too_long, identity, reply_when_ready};
+use super::{client, close_if_too_long, identity, reply_when_ready};
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, text};
 use crate::broker::group::{Join, JoinReply, Protocol};
 use crate::model::kafka::{ErrorCode, Refusal};
@@ -30,7 +30,7 @@ impl Handler for JoinGroupRequest {
         });
         let join = Join {
             who,
-            client_id: call.client_id.clone().unwrap_or_default(),
+            client: client(call),
             session_timeout_ms: self.session_timeout_ms,
             rebalance_timeout_ms: match call.version {
                 0 => self.session_timeout_ms,

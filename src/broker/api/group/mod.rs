@@ -17,6 +17,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::broker::api::wire::{Call, Engine, Outcome, by_topic, code};
 use crate::broker::engine::EachResult;
+use crate::broker::group::Client;
 use crate::broker::group::{MemberIdentity, Promise};
 use crate::broker::outbox::Watch;
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
@@ -103,4 +104,11 @@ fn on_known_partitions<T>(
         let result = call.after_partition(&id, None, result.map_err(Refusal::from));
         (id.topic, (id.partition, code(&result)))
     }))
+}
+
+fn client(call: &Call) -> Client {
+    Client {
+        id: call.client_id.clone().unwrap_or_default(),
+        listener: call.listener,
+    }
 }

@@ -26,6 +26,9 @@ impl Handler for OffsetCommitRequest {
         summary.member = engine.groups().protocol_of(&self.group_id, generation);
         summary.add_group(&self.group_id);
         summary.add_partitions(rows(self).map(|(id, _)| id));
+        summary
+            .offsets
+            .extend(rows(self).map(|(_, position)| position.offset));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {

@@ -30,6 +30,9 @@ impl Handler for FetchRequest {
             if let Some(name) = topic_name(engine, by_id, &topic.topic, topic.topic_id) {
                 let indexes = topic.partitions.iter().map(|asked| &asked.partition);
                 summary.add_partitions(partitions_of(name, indexes));
+                summary
+                    .offsets
+                    .extend(topic.partitions.iter().map(|asked| asked.fetch_offset));
             }
         }
     }
@@ -131,7 +134,7 @@ impl Fetch {
             }
             // Only now that it has its answer, so that the consumer does meet the stall.
             if read.stalled {
-                engine.note_stall(&wanted.id);
+                engine.note_stall(call.listener, &wanted.id);
             }
         }
         let mut fetched = Fetched::default();

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Classic, ClassicMember, Phase, Protocol, fulfil, ready};
 use crate::broker::group::{
-    Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, reason_for,
+    Client, Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, reason_for,
 };
 use crate::broker::outbox::Outbox;
 use crate::model::config::GroupConfig;
@@ -17,7 +17,7 @@ const NEW_MEMBER_TIMEOUT_MS: i32 = 300_000;
 
 pub(crate) struct Join<'a> {
     pub who: MemberIdentity<'a>,
-    pub client_id: Name,
+    pub client: Client,
     pub session_timeout_ms: i32,
     pub rebalance_timeout_ms: i32,
     pub protocol_type: &'a str,
@@ -154,7 +154,7 @@ impl Classic {
     fn join_without_id(&mut self, join: Join, cx: &mut Context) -> Promise<JoinReply> {
         let instance_id = join.who.instance_id;
         // The id has to fit a string field, however long the client's own names are.
-        let prefix = instance_id.unwrap_or(&join.client_id).chars().take(1000);
+        let prefix = instance_id.unwrap_or(&join.client.id).chars().take(1000);
         let id = Name::from(format!("{}-{}", String::from_iter(prefix), cx.uuid()));
         if let Some(old) = instance_id.and_then(|instance| self.static_member(instance)) {
             return self.replace(&old, id, join, cx);
@@ -163,7 +163,7 @@ impl Classic {
             return self.add(id, join, cx);
         }
         cx.schedule(Timer::Session(id.clone()), join.session_timeout_ms);
-        self.pending.insert(id.clone(), join.client_id);
+        self.pending.insert(id.clone(), join.client);
         ready(JoinReply::refused(&id, ErrorCode::MemberIdRequired))
     }
 
@@ -177,7 +177,7 @@ impl Classic {
         }
         let member = ClassicMember {
             instance_id: join.who.instance_id.map(Name::from),
-            client_id: join.client_id.clone(),
+            client: join.client.clone(),
             new: true,
             ..ClassicMember::default()
         };
@@ -200,7 +200,7 @@ impl Classic {
         let member = self.remove(old, ErrorCode::FencedInstanceId, cx);
         let mut member = member.expect("found by its instance id");
         member.new = false;
-        member.client_id = join.client_id.clone();
+        member.client = join.client.clone();
         self.members.insert(id.clone(), member);
         cx.schedule(Timer::Session(id.clone()), join.session_timeout_ms);
         let old_leader = self.leader.clone();

@@ -11,7 +11,7 @@ use bytes::Bytes;
 pub(crate) use join::{Join, JoinReply};
 
 use super::{
-    Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, not_of_protocol,
+    Client, Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, not_of_protocol,
 };
 use crate::broker::outbox::{Outbox, Watch};
 use crate::model::config::GroupConfig;
@@ -27,8 +27,8 @@ pub(crate) struct Classic {
     protocol: Name,
     leader: Name,
     pub members: BTreeMap<Name, ClassicMember>,
-    /// Member ids that were handed out and have not joined yet, with their client ids.
-    pending: BTreeMap<Name, Name>,
+    /// Member ids that were handed out and have not joined yet, with their clients.
+    pending: BTreeMap<Name, Client>,
     /// Since when the group has been without the members that it once had.
     pub emptied: Option<Time>,
 }
@@ -50,7 +50,7 @@ enum Phase {
 #[derive(Default)]
 pub(crate) struct ClassicMember {
     pub instance_id: Option<Name>,
-    pub client_id: Name,
+    pub client: Client,
     pub assignment: Bytes,
     protocols: Vec<Protocol>,
     session_timeout_ms: i32,
@@ -190,9 +190,12 @@ impl Classic {
         members.map(|(id, _)| id.clone()).collect()
     }
 
-    pub(super) fn members_of(&self, client: impl Fn(&str) -> bool) -> Vec<Name> {
-        let mut ids = self.ids(|member| client(&member.client_id));
-        let pending = self.pending.iter().filter(|(_, own)| client(own));
+    pub(super) fn members_of(&self, chosen: impl Fn(&Client, bool) -> bool) -> Vec<Name> {
+        let mut ids = self.ids(|member| chosen(&member.client, member.instance_id.is_some()));
+        let pending = self
+            .pending
+            .iter()
+            .filter(|(_, client)| chosen(client, false));
         ids.extend(pending.map(|(id, _)| id.clone()));
         ids
     }

@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use super::member::{ConsumerMember, Owned, Pattern};
 use super::{Assignor, Consumer, TopicIdPartition, TopicView};
 use crate::broker::group::{
-    Context, GroupCoordinator, MemberIdentity, Membership, Timer, not_found, not_of_protocol,
+    Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer, not_found,
+    not_of_protocol,
 };
 use crate::broker::outbox::Outbox;
 use crate::model::config::GroupConfig;
@@ -22,7 +23,7 @@ const STATIC_LEAVE: i32 = -2;
 pub(crate) struct Heartbeat<'a> {
     pub who: MemberIdentity<'a>,
     pub epoch: i32,
-    pub client_id: Name,
+    pub client: Client,
     pub rack_id: Option<&'a str>,
     pub rebalance_timeout_ms: Option<i32>,
     pub topic_names: Option<BTreeSet<Name>>,
@@ -70,7 +71,7 @@ impl Heartbeat<'_> {
 
     /// Copies the fields that it brings. True if the subscription changed.
     fn apply_to(self, member: &mut ConsumerMember, pattern: Option<Pattern>) -> bool {
-        member.client_id = self.client_id;
+        member.client = self.client;
         if let Some(instance_id) = self.who.instance_id {
             member.instance_id = Some(instance_id.into());
         }

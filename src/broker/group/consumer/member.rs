@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex_lite::Regex;
 
 use super::{Assignor, TopicIdPartition, TopicView};
+use crate::broker::group::Client;
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition, whole_name_regex};
 
 #[derive(Default)]
@@ -12,7 +13,7 @@ pub(crate) struct ConsumerMember {
     pub epoch: i32,
     pub instance_id: Option<Name>,
     pub rack_id: Option<Name>,
-    pub client_id: Name,
+    pub client: Client,
     pub topic_names: BTreeSet<Name>,
     pub pattern: Pattern,
     pub target: BTreeSet<TopicIdPartition>,

@@ -11,8 +11,8 @@ use member::ConsumerMember;
 
 use super::offsets::{Commit, Committer};
 use super::{
-    Context, GroupCoordinator, MemberIdentity, Membership, SESSION_EXPIRED, Timer, not_of_protocol,
-    reason_for,
+    Client, Context, GroupCoordinator, MemberIdentity, Membership, SESSION_EXPIRED, Timer,
+    not_of_protocol, reason_for,
 };
 use crate::model::kafka::{ErrorCode, Name, Refusal};
 
@@ -146,9 +146,9 @@ impl Consumer {
         self.epoch = self.epoch.checked_add(1).unwrap_or(1);
     }
 
-    pub(super) fn members_of(&self, client: impl Fn(&str) -> bool) -> Vec<Name> {
+    pub(super) fn members_of(&self, chosen: impl Fn(&Client, bool) -> bool) -> Vec<Name> {
         let members = self.members.iter();
-        let chosen = members.filter(|(_, own)| client(&own.client_id));
+        let chosen = members.filter(|(_, own)| chosen(&own.client, own.instance_id.is_some()));
         chosen.map(|(id, _)| id.clone()).collect()
     }
 

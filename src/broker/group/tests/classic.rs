@@ -35,7 +35,10 @@ impl Rig {
         });
         let join = Join {
             who,
-            client_id: "client".into(),
+            client: Client {
+                id: "client".into(),
+                listener: 0,
+            },
             session_timeout_ms: SESSION_MS as i32,
             rebalance_timeout_ms: REBALANCE_MS as i32,
             protocol_type: "consumer",
@@ -197,7 +200,7 @@ fn expiring_an_unknown_group_or_client_changes_nothing() {
     rig.stable_member(who(""));
     let mut expire = |group, client| {
         rig.groups
-            .expire_members(group, client, &rig.config, &mut rig.out)
+            .expire_members(group, client, None, &rig.config, &mut rig.out)
             .map_err(|error| error.to_string())
     };
     assert_eq!(

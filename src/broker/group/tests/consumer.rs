@@ -38,7 +38,10 @@ impl Client {
                 instance_id: self.instance_id,
             },
             epoch: self.epoch,
-            client_id: "client".into(),
+            client: Client {
+                id: "client".into(),
+                listener: 0,
+            },
             rack_id: None,
             rebalance_timeout_ms: Some(20_000),
             topic_names: None,

@@ -1,0 +1,26 @@
+"""Turns each order into an invoice, in a transaction. Kafka can fence a zombie only by its generation.
+
+klamm sweep --topic orders:2 --input orders=examples/services/orders.txt --instances 2 \\
+    --service 'python examples/services/billing.py wrong|right'
+"""
+
+import os
+
+from common import CLUSTER, is_right, records, subscribe
+from confluent_kafka import Producer, TopicPartition
+
+right = is_right()
+producer = Producer({**CLUSTER, "transactional.id": f"billing-{os.environ['KLAMM_INSTANCE']}"})
+producer.init_transactions()
+consumer = subscribe("billing", "orders")
+# The consumer has not joined yet, so this has no generation.
+group = consumer.consumer_group_metadata()
+
+for order in records(consumer):
+    if right:
+        group = consumer.consumer_group_metadata()
+    producer.begin_transaction()
+    producer.produce("invoices", b"invoice for " + (order.value() or b""))
+    done = TopicPartition("orders", order.partition() or 0, (order.offset() or 0) + 1)
+    producer.send_offsets_to_transaction([done], group)
+    producer.commit_transaction()

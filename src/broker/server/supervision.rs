@@ -1,0 +1,89 @@
+//! What those who run a program need of the server, beyond what a test does.
+
+use std::ops::Range;
+
+use super::parked::Holder;
+use super::{ConnectionId, Server};
+use crate::broker::faults::Witness;
+use crate::model::error::Error;
+use crate::model::input::{self, Input};
+use crate::model::kafka::ListenerId;
+use crate::model::process::{Condition, Standing};
+use crate::model::state::TransactionState;
+use crate::observe::trace::Cause;
+
+impl Server {
+    /// While they are not armed, no rule matches or counts anything.
+    /// The producers from before they are armed belong to the set-up, and are never taken for dead.
+    pub(crate) fn arm_faults(&mut self, armed: bool) {
+        self.faults.armed = armed;
+        if armed {
+            self.engine.spare_transactional_ids();
+        }
+    }
+
+    pub(crate) fn watch_requests(&mut self, witness: Witness, with_deliveries: bool) {
+        self.faults.witness_wants_deliveries = with_deliveries;
+        self.faults.witness = Some(witness);
+    }
+
+    pub(crate) fn orphans(&self) -> Vec<TransactionState> {
+        let mut transactions = self.state().transactions;
+        transactions.retain(|it| self.engine.transactions().is_orphan(&it.transactional_id));
+        transactions
+    }
+
+    pub(crate) fn conditions(&self) -> &[Condition] {
+        self.engine.processes().conditions()
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        let mut standing = self.engine.standing();
+        standing.is_disturbed |= self.agenda.next_deadline().is_some() || self.parked.has_delays();
+        standing
+    }
+
+    /// Of those that are open on a listener, or 0. Ids rise with time, from 1.
+    pub(crate) fn newest_connection(&self, listener: ListenerId) -> ConnectionId {
+        let newest = self
+            .connections
+            .iter()
+            .rfind(|(_, open)| open.session.listener == listener);
+        newest.map_or(0, |(id, _)| *id)
+    }
+
+    /// The process has died. `next` is the condition of what takes its place.
+    pub(crate) fn drop_process(&mut self, process: ListenerId, next: Condition) {
+        self.parked.take_held(Holder::Freeze(process));
+        self.close_all(|session| session.listener == process);
+        self.engine.forget_process(process, next);
+        self.settle();
+    }
+
+    pub(crate) fn prepare_input(&mut self, input: &Input) -> Result<(), Error> {
+        let result = self.engine.prepare_input(input);
+        self.settle();
+        result
+    }
+
+    /// Writes these of its records, or none if a partition cannot take them now.
+    pub(crate) fn write_input(
+        &mut self,
+        input: &Input,
+        range: Range<usize>,
+    ) -> Result<bool, Error> {
+        let Some(batches) = self.engine.input_batches(input, range) else {
+            return Ok(false);
+        };
+        let result = batches.into_iter().try_for_each(|batch| {
+            self.last_request += 1;
+            self.out().trace.cause = Some(Cause {
+                request: self.last_request,
+                client_id: Some(input::CLIENT_ID.into()),
+            });
+            self.engine.append_input(batch)
+        });
+        self.settle();
+        result.map(|()| true)
+    }
+}

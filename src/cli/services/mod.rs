@@ -1,0 +1,221 @@
+//! Keeps the services of a run going, with COMMAND beside them, until their work is done.
+
+mod member;
+mod until;
+
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use self::member::Member;
+use self::until::Until;
+use super::launch::{Abort, Launcher, shell};
+use super::run_flags::RunFlags;
+use super::supervise::{Exit, GRACE, Supervisor, suspend};
+use crate::model::kafka::ListenerId;
+use crate::model::process::Condition;
+use crate::sweep::run::Ending;
+use crate::sweep::services::work::{Course, Work};
+
+/// How often the work is looked at.
+const TICK: Duration = Duration::from_millis(20);
+
+pub(super) struct Crew<'a> {
+    supervisor: &'a mut Supervisor,
+    launcher: Launcher<'a>,
+    members: Vec<Member<'a>>,
+    until: Option<Until<'a>>,
+    /// COMMAND's.
+    restarts: u32,
+    exit: Exit,
+}
+
+fn outputs<'a>(
+    members: &'a [Member<'_>],
+    until: Option<&'a Until<'_>>,
+) -> impl Fn(Option<ListenerId>) -> String {
+    move |process| match process {
+        Some(id) => members[id].output.tail(),
+        None => until.map(|it| it.output.clone()).unwrap_or_default(),
+    }
+}
+
+impl<'a> Crew<'a> {
+    pub(super) fn new(
+        supervisor: &'a mut Supervisor,
+        launcher: Launcher<'a>,
+        flags: &'a RunFlags,
+    ) -> Self {
+        let members = launcher
+            .host
+            .processes()
+            .iter()
+            .enumerate()
+            .map(|(id, process)| {
+                let words = match process.service() {
+                    Some(service) => shell(&flags.services[service]).to_vec(),
+                    None => flags.command.iter().map(AsRef::as_ref).collect(),
+                };
+                Member::new(id, process, words)
+            });
+        Self {
+            supervisor,
+            launcher,
+            members: members.collect(),
+            until: flags.until.as_deref().map(Until::new),
+            restarts: flags.restarts,
+            exit: Exit::SUCCESS,
+        }
+    }
+
+    /// Gives how COMMAND has ended. Without one, that is well.
+    pub(super) fn run(mut self, mut work: Work<'_>) -> Result<(Exit, Ending), Abort> {
+        let outcome = self.supervise(&mut work);
+        let ended = self.launcher.host.end_work(work);
+        let stopped = self.stop();
+        outcome?;
+        ended?;
+        stopped?;
+        Ok((self.exit, self.exit.ending(self.members[0].output.tail())))
+    }
+
+    fn supervise(&mut self, work: &mut Work<'_>) -> Result<(), Abort> {
+        let host = self.launcher.host;
+        let deadline = host.timeout.map(|timeout| Instant::now() + timeout);
+        loop {
+            let conditions = host.cluster.conditions()?;
+            for (id, condition) in conditions.iter().enumerate() {
+                if !self.tend(id, *condition, work)? {
+                    return Ok(());
+                }
+            }
+            let course = work.advance()?;
+            if course == Course::Done {
+                return Ok(());
+            }
+            if course == Course::Stalled || deadline.is_some_and(|it| it <= Instant::now()) {
+                return Ok(work.give_up(&outputs(&self.members, self.until.as_ref()))?);
+            }
+            match &mut self.until {
+                Some(until) if course != Course::Asking => until.cancel(),
+                Some(until) => {
+                    if until.poll(self.launcher)? {
+                        work.note_until_passed();
+                    }
+                }
+                None => {}
+            }
+            let signal = self.supervisor.pause(host, &conditions, TICK)?;
+            if let Some(signal) = self.supervisor.interrupted {
+                return Err(Abort::Interrupted(signal));
+            }
+            signal.inspect(|signal| self.pass_on(*signal));
+        }
+    }
+
+    fn pass_on(&self, signal: Signal) {
+        let running = self.members.iter().filter(|member| !member.is_frozen);
+        let groups = running.filter_map(|member| member.group.as_ref());
+        groups.clone().for_each(|group| group.signal(signal));
+        if signal == Signal::TSTP {
+            suspend();
+            groups.for_each(|group| group.signal(Signal::CONT));
+        }
+    }
+
+    /// Brings a process into its condition, and sees to its death. Gives whether the run goes on.
+    fn tend(
+        &mut self,
+        id: ListenerId,
+        condition: Condition,
+        work: &mut Work<'_>,
+    ) -> Result<bool, Abort> {
+        let member = &mut self.members[id];
+        if member.group.is_none() && condition == Condition::Crashed {
+            self.launcher
+                .host
+                .cluster
+                .drop_process(id, Condition::Running)?;
+        } else if member.due.is_some_and(|due| due <= Instant::now()) {
+            work.note_start(id);
+            member.start(self.launcher)?;
+        }
+        let Some(group) = &member.group else {
+            return Ok(true);
+        };
+        if let Some(exit) = (condition == Condition::Crashed)
+            .then_some(Exit::Crashed)
+            .or_else(|| group.exit())
+        {
+            return self.replace(id, exit, work);
+        }
+        if member.is_frozen != condition.is_frozen() {
+            member.is_frozen = condition.is_frozen();
+            group.freeze(member.is_frozen);
+            let what = if member.is_frozen { "frozen" } else { "thawed" };
+            self.launcher
+                .scratch
+                .note(&format!("klamm: {} is {what}", member.process.name));
+        }
+        Ok(true)
+    }
+
+    /// Gives whether the run goes on.
+    fn replace(&mut self, id: ListenerId, exit: Exit, work: &mut Work<'_>) -> Result<bool, Abort> {
+        let cluster = self.launcher.host.cluster;
+        self.members[id].bury(self.launcher);
+        // A request that needs no reply can strike after its sender has gone.
+        let exit = if cluster.conditions()?[id] == Condition::Crashed {
+            Exit::Crashed
+        } else {
+            exit
+        };
+        let backoff = if exit == Exit::Crashed {
+            Duration::ZERO
+        } else if self.members[id].process.instance.is_some() {
+            match work.count_death(id, &exit.to_string(), &outputs(&self.members, None))? {
+                Some(backoff) => backoff,
+                None => return Ok(false),
+            }
+        } else if exit != Exit::SUCCESS && self.restarts > 0 {
+            self.restarts -= 1;
+            Duration::ZERO
+        } else {
+            self.exit = exit;
+            cluster.drop_process(id, Condition::Ended)?;
+            work.note_end(id);
+            return Ok(exit == Exit::SUCCESS);
+        };
+        cluster.drop_process(id, Condition::Running)?;
+        work.note_death(id);
+        let member = &mut self.members[id];
+        member.due = Some(Instant::now() + backoff);
+        let name = &member.process.name;
+        self.launcher
+            .scratch
+            .note(&format!("klamm: {name} {exit}; starting it again"));
+        Ok(true)
+    }
+
+    /// They may end in any way.
+    fn stop(&mut self) -> Result<(), Abort> {
+        let host = self.launcher.host;
+        self.until = None;
+        let groups = self.members.iter().filter_map(|it| it.group.as_ref());
+        for group in groups.clone() {
+            group.signal(Signal::TERM);
+            group.freeze(false);
+        }
+        let deadline = Instant::now() + GRACE;
+        // A shell dies at once, and leaves its command to shut down.
+        while groups.clone().any(|group| group.has_members()) && Instant::now() < deadline {
+            self.supervisor
+                .pause(host, &host.cluster.conditions()?, TICK)?;
+        }
+        for member in &mut self.members {
+            member.bury(self.launcher);
+            host.cluster.drop_process(member.id, Condition::Ended)?;
+        }
+        Ok(())
+    }
+}

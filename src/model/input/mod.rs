@@ -1,0 +1,80 @@
+//! The records of `--input`, and their partitions.
+
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use super::error::Error;
+use super::kafka::Name;
+
+/// The trace shows the input as the writes of this client.
+pub(crate) const CLIENT_ID: &str = "klamm-input";
+
+/// All that is to be written to one topic.
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub topic: Name,
+    pub records: Arc<[InputRecord]>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct InputRecord {
+    file: Name,
+    line: usize,
+    partition: Option<i32>,
+    key_hash: Option<u32>,
+    pub timestamp: Option<i64>,
+    /// Its key, value and headers, as a batch encodes them.
+    pub content: Arc<[u8]>,
+}
+
+impl Input {
+    /// Files for one topic follow each other.
+    pub(crate) fn merged(all: &[Self]) -> Vec<Self> {
+        let mut merged = Vec::<Self>::new();
+        for input in all {
+            match merged.iter_mut().find(|it| it.topic == input.topic) {
+                Some(own) => own.records = [&own.records[..], &input.records].concat().into(),
+                None => merged.push(input.clone()),
+            }
+        }
+        merged
+    }
+
+    /// Records without a key take turns, so that every partition has work, and the same in each run.
+    pub(crate) fn partition_of(&self, index: usize, partitions: usize) -> i32 {
+        let record = &self.records[index];
+        let spread = record
+            .key_hash
+            .map_or(index, |hash| (hash & 0x7fff_ffff) as usize);
+        record.partition.unwrap_or((spread % partitions) as i32)
+    }
+}
+
+impl InputRecord {
+    pub(crate) fn refused(&self, why: impl std::fmt::Display) -> Error {
+        Error::invalid(format!("--input: {}, line {}: {why}", self.file, self.line))
+    }
+}
+
+/// The hash of Kafka's default partitioner.
+fn murmur2(key: &[u8]) -> u32 {
+    const SEED: u32 = 0x9747_b28c;
+    const MIX: u32 = 0x5bd1_e995;
+    let (words, rest) = key.as_chunks::<4>();
+    let mut hash = SEED ^ key.len() as u32;
+    for word in words {
+        let word = u32::from_le_bytes(*word).wrapping_mul(MIX);
+        hash = hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX);
+    }
+    if !rest.is_empty() {
+        let word = rest
+            .iter()
+            .rfold(0, |word, byte| word << 8 | u32::from(*byte));
+        hash = (hash ^ word).wrapping_mul(MIX);
+    }
+    hash = (hash ^ hash >> 13).wrapping_mul(MIX);
+    hash ^ hash >> 15
+}

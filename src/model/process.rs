@@ -1,0 +1,100 @@
+//! The processes of a program under test. Each has a listener of its own, and is known by that listener's id.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::kafka::{ListenerId, Name, Offset, TopicPartition};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Process {
+    pub name: String,
+    /// Its service and its instance, both from 0. `None` for COMMAND.
+    pub instance: Option<(usize, u16)>,
+}
+
+impl Process {
+    pub(crate) fn command() -> Self {
+        Self {
+            name: "command".into(),
+            instance: None,
+        }
+    }
+
+    pub(crate) fn of_service(service: usize, instance: u16) -> Self {
+        Self {
+            name: format!("{}/{instance}", service_name(service)),
+            instance: Some((service, instance)),
+        }
+    }
+
+    pub(crate) fn service(&self) -> Option<usize> {
+        self.instance.map(|(service, _)| service)
+    }
+}
+
+pub(crate) fn service_name(service: usize) -> String {
+    format!("service{}", service + 1)
+}
+
+/// What the cluster has decided for a process. Whoever supervises it makes that true.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Running,
+    /// Its requests wait until it is thawed.
+    Frozen,
+    /// Frozen and evicted, until the other instances have overtaken it.
+    Zombie,
+    /// It is to be killed. Nothing of it is read or answered.
+    Crashed,
+    /// For good.
+    Ended,
+}
+
+impl Condition {
+    pub(crate) fn is_frozen(self) -> bool {
+        matches!(self, Self::Frozen | Self::Zombie)
+    }
+}
+
+/// What the cluster knows of how far a program's work has come.
+pub(crate) struct Standing {
+    /// By process.
+    pub conditions: Vec<Condition>,
+    /// For every partition: the offset after its last committed record, or 0 if it has none.
+    pub ends: BTreeMap<TopicPartition, Offset>,
+    pub groups: BTreeMap<Name, GroupStanding>,
+    /// The transactions that have not ended, and whose producers live.
+    pub transactions: Vec<(Name, ListenerId)>,
+    /// Whether a fault is still running its course.
+    pub is_disturbed: bool,
+}
+
+pub(crate) struct GroupStanding {
+    pub is_stable: bool,
+    pub generation: i32,
+    /// Each member's process, and its partitions.
+    pub members: Vec<(ListenerId, Vec<TopicPartition>)>,
+    pub subscriptions: BTreeSet<Name>,
+    pub offsets: BTreeMap<TopicPartition, Offset>,
+}
+
+impl Standing {
+    pub(crate) fn ends_of(
+        &self,
+        topic: &Name,
+    ) -> impl Iterator<Item = (&TopicPartition, Offset)> + use<'_> {
+        let nth = |partition| TopicPartition::new(topic.clone(), partition);
+        self.ends
+            .range(nth(0)..=nth(i32::MAX))
+            .map(|(id, end)| (id, *end))
+    }
+}
+
+impl GroupStanding {
+    pub(crate) fn lag(&self, id: &TopicPartition, end: Offset) -> Offset {
+        let committed = self
+            .offsets
+            .get(id)
+            .map_or(0, |offset| (*offset).clamp(0, end));
+        end - committed
+    }
+}

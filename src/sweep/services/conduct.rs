@@ -1,0 +1,285 @@
+//! What each process of a run has done since it was last started, as its requests show.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::Services;
+use super::habit::{Habit, Habits};
+use crate::model::kafka::{Api, ListenerId, Name, Offset, TopicPartition};
+use crate::model::process::{Condition, Process, Standing};
+use crate::model::request::RequestSummary;
+use crate::sweep::activity::Activity;
+use crate::sweep::judge::Judge;
+
+/// One process, from its start to its death.
+#[derive(Default)]
+pub(super) struct Life {
+    /// `None` while it waits to be started again.
+    pub started: Option<Instant>,
+    pub connected: Option<Instant>,
+    pub last_write: Option<Instant>,
+    pub readings: BTreeMap<TopicPartition, Reading>,
+    pub duties: BTreeMap<Name, Duty>,
+    /// Whether a group has had no partition to give it.
+    pub is_spare: bool,
+    pub activity: Activity,
+}
+
+/// What a process has to do in one group.
+#[derive(Default)]
+pub(super) struct Duty {
+    /// If not, it only keeps its offsets there.
+    pub has_joined: bool,
+    pub topics: BTreeSet<Name>,
+}
+
+#[derive(Default)]
+pub(super) struct Reading {
+    /// That of its latest Fetch. Libraries fetch ahead, so the application may be far behind it.
+    pub position: Offset,
+    /// False from a new assignment until the next Fetch, since it may begin elsewhere.
+    pub is_fresh: bool,
+    /// The lowest offset from which it was given records.
+    pub given_from: Option<Offset>,
+    /// What it has tried to commit since the last of those.
+    pub offered: Option<Offset>,
+}
+
+pub(in crate::sweep) struct Conduct {
+    pub(super) processes: Vec<Process>,
+    pub(super) lives: Vec<Life>,
+    pub habits: Habits,
+    /// Each group that a service has had a duty in, with a topic of that duty.
+    pub(super) consumed: BTreeSet<(Name, Name)>,
+    /// When anything last happened that is not routine.
+    pub(super) changed: Instant,
+    /// When the work last came further. A loop of retries or restarts does not bring it further.
+    pub(super) progressed: Instant,
+    /// The highest of each log's end (without a group), and of each group's offset.
+    furthest: BTreeMap<(Option<Name>, TopicPartition), Offset>,
+    furthest_fetches: BTreeMap<(Option<usize>, TopicPartition), Offset>,
+    generations: Vec<(i32, bool)>,
+    conditions: Vec<Condition>,
+    judge: Judge,
+    /// What the work waits for, in sentences.
+    pub outstanding: String,
+}
+
+/// Gives whether `offset` is a new high.
+fn raise<K: Ord>(highs: &mut BTreeMap<K, Offset>, key: K, offset: Offset) -> bool {
+    let high = highs.entry(key).or_default();
+    std::mem::replace(high, offset.max(*high)) < offset
+}
+
+impl Conduct {
+    pub(in crate::sweep) fn new(processes: &[Process], services: &Services) -> Self {
+        let mut habits = services.habits.clone().unwrap_or_default();
+        for process in processes {
+            habits.entry(process.service()).or_default();
+        }
+        Self {
+            processes: processes.to_vec(),
+            lives: processes.iter().map(|_| Life::default()).collect(),
+            habits,
+            consumed: BTreeSet::new(),
+            changed: Instant::now(),
+            progressed: Instant::now(),
+            furthest: BTreeMap::new(),
+            furthest_fetches: BTreeMap::new(),
+            generations: Vec::new(),
+            conditions: Vec::new(),
+            judge: services.judge.clone(),
+            outstanding: String::new(),
+        }
+    }
+
+    pub(super) fn habit_of(&self, process: ListenerId) -> &Habit {
+        &self.habits[&self.processes[process].service()]
+    }
+
+    /// All but COMMAND, which ends by itself.
+    pub(super) fn service_lives(&self) -> impl Iterator<Item = (ListenerId, &Life)> {
+        let lives = self.lives.iter().enumerate();
+        lives.filter(|(id, _)| self.processes[*id].instance.is_some())
+    }
+
+    /// The other instances of its service.
+    pub(super) fn siblings(&self, process: ListenerId) -> impl Iterator<Item = &Life> {
+        let service = self.processes[process].service();
+        let others = self.service_lives().filter(move |(id, _)| *id != process);
+        others
+            .filter_map(move |(id, life)| (self.processes[id].service() == service).then_some(life))
+    }
+
+    pub(super) fn note_progress(&mut self) {
+        self.changed = Instant::now();
+        self.progressed = self.changed;
+    }
+
+    pub(in crate::sweep) fn note(&mut self, request: &RequestSummary) {
+        let process = request.session.listener;
+        let life = &mut self.lives[process];
+        if life.connected.is_none() {
+            self.changed = Instant::now();
+            life.connected = Some(self.changed);
+        }
+        if request.is_delivery {
+            return self.note_delivery(request);
+        }
+        life.activity.note(request);
+        let service = self.processes[process].service();
+        let habit = self.habits.entry(service).or_default();
+        match request.api {
+            Api::Fetch => self.note_fetch(request),
+            Api::Produce => self.note_write(request),
+            Api::OffsetCommit | Api::TxnOffsetCommit => {
+                habit.commits = true;
+                life.note_commit(request);
+            }
+            Api::OffsetFetch => habit.fetches_offsets = true,
+            Api::JoinGroup | Api::ConsumerGroupHeartbeat => {
+                for group in &request.groups {
+                    life.duties.entry(group.clone()).or_default().has_joined = true;
+                }
+                habit.groups = habit.groups.max(life.groups());
+            }
+            Api::SyncGroup => life
+                .readings
+                .values_mut()
+                .for_each(|it| it.is_fresh = false),
+            _ => {}
+        }
+    }
+
+    fn note_fetch(&mut self, request: &RequestSummary) {
+        let process = request.session.listener;
+        let service = self.processes[process].service();
+        for (id, &position) in request.named_partitions().zip(&request.offsets) {
+            let habit = self.habits.entry(service).or_default();
+            habit.fetched.insert(id.topic.clone());
+            let reading = self.lives[process].readings.entry(id.clone()).or_default();
+            let is_news = !reading.is_fresh || reading.position != position;
+            reading.position = position;
+            reading.is_fresh = true;
+            if is_news && !self.judge.ignores(&id.topic) {
+                self.changed = Instant::now();
+                if raise(&mut self.furthest_fetches, (service, id), position) {
+                    self.note_progress();
+                }
+            }
+        }
+    }
+
+    fn note_delivery(&mut self, delivery: &RequestSummary) {
+        let process = delivery.session.listener;
+        for id in delivery.named_partitions() {
+            if !self.judge.ignores(&id.topic) {
+                self.changed = Instant::now();
+            }
+            let habit = self
+                .habits
+                .entry(self.processes[process].service())
+                .or_default();
+            habit.given.insert(id.topic.clone());
+            let reading = self.lives[process].readings.entry(id).or_default();
+            let from = reading.given_from.unwrap_or(Offset::MAX);
+            reading.given_from = Some(from.min(reading.position));
+            reading.offered = None;
+        }
+    }
+
+    fn note_write(&mut self, request: &RequestSummary) {
+        let process = request.session.listener;
+        let habit = self
+            .habits
+            .entry(self.processes[process].service())
+            .or_default();
+        let topics = request.partitions.iter().map(|(topic, _)| topic);
+        habit.written.extend(topics.clone().cloned());
+        if topics.clone().all(|topic| self.judge.ignores(topic)) {
+            return;
+        }
+        self.changed = Instant::now();
+        let life = &mut self.lives[process];
+        match (life.last_write.replace(self.changed), life.started) {
+            (Some(last), _) => habit.longest_pause = habit.longest_pause.max(last.elapsed()),
+            (None, Some(start)) => habit.first_write = habit.first_write.max(start.elapsed()),
+            (None, None) => {}
+        }
+    }
+
+    /// Takes in what requests do not show.
+    pub(super) fn observe(&mut self, standing: &Standing) {
+        let ends = standing.ends.iter().map(|end| (None, end));
+        let groups = standing.groups.iter();
+        let offsets =
+            groups.flat_map(|(name, group)| group.offsets.iter().map(move |it| (Some(name), it)));
+        let mut has_progressed = standing.is_disturbed;
+        for (group, (id, &offset)) in ends.chain(offsets) {
+            has_progressed |= !self.judge.ignores(&id.topic)
+                && raise(&mut self.furthest, (group.cloned(), id.clone()), offset);
+        }
+        if has_progressed {
+            self.note_progress();
+        }
+        let generations = Vec::from_iter(
+            standing
+                .groups
+                .values()
+                .map(|it| (it.generation, it.is_stable)),
+        );
+        if generations != self.generations || standing.conditions != self.conditions {
+            self.changed = Instant::now();
+            self.generations = generations;
+            self.conditions.clone_from(&standing.conditions);
+        }
+        self.observe_memberships(standing);
+    }
+
+    fn observe_memberships(&mut self, standing: &Standing) {
+        for (name, group) in &standing.groups {
+            for (process, partitions) in &group.members {
+                let Some(life) = self.lives.get_mut(*process) else {
+                    continue;
+                };
+                // Otherwise it is a static member from an earlier life.
+                if let Some(duty) = life.duties.get_mut(name) {
+                    duty.topics.retain(|_| !group.is_stable);
+                    duty.topics.extend(group.subscriptions.iter().cloned());
+                    life.is_spare |= group.is_stable && partitions.is_empty();
+                }
+            }
+        }
+        let duties = self.service_lives().flat_map(|(_, life)| &life.duties);
+        let pairs = duties.flat_map(|(group, duty)| {
+            duty.topics
+                .iter()
+                .map(|topic| (group.clone(), topic.clone()))
+        });
+        let pairs = Vec::from_iter(pairs);
+        self.consumed.extend(pairs);
+    }
+}
+
+impl Life {
+    pub(super) fn groups(&self) -> usize {
+        self.duties.values().filter(|duty| duty.has_joined).count()
+    }
+
+    pub(super) fn is_consuming(&self) -> bool {
+        self.is_spare || !self.readings.is_empty()
+    }
+
+    fn note_commit(&mut self, request: &RequestSummary) {
+        for group in &request.groups {
+            let duty = self.duties.entry(group.clone()).or_default();
+            let topics = request.partitions.iter().map(|(topic, _)| topic.clone());
+            duty.topics.extend(topics.filter(|_| !duty.has_joined));
+        }
+        for (id, &offset) in request.named_partitions().zip(&request.offsets) {
+            if let Some(reading) = self.readings.get_mut(&id) {
+                reading.offered = Some(offset);
+            }
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! The reasons for which the work of the services is not yet done.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use super::Services;
+use super::conduct::{Conduct, Life};
+use crate::model::kafka::{ListenerId, Name, Offset, TopicPartition};
+use crate::model::process::{Condition, GroupStanding, Standing};
+
+/// How long a process is given to begin, where it is not certain that it ever will.
+pub(super) const START: Duration = Duration::from_secs(20);
+/// The same, once it has connected.
+const CONNECTED: Duration = Duration::from_secs(3);
+/// How long after the last sign of work something is waited for that need not come.
+pub(super) const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    /// The processes and their groups are not yet in place.
+    Settling,
+    /// There are records that nobody has fetched.
+    Reading,
+    /// All is fetched, and may still be worked on.
+    Finishing,
+}
+
+pub(super) struct Wait {
+    pub stage: Stage,
+    /// Without one, the work is not done until the reason has gone.
+    pub deadline: Option<Instant>,
+    pub process: Option<ListenerId>,
+    pub words: String,
+}
+
+pub(super) struct Survey<'a> {
+    services: &'a Services,
+    conduct: &'a Conduct,
+    standing: &'a Standing,
+    waits: Vec<Wait>,
+}
+
+impl<'a> Survey<'a> {
+    /// A consumer must be in place for the `unwritten` topics, as if they had records.
+    pub(super) fn waits(
+        services: &'a Services,
+        conduct: &'a Conduct,
+        standing: &'a Standing,
+        unwritten: &BTreeSet<Name>,
+    ) -> Vec<Wait> {
+        let mut survey = Self {
+            services,
+            conduct,
+            standing,
+            waits: Vec::new(),
+        };
+        if standing.is_disturbed {
+            survey.add(
+                Stage::Settling,
+                None,
+                None,
+                "A fault is running its course".into(),
+            );
+        }
+        for (process, life) in conduct.service_lives() {
+            if !standing.conditions[process].is_frozen() {
+                survey.process(process, life);
+            }
+        }
+        survey.groups(unwritten);
+        let now = Instant::now();
+        survey
+            .waits
+            .retain(|wait| wait.deadline.is_none_or(|deadline| now < deadline));
+        survey.waits.sort_by_key(|wait| wait.stage);
+        survey.waits
+    }
+
+    /// The `words` go on from the name of the `process`, if there is one.
+    fn add(
+        &mut self,
+        stage: Stage,
+        deadline: Option<Instant>,
+        process: Option<ListenerId>,
+        words: String,
+    ) {
+        let words = match process {
+            Some(id) => format!("{} {words}.", self.conduct.processes[id].name),
+            None => format!("{words}."),
+        };
+        self.waits.push(Wait {
+            stage,
+            deadline,
+            process,
+            words,
+        });
+    }
+
+    fn grace(&self) -> Option<Instant> {
+        Some(self.conduct.changed + GRACE)
+    }
+
+    fn process(&mut self, id: ListenerId, life: &Life) {
+        let is_running = self.standing.conditions[id] == Condition::Running;
+        let Some(started) = life.started.filter(|_| is_running) else {
+            return self.add(
+                Stage::Settling,
+                None,
+                Some(id),
+                "is being started again".into(),
+            );
+        };
+        let habit = self.conduct.habit_of(id);
+        if habit.consumes() {
+            self.consumer(id, life, started);
+        } else if habit.is_source() {
+            self.source(id, life, started);
+        } else if self.services.habits.is_none() && !self.services.has_until {
+            self.stranger(id, life, started);
+        }
+        for (name, _) in self
+            .standing
+            .transactions
+            .iter()
+            .filter(|(_, owner)| *owner == id)
+        {
+            self.add(
+                Stage::Finishing,
+                None,
+                Some(id),
+                format!("has not ended its transaction {name:?}"),
+            );
+        }
+    }
+
+    fn consumer(&mut self, id: ListenerId, life: &Life, started: Instant) {
+        let habit = self.conduct.habit_of(id);
+        if !life.is_consuming() {
+            // One instance may stand by for another.
+            let may_stand_by = self.conduct.siblings(id).any(Life::is_consuming);
+            let deadline = may_stand_by.then_some(started + START);
+            self.add(
+                Stage::Settling,
+                deadline,
+                Some(id),
+                "has not begun to consume".into(),
+            );
+        } else if life.groups() < habit.groups {
+            self.add(
+                Stage::Settling,
+                Some(started + START),
+                Some(id),
+                "has not joined all its groups".into(),
+            );
+        }
+        for (name, _) in life.duties.iter().filter(|(_, duty)| duty.has_joined) {
+            let group = self.standing.groups.get(name);
+            let own = group.filter(|it| it.members.iter().any(|(process, _)| *process == id));
+            if own.is_none() {
+                self.add(
+                    Stage::Settling,
+                    self.grace(),
+                    Some(id),
+                    format!("is no member of group {name:?}"),
+                );
+            } else if own.is_some_and(|group| !group.is_stable) {
+                self.add(
+                    Stage::Settling,
+                    None,
+                    Some(id),
+                    format!("waits for group {name:?} to rebalance"),
+                );
+            }
+        }
+        for (partition, reading) in &life.readings {
+            let topic = &partition.topic;
+            let has_duty = life.duties.values().any(|duty| duty.topics.contains(topic));
+            let is_behind = self
+                .standing
+                .ends
+                .get(partition)
+                .is_some_and(|end| reading.position < *end);
+            if is_behind && !has_duty && !habit.written.contains(topic) {
+                self.add(
+                    Stage::Reading,
+                    self.grace(),
+                    Some(id),
+                    format!("has not fetched all of {partition}"),
+                );
+            }
+        }
+        if habit.is_unaccountable() && !self.services.has_until {
+            let words = "has committed no offsets; if it keeps them elsewhere, --until is needed";
+            self.add(Stage::Finishing, None, Some(id), words.into());
+        }
+    }
+
+    fn source(&mut self, id: ListenerId, life: &Life, started: Instant) {
+        let habit = self.conduct.habit_of(id);
+        if life.last_write.is_none() {
+            // It may find nothing left to write.
+            let patience = START.min(2 * habit.first_write + Duration::from_secs(1));
+            let since = started.max(life.connected.unwrap_or(started));
+            self.add(
+                Stage::Finishing,
+                Some(since + patience),
+                Some(id),
+                "has not written yet".into(),
+            );
+        }
+        if !self.services.has_until {
+            let deadline = self.conduct.changed + habit.silence();
+            self.add(
+                Stage::Finishing,
+                Some(deadline),
+                Some(id),
+                "may have more to write".into(),
+            );
+        }
+    }
+
+    /// Nothing is known of it: it may be slow to start, or have nothing to do with Kafka.
+    fn stranger(&mut self, id: ListenerId, life: &Life, started: Instant) {
+        const WORDS: &str = "has neither read nor written";
+        let settled = life
+            .connected
+            .map_or(started + START, |time| time + CONNECTED);
+        let is_anyone_at_work = self.conduct.habits.values().any(|habit| !habit.is_idle());
+        let (stage, deadline) = match Instant::now() < settled {
+            true => (Stage::Settling, None),
+            false => (
+                Stage::Finishing,
+                is_anyone_at_work.then_some(started + START),
+            ),
+        };
+        self.add(stage, deadline, Some(id), WORDS.into());
+    }
+
+    /// Only the groups of living processes count, since a service may draw a new one at each start.
+    fn groups(&mut self, unwritten: &BTreeSet<Name>) {
+        let (conduct, standing) = (self.conduct, self.standing);
+        let mut duties = BTreeMap::<_, bool>::new();
+        for (group, duty) in conduct.service_lives().flat_map(|(_, life)| &life.duties) {
+            for topic in &duty.topics {
+                *duties.entry((group, topic)).or_default() |= duty.has_joined;
+            }
+        }
+        for ((name, topic), has_joined) in duties {
+            let Some(group) = standing.groups.get(name) else {
+                continue;
+            };
+            for (id, end) in standing.ends_of(topic) {
+                let lags = group.lag(id, end) > 0;
+                if !lags && !unwritten.contains(topic) {
+                    continue;
+                }
+                let reads =
+                    |life: &Life| life.duties.contains_key(name) && life.readings.contains_key(id);
+                let readers = conduct.service_lives().filter(|(_, life)| reads(life));
+                let furthest = readers.max_by_key(|(_, life)| life.readings[id].position);
+                match (has_joined, furthest) {
+                    (true, _) => self.assigned(name, group, id, if lags { end } else { 0 }),
+                    (false, Some((process, _))) if lags => self.partition(process, id, end),
+                    (false, _) => {}
+                }
+            }
+        }
+    }
+
+    fn assigned(&mut self, name: &str, group: &GroupStanding, id: &TopicPartition, end: Offset) {
+        let owner = group.members.iter().find(|(_, owned)| owned.contains(id));
+        match owner.filter(|(process, _)| *process < self.conduct.lives.len()) {
+            Some((process, _)) => self.partition(*process, id, end),
+            None => {
+                // Such a group may have served for one look at the topic.
+                let is_abandoned = group.members.is_empty() && group.offsets.is_empty();
+                let deadline = self.grace().filter(|_| is_abandoned);
+                self.add(
+                    Stage::Reading,
+                    deadline,
+                    None,
+                    format!("No member of group {name:?} has {id}"),
+                );
+            }
+        }
+    }
+
+    /// The process has to fetch and to commit up to `end`.
+    fn partition(&mut self, process: ListenerId, id: &TopicPartition, end: Offset) {
+        let reading = self.conduct.lives[process].readings.get(id);
+        let Some(reading) = reading.filter(|it| it.is_fresh && it.position >= end) else {
+            return self.add(
+                Stage::Reading,
+                None,
+                Some(process),
+                format!("has not fetched to the end of {id}"),
+            );
+        };
+        // It commits nothing for records that it has skipped, as with auto.offset.reset=latest.
+        let has_had_records = reading.given_from.is_some_and(|from| from < end);
+        if has_had_records && self.conduct.habit_of(process).commits {
+            // A commit that has failed need not be tried again.
+            let has_tried = reading.offered.is_some_and(|offset| offset >= end);
+            let deadline = self.grace().filter(|_| has_tried);
+            self.add(
+                Stage::Finishing,
+                deadline,
+                Some(process),
+                format!("has not committed offset {end} of {id}"),
+            );
+        }
+    }
+}

@@ -1,0 +1,448 @@
+//! The work of one run's services, step by step to its end.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::Services;
+use super::conduct::{Conduct, Life};
+use super::feed::Feed;
+use super::trouble::{self, Suspect, Trouble};
+use super::waits::{GRACE, START, Stage, Survey, Wait};
+use crate::model::error::Error;
+use crate::model::fault::{Action, Rule};
+use crate::model::input::Input;
+use crate::model::kafka::ListenerId;
+use crate::model::process::{Condition, Standing, service_name};
+use crate::model::wording::{duration, joined};
+use crate::shell::cluster::Cluster;
+
+/// Nothing has happened for this long when the work is done.
+const QUIET: Duration = Duration::from_millis(500);
+const LINGERING_QUIET: Duration = Duration::from_secs(3);
+/// Nothing has happened for this long before an instalment, so that it falls into no batch of the one before.
+const BREATH: Duration = Duration::from_millis(100);
+/// After so much quiet, the next instalment or the thaw does not wait for commits.
+const LULL: Duration = Duration::from_secs(2);
+/// After so long without progress, they wait for nothing.
+const STANDSTILL: Duration = Duration::from_secs(15);
+/// More than twice the usual interval of automatic commits.
+const WITHOUT_COMMITS: Duration = Duration::from_secs(12);
+/// How long missing output is waited for where a service may retry from a store of its own.
+const SOURCE_GRACE: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
+/// A process that makes some progress in each life may die so many times as often.
+const DEATHS_WITH_PROGRESS: u32 = 4;
+
+/// Gives the end of what a process has written. For `None`, that of `--until`.
+pub(crate) type Outputs<'a> = &'a dyn Fn(Option<ListenerId>) -> String;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Course {
+    Going,
+    /// It is going, and `--until` should be run.
+    Asking,
+    Done,
+    /// Nothing has come further for too long.
+    Stalled,
+}
+
+#[derive(Clone, Default)]
+struct Deaths {
+    in_all: u32,
+    /// Without progress between them.
+    in_a_row: u32,
+    last: Option<Instant>,
+}
+
+pub(crate) struct Work<'a> {
+    cluster: &'a Cluster,
+    services: &'a Services,
+    /// The cluster locks this while it holds its own lock, so no call to the cluster may hold this one.
+    conduct: &'a Mutex<Conduct>,
+    feeds: Vec<Feed<'a>>,
+    deaths: Vec<Deaths>,
+    /// When `--until` succeeded, unless a process has been struck since.
+    until_passed: Option<Instant>,
+    /// Whether a process has died or was frozen.
+    has_lost_a_process: bool,
+    /// Whether output was short, as of a change.
+    shortfall: Option<(Instant, bool)>,
+    waits: Vec<Wait>,
+    pub(in crate::sweep) trouble: Option<Trouble>,
+}
+
+impl<'a> Work<'a> {
+    pub(in crate::sweep) fn new(
+        cluster: &'a Cluster,
+        services: &'a Services,
+        conduct: &'a Mutex<Conduct>,
+        inputs: &'a [Input],
+    ) -> Self {
+        let mut work = Self {
+            cluster,
+            services,
+            conduct,
+            feeds: inputs.iter().map(Feed::new).collect(),
+            deaths: Vec::new(),
+            until_passed: None,
+            has_lost_a_process: false,
+            shortfall: None,
+            waits: Vec::new(),
+            trouble: None,
+        };
+        work.conduct().note_progress();
+        work.deaths = vec![Deaths::default(); work.conduct().lives.len()];
+        work
+    }
+
+    fn conduct(&self) -> MutexGuard<'a, Conduct> {
+        self.conduct.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For how long nothing has happened.
+    pub(in crate::sweep) fn idle(&self) -> Duration {
+        self.conduct().changed.elapsed()
+    }
+
+    /// This comes before the process is started.
+    pub(crate) fn note_start(&mut self, process: ListenerId) {
+        let mut conduct = self.conduct();
+        conduct.changed = Instant::now();
+        conduct.lives[process].started = Some(conduct.changed);
+    }
+
+    /// The process is gone, and the cluster has dropped it.
+    pub(crate) fn note_end(&mut self, process: ListenerId) {
+        self.conduct().lives[process] = Life::default();
+    }
+
+    /// The same, where it is going to be started again.
+    pub(crate) fn note_death(&mut self, process: ListenerId) {
+        self.note_end(process);
+        self.has_lost_a_process = true;
+        self.until_passed = None;
+    }
+
+    pub(crate) fn note_until_passed(&mut self) {
+        self.until_passed = Some(Instant::now());
+    }
+
+    /// A service's process has died by itself. Gives how long to wait before it is started again, or `None` if the
+    /// run has failed. `how` goes on from "it".
+    pub(crate) fn count_death(
+        &mut self,
+        process: ListenerId,
+        how: &str,
+        outputs: Outputs<'_>,
+    ) -> Result<Option<Duration>, Error> {
+        let standing = self.cluster.standing()?;
+        self.conduct().observe(&standing);
+        let progressed = self.conduct().progressed;
+        let has_excuse =
+            standing.is_disturbed || standing.conditions.iter().any(|it| it.is_frozen());
+        let deaths = &mut self.deaths[process];
+        if deaths.last.replace(Instant::now()) < Some(progressed) {
+            deaths.in_a_row = 0;
+        }
+        deaths.in_a_row += u32::from(!has_excuse);
+        deaths.in_all += u32::from(!has_excuse);
+        let fatal = self.services.fatal_deaths;
+        let count = if deaths.in_a_row >= fatal {
+            format!("{fatal} times with no progress in between")
+        } else if deaths.in_all >= fatal.saturating_mul(DEATHS_WITH_PROGRESS) {
+            format!("{} times", deaths.in_all)
+        } else {
+            let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(deaths.in_a_row));
+            return Ok(Some(backoff.min(LONGEST_BACKOFF)));
+        };
+        let own = self.conduct().processes[process].clone();
+        let title = format!(
+            "{} dies again and again",
+            own.service().map(service_name).unwrap_or_default()
+        );
+        let words = format!("{} has died {count}. The last time, it {how}.", own.name);
+        self.trouble = Some(self.describe(title, words, &[process], outputs)?);
+        Ok(None)
+    }
+
+    /// The work has stalled, or its time is up. This comes before the processes are told to stop.
+    pub(crate) fn give_up(&mut self, outputs: Outputs<'_>) -> Result<(), Error> {
+        let conduct = self.conduct();
+        let stuck = duration(conduct.progressed.elapsed().as_millis() as i64);
+        let mut words = format!(
+            "They have made no progress for {stuck}. {}",
+            conduct.outstanding
+        );
+        let suspects = trouble::suspects(&conduct, &self.waits);
+        drop(conduct);
+        if let Some(said) = outputs(None).lines().rfind(|line| !line.trim().is_empty()) {
+            words += &format!(" --until said: {said}");
+        }
+        let title = "the services did not finish their work".into();
+        let trouble = self.describe(title, words, &suspects, outputs)?;
+        self.trouble = Some(Trouble {
+            is_stall: true,
+            ..trouble
+        });
+        Ok(())
+    }
+
+    fn describe(
+        &self,
+        title: String,
+        words: String,
+        suspects: &[ListenerId],
+        outputs: Outputs<'_>,
+    ) -> Result<Trouble, Error> {
+        let standing = self.cluster.standing()?;
+        let page = self.cluster.page()?;
+        let conduct = self.conduct();
+        let lags = trouble::lags(&conduct, &standing);
+        let suspect = |id: &ListenerId| Suspect::new(&conduct, &page, *id, outputs(Some(*id)));
+        Ok(Trouble {
+            title,
+            is_stall: false,
+            words: joined([words].into_iter().chain(lags), " "),
+            suspects: suspects.iter().map(suspect).collect(),
+        })
+    }
+
+    /// Writes input and thaws processes when their time has come. It is to be called often.
+    pub(crate) fn advance(&mut self) -> Result<Course, Error> {
+        let standing = self.cluster.standing()?;
+        let unwritten = self.feeds.iter().filter(|feed| !feed.has_begun());
+        let unwritten = BTreeSet::from_iter(unwritten.map(|feed| feed.input.topic.clone()));
+        let mut conduct = self.conduct();
+        conduct.observe(&standing);
+        self.waits = Survey::waits(self.services, &conduct, &standing, &unwritten);
+        drop(conduct);
+        if standing.conditions.iter().any(|it| it.is_frozen()) {
+            self.has_lost_a_process = true;
+            self.until_passed = None;
+        }
+        if self.feed_or_thaw(&standing)? {
+            self.conduct().note_progress();
+            return Ok(Course::Going);
+        }
+        let course = self.course(&standing)?;
+        let mut conduct = self.conduct();
+        conduct.outstanding = self.outstanding(&conduct, &standing);
+        let is_stalled = self
+            .services
+            .stall
+            .is_some_and(|limit| conduct.progressed.elapsed() >= limit);
+        let may_stall = course != Course::Done && !is_command_running(&conduct, &standing);
+        Ok(if is_stalled && may_stall {
+            Course::Stalled
+        } else {
+            course
+        })
+    }
+
+    fn has_passed(&self, stage: Stage) -> bool {
+        self.waits.iter().all(|wait| wait.stage > stage)
+    }
+
+    /// Whether the services have done what they will with the input so far.
+    fn wants_more(&self) -> bool {
+        let idle = self.idle();
+        self.waits.is_empty() && idle >= BREATH
+            || self.has_passed(Stage::Reading) && idle >= LULL
+            || self.conduct().progressed.elapsed() >= STANDSTILL
+    }
+
+    /// A consumer that begins at the end of the log must not miss the first records.
+    fn wants_first(&self, feed: &Feed<'_>, standing: &Standing) -> bool {
+        let idle = self.idle();
+        let (read, partitions) = feed.audience(&self.conduct(), standing);
+        let has_audience = read == partitions || read > 0 && idle >= LULL;
+        self.has_passed(Stage::Reading) && has_audience
+            || self.has_passed(Stage::Settling)
+                && self.conduct().progressed.elapsed().min(idle) >= START
+    }
+
+    /// Gives whether it has done either.
+    fn feed_or_thaw(&mut self, standing: &Standing) -> Result<bool, Error> {
+        let zombie = standing
+            .conditions
+            .iter()
+            .position(|it| *it == Condition::Zombie);
+        let is_alone = |id| self.conduct().siblings(id).next().is_none();
+        let wants_more = self.wants_more() || zombie.is_some_and(is_alone) && self.idle() >= LULL;
+        // A zombie is left something to do when it wakes.
+        let kept = usize::from(zombie.is_some());
+        let is_due = |feed: &Feed<'_>| match feed.has_begun() {
+            true => wants_more && feed.instalments_left() > kept,
+            false => self.wants_first(feed, standing),
+        };
+        let due = Vec::from_iter(self.feeds.iter().map(is_due));
+        let mut has_written = false;
+        for (feed, _) in self.feeds.iter_mut().zip(due).filter(|(_, is_due)| *is_due) {
+            has_written |= feed.write(self.cluster)?;
+        }
+        Ok(has_written
+            || zombie
+                .filter(|_| wants_more)
+                .is_some_and(|id| self.thaw(id)))
+    }
+
+    /// A rule may have killed it meanwhile.
+    fn thaw(&self, process: ListenerId) -> bool {
+        let name = self.conduct().processes[process].name.clone();
+        self.cluster
+            .act(Action::thaw_client().process(name))
+            .is_ok()
+    }
+
+    fn is_struck(&self) -> Result<bool, Error> {
+        Ok(self.has_lost_a_process || self.cluster.rules()?.iter().any(Rule::has_struck))
+    }
+
+    fn course(&mut self, standing: &Standing) -> Result<Course, Error> {
+        let is_fed = self.feeds.iter().all(|feed| feed.instalments_left() == 0);
+        if is_command_running(&self.conduct(), standing) || !self.has_passed(Stage::Settling) {
+            return Ok(Course::Going);
+        }
+        self.require_commits()?;
+        let idle = self.idle();
+        let is_calm = if self.services.has_until {
+            self.waits.is_empty() || !self.is_struck()?
+        } else {
+            self.waits.is_empty() && self.unread_input(&self.conduct()).is_none()
+        };
+        if let Some(frozen) = standing
+            .conditions
+            .iter()
+            .position(|it| *it == Condition::Frozen)
+        {
+            // Nothing else is going to thaw it.
+            if is_fed && self.waits.is_empty() && idle >= QUIET {
+                self.thaw(frozen);
+            }
+            return Ok(Course::Going);
+        }
+        let is_done = match self.until_passed {
+            _ if !is_fed || standing.conditions.contains(&Condition::Zombie) => false,
+            // After a fault, work may still be repeated that `--until` has seen done.
+            Some(passed) => {
+                is_calm && idle.max(passed.elapsed()) >= QUIET
+                    || idle.min(passed.elapsed()) >= GRACE
+            }
+            None if self.services.has_until => return Ok(Course::Asking),
+            None if self.services.lingers => is_calm && idle >= LINGERING_QUIET,
+            None => is_calm && idle >= QUIET && !self.awaits_output()?,
+        };
+        Ok(if is_done { Course::Done } else { Course::Going })
+    }
+
+    /// Refuses to guess how far a service has come that keeps its offsets elsewhere.
+    fn require_commits(&self) -> Result<(), Error> {
+        if self.services.has_until
+            || !self.has_passed(Stage::Reading)
+            || self.idle() < WITHOUT_COMMITS
+        {
+            return Ok(());
+        }
+        // One that asks for its offsets may only be slow to commit them.
+        let conduct = self.conduct();
+        let mut habits = conduct
+            .habits
+            .iter()
+            .filter(|(_, it)| it.is_unaccountable() && !it.fetches_offsets);
+        let service = habits.find_map(|(service, _)| *service);
+        drop(conduct);
+        match service {
+            Some(service) if !self.is_struck()? => Err(Error::invalid(format!(
+                "--until is needed: {} reads records and commits no offsets, so klamm cannot tell when its work is \
+                 done. Give a command that succeeds then, such as one that counts rows",
+                service_name(service)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn unread_input(&self, conduct: &Conduct) -> Option<&Input> {
+        let is_read = |input: &Input| {
+            conduct
+                .habits
+                .values()
+                .any(|it| it.fetched.contains(&input.topic))
+        };
+        self.feeds
+            .iter()
+            .map(|feed| feed.input)
+            .find(|input| !is_read(input))
+    }
+
+    /// Whether a topic has less than is expected of it, and the rest may still come.
+    fn awaits_output(&mut self) -> Result<bool, Error> {
+        let judge = &self.services.judge;
+        let conduct = self.conduct();
+        let changed = conduct.changed;
+        let has_source = conduct
+            .habits
+            .iter()
+            .any(|(service, it)| service.is_some() && it.is_source());
+        drop(conduct);
+        if judge.expect.is_empty()
+            || changed.elapsed() >= if has_source { SOURCE_GRACE } else { GRACE }
+        {
+            return Ok(false);
+        }
+        if self.shortfall.is_none_or(|(as_of, _)| as_of != changed) {
+            let report = self.cluster.page()?.snapshot.report(&judge.identity);
+            let is_short = judge.expect.iter().any(|(name, count)| {
+                let chosen = |topic: &str| judge.counts(name, topic);
+                report.shortfall(name, chosen, *count).is_some()
+            });
+            self.shortfall = Some((changed, is_short));
+        }
+        Ok(self.shortfall.is_some_and(|(_, is_short)| is_short))
+    }
+
+    fn outstanding(&self, conduct: &Conduct, standing: &Standing) -> String {
+        let mut sentences = Vec::new();
+        if is_command_running(conduct, standing) {
+            sentences.push("The command has not ended.".to_owned());
+        }
+        for (process, condition) in conduct.processes.iter().zip(&standing.conditions) {
+            sentences.extend(
+                condition
+                    .is_frozen()
+                    .then(|| format!("{} is frozen.", process.name)),
+            );
+        }
+        sentences.extend((!self.waits.is_empty()).then(|| trouble::sentences(&self.waits)));
+        let unread = self.unread_input(conduct);
+        sentences.extend(
+            unread.map(|input| format!("No process has read the input topic {}.", input.topic)),
+        );
+        if self.services.has_until && self.until_passed.is_none() {
+            sentences.push("--until has not succeeded.".into());
+        }
+        if sentences.is_empty() {
+            sentences.push("They have not gone quiet; if they never do, give --until, or --ignore for a topic.".into());
+        }
+        sentences.join(" ")
+    }
+
+    /// What is only guessed about the end of the work.
+    pub(in crate::sweep) fn caveats(&self) -> Vec<String> {
+        let conduct = self.conduct();
+        let habits = conduct
+            .habits
+            .iter()
+            .filter(|_| !self.services.has_until && self.trouble.is_none());
+        habits
+            .filter_map(|(service, habit)| habit.caveat((*service)?))
+            .collect()
+    }
+}
+
+fn is_command_running(conduct: &Conduct, standing: &Standing) -> bool {
+    let mut processes = conduct.processes.iter().zip(&standing.conditions);
+    processes
+        .any(|(process, condition)| process.instance.is_none() && *condition != Condition::Ended)
+}
