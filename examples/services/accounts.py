@@ -10,5 +10,7 @@ for payment in records(consumer):
     name = payment.key() if right else f"{payment.partition()}/{payment.offset()}"
     with database:
         if database.execute("INSERT OR IGNORE INTO booked VALUES (?)", [name]).rowcount:
-            database.execute("UPDATE account SET balance = balance + ?", [int(payment.value() or 0)])
+            database.execute(
+                "UPDATE account SET balance = balance + ?", [int(payment.value() or 0)]
+            )
     consumer.commit(message=payment, asynchronous=False)

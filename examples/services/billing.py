@@ -10,7 +10,9 @@ from common import CLUSTER, is_right, records, subscribe
 from confluent_kafka import Producer, TopicPartition
 
 right = is_right()
-producer = Producer({**CLUSTER, "transactional.id": f"billing-{os.environ['KLAMM_INSTANCE']}"})
+name = f"billing-{os.environ['KLAMM_INSTANCE']}"
+# Without the limit, librdkafka hangs for ten minutes when a group's coordinator crashes.
+producer = Producer({**CLUSTER, "transactional.id": name, "connections.max.idle.ms": 10_000})
 producer.init_transactions()
 consumer = subscribe("billing", "orders")
 # The consumer has not joined yet, so this has no generation.

@@ -11,7 +11,9 @@ from common import is_right, open_database, records, subscribe
 
 right = is_right()
 database = open_database()
-database.execute(f"CREATE TABLE IF NOT EXISTS shipments (item {'UNIQUE' if right else ''}, carrier)")
+database.execute(
+    f"CREATE TABLE IF NOT EXISTS shipments (item {'UNIQUE' if right else ''}, carrier)"
+)
 
 
 def choose_carrier() -> str:

@@ -54,7 +54,7 @@ impl Program for Commands<'_> {
             host,
             scratch: &scratch,
         };
-        let mut processes = Processes {
+        let mut steps = Steps {
             supervisor: &mut self.supervisor,
             launcher,
             host,
@@ -63,27 +63,27 @@ impl Program for Commands<'_> {
             scratch: &scratch,
         };
         if let Some(before) = &self.flags.before {
-            processes.before(before)?;
+            steps.before(before)?;
         }
         host.begin()?;
         let (exit, command) = match host.work() {
-            Some(work) => Crew::new(processes.supervisor, launcher, self.flags).run(work)?,
-            None => processes.command(self.flags)?,
+            Some(work) => Crew::new(steps.supervisor, launcher, self.flags).run(work)?,
+            None => steps.command(self.flags)?,
         };
         self.exit = exit;
         host.end(&command)?;
         // A command that shuts down in good order on a signal has done its work, and is checked like any other.
-        let interrupted = processes.supervisor.interrupted.is_some();
+        let interrupted = steps.supervisor.interrupted.is_some();
         let cut_short = interrupted && (captures || self.exit != Exit::SUCCESS);
         let check = self
             .flags
             .check
             .as_ref()
             .filter(|_| !cut_short && !host.has_given_up());
-        let check = check.map(|check| processes.check(check, self.quotes_check));
+        let check = check.map(|check| steps.check(check, self.quotes_check));
         let (check_exit, check) = check.transpose()?.unzip();
         self.check_exit = check_exit;
-        if let Some(signal) = processes.supervisor.interrupted.filter(|_| captures) {
+        if let Some(signal) = steps.supervisor.interrupted.filter(|_| captures) {
             return Err(Abort::Interrupted(signal));
         }
         Ok(Endings {
@@ -106,8 +106,8 @@ impl Program for Commands<'_> {
     }
 }
 
-/// The processes of one run.
-struct Processes<'a> {
+/// The steps of one run.
+struct Steps<'a> {
     supervisor: &'a mut Supervisor,
     launcher: Launcher<'a>,
     host: &'a Host<'a>,
@@ -117,7 +117,7 @@ struct Processes<'a> {
     strays: Strays,
 }
 
-impl Processes<'_> {
+impl Steps<'_> {
     fn before(&mut self, script: &OsStr) -> Result<(), Abort> {
         let exit = self.shell(script, None)?;
         if let Some(signal) = self.supervisor.interrupted {

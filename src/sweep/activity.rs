@@ -54,6 +54,8 @@ pub(super) struct Waiting {
     pub last_step: Option<LastStep>,
     /// Set if the last news of any group is that a KIP-848 member left it, which had not fetched since it joined.
     pub unpolled_leave: Option<Session>,
+    /// Set if a producer has added a group to its transaction, and has since neither sent the offsets nor ended it.
+    pub unsent_offsets: Option<Session>,
 }
 
 impl Activity {
@@ -134,7 +136,22 @@ impl Activity {
             words: sentences.join(" "),
             last_step,
             unpolled_leave: self.unpolled_leave(&page.events),
+            unsent_offsets: self.unsent_offsets(&page.events),
         }
+    }
+
+    fn unsent_offsets(&self, events: &[Event]) -> Option<Session> {
+        let added = self.latest.get(&Api::AddOffsetsToTxn)?;
+        let step = added.step(events);
+        let is_later = |api| {
+            self.latest
+                .get(api)
+                .is_some_and(|it| it.number > added.number)
+        };
+        let has_gone_on = [Api::TxnOffsetCommit, Api::EndTxn, Api::InitProducerId]
+            .iter()
+            .any(is_later);
+        (step.answered && step.error.is_none() && !has_gone_on).then_some(step.request.session)
     }
 
     fn unpolled_leave(&self, events: &[Event]) -> Option<Session> {

@@ -1,7 +1,7 @@
 //! Faults in client libraries, by the signs that a broker can see.
 //! `tests/clients/test_client_faults.py` shows each one, and its workaround, on real Kafka.
 
-use super::activity::Waiting;
+use super::activity::{LastStep, Waiting};
 use super::run::Run;
 use crate::model::kafka::{Api, ErrorCode, Name};
 use crate::observe::finding::{Finding, FindingKind};
@@ -39,14 +39,17 @@ pub(super) fn behind_finding(run: &Run, finding: &Finding) -> Option<String> {
 }
 
 pub(super) fn behind_hang(run: &Run, waiting: &Waiting) -> Option<String> {
-    let step = waiting.last_step.as_ref().filter(|step| step.answered);
-    let stuck = step.and_then(|step| {
-        let fault = match (step.request.api, step.error) {
-            (Api::AddOffsetsToTxn, None) => SENDING_OFFSETS,
-            (Api::OffsetFetch, Some(ErrorCode::NotCoordinator)) => FETCHING_OFFSETS,
-            _ => return None,
-        };
-        advice(run, &step.request.session.client_id, fault)
-    });
-    stuck.or_else(|| advice(run, &waiting.unpolled_leave.as_ref()?.client_id, CLOSING))
+    let refused = |step: &&LastStep| {
+        step.answered
+            && step.request.api == Api::OffsetFetch
+            && step.error == Some(ErrorCode::NotCoordinator)
+    };
+    let refused = waiting.last_step.as_ref().filter(refused);
+    let signatures = [
+        (refused.map(|step| &step.request.session), FETCHING_OFFSETS),
+        (waiting.unsent_offsets.as_ref(), SENDING_OFFSETS),
+        (waiting.unpolled_leave.as_ref(), CLOSING),
+    ];
+    let mut signatures = signatures.into_iter();
+    signatures.find_map(|(session, fault)| advice(run, &session?.client_id, fault))
 }

@@ -107,7 +107,10 @@ impl Sweep {
             kinds: self.kinds,
         });
         // Clients wait up to a minute before they retry, so a fault may cost that much.
-        let patience = Duration::from_secs(90 + (5 * took + self.stall).as_secs());
+        let mut patience = Duration::from_secs(90 + (5 * took + self.stall).as_secs());
+        if self.setup.services.is_some() {
+            patience += services::STALL;
+        }
         let trial = Trial {
             knowledge: Knowledge::new(standard).into(),
             setup: self.setup,

@@ -175,7 +175,12 @@ impl Trial {
         let mut flags =
             Vec::from_iter(own.iter().map(|fault| ("--fault", Some(fault.to_string()))));
         // So that the line passes once the program is mended by failing aloud.
-        if setup.excusing_rules.iter().any(|id| run.was_struck_by(*id)) {
+        let has_command = setup
+            .cluster
+            .processes
+            .iter()
+            .any(|it| it.instance.is_none());
+        if has_command && setup.excusing_rules.iter().any(|id| run.was_struck_by(*id)) {
             flags.push(("--may-give-up", None));
         }
         let mut by_number = judge.clone();

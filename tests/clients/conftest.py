@@ -18,8 +18,13 @@ def pytest_addoption(parser):
     parser.addoption(
         "--whole-sweeps",
         action="store_true",
-        help="sweep Kafka's own programs in full, not a sample",
+        help="sweep in full, not a sample, and sweep the frameworks too",
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.whole_sweeps:
+        items[:] = [item for item in items if not item.get_closest_marker("whole_sweeps")]
 
 
 @pytest.fixture(scope="session")

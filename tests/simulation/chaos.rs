@@ -7,7 +7,7 @@ use klamm::{Action, State};
 use crate::world::{Setup, pick};
 
 pub const EFFECTS: &str = "drop-request drop-response hold-request delay-request delay-response error error-after-apply crash-broker observe";
-/// All but `crash-client`, which needs a supervised command. Those that stand twice come up twice as often.
+/// All but those that strike a supervised process. Those that stand twice come up twice as often.
 pub const ACTIONS: &str = "create-topic stop-broker start-broker start-broker pause-follower pause-follower resume-follower \
     step-follower step-follower set-isr elect-leader elect-leader elect-leader move-coordinator hold-markers release-markers release \
     expire-transaction expire-members rebalance forget-producers";

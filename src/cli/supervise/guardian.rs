@@ -27,9 +27,9 @@ rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }
 
 /// It is dismissed once every clone is dropped.
 #[derive(Clone)]
-pub(in crate::cli) struct Guardian(Arc<Mutex<Watch>>);
+pub(in crate::cli) struct Guardian(Arc<Mutex<Sentry>>);
 
-struct Watch {
+struct Sentry {
     shell: Child,
     groups: BTreeSet<i32>,
 }
@@ -46,18 +46,18 @@ impl Guardian {
             .process_group(0)
             .spawn()?;
         let groups = BTreeSet::new();
-        Ok(Self(Arc::new(Watch { shell, groups }.into())))
+        Ok(Self(Arc::new(Sentry { shell, groups }.into())))
     }
 
     pub(super) fn change(&self, change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
-        let mut watch = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        change(&mut watch.groups);
-        let line = joined(&watch.groups, " ");
-        watch.tell(&line);
+        let mut sentry = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        change(&mut sentry.groups);
+        let line = joined(&sentry.groups, " ");
+        sentry.tell(&line);
     }
 }
 
-impl Watch {
+impl Sentry {
     fn tell(&mut self, line: &str) {
         if let Some(input) = &mut self.shell.stdin {
             // The run can do without it.
@@ -66,7 +66,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Sentry {
     fn drop(&mut self) {
         self.tell("done");
         // Another thread may have reaped it.

@@ -17,7 +17,7 @@ use crate::model::state::Status;
     dead_code,
     reason = "the cluster decides a record's offset, producer and visibility anew"
 )]
-struct Object<'a> {
+struct RecordObject<'a> {
     #[serde(borrow, default, deserialize_with = "given")]
     key: Option<&'a RawValue>,
     #[serde(borrow, default, deserialize_with = "given")]
@@ -137,7 +137,7 @@ fn object(line: &str) -> Result<Option<Fields>, String> {
     if !line.trim_start().starts_with('{') {
         return Err(format!("it is not a JSON object. {ADVICE}"));
     }
-    let object: Object<'_> = serde_json::from_str(line).map_err(|error| {
+    let object: RecordObject<'_> = serde_json::from_str(line).map_err(|error| {
         let why = error
             .to_string()
             .replace(" at line 1 column ", " at column ");

@@ -18,7 +18,7 @@ pub(super) struct Life {
     pub started: Option<Instant>,
     pub connected: Option<Instant>,
     pub last_write: Option<Instant>,
-    pub readings: BTreeMap<TopicPartition, Reading>,
+    pub cursors: BTreeMap<TopicPartition, Cursor>,
     pub duties: BTreeMap<Name, Duty>,
     /// Whether a group has had no partition to give it.
     pub is_spare: bool,
@@ -34,7 +34,7 @@ pub(super) struct Duty {
 }
 
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct Cursor {
     /// That of its latest Fetch. Libraries fetch ahead, so the application may be far behind it.
     pub position: Offset,
     /// False from a new assignment until the next Fetch, since it may begin elsewhere.
@@ -143,10 +143,7 @@ impl Conduct {
                 }
                 habit.groups = habit.groups.max(life.groups());
             }
-            Api::SyncGroup => life
-                .readings
-                .values_mut()
-                .for_each(|it| it.is_fresh = false),
+            Api::SyncGroup => life.cursors.values_mut().for_each(|it| it.is_fresh = false),
             _ => {}
         }
     }
@@ -157,10 +154,10 @@ impl Conduct {
         for (id, &position) in request.named_partitions().zip(&request.offsets) {
             let habit = self.habits.entry(service).or_default();
             habit.fetched.insert(id.topic.clone());
-            let reading = self.lives[process].readings.entry(id.clone()).or_default();
-            let is_news = !reading.is_fresh || reading.position != position;
-            reading.position = position;
-            reading.is_fresh = true;
+            let cursor = self.lives[process].cursors.entry(id.clone()).or_default();
+            let is_news = !cursor.is_fresh || cursor.position != position;
+            cursor.position = position;
+            cursor.is_fresh = true;
             if is_news && !self.judge.ignores(&id.topic) {
                 self.changed = Instant::now();
                 if raise(&mut self.furthest_fetches, (service, id), position) {
@@ -181,10 +178,10 @@ impl Conduct {
                 .entry(self.processes[process].service())
                 .or_default();
             habit.given.insert(id.topic.clone());
-            let reading = self.lives[process].readings.entry(id).or_default();
-            let from = reading.given_from.unwrap_or(Offset::MAX);
-            reading.given_from = Some(from.min(reading.position));
-            reading.offered = None;
+            let cursor = self.lives[process].cursors.entry(id).or_default();
+            let from = cursor.given_from.unwrap_or(Offset::MAX);
+            cursor.given_from = Some(from.min(cursor.position));
+            cursor.offered = None;
         }
     }
 
@@ -267,7 +264,7 @@ impl Life {
     }
 
     pub(super) fn is_consuming(&self) -> bool {
-        self.is_spare || !self.readings.is_empty()
+        self.is_spare || !self.cursors.is_empty()
     }
 
     fn note_commit(&mut self, request: &RequestSummary) {
@@ -277,8 +274,8 @@ impl Life {
             duty.topics.extend(topics.filter(|_| !duty.has_joined));
         }
         for (id, &offset) in request.named_partitions().zip(&request.offsets) {
-            if let Some(reading) = self.readings.get_mut(&id) {
-                reading.offered = Some(offset);
+            if let Some(cursor) = self.cursors.get_mut(&id) {
+                cursor.offered = Some(offset);
             }
         }
     }

@@ -34,11 +34,11 @@ impl<'a> Feed<'a> {
     /// How many of its partitions a process is fetching from, and how many it has.
     pub(super) fn audience(&self, conduct: &Conduct, standing: &Standing) -> (usize, usize) {
         let is_read = |id: &&TopicPartition| {
-            let mut readings = conduct
+            let mut cursors = conduct
                 .lives
                 .iter()
-                .filter_map(|life| life.readings.get(*id));
-            readings.any(|reading| reading.is_fresh)
+                .filter_map(|life| life.cursors.get(*id));
+            cursors.any(|cursor| cursor.is_fresh)
         };
         let partitions = || standing.ends_of(&self.input.topic).map(|(id, _)| id);
         (partitions().filter(is_read).count(), partitions().count())

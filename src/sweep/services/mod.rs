@@ -1,10 +1,11 @@
 //! Programs that never end by themselves: when they get their input, and when their work is done.
 
 pub(super) mod conduct;
+mod deaths;
 mod feed;
 pub(super) mod habit;
+mod obstacles;
 pub(super) mod trouble;
-mod waits;
 pub(crate) mod work;
 
 use std::time::Duration;
@@ -12,8 +13,9 @@ use std::time::Duration;
 use self::habit::Habits;
 use super::judge::Judge;
 
-/// Longer than a default session or request time-out, after which a client may still recover.
-const STALL: Duration = Duration::from_secs(70);
+/// With default settings, a consumer may recover only after two sessions of 45 s: its own, and that of the member
+/// which it was before.
+pub(super) const STALL: Duration = Duration::from_secs(120);
 
 /// What decides that the work of a run's services is done.
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::conduct::Conduct;
-use super::waits::Wait;
+use super::obstacles::Obstacle;
 use crate::model::kafka::ListenerId;
 use crate::model::process::Standing;
 use crate::model::wording::{counted, joined, listed};
@@ -29,13 +29,13 @@ pub(in crate::sweep) struct Suspect {
     pub output: String,
 }
 
-pub(super) fn sentences(waits: &[Wait]) -> String {
-    joined(waits.iter().take(SHOWN).map(|wait| &wait.words), " ")
+pub(super) fn sentences(obstacles: &[Obstacle]) -> String {
+    joined(obstacles.iter().take(SHOWN).map(|it| &it.words), " ")
 }
 
 /// The processes that the work waits for or, if it waits for none in particular, those of all services.
-pub(super) fn suspects(conduct: &Conduct, waits: &[Wait]) -> Vec<ListenerId> {
-    let mut named = BTreeSet::from_iter(waits.iter().filter_map(|wait| wait.process));
+pub(super) fn suspects(conduct: &Conduct, obstacles: &[Obstacle]) -> Vec<ListenerId> {
+    let mut named = BTreeSet::from_iter(obstacles.iter().filter_map(|it| it.process));
     if named.is_empty() {
         named.extend(conduct.service_lives().map(|(id, _)| id));
     }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::Services;
 use super::conduct::{Conduct, Life};
+use super::deaths::Deaths;
 use super::feed::Feed;
+use super::obstacles::{GRACE, Milestone, Obstacle, START, Survey};
 use super::trouble::{self, Suspect, Trouble};
-use super::waits::{GRACE, START, Stage, Survey, Wait};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Rule};
 use crate::model::input::Input;
@@ -30,10 +31,6 @@ const STANDSTILL: Duration = Duration::from_secs(15);
 const WITHOUT_COMMITS: Duration = Duration::from_secs(12);
 /// How long missing output is waited for where a service may retry from a store of its own.
 const SOURCE_GRACE: Duration = Duration::from_secs(30);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
-/// A process that makes some progress in each life may die so many times as often.
-const DEATHS_WITH_PROGRESS: u32 = 4;
 
 /// Gives the end of what a process has written. For `None`, that of `--until`.
 pub(crate) type Outputs<'a> = &'a dyn Fn(Option<ListenerId>) -> String;
@@ -46,14 +43,6 @@ pub(crate) enum Course {
     Done,
     /// Nothing has come further for too long.
     Stalled,
-}
-
-#[derive(Clone, Default)]
-struct Deaths {
-    in_all: u32,
-    /// Without progress between them.
-    in_a_row: u32,
-    last: Option<Instant>,
 }
 
 pub(crate) struct Work<'a> {
@@ -69,7 +58,7 @@ pub(crate) struct Work<'a> {
     has_lost_a_process: bool,
     /// Whether output was short, as of a change.
     shortfall: Option<(Instant, bool)>,
-    waits: Vec<Wait>,
+    obstacles: Vec<Obstacle>,
     pub(in crate::sweep) trouble: Option<Trouble>,
 }
 
@@ -89,7 +78,7 @@ impl<'a> Work<'a> {
             until_passed: None,
             has_lost_a_process: false,
             shortfall: None,
-            waits: Vec::new(),
+            obstacles: Vec::new(),
             trouble: None,
         };
         work.conduct().note_progress();
@@ -143,19 +132,11 @@ impl<'a> Work<'a> {
         let has_excuse =
             standing.is_disturbed || standing.conditions.iter().any(|it| it.is_frozen());
         let deaths = &mut self.deaths[process];
-        if deaths.last.replace(Instant::now()) < Some(progressed) {
-            deaths.in_a_row = 0;
+        if !has_excuse {
+            deaths.count(progressed);
         }
-        deaths.in_a_row += u32::from(!has_excuse);
-        deaths.in_all += u32::from(!has_excuse);
-        let fatal = self.services.fatal_deaths;
-        let count = if deaths.in_a_row >= fatal {
-            format!("{fatal} times with no progress in between")
-        } else if deaths.in_all >= fatal.saturating_mul(DEATHS_WITH_PROGRESS) {
-            format!("{} times", deaths.in_all)
-        } else {
-            let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(deaths.in_a_row));
-            return Ok(Some(backoff.min(LONGEST_BACKOFF)));
+        let Some(count) = deaths.excess(self.services.fatal_deaths) else {
+            return Ok(Some(deaths.backoff()));
         };
         let own = self.conduct().processes[process].clone();
         let title = format!(
@@ -175,7 +156,7 @@ impl<'a> Work<'a> {
             "They have made no progress for {stuck}. {}",
             conduct.outstanding
         );
-        let suspects = trouble::suspects(&conduct, &self.waits);
+        let suspects = trouble::suspects(&conduct, &self.obstacles);
         drop(conduct);
         if let Some(said) = outputs(None).lines().rfind(|line| !line.trim().is_empty()) {
             words += &format!(" --until said: {said}");
@@ -216,7 +197,7 @@ impl<'a> Work<'a> {
         let unwritten = BTreeSet::from_iter(unwritten.map(|feed| feed.input.topic.clone()));
         let mut conduct = self.conduct();
         conduct.observe(&standing);
-        self.waits = Survey::waits(self.services, &conduct, &standing, &unwritten);
+        self.obstacles = Survey::obstacles(self.services, &conduct, &standing, &unwritten);
         drop(conduct);
         if standing.conditions.iter().any(|it| it.is_frozen()) {
             self.has_lost_a_process = true;
@@ -241,15 +222,15 @@ impl<'a> Work<'a> {
         })
     }
 
-    fn has_passed(&self, stage: Stage) -> bool {
-        self.waits.iter().all(|wait| wait.stage > stage)
+    fn has_passed(&self, milestone: Milestone) -> bool {
+        self.obstacles.iter().all(|it| it.milestone > milestone)
     }
 
     /// Whether the services have done what they will with the input so far.
     fn wants_more(&self) -> bool {
         let idle = self.idle();
-        self.waits.is_empty() && idle >= BREATH
-            || self.has_passed(Stage::Reading) && idle >= LULL
+        self.obstacles.is_empty() && idle >= BREATH
+            || self.has_passed(Milestone::Fetched) && idle >= LULL
             || self.conduct().progressed.elapsed() >= STANDSTILL
     }
 
@@ -258,8 +239,8 @@ impl<'a> Work<'a> {
         let idle = self.idle();
         let (read, partitions) = feed.audience(&self.conduct(), standing);
         let has_audience = read == partitions || read > 0 && idle >= LULL;
-        self.has_passed(Stage::Reading) && has_audience
-            || self.has_passed(Stage::Settling)
+        self.has_passed(Milestone::Fetched) && has_audience
+            || self.has_passed(Milestone::Settled)
                 && self.conduct().progressed.elapsed().min(idle) >= START
     }
 
@@ -302,15 +283,15 @@ impl<'a> Work<'a> {
 
     fn course(&mut self, standing: &Standing) -> Result<Course, Error> {
         let is_fed = self.feeds.iter().all(|feed| feed.instalments_left() == 0);
-        if is_command_running(&self.conduct(), standing) || !self.has_passed(Stage::Settling) {
+        if is_command_running(&self.conduct(), standing) || !self.has_passed(Milestone::Settled) {
             return Ok(Course::Going);
         }
         self.require_commits()?;
         let idle = self.idle();
         let is_calm = if self.services.has_until {
-            self.waits.is_empty() || !self.is_struck()?
+            self.obstacles.is_empty() || !self.is_struck()?
         } else {
-            self.waits.is_empty() && self.unread_input(&self.conduct()).is_none()
+            self.obstacles.is_empty() && self.unread_input(&self.conduct()).is_none()
         };
         if let Some(frozen) = standing
             .conditions
@@ -318,7 +299,7 @@ impl<'a> Work<'a> {
             .position(|it| *it == Condition::Frozen)
         {
             // Nothing else is going to thaw it.
-            if is_fed && self.waits.is_empty() && idle >= QUIET {
+            if is_fed && self.obstacles.is_empty() && idle >= QUIET {
                 self.thaw(frozen);
             }
             return Ok(Course::Going);
@@ -340,7 +321,7 @@ impl<'a> Work<'a> {
     /// Refuses to guess how far a service has come that keeps its offsets elsewhere.
     fn require_commits(&self) -> Result<(), Error> {
         if self.services.has_until
-            || !self.has_passed(Stage::Reading)
+            || !self.has_passed(Milestone::Fetched)
             || self.idle() < WITHOUT_COMMITS
         {
             return Ok(());
@@ -414,7 +395,7 @@ impl<'a> Work<'a> {
                     .then(|| format!("{} is frozen.", process.name)),
             );
         }
-        sentences.extend((!self.waits.is_empty()).then(|| trouble::sentences(&self.waits)));
+        sentences.extend((!self.obstacles.is_empty()).then(|| trouble::sentences(&self.obstacles)));
         let unread = self.unread_input(conduct);
         sentences.extend(
             unread.map(|input| format!("No process has read the input topic {}.", input.topic)),

@@ -38,7 +38,7 @@ impl Client {
                 instance_id: self.instance_id,
             },
             epoch: self.epoch,
-            client: Client {
+            client: crate::broker::group::Client {
                 id: "client".into(),
                 listener: 0,
             },

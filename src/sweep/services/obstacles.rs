@@ -16,17 +16,17 @@ const CONNECTED: Duration = Duration::from_secs(3);
 pub(super) const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stage {
-    /// The processes and their groups are not yet in place.
-    Settling,
-    /// There are records that nobody has fetched.
-    Reading,
-    /// All is fetched, and may still be worked on.
-    Finishing,
+pub(super) enum Milestone {
+    /// The processes and their groups are in place.
+    Settled,
+    /// Every record is fetched, and may still be worked on.
+    Fetched,
+    Finished,
 }
 
-pub(super) struct Wait {
-    pub stage: Stage,
+pub(super) struct Obstacle {
+    /// The first that it stands before.
+    pub milestone: Milestone,
     /// Without one, the work is not done until the reason has gone.
     pub deadline: Option<Instant>,
     pub process: Option<ListenerId>,
@@ -37,26 +37,26 @@ pub(super) struct Survey<'a> {
     services: &'a Services,
     conduct: &'a Conduct,
     standing: &'a Standing,
-    waits: Vec<Wait>,
+    obstacles: Vec<Obstacle>,
 }
 
 impl<'a> Survey<'a> {
     /// A consumer must be in place for the `unwritten` topics, as if they had records.
-    pub(super) fn waits(
+    pub(super) fn obstacles(
         services: &'a Services,
         conduct: &'a Conduct,
         standing: &'a Standing,
         unwritten: &BTreeSet<Name>,
-    ) -> Vec<Wait> {
+    ) -> Vec<Obstacle> {
         let mut survey = Self {
             services,
             conduct,
             standing,
-            waits: Vec::new(),
+            obstacles: Vec::new(),
         };
         if standing.is_disturbed {
             survey.add(
-                Stage::Settling,
+                Milestone::Settled,
                 None,
                 None,
                 "A fault is running its course".into(),
@@ -70,16 +70,16 @@ impl<'a> Survey<'a> {
         survey.groups(unwritten);
         let now = Instant::now();
         survey
-            .waits
-            .retain(|wait| wait.deadline.is_none_or(|deadline| now < deadline));
-        survey.waits.sort_by_key(|wait| wait.stage);
-        survey.waits
+            .obstacles
+            .retain(|it| it.deadline.is_none_or(|deadline| now < deadline));
+        survey.obstacles.sort_by_key(|it| it.milestone);
+        survey.obstacles
     }
 
     /// The `words` go on from the name of the `process`, if there is one.
     fn add(
         &mut self,
-        stage: Stage,
+        milestone: Milestone,
         deadline: Option<Instant>,
         process: Option<ListenerId>,
         words: String,
@@ -88,8 +88,8 @@ impl<'a> Survey<'a> {
             Some(id) => format!("{} {words}.", self.conduct.processes[id].name),
             None => format!("{words}."),
         };
-        self.waits.push(Wait {
-            stage,
+        self.obstacles.push(Obstacle {
+            milestone,
             deadline,
             process,
             words,
@@ -104,7 +104,7 @@ impl<'a> Survey<'a> {
         let is_running = self.standing.conditions[id] == Condition::Running;
         let Some(started) = life.started.filter(|_| is_running) else {
             return self.add(
-                Stage::Settling,
+                Milestone::Settled,
                 None,
                 Some(id),
                 "is being started again".into(),
@@ -125,7 +125,7 @@ impl<'a> Survey<'a> {
             .filter(|(_, owner)| *owner == id)
         {
             self.add(
-                Stage::Finishing,
+                Milestone::Finished,
                 None,
                 Some(id),
                 format!("has not ended its transaction {name:?}"),
@@ -140,14 +140,14 @@ impl<'a> Survey<'a> {
             let may_stand_by = self.conduct.siblings(id).any(Life::is_consuming);
             let deadline = may_stand_by.then_some(started + START);
             self.add(
-                Stage::Settling,
+                Milestone::Settled,
                 deadline,
                 Some(id),
                 "has not begun to consume".into(),
             );
         } else if life.groups() < habit.groups {
             self.add(
-                Stage::Settling,
+                Milestone::Settled,
                 Some(started + START),
                 Some(id),
                 "has not joined all its groups".into(),
@@ -158,31 +158,31 @@ impl<'a> Survey<'a> {
             let own = group.filter(|it| it.members.iter().any(|(process, _)| *process == id));
             if own.is_none() {
                 self.add(
-                    Stage::Settling,
+                    Milestone::Settled,
                     self.grace(),
                     Some(id),
                     format!("is no member of group {name:?}"),
                 );
             } else if own.is_some_and(|group| !group.is_stable) {
                 self.add(
-                    Stage::Settling,
+                    Milestone::Settled,
                     None,
                     Some(id),
                     format!("waits for group {name:?} to rebalance"),
                 );
             }
         }
-        for (partition, reading) in &life.readings {
+        for (partition, cursor) in &life.cursors {
             let topic = &partition.topic;
             let has_duty = life.duties.values().any(|duty| duty.topics.contains(topic));
             let is_behind = self
                 .standing
                 .ends
                 .get(partition)
-                .is_some_and(|end| reading.position < *end);
+                .is_some_and(|end| cursor.position < *end);
             if is_behind && !has_duty && !habit.written.contains(topic) {
                 self.add(
-                    Stage::Reading,
+                    Milestone::Fetched,
                     self.grace(),
                     Some(id),
                     format!("has not fetched all of {partition}"),
@@ -191,7 +191,7 @@ impl<'a> Survey<'a> {
         }
         if habit.is_unaccountable() && !self.services.has_until {
             let words = "has committed no offsets; if it keeps them elsewhere, --until is needed";
-            self.add(Stage::Finishing, None, Some(id), words.into());
+            self.add(Milestone::Finished, None, Some(id), words.into());
         }
     }
 
@@ -202,7 +202,7 @@ impl<'a> Survey<'a> {
             let patience = START.min(2 * habit.first_write + Duration::from_secs(1));
             let since = started.max(life.connected.unwrap_or(started));
             self.add(
-                Stage::Finishing,
+                Milestone::Finished,
                 Some(since + patience),
                 Some(id),
                 "has not written yet".into(),
@@ -211,7 +211,7 @@ impl<'a> Survey<'a> {
         if !self.services.has_until {
             let deadline = self.conduct.changed + habit.silence();
             self.add(
-                Stage::Finishing,
+                Milestone::Finished,
                 Some(deadline),
                 Some(id),
                 "may have more to write".into(),
@@ -226,14 +226,14 @@ impl<'a> Survey<'a> {
             .connected
             .map_or(started + START, |time| time + CONNECTED);
         let is_anyone_at_work = self.conduct.habits.values().any(|habit| !habit.is_idle());
-        let (stage, deadline) = match Instant::now() < settled {
-            true => (Stage::Settling, None),
+        let (milestone, deadline) = match Instant::now() < settled {
+            true => (Milestone::Settled, None),
             false => (
-                Stage::Finishing,
+                Milestone::Finished,
                 is_anyone_at_work.then_some(started + START),
             ),
         };
-        self.add(stage, deadline, Some(id), WORDS.into());
+        self.add(milestone, deadline, Some(id), WORDS.into());
     }
 
     /// Only the groups of living processes count, since a service may draw a new one at each start.
@@ -255,9 +255,9 @@ impl<'a> Survey<'a> {
                     continue;
                 }
                 let reads =
-                    |life: &Life| life.duties.contains_key(name) && life.readings.contains_key(id);
+                    |life: &Life| life.duties.contains_key(name) && life.cursors.contains_key(id);
                 let readers = conduct.service_lives().filter(|(_, life)| reads(life));
-                let furthest = readers.max_by_key(|(_, life)| life.readings[id].position);
+                let furthest = readers.max_by_key(|(_, life)| life.cursors[id].position);
                 match (has_joined, furthest) {
                     (true, _) => self.assigned(name, group, id, if lags { end } else { 0 }),
                     (false, Some((process, _))) if lags => self.partition(process, id, end),
@@ -276,7 +276,7 @@ impl<'a> Survey<'a> {
                 let is_abandoned = group.members.is_empty() && group.offsets.is_empty();
                 let deadline = self.grace().filter(|_| is_abandoned);
                 self.add(
-                    Stage::Reading,
+                    Milestone::Fetched,
                     deadline,
                     None,
                     format!("No member of group {name:?} has {id}"),
@@ -287,23 +287,23 @@ impl<'a> Survey<'a> {
 
     /// The process has to fetch and to commit up to `end`.
     fn partition(&mut self, process: ListenerId, id: &TopicPartition, end: Offset) {
-        let reading = self.conduct.lives[process].readings.get(id);
-        let Some(reading) = reading.filter(|it| it.is_fresh && it.position >= end) else {
+        let cursor = self.conduct.lives[process].cursors.get(id);
+        let Some(cursor) = cursor.filter(|it| it.is_fresh && it.position >= end) else {
             return self.add(
-                Stage::Reading,
+                Milestone::Fetched,
                 None,
                 Some(process),
                 format!("has not fetched to the end of {id}"),
             );
         };
         // It commits nothing for records that it has skipped, as with auto.offset.reset=latest.
-        let has_had_records = reading.given_from.is_some_and(|from| from < end);
+        let has_had_records = cursor.given_from.is_some_and(|from| from < end);
         if has_had_records && self.conduct.habit_of(process).commits {
             // A commit that has failed need not be tried again.
-            let has_tried = reading.offered.is_some_and(|offset| offset >= end);
+            let has_tried = cursor.offered.is_some_and(|offset| offset >= end);
             let deadline = self.grace().filter(|_| has_tried);
             self.add(
-                Stage::Finishing,
+                Milestone::Finished,
                 deadline,
                 Some(process),
                 format!("has not committed offset {end} of {id}"),

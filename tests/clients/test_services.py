@@ -1,0 +1,254 @@
+"""Services: when their work is done, why they fail, and what a sweep finds in them."""
+
+import json
+import shlex
+import sys
+
+import pytest
+
+import frameworks
+from toolchains import ROOT
+
+EXAMPLES = ROOT / "examples" / "services"
+ORDERS = ["--topic=orders:2", f"--input=orders={EXAMPLES / 'orders.txt'}"]
+TWO = [*ORDERS, "--instances=2"]
+
+
+def example(name, *arguments):
+    return shlex.join([sys.executable, str(EXAMPLES / name), *arguments])
+
+
+def service(desk, source, name="app.py"):
+    return "--service=" + shlex.join(desk.program(source, name))
+
+
+def klamm(desk, status, *words):
+    return desk.shell(shlex.join([desk.binary, *words]), status)
+
+
+@pytest.fixture
+def sweep(request, desk):
+    """With --whole-sweeps, it tries every fault and not only the `sample`."""
+
+    def sweep(status, flags, sample):
+        whole = ["--jobs=auto", *(["--fail-fast"] if status else [])]
+        extent = whole if request.config.option.whole_sweeps else ["--jobs=4", *sample]
+        result = json.loads(klamm(desk, status, "sweep", "--json", *flags, *extent).stdout)
+        print(result)
+        assert result["runs"] > result["not_reached"]
+        return result
+
+    return sweep
+
+
+def convictions(result, fault):
+    return {f["reason"].split(":")[0] for f in result["failures"] if fault in f["fault"]}
+
+
+def test_a_zombie_convicts_offsets_without_a_generation(desk, sweep):
+    def flags(form):
+        return [*TWO, "--service", example("billing.py", form)]
+
+    sample = ["--try=client-frozen-before", "--max-runs=4"]
+
+    wrong = sweep(3, flags("wrong"), sample)
+    sweep(0, flags("right"), sample)
+
+    assert convictions(wrong, "frozen") == {"duplicate in invoices"}
+    desk.repeat(min(wrong["failures"], key=lambda failure: failure["flaky"]))
+
+
+def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
+    def flags(form):
+        check = example("check_shipments.py")
+        return [*TWO, "--service", example("shipping.py", form), "--check", check]
+
+    sample = ["--try=client-frozen-while-working", "--max-runs=4"]
+
+    wrong = sweep(3, flags("wrong"), sample)
+    sweep(0, flags("right"), sample)
+
+    assert convictions(wrong, "frozen") == {"the check exited with status 1"}
+
+
+@pytest.mark.parametrize(
+    ("relay", "accounts", "fault"),
+    [("wrong", "right", "write fails"), ("right", "wrong", "killed after"), ("right", "right", "")],
+)
+def test_an_outbox_needs_a_careful_relay_and_an_idempotent_consumer(sweep, relay, accounts, fault):
+    flags = ["--topic=payments", "--deny=lost"]
+    flags += ["--before", example("bank.py", "fill"), "--check", example("bank.py", "check")]
+    flags += [
+        "--service",
+        example("relay.py", relay),
+        "--service",
+        example("accounts.py", accounts),
+    ]
+    # It spares the sample the wait for the lost payment.
+    hurry = ["--expect=payments:0"] if relay == "wrong" else []
+
+    result = sweep(3 if fault else 0, flags, ["--try=write-fails,client-killed-after", *hurry])
+
+    assert len(convictions(result, fault)) == bool(fault)
+    assert any("service1 consumes nothing" in note for note in result["notes"])
+
+
+def keyed_orders(desk):
+    lines = [json.dumps({"key": key, "value": f"{key}{n}"}) for n in range(3) for key in "ad"]
+    (desk.folder / "orders.jsonl").write_text("\n".join(lines))
+    topics = [f"--topic={topic}" for topic in ("orders:2", "invoices", "tallies")]
+    return [*topics, "--input=orders=orders.jsonl", "--instances=2"]
+
+
+@pytest.mark.parametrize(
+    ("guarantee", "api", "status"),
+    [("exactly_once_v2", "TxnOffsetCommit", 0), ("at_least_once", "OffsetCommit", 3)],
+)
+def test_kafka_streams_needs_exactly_once_to_outlive_a_zombie(desk, guarantee, api, status):
+    streams = frameworks.streams(guarantee, "commit.interval.ms=100")
+    zombie = f"--fault=delay-request ms=0 api={api} then=freeze-client then.zombie=true"
+    judging = ["--deny=duplicate,unfired-fault", "--allow=duplicate:*-*:any", "--expect=invoices:6"]
+
+    said = klamm(desk, status, "run", *keyed_orders(desk), "--service", streams, zombie, *judging)
+
+    assert ("failed: duplicate in invoices" in said.stderr) == bool(status)
+
+
+@pytest.mark.whole_sweeps
+@pytest.mark.parametrize(
+    ("build", "form", "status"),
+    [
+        (frameworks.streams, ["exactly_once_v2"], 0),
+        (frameworks.streams, ["at_least_once"], 3),
+        (frameworks.spring, [True], 0),
+        (frameworks.spring, [False], 3),
+        (frameworks.quix, ["exactly-once"], 0),
+        (frameworks.quix, ["at-least-once"], 3),
+        (frameworks.franz_go, [], 0),
+    ],
+    ids=lambda value: getattr(value, "__name__", str(value)),
+)
+def test_a_framework_is_swept_as_it_is_normally_written(desk, sweep, build, form, status):
+    result = sweep(status, [*keyed_orders(desk), "--service", build(*form), "--budget=10m"], [])
+
+    assert bool(result["failures"]) == bool(status)
+
+
+COPIER = """
+    %s
+    producer = Producer(SAFE)
+    consumer = Consumer({**KAFKA, "group.id": "app", **%r})
+    consumer.subscribe(["orders"])
+    while True:
+        if (order := consumer.poll(1)) is not None:
+            assert not order.error(), order.error()
+            send(producer, "invoices", order.value())
+"""
+EARLIEST = {"auto.offset.reset": "earliest", "auto.commit.interval.ms": 100}
+
+
+def test_a_slow_service_with_default_settings_gets_all_its_input_and_commits_it(desk):
+    # By default, it begins at the end of the log and commits every five seconds.
+    slow = service(desk, COPIER % ("time.sleep(10)", {}))
+
+    done = klamm(desk, 0, "run", *ORDERS, slow, "--expect=invoices:6", "--check=klamm state --json")
+
+    (group,) = json.loads(done.stdout)["groups"]
+    assert [offset["offset"] for offset in group["offsets"]] == [3, 3]
+
+
+OWN_OFFSETS = """
+    consumer = Consumer({**KAFKA, "group.id": "app", "enable.auto.commit": False})
+    consumer.assign([TopicPartition("orders", partition, 0) for partition in (0, 1)])
+    while True:
+        if order := consumer.poll(1):
+            with open("seen", "ab") as seen:
+                seen.write(order.value() + b"\\n")
+"""
+
+
+def test_a_service_that_keeps_its_offsets_elsewhere_needs_until(desk):
+    flags = [*ORDERS, service(desk, OWN_OFFSETS)]
+
+    klamm(desk, 0, "run", *flags, "--until=[ $(wc -l <seen) = 6 ]")
+    said = klamm(desk, 2, "run", *flags).stderr
+
+    assert "--until is needed: service1 reads records and commits no offsets" in said
+
+
+def test_a_service_that_stops_making_progress_fails_with_its_lag(desk):
+    source = """
+        consumer = Consumer(READER)
+        consumer.subscribe(["orders"])
+        while (order := consumer.poll(1)) is None or order.error():
+            pass
+        consumer.commit(order, asynchronous=False)
+        print("waiting for a lock", flush=True)
+        time.sleep(600)
+    """
+    flags = ["--topic=orders", ORDERS[1], service(desk, source), "--timeout=20s"]
+
+    said = klamm(desk, 124, "run", *flags).stderr
+
+    assert 'Group "app" lags by 5 offsets: orders/0 is committed to 1 of 6.' in said
+    assert 'service1/0: Its last step was OffsetCommit of "app" for orders/0' in said
+    assert "It said: waiting for a lock" in said
+    assert said.endswith("klamm: failed: the services did not finish their work\n")
+
+
+KILL = ["--fault=drop-response api=OffsetCommit then=crash-client", "--deny=unfired-fault"]
+
+
+@pytest.mark.parametrize(("protocol", "status"), [("classic", 0), ("consumer", 3)])
+def test_a_restart_finds_its_static_member_still_there(desk, protocol, status):
+    settings = EARLIEST | {"group.instance.id": "one", "group.protocol": protocol}
+
+    said = klamm(desk, status, "run", *ORDERS, service(desk, COPIER % ("", settings)), *KILL).stderr
+
+    assert ("service1 dies again and again" in said) == bool(status)
+    assert ("was answered with UNRELEASED_INSTANCE_ID" in said) == bool(status)
+
+
+def test_the_group_of_a_dead_process_is_not_waited_for(desk):
+    source = (COPIER % ("", EARLIEST)).replace('"app"', "str(uuid.uuid4())")
+
+    klamm(desk, 0, "run", *ORDERS, service(desk, source), *KILL, "--expect=invoices:6")
+
+
+def test_output_that_follows_its_commit_is_waited_for(desk):
+    source = """
+        producer = Producer(SAFE)
+        consumer = Consumer(READER)
+        consumer.subscribe(["orders"])
+        while True:
+            if (order := consumer.poll(1)) and not order.error():
+                consumer.commit(order, asynchronous=False)
+                time.sleep(1.5)
+                send(producer, "invoices", order.value())
+    """
+    (desk.folder / "one.txt").write_text("apples")
+    flags = ["--input=orders=one.txt", service(desk, source), "--jobs=4", "--json"]
+
+    result = json.loads(klamm(desk, 3, "sweep", *flags, "--try=client-killed-after").stdout)
+
+    assert [f["fault"] for f in result["failures"]] == ["OffsetCommit #1, client killed after"]
+    assert result["failures"][0]["reason"].startswith("missing in invoices")
+
+
+def test_keys_go_where_kafkas_default_partitioner_puts_them(desk):
+    keys = ["", "ключ", "🍐", *("k" * size + str(size) for size in range(40))]
+    lines = [json.dumps({"key": key, "value": "v"}) for key in keys]
+    (desk.folder / "keys.jsonl").write_text("\n".join(lines))
+    source = f"""
+        producer = Producer({{**SAFE, "partitioner": "murmur2_random"}})
+        for key in {keys!r}:
+            send(producer, "theirs", "v", key=key)
+    """
+    flags = ["--topic=ours:7", "--topic=theirs:7", "--input=ours=keys.jsonl"]
+    check = "--check=klamm log ours --json; klamm log theirs --json"
+
+    logs = desk.klamm(0, "run", source, *flags, check).stdout.splitlines()
+
+    ours, theirs = ({r["key"]: r["partition"] for r in json.loads(log)["records"]} for log in logs)
+    assert ours == theirs
+    assert len(ours) == len(keys)
