@@ -96,14 +96,12 @@ impl<'a> Crew<'a> {
             if course == Course::Stalled || deadline.is_some_and(|it| it <= Instant::now()) {
                 return Ok(work.give_up(&outputs(&self.members, self.until.as_ref()))?);
             }
-            match &mut self.until {
-                Some(until) if course != Course::Asking => until.cancel(),
-                Some(until) => {
-                    if until.poll(self.launcher)? {
-                        work.note_until_passed();
-                    }
+            if let Some(until) = &mut self.until {
+                if course != Course::Asking {
+                    until.cancel();
+                } else if until.poll(self.launcher)? {
+                    work.note_until_passed();
                 }
-                None => {}
             }
             let signal = self.supervisor.pause(host, &conditions, TICK)?;
             if let Some(signal) = self.supervisor.interrupted {
