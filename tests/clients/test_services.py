@@ -215,6 +215,15 @@ def test_the_group_of_a_dead_process_is_not_waited_for(desk):
     klamm(desk, 0, "run", *ORDERS, service(desk, source), *KILL, "--expect=invoices:6")
 
 
+def test_a_service_may_wait_for_a_topic_that_another_creates(desk):
+    first = service(desk, COPIER % ("", EARLIEST))
+    source = COPIER % ("", EARLIEST | {"group.id": "b", "topic.metadata.refresh.interval.ms": 200})
+    source = source.replace("invoices", "letters").replace("orders", "invoices")
+    second = service(desk, source.replace("assert not", "if order.error(): continue #"), "b.py")
+
+    klamm(desk, 0, "run", *ORDERS, first, second, "--compare", "--expect=letters:6")
+
+
 def test_output_that_follows_its_commit_is_waited_for(desk):
     source = """
         producer = Producer(SAFE)
@@ -233,6 +242,7 @@ def test_output_that_follows_its_commit_is_waited_for(desk):
 
     assert [f["fault"] for f in result["failures"]] == ["OffsetCommit #1, client killed after"]
     assert result["failures"][0]["reason"].startswith("missing in invoices")
+    assert "service1 writes after it has committed" in result["notes"][0]
 
 
 def test_keys_go_where_kafkas_default_partitioner_puts_them(desk):

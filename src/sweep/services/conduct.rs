@@ -1,7 +1,7 @@
 //! What each process of a run has done since it was last started, as its requests show.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Services;
 use super::habit::{Habit, Habits};
@@ -10,6 +10,9 @@ use crate::model::process::{Condition, Process, Standing};
 use crate::model::request::RequestSummary;
 use crate::sweep::activity::Activity;
 use crate::sweep::judge::Judge;
+
+/// What comes after this much quiet does not belong to what came before it, as one batch.
+pub(super) const BREATH: Duration = Duration::from_millis(100);
 
 /// One process, from its start to its death.
 #[derive(Default)]
@@ -20,6 +23,8 @@ pub(super) struct Life {
     pub last_write: Option<Instant>,
     pub cursors: BTreeMap<TopicPartition, Cursor>,
     pub duties: BTreeMap<Name, Duty>,
+    /// The topics that it has asked for while it was not consuming.
+    pub looked_up: BTreeSet<Name>,
     /// Whether a group has had no partition to give it.
     pub is_spare: bool,
     pub activity: Activity,
@@ -61,6 +66,8 @@ pub(in crate::sweep) struct Conduct {
     generations: Vec<(i32, bool)>,
     conditions: Vec<Condition>,
     judge: Judge,
+    /// Whether nothing was found to wait for at the last look.
+    pub(super) seems_done: bool,
     /// What the work waits for, in sentences.
     pub outstanding: String,
 }
@@ -89,6 +96,7 @@ impl Conduct {
             generations: Vec::new(),
             conditions: Vec::new(),
             judge: services.judge.clone(),
+            seems_done: false,
             outstanding: String::new(),
         }
     }
@@ -135,6 +143,10 @@ impl Conduct {
             Api::OffsetCommit | Api::TxnOffsetCommit => {
                 habit.commits = true;
                 life.note_commit(request);
+            }
+            Api::Metadata if !life.is_consuming() => {
+                life.looked_up
+                    .extend(request.partitions.iter().map(|(topic, _)| topic.clone()));
             }
             Api::OffsetFetch => habit.fetches_offsets = true,
             Api::JoinGroup | Api::ConsumerGroupHeartbeat => {
@@ -196,7 +208,10 @@ impl Conduct {
         if topics.clone().all(|topic| self.judge.ignores(topic)) {
             return;
         }
-        self.changed = Instant::now();
+        let quiet = std::mem::replace(&mut self.changed, Instant::now()).elapsed();
+        if self.seems_done && quiet >= BREATH {
+            habit.lateness = habit.lateness.max(Some(quiet));
+        }
         let life = &mut self.lives[process];
         match (life.last_write.replace(self.changed), life.started) {
             (Some(last), _) => habit.longest_pause = habit.longest_pause.max(last.elapsed()),

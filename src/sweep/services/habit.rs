@@ -7,7 +7,7 @@ use crate::model::kafka::Name;
 use crate::model::process::service_name;
 use crate::model::wording::duration;
 
-/// A service that only writes is taken to be done after a silence of at least this long.
+/// The shortest silence that is taken for the end of the work.
 const SILENCE: Duration = Duration::from_secs(3);
 
 /// By service. COMMAND's is under `None`.
@@ -27,6 +27,8 @@ pub(in crate::sweep) struct Habit {
     pub(super) first_write: Duration,
     /// The longest time between two writes of a process.
     pub(super) longest_pause: Duration,
+    /// The longest quiet that it has ended with a write, when all seemed done.
+    pub(super) lateness: Option<Duration>,
 }
 
 impl Habit {
@@ -49,8 +51,14 @@ impl Habit {
         !self.commits && !self.given.is_subset(&self.written)
     }
 
-    pub(super) fn silence(&self) -> Duration {
-        SILENCE.max(2 * self.longest_pause)
+    /// After how much quiet it has no more to write, where its commits do not tell.
+    pub(super) fn silence(&self) -> Option<Duration> {
+        let pause = if self.is_source() {
+            self.longest_pause
+        } else {
+            self.lateness?
+        };
+        Some(SILENCE.max(2 * pause))
     }
 
     /// What is only guessed about its work, where there is no `--until`.
@@ -62,12 +70,14 @@ impl Habit {
                  $KAFKA_BOOTSTRAP_SERVERS, and do its topics exist when it starts?"
             ));
         }
-        self.is_source().then(|| {
-            format!(
-                "{name} consumes nothing, so its work is taken to be done once it has not written for {}. \
-                 --until would tell exactly.",
-                duration(self.silence().as_millis() as i64)
-            )
-        })
+        let silence = duration(self.silence()?.as_millis() as i64);
+        let why = if self.is_source() {
+            "consumes nothing"
+        } else {
+            "writes after it has committed"
+        };
+        Some(format!(
+            "{name} {why}, so its work is taken to be done after {silence} of quiet. --until would tell exactly."
+        ))
     }
 }

@@ -1,6 +1,6 @@
 //! The reasons for which the work of the services is not yet done.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Services;
@@ -41,12 +41,12 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// A consumer must be in place for the `unwritten` topics, as if they had records.
+    /// A consumer must be in place for the topics that `are_awaited`, as if they had records.
     pub(super) fn obstacles(
         services: &'a Services,
         conduct: &'a Conduct,
         standing: &'a Standing,
-        unwritten: &BTreeSet<Name>,
+        are_awaited: &dyn Fn(&Name) -> bool,
     ) -> Vec<Obstacle> {
         let mut survey = Self {
             services,
@@ -67,7 +67,7 @@ impl<'a> Survey<'a> {
                 survey.process(process, life);
             }
         }
-        survey.groups(unwritten);
+        survey.groups(are_awaited);
         let now = Instant::now();
         survey
             .obstacles
@@ -118,6 +118,15 @@ impl<'a> Survey<'a> {
         } else if self.services.habits.is_none() && !self.services.has_until {
             self.stranger(id, life, started);
         }
+        if let Some(silence) = habit.silence().filter(|_| !self.services.has_until) {
+            let deadline = self.conduct.changed + silence;
+            self.add(
+                Milestone::Finished,
+                Some(deadline),
+                Some(id),
+                "may have more to write".into(),
+            );
+        }
         for (name, _) in self
             .standing
             .transactions
@@ -139,12 +148,16 @@ impl<'a> Survey<'a> {
             // One instance may stand by for another.
             let may_stand_by = self.conduct.siblings(id).any(Life::is_consuming);
             let deadline = may_stand_by.then_some(started + START);
-            self.add(
-                Milestone::Settled,
-                deadline,
-                Some(id),
-                "has not begun to consume".into(),
-            );
+            let is_absent = |topic: &&Name| self.standing.ends_of(topic).next().is_none();
+            // Another service may create the topic, once it has input.
+            let (milestone, words) = match life.looked_up.iter().find(is_absent) {
+                Some(topic) => (
+                    Milestone::Finished,
+                    format!("has not begun to consume, and there is no topic {topic}"),
+                ),
+                None => (Milestone::Settled, "has not begun to consume".into()),
+            };
+            self.add(milestone, deadline, Some(id), words);
         } else if life.groups() < habit.groups {
             self.add(
                 Milestone::Settled,
@@ -208,15 +221,6 @@ impl<'a> Survey<'a> {
                 "has not written yet".into(),
             );
         }
-        if !self.services.has_until {
-            let deadline = self.conduct.changed + habit.silence();
-            self.add(
-                Milestone::Finished,
-                Some(deadline),
-                Some(id),
-                "may have more to write".into(),
-            );
-        }
     }
 
     /// Nothing is known of it: it may be slow to start, or have nothing to do with Kafka.
@@ -237,7 +241,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Only the groups of living processes count, since a service may draw a new one at each start.
-    fn groups(&mut self, unwritten: &BTreeSet<Name>) {
+    fn groups(&mut self, are_awaited: &dyn Fn(&Name) -> bool) {
         let (conduct, standing) = (self.conduct, self.standing);
         let mut duties = BTreeMap::<_, bool>::new();
         for (group, duty) in conduct.service_lives().flat_map(|(_, life)| &life.duties) {
@@ -251,7 +255,7 @@ impl<'a> Survey<'a> {
             };
             for (id, end) in standing.ends_of(topic) {
                 let lags = group.lag(id, end) > 0;
-                if !lags && !unwritten.contains(topic) {
+                if !lags && !are_awaited(topic) {
                     continue;
                 }
                 let reads =

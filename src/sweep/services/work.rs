@@ -1,11 +1,10 @@
 //! The work of one run's services, step by step to its end.
 
-use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Services;
-use super::conduct::{Conduct, Life};
+use super::conduct::{BREATH, Conduct, Life};
 use super::deaths::Deaths;
 use super::feed::Feed;
 use super::obstacles::{GRACE, Milestone, Obstacle, START, Survey};
@@ -13,16 +12,16 @@ use super::trouble::{self, Suspect, Trouble};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Rule};
 use crate::model::input::Input;
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::{ListenerId, Name};
 use crate::model::process::{Condition, Standing, service_name};
 use crate::model::wording::{duration, joined};
 use crate::shell::cluster::Cluster;
 
 /// Nothing has happened for this long when the work is done.
 const QUIET: Duration = Duration::from_millis(500);
-const LINGERING_QUIET: Duration = Duration::from_secs(3);
-/// Nothing has happened for this long before an instalment, so that it falls into no batch of the one before.
-const BREATH: Duration = Duration::from_millis(100);
+/// Long enough to see a job that runs every five seconds.
+const LINGERING_QUIET: Duration = Duration::from_secs(6);
+
 /// After so much quiet, the next instalment or the thaw does not wait for commits.
 const LULL: Duration = Duration::from_secs(2);
 /// After so long without progress, they wait for nothing.
@@ -153,7 +152,7 @@ impl<'a> Work<'a> {
         let conduct = self.conduct();
         let stuck = duration(conduct.progressed.elapsed().as_millis() as i64);
         let mut words = format!(
-            "They have made no progress for {stuck}. {}",
+            "Their last progress was {stuck} earlier. {}",
             conduct.outstanding
         );
         let suspects = trouble::suspects(&conduct, &self.obstacles);
@@ -193,11 +192,17 @@ impl<'a> Work<'a> {
     /// Writes input and thaws processes when their time has come. It is to be called often.
     pub(crate) fn advance(&mut self) -> Result<Course, Error> {
         let standing = self.cluster.standing()?;
-        let unwritten = self.feeds.iter().filter(|feed| !feed.has_begun());
-        let unwritten = BTreeSet::from_iter(unwritten.map(|feed| feed.input.topic.clone()));
+        // The first input may come out at any later topic, and find a consumer there that begins at its end.
+        let is_first = !self.feeds.iter().any(Feed::has_begun);
+        let is_awaited = |topic: &Name| {
+            self.feeds
+                .iter()
+                .any(|it| is_first || !it.has_begun() && it.input.topic == *topic)
+        };
         let mut conduct = self.conduct();
         conduct.observe(&standing);
-        self.obstacles = Survey::obstacles(self.services, &conduct, &standing, &unwritten);
+        self.obstacles = Survey::obstacles(self.services, &conduct, &standing, &is_awaited);
+        conduct.seems_done = self.obstacles.is_empty();
         drop(conduct);
         if standing.conditions.iter().any(|it| it.is_frozen()) {
             self.has_lost_a_process = true;
@@ -239,9 +244,9 @@ impl<'a> Work<'a> {
         let idle = self.idle();
         let (read, partitions) = feed.audience(&self.conduct(), standing);
         let has_audience = read == partitions || read > 0 && idle >= LULL;
-        self.has_passed(Milestone::Fetched) && has_audience
-            || self.has_passed(Milestone::Settled)
-                && self.conduct().progressed.elapsed().min(idle) >= START
+        let is_overdue = self.conduct().progressed.elapsed() >= START;
+        has_audience && (self.has_passed(Milestone::Fetched) || is_overdue)
+            || self.has_passed(Milestone::Settled) && idle >= START
     }
 
     /// Gives whether it has done either.
