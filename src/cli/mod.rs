@@ -94,6 +94,8 @@ fn exit_with_usage(error: &clap::Error) -> ! {
         let first = std::env::args_os().nth(1).unwrap_or_default();
         if word.contains('=') {
             say("The WORDS of --fault go in one pair of quotes.");
+        } else if std::env::args_os().any(|it| it == "--service") && !word.starts_with('-') {
+            say("The CMD of --service goes in one pair of quotes, and COMMAND after `--`.");
         } else if (first == "run" || first == "sweep") && !word.starts_with('-') {
             say("The command to run goes after `--`.");
         } else if Command::has_subcommand(word) {

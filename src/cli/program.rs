@@ -138,7 +138,9 @@ impl Steps<'_> {
             let older = self.host.cluster.newest_connection(0)?;
             let position = self.scratch.position();
             let group = self.launcher.start(&flags.command, 0, |_| Ok(()))?;
-            let exit = self.supervisor.wait(&group, self.host, deadline)?;
+            let exit = self
+                .supervisor
+                .wait(&group, &self.strays, self.host, deadline)?;
             drop(group);
             self.strays.kill();
             self.host.cluster.drain(0, older, DRAIN);
@@ -190,7 +192,9 @@ impl Steps<'_> {
             Ok(())
         })?;
         let deadline = self.deadline();
-        let exit = self.supervisor.wait(&group, self.host, deadline)?;
+        let exit = self
+            .supervisor
+            .wait(&group, &self.strays, self.host, deadline)?;
         if !group.has_members() {
             self.host.cluster.drain(listener, older, DRAIN);
         } else if self.background.is_none() {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::cluster_flags::ClusterFlags;
 use super::repeat;
@@ -31,7 +32,7 @@ enum Denial {
 pub(super) struct RunFlags {
     /// A shell command that never ends by itself; it is started again when it dies, and stopped when its work is
     /// done; may be repeated
-    #[arg(long = "service", value_name = "CMD", help_heading = "Services")]
+    #[arg(long = "service", value_name = "CMD", value_parser = script(), help_heading = "Services")]
     pub services: Vec<OsString>,
     /// How many copies of each service; each gets KLAMM_INSTANCE, from 0
     #[arg(
@@ -44,10 +45,7 @@ pub(super) struct RunFlags {
     #[arg(value_parser = clap::value_parser!(u16).range(1..=INSTANCES))]
     instances: u16,
     /// A shell command that succeeds once the services' work is done [default: when every group has caught up]
-    #[arg(
-        long,
-        value_name = "CMD",
-        requires = "services",
+    #[arg(long, value_name = "CMD", value_parser = script(), requires = "services",
         help_heading = "Services"
     )]
     pub until: Option<OsString>,
@@ -178,6 +176,18 @@ impl RunFlags {
             " & ",
         )
     }
+}
+
+/// An empty one, as from a variable that is not set, would succeed at once.
+fn script() -> impl TypedValueParser<Value = OsString> {
+    OsStringValueParser::new().try_map(|text| {
+        let is_blank = text.as_encoded_bytes().trim_ascii().is_empty();
+        if is_blank {
+            Err("give a shell command")
+        } else {
+            Ok(text)
+        }
+    })
 }
 
 fn denial(text: &str) -> Result<Denial, String> {

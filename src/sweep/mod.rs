@@ -166,7 +166,16 @@ fn clean_runs<P: Program>(
         services.lingers = true;
         overdue = SERVICES_OVERDUE;
     }
-    let first = Run::execute(program, &setup, reminder(overdue))?;
+    let mut first = Run::execute(program, &setup, reminder(overdue))?;
+    if let Some(services) = setup
+        .services
+        .as_mut()
+        .filter(|_| first.was_fed_early && first.trouble.is_none())
+    {
+        // Now it is known whom the input has to wait for.
+        services.habits = Some(first.habits);
+        first = Run::execute(program, &setup, reminder(overdue))?;
+    }
     let mut census = first.census.clone();
     let mut standard = Standard::new(judge.clone(), first);
     if let Some(path) = &setup.cluster.trace {

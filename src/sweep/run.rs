@@ -202,7 +202,7 @@ impl Host<'_> {
     /// This comes before the services are told to stop. No fault strikes them while they do.
     pub(crate) fn end_work(&self, work: Work<'_>) -> Result<(), Error> {
         self.cluster.arm_faults(false)?;
-        let (idle, caveats) = (work.idle(), work.caveats());
+        let (idle, caveats) = (work.idle(), work.caveats()?);
         let mut notes = lock(&self.notes);
         notes.census.end_ms = notes.elapsed_ms().saturating_sub(idle.as_millis() as u32);
         notes.idle = idle;
@@ -302,6 +302,8 @@ pub(crate) struct Run {
     /// If its services have failed it.
     pub(super) trouble: Option<Trouble>,
     pub(super) habits: Habits,
+    /// Whether a service began to consume after its input had begun.
+    pub(super) was_fed_early: bool,
     /// What was only guessed about the end of their work.
     pub caveats: Vec<String>,
     /// The topics that hold nothing but the input of services.
@@ -348,8 +350,10 @@ impl Run {
         let mut notes = std::mem::take(&mut *lock(&notes));
         notes.census.note_replicas(&page.partitions);
         notes.census.note_processes(&setup.cluster.processes);
+        let conduct = conduct.as_deref().map(lock);
         let habits = conduct
-            .map(|it| lock(&it).habits.clone())
+            .as_ref()
+            .map(|it| it.habits.clone())
             .unwrap_or_default();
         let mut input_topics = BTreeSet::from_iter(setup.inputs.iter().map(|it| it.topic.clone()));
         input_topics.retain(|topic| !habits.values().any(|habit| habit.written.contains(topic)));
@@ -363,6 +367,7 @@ impl Run {
             took: took.saturating_sub(notes.idle),
             trouble: notes.trouble,
             habits,
+            was_fed_early: conduct.is_some_and(|it| it.late_group.is_some()),
             caveats: notes.caveats,
             input_topics,
             census: notes.census,

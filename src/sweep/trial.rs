@@ -10,6 +10,7 @@ use super::outcome::{CaseResult, Failure};
 use super::plan::Case;
 use super::plan::pairs::Pairing;
 use super::run::{Program, Run, Setup};
+use super::services::Services;
 use super::verdict::Verdict;
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
@@ -186,7 +187,11 @@ impl Trial {
         let mut by_number = judge.clone();
         by_number.compare.clear();
         by_number.order.clear();
-        let compares = run.verdict(&by_number).gravest() != verdict.gravest();
+        let compares = run.verdict(&by_number).gravest() != verdict.gravest()
+            || setup
+                .services
+                .as_ref()
+                .is_some_and(Services::rests_on_habits);
         let mut denied = self.implied.clone();
         denied.retain(|kind| compares || *kind != FindingKind::Reordered);
         if !denied.is_empty() {

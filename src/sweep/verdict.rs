@@ -98,7 +98,7 @@ impl Run {
         let mut report = self.report.clone();
         let mut quotes = Vec::new();
         let mut compared = self.reordered(judge);
-        if !self.gave_up {
+        if !self.gave_up && self.trouble.is_none() {
             compared.extend(self.missing(judge));
         }
         for (finding, quote) in compared {

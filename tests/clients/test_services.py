@@ -122,7 +122,8 @@ def test_kafka_streams_needs_exactly_once_to_outlive_a_zombie(desk, guarantee, a
         (frameworks.streams, ["at_least_once"], 3),
         (frameworks.spring, [True], 0),
         (frameworks.spring, [False], 3),
-        (frameworks.quix, ["exactly-once"], 0),
+        # It goes on with the transaction of partitions that it has lost.
+        (frameworks.quix, ["exactly-once"], 3),
         (frameworks.quix, ["at-least-once"], 3),
         (frameworks.franz_go, [], 0),
     ],
@@ -242,7 +243,38 @@ def test_output_that_follows_its_commit_is_waited_for(desk):
 
     assert [f["fault"] for f in result["failures"]] == ["OffsetCommit #1, client killed after"]
     assert result["failures"][0]["reason"].startswith("missing in invoices")
-    assert "service1 writes after it has committed" in result["notes"][0]
+    assert any("service1 writes after it has committed" in note for note in result["notes"])
+
+
+def test_a_failed_write_that_is_sent_again_after_a_pause_is_waited_for(desk):
+    source = """
+        def retry(error, message):
+            if error:
+                time.sleep(2)
+                producer.produce("invoices", message.value())
+
+        producer = Producer(KAFKA)
+        consumer = Consumer(READER)
+        consumer.subscribe(["orders"])
+        while True:
+            if (order := consumer.poll(1)) and not order.error():
+                producer.produce("invoices", order.value(), on_delivery=retry)
+                consumer.commit(order, asynchronous=False)
+                producer.flush()
+    """
+    (desk.folder / "one.txt").write_text("apples")
+    fault = "--fault=error-after-apply api=Produce error=UNKNOWN_SERVER_ERROR"
+    flags = ["--input=orders=one.txt", service(desk, source), fault, "--deny=duplicate"]
+
+    assert "failed: duplicate in invoices" in klamm(desk, 3, "run", *flags).stderr
+
+
+def test_the_input_waits_for_a_second_group_that_a_clean_run_has_shown(desk):
+    late = COPIER % ("time.sleep(2)", {"group.id": "audit", "auto.commit.interval.ms": 100})
+    first = shlex.join(desk.program(COPIER % ("", EARLIEST)))
+    second = shlex.join(desk.program(late.replace("invoices", "audit"), "audit.py"))
+
+    klamm(desk, 0, "run", *ORDERS, f"--service={first} & {second}", "--compare", "--expect=audit:6")
 
 
 def test_keys_go_where_kafkas_default_partitioner_puts_them(desk):

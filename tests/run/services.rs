@@ -24,7 +24,7 @@ fn each_line_names_its_process_and_each_process_has_its_own_brokers() {
     );
     let (out, err) = desk.expect(
         0,
-        "touch pids; klamm run --service 'sh greet' --service 'sh greet' --instances 2 \
+        "touch pids; klamm run --service 'sh greet' --service 'setsid sh greet; true' --instances 2 \
          --until '[ $(wc -l <pids) = 4 ]' --check 'echo checked' -- echo hello",
     );
     let names = ["service1/0", "service1/1", "service2/0", "service2/1"];
@@ -97,18 +97,20 @@ fn a_frozen_process_stands_still_and_its_request_waits_with_it() {
 }
 
 #[test]
-fn a_lone_command_can_be_frozen_and_thawed_too() {
+fn a_lone_command_is_frozen_too_with_the_workers_and_daemons_that_left_its_group() {
     let desk = Desk::new();
+    desk.write("work", "echo $$ >>pids; (setsid sleep 600 & echo $! >>pids); timeout 600 sh -c 'echo $$ >>pids; bash send a'");
     desk.write(
-        "work",
-        "setsid sh -c \"until grep -q '^State:.T' /proc/$$/status; do sleep 0.01; done; echo frozen
-                        klamm do thaw-client >&2\" &
-         until [ $(cut -d' ' -f5 /proc/$!/stat) = $! ]; do sleep 0.01; done
-         bash send a && echo sent",
+        "watch",
+        "until [ $(cat $(sed 's|.*|/proc/&/status|' pids) </dev/null | grep -c '^State:.T') = 3 ]
+         do sleep 0.01; done; echo frozen; klamm do thaw-client >&2",
     );
-    let line =
-        format!("klamm run {SMALL} --fault 'delay-request ms=0 then=freeze-client' -- sh work");
-    assert_eq!(desk.expect(0, &line).0, "frozen\nsent\n");
+    let flags = "--before 'touch pids; sh watch &' --fault 'delay-request ms=0 then=freeze-client' --expect a:1";
+    assert_eq!(
+        desk.expect(0, &format!("klamm run {SMALL} {flags} -- sh work"))
+            .0,
+        "frozen\n"
+    );
 }
 
 #[test]
@@ -140,7 +142,7 @@ fn the_exit_status_says_what_failed() {
         (
             124,
             "--until 'echo 3 of 6; false' --timeout 3s",
-            "--until has not succeeded. --until said: 3 of 6",
+            "--until has not succeeded. --until said \"3 of 6\".",
         ),
         (
             124,
@@ -159,6 +161,7 @@ fn the_exit_status_says_what_failed() {
         ),
         (2, "--until ./absent", "--until exited with status 127"),
         (2, "--instances 0", "--instances"),
+        (2, "--until ''", "give a shell command"),
         (
             2,
             "--fault 'observe then=crash-client then.process=billing'",

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -19,12 +20,18 @@ pub(super) struct Member<'a> {
     /// When it is to be started.
     pub due: Option<Instant>,
     pub is_frozen: bool,
+    pub strays: Strays,
     /// That of its latest life.
     pub output: LabelledOutput,
 }
 
 impl<'a> Member<'a> {
-    pub(super) fn new(id: ListenerId, process: &'a Process, words: Vec<&'a OsStr>) -> Self {
+    pub(super) fn new(
+        id: ListenerId,
+        process: &'a Process,
+        words: Vec<&'a OsStr>,
+        folder: &Path,
+    ) -> Self {
         Self {
             id,
             process,
@@ -32,6 +39,7 @@ impl<'a> Member<'a> {
             group: None,
             due: Some(Instant::now()),
             is_frozen: false,
+            strays: Strays::of(folder).of_process(&process.name),
             output: LabelledOutput::new(&process.name),
         }
     }
@@ -71,9 +79,7 @@ impl<'a> Member<'a> {
     /// Kills what is left of it, and waits for its last requests and its last words.
     pub(super) fn bury(&mut self, launcher: Launcher<'_>) {
         self.group = None;
-        Strays::of(&launcher.scratch.folder)
-            .of_process(&self.process.name)
-            .kill();
+        self.strays.kill();
         launcher.host.cluster.drain(self.id, 0, DRAIN);
         self.output.drain();
     }

@@ -11,7 +11,7 @@ use self::member::Member;
 use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
 use super::run_flags::RunFlags;
-use super::supervise::{Exit, GRACE, Supervisor, suspend};
+use super::supervise::{Exit, Family, GRACE, Supervisor, suspend};
 use crate::model::kafka::ListenerId;
 use crate::model::process::Condition;
 use crate::sweep::run::Ending;
@@ -56,7 +56,7 @@ impl<'a> Crew<'a> {
                     Some(service) => shell(&flags.services[service]).to_vec(),
                     None => flags.command.iter().map(AsRef::as_ref).collect(),
                 };
-                Member::new(id, process, words)
+                Member::new(id, process, words, &launcher.scratch.folder)
             });
         Self {
             supervisor,
@@ -149,7 +149,7 @@ impl<'a> Crew<'a> {
         }
         if member.is_frozen != condition.is_frozen() {
             member.is_frozen = condition.is_frozen();
-            group.freeze(member.is_frozen);
+            group.freeze(member.is_frozen, &member.strays);
             let what = if member.is_frozen { "frozen" } else { "thawed" };
             self.launcher
                 .scratch
@@ -171,7 +171,16 @@ impl<'a> Crew<'a> {
         let backoff = if exit == Exit::Crashed {
             Duration::ZERO
         } else if self.members[id].process.instance.is_some() {
-            match work.count_death(id, &exit.to_string(), &outputs(&self.members, None))? {
+            let advice = if exit == Exit::SUCCESS {
+                ", but a service must stay in the foreground"
+            } else {
+                ""
+            };
+            match work.count_death(
+                id,
+                &format!("{exit}{advice}"),
+                &outputs(&self.members, None),
+            )? {
                 Some(backoff) => backoff,
                 None => return Ok(false),
             }
@@ -199,14 +208,15 @@ impl<'a> Crew<'a> {
     fn stop(&mut self) -> Result<(), Abort> {
         let host = self.launcher.host;
         self.until = None;
-        let groups = self.members.iter().filter_map(|it| it.group.as_ref());
-        for group in groups.clone() {
-            group.signal(Signal::TERM);
-            group.freeze(false);
+        let family = |member: &Member<'_>| Some(Family::of(member.group.as_ref()?, &member.strays));
+        let families = Vec::from_iter(self.members.iter().filter_map(family));
+        for family in &families {
+            family.signal(Signal::TERM);
+            family.signal(Signal::CONT);
         }
         let deadline = Instant::now() + GRACE;
         // A shell dies at once, and leaves its command to shut down.
-        while groups.clone().any(|group| group.has_members()) && Instant::now() < deadline {
+        while families.iter().any(Family::has_members) && Instant::now() < deadline {
             self.supervisor
                 .pause(host, &host.cluster.conditions()?, TICK)?;
         }

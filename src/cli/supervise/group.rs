@@ -47,16 +47,7 @@ impl ProcessGroup {
         process::kill_process_group(self.0, signal).ok();
     }
 
-    pub(in crate::cli) fn freeze(&self, is_frozen: bool) {
-        self.signal(if is_frozen {
-            Signal::STOP
-        } else {
-            Signal::CONT
-        });
-    }
-
     pub(in crate::cli) fn has_members(&self) -> bool {
-        reap(&mut leaders());
         process::test_kill_process_group(self.0).is_ok()
     }
 
@@ -65,6 +56,18 @@ impl ProcessGroup {
         let mut leaders = leaders();
         reap(&mut leaders);
         leaders.get_mut(&self.0.as_raw_pid())?.take()
+    }
+
+    /// With its whole [`Family`].
+    pub(in crate::cli) fn freeze(&self, is_frozen: bool, strays: &Strays) {
+        let signal = if is_frozen {
+            Signal::STOP
+        } else {
+            Signal::CONT
+        };
+        // The search takes time in which it would go on working.
+        self.signal(signal);
+        Family::of(self, strays).signal(signal);
     }
 
     /// For a group that is not lent the terminal.
@@ -98,6 +101,36 @@ impl Drop for ProcessGroup {
     }
 }
 
+/// The process groups of a command: its own, and those that it has made, as `timeout` and supervisors do.
+pub(in crate::cli) struct Family(Vec<Pid>);
+
+impl Family {
+    pub(in crate::cli) fn of(group: &ProcessGroup, strays: &Strays) -> Self {
+        let mut unvisited = Vec::from_iter(strays.unspared(&leaders()));
+        unvisited.push(group.0);
+        let mut groups = vec![group.0];
+        while let Some(member) = unvisited.pop() {
+            unvisited.extend(children(member));
+            let own = process::getpgid(Some(member)).ok();
+            groups.extend(own.filter(|own| *own != process::getpgrp() && !groups.contains(own)));
+        }
+        Self(groups)
+    }
+
+    pub(in crate::cli) fn signal(&self, signal: Signal) {
+        self.0
+            .iter()
+            .for_each(|group| _ = process::kill_process_group(*group, signal));
+    }
+
+    pub(in crate::cli) fn has_members(&self) -> bool {
+        reap(&mut leaders());
+        self.0
+            .iter()
+            .any(|group| process::test_kill_process_group(*group).is_ok())
+    }
+}
+
 /// The orphans of one run, which may have left their group, as daemons do. They are known by their `KLAMM_TMP`.
 /// There are none to be found without `/proc`.
 pub(in crate::cli) struct Strays {
@@ -121,7 +154,8 @@ impl Strays {
 
     /// Each with its group.
     fn find(&self, leaders: &Leaders) -> impl Iterator<Item = (Pid, Pid)> {
-        let orphans = children().filter(|child| !leaders.contains_key(&child.as_raw_pid()));
+        let orphans =
+            children(process::getpid()).filter(|child| !leaders.contains_key(&child.as_raw_pid()));
         orphans.filter_map(|child| {
             let environment = environment(child)?;
             let is_set = |mark: &Vec<u8>| environment.split(|byte| *byte == 0).any(|it| it == mark);
@@ -135,13 +169,20 @@ impl Strays {
         self.spared_groups = self.find(&leaders()).map(|(_, group)| group).collect();
     }
 
+    fn unspared(&self, leaders: &Leaders) -> impl Iterator<Item = Pid> {
+        let unspared = self
+            .find(leaders)
+            .filter(|(_, group)| !self.spared_groups.contains(group));
+        unspared.map(|(stray, _)| stray)
+    }
+
     pub(in crate::cli) fn kill(&self) {
         let leaders = leaders();
         // Each death may bring new orphans.
-        while let Some((stray, _)) = self.find(&leaders).find(|(stray, group)| {
-            !self.spared_groups.contains(group)
-                && process::kill_process(*stray, Signal::KILL).is_ok()
-        }) {
+        while let Some(stray) = self
+            .unspared(&leaders)
+            .find(|it| process::kill_process(*it, Signal::KILL).is_ok())
+        {
             retry_on_intr(|| process::waitpid(Some(stray), WaitOptions::empty())).ok();
         }
     }
@@ -160,8 +201,10 @@ fn environment(child: Pid) -> Option<Vec<u8>> {
     None
 }
 
-fn children() -> impl Iterator<Item = Pid> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten();
+fn children(parent: Pid) -> impl Iterator<Item = Pid> {
+    let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid()))
+        .into_iter()
+        .flatten();
     let files = threads.flatten().map(|it| it.path().join("children"));
     files.flat_map(fs::read_to_string).flat_map(|list| {
         let ids = list.split_whitespace().filter_map(|id| id.parse().ok());

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(super) use self::exit::Exit;
-pub(super) use self::group::{ProcessGroup, Strays};
+pub(super) use self::group::{Family, ProcessGroup, Strays};
 pub(super) use self::guardian::Guardian;
 use self::signals::{ENDING, PASSING, Signals, raise};
 use self::terminal::Foreground;
@@ -95,6 +95,7 @@ impl Supervisor {
     pub(super) fn wait(
         &mut self,
         group: &ProcessGroup,
+        strays: &Strays,
         host: &Host<'_>,
         mut deadline: Option<Instant>,
     ) -> Result<Exit, Error> {
@@ -141,7 +142,7 @@ impl Supervisor {
                         conditions = news;
                         match conditions[0] {
                             Condition::Crashed => return Ok(verdict.unwrap_or(Exit::Crashed)),
-                            now if now.is_frozen() != was_frozen => group.freeze(now.is_frozen()),
+                            now if now.is_frozen() != was_frozen => group.freeze(now.is_frozen(), strays),
                             _ => {}
                         }
                         continue;

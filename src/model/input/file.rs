@@ -132,7 +132,8 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 
 /// `None` for what no consumer would be given.
 fn object(line: &str) -> Result<Option<Fields>, String> {
-    const ADVICE: &str = "Each line of a .jsonl file is a record such as {\"key\":\"a\",\"value\":\"b\"}; \
+    const ADVICE: &str = "Each line of a .jsonl file is a record such as \
+        {\"key\":\"a\",\"value\":\"b\",\"headers\":[{\"key\":\"c\",\"value\":\"d\"}]}, of which only value is needed; \
         to write the lines as they are, give the file another extension";
     if !line.trim_start().starts_with('{') {
         return Err(format!("it is not a JSON object. {ADVICE}"));

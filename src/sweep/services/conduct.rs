@@ -66,6 +66,10 @@ pub(in crate::sweep) struct Conduct {
     generations: Vec<(i32, bool)>,
     conditions: Vec<Condition>,
     judge: Judge,
+    /// Whether any input is written.
+    pub(super) has_input: bool,
+    /// One that nobody knew of when the input began.
+    pub late_group: Option<Name>,
     /// Whether nothing was found to wait for at the last look.
     pub(super) seems_done: bool,
     /// What the work waits for, in sentences.
@@ -96,6 +100,8 @@ impl Conduct {
             generations: Vec::new(),
             conditions: Vec::new(),
             judge: services.judge.clone(),
+            has_input: false,
+            late_group: None,
             seems_done: false,
             outstanding: String::new(),
         }
@@ -109,6 +115,13 @@ impl Conduct {
     pub(super) fn service_lives(&self) -> impl Iterator<Item = (ListenerId, &Life)> {
         let lives = self.lives.iter().enumerate();
         lives.filter(|(id, _)| self.processes[*id].instance.is_some())
+    }
+
+    pub(super) fn has_running_command(&self) -> bool {
+        let mut processes = self.processes.iter().zip(&self.conditions);
+        processes.any(|(process, condition)| {
+            process.instance.is_none() && *condition != Condition::Ended
+        })
     }
 
     /// The other instances of its service.
@@ -152,6 +165,9 @@ impl Conduct {
             Api::JoinGroup | Api::ConsumerGroupHeartbeat => {
                 for group in &request.groups {
                     life.duties.entry(group.clone()).or_default().has_joined = true;
+                }
+                if life.groups() > habit.groups && self.has_input {
+                    self.late_group = request.groups.first().cloned();
                 }
                 habit.groups = habit.groups.max(life.groups());
             }

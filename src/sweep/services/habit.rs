@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::kafka::Name;
 use crate::model::process::service_name;
-use crate::model::wording::duration;
+use crate::model::wording::{duration, listed};
 
 /// The shortest silence that is taken for the end of the work.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -68,6 +68,17 @@ impl Habit {
             return Some(format!(
                 "{name} has neither read nor written a record. If it should, does it connect to \
                  $KAFKA_BOOTSTRAP_SERVERS, and do its topics exist when it starts?"
+            ));
+        }
+        if self.consumes() && self.given.is_empty() {
+            let topics = listed(self.fetched.iter(), self.fetched.len());
+            return Some(format!(
+                "{name} was given no record. It reads {}.",
+                if topics.is_empty() {
+                    "nothing"
+                } else {
+                    &topics
+                }
             ));
         }
         let silence = duration(self.silence()?.as_millis() as i64);

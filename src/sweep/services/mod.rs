@@ -1,5 +1,6 @@
 //! Programs that never end by themselves: when they get their input, and when their work is done.
 
+mod account;
 pub(super) mod conduct;
 mod deaths;
 mod feed;
@@ -45,5 +46,13 @@ impl Services {
             habits: None,
             lingers: false,
         }
+    }
+
+    /// Whether a run would go otherwise without what a clean run has shown.
+    pub(super) fn rests_on_habits(&self) -> bool {
+        self.habits
+            .iter()
+            .flat_map(Habits::values)
+            .any(|it| it.groups > 1 || it.lateness.is_some())
     }
 }

@@ -148,9 +148,9 @@ impl<'a> Survey<'a> {
             // One instance may stand by for another.
             let may_stand_by = self.conduct.siblings(id).any(Life::is_consuming);
             let deadline = may_stand_by.then_some(started + START);
-            let is_absent = |topic: &&Name| self.standing.ends_of(topic).next().is_none();
+
             // Another service may create the topic, once it has input.
-            let (milestone, words) = match life.looked_up.iter().find(is_absent) {
+            let (milestone, words) = match self.absent_topic(life) {
                 Some(topic) => (
                     Milestone::Finished,
                     format!("has not begun to consume, and there is no topic {topic}"),
@@ -223,9 +223,26 @@ impl<'a> Survey<'a> {
         }
     }
 
+    fn absent_topic<'l>(&self, life: &'l Life) -> Option<&'l Name> {
+        life.looked_up
+            .iter()
+            .find(|topic| self.standing.ends_of(topic).next().is_none())
+    }
+
     /// Nothing is known of it: it may be slow to start, or have nothing to do with Kafka.
     fn stranger(&mut self, id: ListenerId, life: &Life, started: Instant) {
         const WORDS: &str = "has neither read nor written";
+        if let Some(topic) = self
+            .absent_topic(life)
+            .filter(|_| life.connected.is_some_and(|it| it.elapsed() >= CONNECTED))
+        {
+            return self.add(
+                Milestone::Finished,
+                None,
+                Some(id),
+                format!("{WORDS}, and there is no topic {topic}"),
+            );
+        }
         let settled = life
             .connected
             .map_or(started + START, |time| time + CONNECTED);
@@ -264,7 +281,7 @@ impl<'a> Survey<'a> {
                 let furthest = readers.max_by_key(|(_, life)| life.cursors[id].position);
                 match (has_joined, furthest) {
                     (true, _) => self.assigned(name, group, id, if lags { end } else { 0 }),
-                    (false, Some((process, _))) if lags => self.partition(process, id, end),
+                    (false, Some((process, _))) if lags => self.partition(process, group, id, end),
                     (false, _) => {}
                 }
             }
@@ -274,7 +291,7 @@ impl<'a> Survey<'a> {
     fn assigned(&mut self, name: &str, group: &GroupStanding, id: &TopicPartition, end: Offset) {
         let owner = group.members.iter().find(|(_, owned)| owned.contains(id));
         match owner.filter(|(process, _)| *process < self.conduct.lives.len()) {
-            Some((process, _)) => self.partition(*process, id, end),
+            Some((process, _)) => self.partition(*process, group, id, end),
             None => {
                 // Such a group may have served for one look at the topic.
                 let is_abandoned = group.members.is_empty() && group.offsets.is_empty();
@@ -290,7 +307,13 @@ impl<'a> Survey<'a> {
     }
 
     /// The process has to fetch and to commit up to `end`.
-    fn partition(&mut self, process: ListenerId, id: &TopicPartition, end: Offset) {
+    fn partition(
+        &mut self,
+        process: ListenerId,
+        group: &GroupStanding,
+        id: &TopicPartition,
+        end: Offset,
+    ) {
         let cursor = self.conduct.lives[process].cursors.get(id);
         let Some(cursor) = cursor.filter(|it| it.is_fresh && it.position >= end) else {
             return self.add(
@@ -306,11 +329,16 @@ impl<'a> Survey<'a> {
             // A commit that has failed need not be tried again.
             let has_tried = cursor.offered.is_some_and(|offset| offset >= end);
             let deadline = self.grace().filter(|_| has_tried);
+            let advice = if group.offsets.is_empty() {
+                "; if it never does, --until is needed"
+            } else {
+                ""
+            };
             self.add(
                 Milestone::Finished,
                 deadline,
                 Some(process),
-                format!("has not committed offset {end} of {id}"),
+                format!("has not committed offset {end} of {id}{advice}"),
             );
         }
     }

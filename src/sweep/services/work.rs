@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Services;
+use super::account;
 use super::conduct::{BREATH, Conduct, Life};
 use super::deaths::Deaths;
 use super::feed::Feed;
@@ -15,6 +16,7 @@ use crate::model::input::Input;
 use crate::model::kafka::{ListenerId, Name};
 use crate::model::process::{Condition, Standing, service_name};
 use crate::model::wording::{duration, joined};
+use crate::observe::finding::FindingKind;
 use crate::shell::cluster::Cluster;
 
 /// Nothing has happened for this long when the work is done.
@@ -55,8 +57,8 @@ pub(crate) struct Work<'a> {
     until_passed: Option<Instant>,
     /// Whether a process has died or was frozen.
     has_lost_a_process: bool,
-    /// Whether output was short, as of a change.
-    shortfall: Option<(Instant, bool)>,
+    /// A change, and how long after it more output is waited for.
+    awaited_output: Option<(Instant, Duration)>,
     obstacles: Vec<Obstacle>,
     pub(in crate::sweep) trouble: Option<Trouble>,
 }
@@ -76,7 +78,7 @@ impl<'a> Work<'a> {
             deaths: Vec::new(),
             until_passed: None,
             has_lost_a_process: false,
-            shortfall: None,
+            awaited_output: None,
             obstacles: Vec::new(),
             trouble: None,
         };
@@ -152,13 +154,13 @@ impl<'a> Work<'a> {
         let conduct = self.conduct();
         let stuck = duration(conduct.progressed.elapsed().as_millis() as i64);
         let mut words = format!(
-            "Their last progress was {stuck} earlier. {}",
+            "The services last made progress {stuck} earlier. {}",
             conduct.outstanding
         );
         let suspects = trouble::suspects(&conduct, &self.obstacles);
         drop(conduct);
         if let Some(said) = outputs(None).lines().rfind(|line| !line.trim().is_empty()) {
-            words += &format!(" --until said: {said}");
+            words += &format!(" --until said {:?}.", said.trim());
         }
         let title = "the services did not finish their work".into();
         let trouble = self.describe(title, words, &suspects, outputs)?;
@@ -179,7 +181,7 @@ impl<'a> Work<'a> {
         let standing = self.cluster.standing()?;
         let page = self.cluster.page()?;
         let conduct = self.conduct();
-        let lags = trouble::lags(&conduct, &standing);
+        let lags = account::lags(&conduct, &standing);
         let suspect = |id: &ListenerId| Suspect::new(&conduct, &page, *id, outputs(Some(*id)));
         Ok(Trouble {
             title,
@@ -214,12 +216,19 @@ impl<'a> Work<'a> {
         }
         let course = self.course(&standing)?;
         let mut conduct = self.conduct();
-        conduct.outstanding = self.outstanding(&conduct, &standing);
+        let unread = self.unread_input(&conduct).map(|input| &input.topic);
+        conduct.outstanding = account::outstanding(
+            &conduct,
+            &standing,
+            &self.obstacles,
+            unread,
+            course == Course::Asking,
+        );
         let is_stalled = self
             .services
             .stall
             .is_some_and(|limit| conduct.progressed.elapsed() >= limit);
-        let may_stall = course != Course::Done && !is_command_running(&conduct, &standing);
+        let may_stall = course != Course::Done && !conduct.has_running_command();
         Ok(if is_stalled && may_stall {
             Course::Stalled
         } else {
@@ -268,6 +277,7 @@ impl<'a> Work<'a> {
         for (feed, _) in self.feeds.iter_mut().zip(due).filter(|(_, is_due)| *is_due) {
             has_written |= feed.write(self.cluster)?;
         }
+        self.conduct().has_input |= has_written;
         Ok(has_written
             || zombie
                 .filter(|_| wants_more)
@@ -288,7 +298,7 @@ impl<'a> Work<'a> {
 
     fn course(&mut self, standing: &Standing) -> Result<Course, Error> {
         let is_fed = self.feeds.iter().all(|feed| feed.instalments_left() == 0);
-        if is_command_running(&self.conduct(), standing) || !self.has_passed(Milestone::Settled) {
+        if self.conduct().has_running_command() || !self.has_passed(Milestone::Settled) {
             return Ok(Course::Going);
         }
         self.require_commits()?;
@@ -362,7 +372,7 @@ impl<'a> Work<'a> {
             .find(|input| !is_read(input))
     }
 
-    /// Whether a topic has less than is expected of it, and the rest may still come.
+    /// Whether a write may still come: a topic has less than is expected, or a failed write may be sent again.
     fn awaits_output(&mut self) -> Result<bool, Error> {
         let judge = &self.services.judge;
         let conduct = self.conduct();
@@ -372,63 +382,43 @@ impl<'a> Work<'a> {
             .iter()
             .any(|(service, it)| service.is_some() && it.is_source());
         drop(conduct);
-        if judge.expect.is_empty()
-            || changed.elapsed() >= if has_source { SOURCE_GRACE } else { GRACE }
-        {
+        let patience = if has_source { SOURCE_GRACE } else { GRACE };
+        if judge.expect.is_empty() && !self.is_struck()? {
             return Ok(false);
         }
-        if self.shortfall.is_none_or(|(as_of, _)| as_of != changed) {
+        if self
+            .awaited_output
+            .is_none_or(|(as_of, _)| as_of != changed)
+        {
             let report = self.cluster.page()?.snapshot.report(&judge.identity);
             let is_short = judge.expect.iter().any(|(name, count)| {
                 let chosen = |topic: &str| judge.counts(name, topic);
                 report.shortfall(name, chosen, *count).is_some()
             });
-            self.shortfall = Some((changed, is_short));
+            let is_in_doubt = report
+                .findings
+                .iter()
+                .any(|it| it.kind == FindingKind::Unacknowledged);
+            let patience = match (is_short, is_in_doubt) {
+                (true, _) => patience,
+                (_, true) => GRACE,
+                _ => Duration::ZERO,
+            };
+            self.awaited_output = Some((changed, patience));
         }
-        Ok(self.shortfall.is_some_and(|(_, is_short)| is_short))
+        Ok(self
+            .awaited_output
+            .is_some_and(|(_, patience)| changed.elapsed() < patience))
     }
 
-    fn outstanding(&self, conduct: &Conduct, standing: &Standing) -> String {
-        let mut sentences = Vec::new();
-        if is_command_running(conduct, standing) {
-            sentences.push("The command has not ended.".to_owned());
-        }
-        for (process, condition) in conduct.processes.iter().zip(&standing.conditions) {
-            sentences.extend(
-                condition
-                    .is_frozen()
-                    .then(|| format!("{} is frozen.", process.name)),
-            );
-        }
-        sentences.extend((!self.obstacles.is_empty()).then(|| trouble::sentences(&self.obstacles)));
-        let unread = self.unread_input(conduct);
-        sentences.extend(
-            unread.map(|input| format!("No process has read the input topic {}.", input.topic)),
-        );
-        if self.services.has_until && self.until_passed.is_none() {
-            sentences.push("--until has not succeeded.".into());
-        }
-        if sentences.is_empty() {
-            sentences.push("They have not gone quiet; if they never do, give --until, or --ignore for a topic.".into());
-        }
-        sentences.join(" ")
+    /// What the end of the work has left open.
+    pub(in crate::sweep) fn caveats(&self) -> Result<Vec<String>, Error> {
+        let standing = self.cluster.standing()?;
+        let is_guessed = !self.services.has_until && self.trouble.is_none();
+        Ok(if is_guessed {
+            account::caveats(&self.conduct(), &standing)
+        } else {
+            Vec::new()
+        })
     }
-
-    /// What is only guessed about the end of the work.
-    pub(in crate::sweep) fn caveats(&self) -> Vec<String> {
-        let conduct = self.conduct();
-        let habits = conduct
-            .habits
-            .iter()
-            .filter(|_| !self.services.has_until && self.trouble.is_none());
-        habits
-            .filter_map(|(service, habit)| habit.caveat((*service)?))
-            .collect()
-    }
-}
-
-fn is_command_running(conduct: &Conduct, standing: &Standing) -> bool {
-    let mut processes = conduct.processes.iter().zip(&standing.conditions);
-    processes
-        .any(|(process, condition)| process.instance.is_none() && *condition != Condition::Ended)
 }
