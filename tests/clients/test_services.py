@@ -1,6 +1,7 @@
 """Services: when their work is done, why they fail, and what a sweep finds in them."""
 
 import json
+import re
 import shlex
 import sys
 
@@ -116,23 +117,25 @@ def test_kafka_streams_needs_exactly_once_to_outlive_a_zombie(desk, guarantee, a
 
 @pytest.mark.whole_sweeps
 @pytest.mark.parametrize(
-    ("build", "form", "status"),
+    ("build", "form", "faults"),
     [
-        (frameworks.streams, ["exactly_once_v2"], 0),
-        (frameworks.streams, ["at_least_once"], 3),
-        (frameworks.spring, [True], 0),
-        (frameworks.spring, [False], 3),
+        (frameworks.streams, ["exactly_once_v2"], ""),
+        (frameworks.streams, ["at_least_once"], ".*"),
+        # Once its producer is fenced, it goes on with the next record.
+        (frameworks.spring, [True], "transaction expires"),
+        (frameworks.spring, [False], ".*"),
         # It goes on with the transaction of partitions that it has lost.
-        (frameworks.quix, ["exactly-once"], 3),
-        (frameworks.quix, ["at-least-once"], 3),
-        (frameworks.franz_go, [], 0),
+        (frameworks.quix, ["exactly-once"], "member evicted|frozen"),
+        (frameworks.quix, ["at-least-once"], ".*"),
+        (frameworks.franz_go, [], ""),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
-def test_a_framework_is_swept_as_it_is_normally_written(desk, sweep, build, form, status):
-    result = sweep(status, [*keyed_orders(desk), "--service", build(*form), "--budget=10m"], [])
+def test_a_framework_is_swept_as_it_is_normally_written(desk, sweep, build, form, faults):
+    result = sweep(3 if faults else 0, [*keyed_orders(desk), "--service", build(*form)], [])
 
-    assert bool(result["failures"]) == bool(status)
+    assert all(re.search(faults, failure["fault"]) for failure in result["failures"])
+    assert all(re.match("duplicate|missing|reordered", f["reason"]) for f in result["failures"])
 
 
 COPIER = """

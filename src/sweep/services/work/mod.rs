@@ -1,37 +1,25 @@
 //! The work of one run's services, step by step to its end.
 
+mod finish;
+mod pacing;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Services;
 use super::account;
-use super::conduct::{BREATH, Conduct, Life};
+use super::conduct::{Conduct, Life};
 use super::deaths::Deaths;
 use super::feed::Feed;
-use super::obstacles::{GRACE, Milestone, Obstacle, START, Survey};
+use super::obstacles::{Milestone, Obstacle, Survey};
 use super::trouble::{self, Suspect, Trouble};
 use crate::model::error::Error;
-use crate::model::fault::{Action, Rule};
+use crate::model::fault::Action;
 use crate::model::input::Input;
 use crate::model::kafka::{ListenerId, Name};
-use crate::model::process::{Condition, Standing, service_name};
+use crate::model::process::service_name;
 use crate::model::wording::{duration, joined};
-use crate::observe::finding::FindingKind;
 use crate::shell::cluster::Cluster;
-
-/// Nothing has happened for this long when the work is done.
-const QUIET: Duration = Duration::from_millis(500);
-/// Long enough to see a job that runs every five seconds.
-const LINGERING_QUIET: Duration = Duration::from_secs(6);
-
-/// After so much quiet, the next instalment or the thaw does not wait for commits.
-const LULL: Duration = Duration::from_secs(2);
-/// After so long without progress, they wait for nothing.
-const STANDSTILL: Duration = Duration::from_secs(15);
-/// More than twice the usual interval of automatic commits.
-const WITHOUT_COMMITS: Duration = Duration::from_secs(12);
-/// How long missing output is waited for where a service may retry from a store of its own.
-const SOURCE_GRACE: Duration = Duration::from_secs(30);
 
 /// Gives the end of what a process has written. For `None`, that of `--until`.
 pub(crate) type Outputs<'a> = &'a dyn Fn(Option<ListenerId>) -> String;
@@ -103,14 +91,16 @@ impl<'a> Work<'a> {
         conduct.lives[process].started = Some(conduct.changed);
     }
 
-    /// The process is gone, and the cluster has dropped it.
+    /// COMMAND has ended for good, and the cluster has dropped it.
     pub(crate) fn note_end(&mut self, process: ListenerId) {
-        self.conduct().lives[process] = Life::default();
+        let mut conduct = self.conduct();
+        conduct.lives[process] = Life::default();
+        conduct.note_progress();
     }
 
-    /// The same, where it is going to be started again.
+    /// The cluster has dropped a process that is going to be started again.
     pub(crate) fn note_death(&mut self, process: ListenerId) {
-        self.note_end(process);
+        self.conduct().lives[process] = Life::default();
         self.has_lost_a_process = true;
         self.until_passed = None;
     }
@@ -240,175 +230,12 @@ impl<'a> Work<'a> {
         self.obstacles.iter().all(|it| it.milestone > milestone)
     }
 
-    /// Whether the services have done what they will with the input so far.
-    fn wants_more(&self) -> bool {
-        let idle = self.idle();
-        self.obstacles.is_empty() && idle >= BREATH
-            || self.has_passed(Milestone::Fetched) && idle >= LULL
-            || self.conduct().progressed.elapsed() >= STANDSTILL
-    }
-
-    /// A consumer that begins at the end of the log must not miss the first records.
-    fn wants_first(&self, feed: &Feed<'_>, standing: &Standing) -> bool {
-        let idle = self.idle();
-        let (read, partitions) = feed.audience(&self.conduct(), standing);
-        let has_audience = read == partitions || read > 0 && idle >= LULL;
-        let is_overdue = self.conduct().progressed.elapsed() >= START;
-        has_audience && (self.has_passed(Milestone::Fetched) || is_overdue)
-            || self.has_passed(Milestone::Settled) && idle >= START
-    }
-
-    /// Gives whether it has done either.
-    fn feed_or_thaw(&mut self, standing: &Standing) -> Result<bool, Error> {
-        let zombie = standing
-            .conditions
-            .iter()
-            .position(|it| *it == Condition::Zombie);
-        let is_alone = |id| self.conduct().siblings(id).next().is_none();
-        let wants_more = self.wants_more() || zombie.is_some_and(is_alone) && self.idle() >= LULL;
-        // A zombie is left something to do when it wakes.
-        let kept = usize::from(zombie.is_some());
-        let is_due = |feed: &Feed<'_>| match feed.has_begun() {
-            true => wants_more && feed.instalments_left() > kept,
-            false => self.wants_first(feed, standing),
-        };
-        let due = Vec::from_iter(self.feeds.iter().map(is_due));
-        let mut has_written = false;
-        for (feed, _) in self.feeds.iter_mut().zip(due).filter(|(_, is_due)| *is_due) {
-            has_written |= feed.write(self.cluster)?;
-        }
-        self.conduct().has_input |= has_written;
-        Ok(has_written
-            || zombie
-                .filter(|_| wants_more)
-                .is_some_and(|id| self.thaw(id)))
-    }
-
     /// A rule may have killed it meanwhile.
     fn thaw(&self, process: ListenerId) -> bool {
         let name = self.conduct().processes[process].name.clone();
         self.cluster
             .act(Action::thaw_client().process(name))
             .is_ok()
-    }
-
-    fn is_struck(&self) -> Result<bool, Error> {
-        Ok(self.has_lost_a_process || self.cluster.rules()?.iter().any(Rule::has_struck))
-    }
-
-    fn course(&mut self, standing: &Standing) -> Result<Course, Error> {
-        let is_fed = self.feeds.iter().all(|feed| feed.instalments_left() == 0);
-        if self.conduct().has_running_command() || !self.has_passed(Milestone::Settled) {
-            return Ok(Course::Going);
-        }
-        self.require_commits()?;
-        let idle = self.idle();
-        let is_calm = if self.services.has_until {
-            self.obstacles.is_empty() || !self.is_struck()?
-        } else {
-            self.obstacles.is_empty() && self.unread_input(&self.conduct()).is_none()
-        };
-        if let Some(frozen) = standing
-            .conditions
-            .iter()
-            .position(|it| *it == Condition::Frozen)
-        {
-            // Nothing else is going to thaw it.
-            if is_fed && self.obstacles.is_empty() && idle >= QUIET {
-                self.thaw(frozen);
-            }
-            return Ok(Course::Going);
-        }
-        let is_done = match self.until_passed {
-            _ if !is_fed || standing.conditions.contains(&Condition::Zombie) => false,
-            // After a fault, work may still be repeated that `--until` has seen done.
-            Some(passed) => {
-                is_calm && idle.max(passed.elapsed()) >= QUIET
-                    || idle.min(passed.elapsed()) >= GRACE
-            }
-            None if self.services.has_until => return Ok(Course::Asking),
-            None if self.services.lingers => is_calm && idle >= LINGERING_QUIET,
-            None => is_calm && idle >= QUIET && !self.awaits_output()?,
-        };
-        Ok(if is_done { Course::Done } else { Course::Going })
-    }
-
-    /// Refuses to guess how far a service has come that keeps its offsets elsewhere.
-    fn require_commits(&self) -> Result<(), Error> {
-        if self.services.has_until
-            || !self.has_passed(Milestone::Fetched)
-            || self.idle() < WITHOUT_COMMITS
-        {
-            return Ok(());
-        }
-        // One that asks for its offsets may only be slow to commit them.
-        let conduct = self.conduct();
-        let mut habits = conduct
-            .habits
-            .iter()
-            .filter(|(_, it)| it.is_unaccountable() && !it.fetches_offsets);
-        let service = habits.find_map(|(service, _)| *service);
-        drop(conduct);
-        match service {
-            Some(service) if !self.is_struck()? => Err(Error::invalid(format!(
-                "--until is needed: {} reads records and commits no offsets, so klamm cannot tell when its work is \
-                 done. Give a command that succeeds then, such as one that counts rows",
-                service_name(service)
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    fn unread_input(&self, conduct: &Conduct) -> Option<&Input> {
-        let is_read = |input: &Input| {
-            conduct
-                .habits
-                .values()
-                .any(|it| it.fetched.contains(&input.topic))
-        };
-        self.feeds
-            .iter()
-            .map(|feed| feed.input)
-            .find(|input| !is_read(input))
-    }
-
-    /// Whether a write may still come: a topic has less than is expected, or a failed write may be sent again.
-    fn awaits_output(&mut self) -> Result<bool, Error> {
-        let judge = &self.services.judge;
-        let conduct = self.conduct();
-        let changed = conduct.changed;
-        let has_source = conduct
-            .habits
-            .iter()
-            .any(|(service, it)| service.is_some() && it.is_source());
-        drop(conduct);
-        let patience = if has_source { SOURCE_GRACE } else { GRACE };
-        if judge.expect.is_empty() && !self.is_struck()? {
-            return Ok(false);
-        }
-        if self
-            .awaited_output
-            .is_none_or(|(as_of, _)| as_of != changed)
-        {
-            let report = self.cluster.page()?.snapshot.report(&judge.identity);
-            let is_short = judge.expect.iter().any(|(name, count)| {
-                let chosen = |topic: &str| judge.counts(name, topic);
-                report.shortfall(name, chosen, *count).is_some()
-            });
-            let is_in_doubt = report
-                .findings
-                .iter()
-                .any(|it| it.kind == FindingKind::Unacknowledged);
-            let patience = match (is_short, is_in_doubt) {
-                (true, _) => patience,
-                (_, true) => GRACE,
-                _ => Duration::ZERO,
-            };
-            self.awaited_output = Some((changed, patience));
-        }
-        Ok(self
-            .awaited_output
-            .is_some_and(|(_, patience)| changed.elapsed() < patience))
     }
 
     /// What the end of the work has left open.
