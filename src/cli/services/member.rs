@@ -6,9 +6,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use rustix::process::Signal;
+
 use crate::cli::launch::{Abort, DRAIN, Launcher};
 use crate::cli::output::LabelledOutput;
-use crate::cli::supervise::{ProcessGroup, Strays};
+use crate::cli::supervise::{Family, ProcessGroup, Strays};
 use crate::model::kafka::ListenerId;
 use crate::model::process::Process;
 
@@ -78,7 +80,9 @@ impl<'a> Member<'a> {
 
     /// Kills what is left of it, and waits for its last requests and its last words.
     pub(super) fn bury(&mut self, launcher: Launcher<'_>) {
-        self.group = None;
+        if let Some(group) = self.group.take() {
+            Family::of(&group, &self.strays).signal(Signal::KILL);
+        }
         self.strays.kill();
         launcher.host.cluster.drain(self.id, 0, DRAIN);
         self.output.drain();

@@ -220,6 +220,9 @@ impl<'a> Crew<'a> {
             self.supervisor
                 .pause(host, &host.cluster.conditions()?, TICK)?;
         }
+        families
+            .iter()
+            .for_each(|family| family.signal(Signal::KILL));
         for member in &mut self.members {
             member.bury(self.launcher);
             host.cluster.drop_process(member.id, Condition::Ended)?;

@@ -148,7 +148,6 @@ impl<'a> Survey<'a> {
             // One instance may stand by for another.
             let may_stand_by = self.conduct.siblings(id).any(Life::is_consuming);
             let deadline = may_stand_by.then_some(started + START);
-
             // Another service may create the topic, once it has input.
             let (milestone, words) = match self.absent_topic(life) {
                 Some(topic) => (
