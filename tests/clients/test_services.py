@@ -32,8 +32,8 @@ def sweep(request, desk):
     """With --whole-sweeps, it tries every fault and not only the `sample`."""
 
     def sweep(status, flags, sample):
-        whole = ["--jobs=auto", *(["--fail-fast"] if status else [])]
-        extent = whole if request.config.option.whole_sweeps else ["--jobs=4", *sample]
+        extent = ["--jobs=auto"] if request.config.option.whole_sweeps else ["--jobs=4", *sample]
+        extent += ["--fail-fast"] if status else []
         result = json.loads(klamm(desk, status, "sweep", "--json", *flags, *extent).stdout)
         print(result)
         assert result["runs"] > result["not_reached"]
@@ -50,13 +50,13 @@ def test_a_zombie_convicts_offsets_without_a_generation(desk, sweep):
     def flags(form):
         return [*TWO, "--service", example("billing.py", form)]
 
-    sample = ["--try=client-frozen-before", "--max-runs=4"]
-
-    wrong = sweep(3, flags("wrong"), sample)
-    sweep(0, flags("right"), sample)
+    wrong = sweep(3, flags("wrong"), ["--try=client-frozen-before"])
+    sweep(0, flags("right"), ["--try=client-frozen-before", "--max-runs=4"])
 
     assert convictions(wrong, "frozen") == {"duplicate in invoices"}
-    desk.repeat(min(wrong["failures"], key=lambda failure: failure["flaky"]))
+    failure = next(f for f in wrong["failures"] if f["fault"].startswith("TxnOffsetCommit"))
+    desk.repeat(failure)
+    desk.shell(failure["command"].replace("billing.py wrong", "billing.py right"), 0)
 
 
 def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
@@ -64,10 +64,8 @@ def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
         check = example("check_shipments.py")
         return [*TWO, "--service", example("shipping.py", form), "--check", check]
 
-    sample = ["--try=client-frozen-while-working", "--max-runs=4"]
-
-    wrong = sweep(3, flags("wrong"), sample)
-    sweep(0, flags("right"), sample)
+    wrong = sweep(3, flags("wrong"), ["--try=client-frozen-while-working"])
+    sweep(0, flags("right"), ["--try=client-frozen-while-working", "--max-runs=4"])
 
     assert convictions(wrong, "frozen") == {"the check exited with status 1"}
 
@@ -230,7 +228,7 @@ def test_a_service_may_wait_for_a_topic_that_another_creates(desk):
 
 def test_output_that_follows_its_commit_is_waited_for(desk):
     source = """
-        producer = Producer(SAFE)
+        producer = Producer(KAFKA)
         consumer = Consumer(READER)
         consumer.subscribe(["orders"])
         while True:
