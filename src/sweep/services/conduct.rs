@@ -42,8 +42,8 @@ pub(super) struct Duty {
 pub(super) struct Cursor {
     /// That of its latest Fetch. Libraries fetch ahead, so the application may be far behind it.
     pub position: Offset,
-    /// False from a new assignment until the next Fetch, since it may begin elsewhere.
-    pub is_fresh: bool,
+    /// The connections that have fetched since the last new assignment, after which it may begin elsewhere.
+    pub fetchers: BTreeSet<u64>,
     /// The lowest offset from which it was given records.
     pub given_from: Option<Offset>,
     /// What it has tried to commit since the last of those.
@@ -66,8 +66,6 @@ pub(in crate::sweep) struct Conduct {
     generations: Vec<(i32, bool)>,
     conditions: Vec<Condition>,
     judge: Judge,
-    /// Whether any input is written.
-    pub(super) has_input: bool,
     /// One that nobody knew of when the input began.
     pub late_group: Option<Name>,
     /// Whether nothing was found to wait for at the last look.
@@ -100,7 +98,6 @@ impl Conduct {
             generations: Vec::new(),
             conditions: Vec::new(),
             judge: services.judge.clone(),
-            has_input: false,
             late_group: None,
             seems_done: false,
             outstanding: String::new(),
@@ -166,12 +163,12 @@ impl Conduct {
                 for group in &request.groups {
                     life.duties.entry(group.clone()).or_default().has_joined = true;
                 }
-                if life.groups() > habit.groups && self.has_input {
+                if life.groups() > habit.groups {
                     self.late_group = request.groups.first().cloned();
                 }
                 habit.groups = habit.groups.max(life.groups());
             }
-            Api::SyncGroup => life.cursors.values_mut().for_each(|it| it.is_fresh = false),
+            Api::SyncGroup => life.cursors.values_mut().for_each(|it| it.fetchers.clear()),
             _ => {}
         }
     }
@@ -183,9 +180,9 @@ impl Conduct {
             let habit = self.habits.entry(service).or_default();
             habit.fetched.insert(id.topic.clone());
             let cursor = self.lives[process].cursors.entry(id.clone()).or_default();
-            let is_news = !cursor.is_fresh || cursor.position != position;
+            let is_news = cursor.fetchers.is_empty() || cursor.position != position;
             cursor.position = position;
-            cursor.is_fresh = true;
+            cursor.fetchers.insert(request.session.connection);
             if is_news && !self.judge.ignores(&id.topic) {
                 self.changed = Instant::now();
                 if raise(&mut self.furthest_fetches, (service, id), position) {

@@ -38,7 +38,7 @@ impl<'a> Feed<'a> {
                 .lives
                 .iter()
                 .filter_map(|life| life.cursors.get(*id));
-            cursors.any(|cursor| cursor.is_fresh)
+            cursors.any(|cursor| !cursor.fetchers.is_empty())
         };
         let partitions = || standing.ends_of(&self.input.topic).map(|(id, _)| id);
         (partitions().filter(is_read).count(), partitions().count())

@@ -313,8 +313,9 @@ impl<'a> Survey<'a> {
         id: &TopicPartition,
         end: Offset,
     ) {
-        let cursor = self.conduct.lives[process].cursors.get(id);
-        let Some(cursor) = cursor.filter(|it| it.is_fresh && it.position >= end) else {
+        let life = &self.conduct.lives[process];
+        let cursor = life.cursors.get(id);
+        let Some(cursor) = cursor.filter(|it| !it.fetchers.is_empty() && it.position >= end) else {
             return self.add(
                 Milestone::Fetched,
                 None,
@@ -322,6 +323,14 @@ impl<'a> Survey<'a> {
                 format!("has not fetched to the end of {id}"),
             );
         };
+        // A Fetch names no group. Each consumer of a process has a connection of its own.
+        let groups = self.standing.groups.values();
+        let members = groups.flat_map(|group| &group.members);
+        let consumers = members.filter(|(owner, owned)| *owner == process && owned.contains(id));
+        if cursor.fetchers.len() < consumers.count() {
+            let words = format!("has not begun to fetch {id} in all its groups");
+            self.add(Milestone::Fetched, self.grace(), Some(process), words);
+        }
         // It commits nothing for records that it has skipped, as with auto.offset.reset=latest.
         let has_had_records = cursor.given_from.is_some_and(|from| from < end);
         if has_had_records && self.conduct.habit_of(process).commits {

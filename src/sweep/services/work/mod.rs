@@ -193,6 +193,8 @@ impl<'a> Work<'a> {
         };
         let mut conduct = self.conduct();
         conduct.observe(&standing);
+        // Before the input, this survey takes it into account.
+        conduct.late_group.take_if(|_| is_first);
         self.obstacles = Survey::obstacles(self.services, &conduct, &standing, &is_awaited);
         conduct.seems_done = self.obstacles.is_empty();
         drop(conduct);

@@ -52,7 +52,6 @@ impl Work<'_> {
         for (feed, _) in self.feeds.iter_mut().zip(due).filter(|(_, is_due)| *is_due) {
             has_written |= feed.write(self.cluster)?;
         }
-        self.conduct().has_input |= has_written;
         Ok(has_written
             || zombie
                 .filter(|_| wants_more)
