@@ -38,6 +38,7 @@ pub mod cli;
 #[doc(hidden)]
 pub mod internals;
 
+pub use model::config::Timing;
 pub use model::error::{Error, ErrorKind};
 pub use model::fault::{Action, Fault, Rule};
 pub use model::kafka::{Api, ErrorCode};

@@ -12,8 +12,6 @@ use crate::observe::trace::{EventKind, Trace};
 pub(crate) enum Watch {
     Partition(TopicPartition),
     Group(Name),
-    /// Any coordinator moves.
-    Coordinators,
 }
 
 pub(crate) struct Outbox {

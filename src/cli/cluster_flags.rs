@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::model::config::Timing;
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Input;
 use crate::model::limits::INPUT_BYTES;
@@ -45,6 +46,9 @@ pub(super) struct ClusterFlags {
     /// Seed every choice that the cluster makes
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// With kafka, markers, new topics and groups take their time, as in Kafka
+    #[arg(long, value_name = "prompt|kafka", default_value = "prompt", value_parser = timing)]
+    timing: Timing,
     /// Refuse a Produce that would take the logs beyond this size
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = size)]
     max_memory: usize,
@@ -72,6 +76,7 @@ impl ClusterFlags {
             .brokers(self.brokers)
             .control_port(self.control_port.unwrap_or(default_control_port))
             .seed(self.seed)
+            .timing(self.timing)
             .payloads(self.payloads)
             .max_memory(self.max_memory);
         builder.listeners[0] = Listener {
@@ -135,6 +140,14 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     const HELP: &str = "give KEY=VALUE, such as min.insync.replicas=2";
     let (name, value) = text.split_once('=').ok_or(HELP)?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+fn timing(text: &str) -> Result<Timing, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "prompt" => Ok(Timing::Prompt),
+        "kafka" => Ok(Timing::Kafka),
+        _ => Err("give prompt or kafka"),
+    }
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {

@@ -12,7 +12,7 @@ impl Time {
 }
 
 /// One reading of both clocks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Moment {
     pub time: Time,
     /// The wall clock, in milliseconds since the Unix epoch. It may jump either way.

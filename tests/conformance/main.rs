@@ -3,11 +3,16 @@
 
 #![allow(unreachable_pub)]
 
+mod acts;
 mod departures;
 mod differential;
+mod failures;
 mod render;
+mod runs;
 mod script;
+mod sequences;
 mod session;
+mod settling;
 #[path = "../support/mod.rs"]
 mod support;
 mod target;
@@ -16,26 +21,46 @@ mod verbs;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::{env, fs, thread};
+use std::{env, fs};
 
+use runs::BROKEN;
 use script::Case;
-use target::{BROKEN, Broker};
+use target::Broker;
 
 #[test]
 fn klamm_answers_as_kafka_did() {
-    compare(Broker::Klamm, departures::apply);
+    compare(Broker::Klamm, Suite::all(), departures::apply);
 }
 
 #[test]
 #[ignore = "needs real Kafka"]
-fn kafka_answers_as_recorded() {
-    compare(Broker::Kafka, |_, recorded| recorded);
+fn all_of_kafka_answers_as_recorded() {
+    compare(Broker::Kafka, Suite::all(), |_, recorded| recorded);
+}
+
+/// Every case without failures, and those whose failures are one of these.
+#[test]
+#[ignore = "needs real Kafka"]
+fn a_sample_of_kafka_answers_as_recorded() {
+    const SCHEDULES: [&[&str]; 3] = [&[], &["move-coordinators 2"], &["kill 1", "restart 1"]];
+    let mut suites = Suite::all();
+    for suite in &mut suites {
+        suite.cases.retain(|case| {
+            let (_, failures) = runs::schedule(&(case, case.variants().remove(0)));
+            SCHEDULES.iter().any(|it| {
+                failures
+                    .iter()
+                    .map(|line| line.as_str())
+                    .eq(it.iter().copied())
+            })
+        });
+    }
+    compare(Broker::Kafka, suites, |_, recorded| recorded);
 }
 
 #[test]
 #[ignore = "needs real Kafka, and rewrites the fixtures"]
-fn record() {
+fn record_fixtures() {
     let suites = Suite::all();
     let mut fresh = transcripts(Broker::Kafka, &suites);
     let mut broken = String::new();
@@ -88,7 +113,7 @@ impl Suite {
 }
 
 /// Runs every case, or with `CASES=TEXT` those that have the text in their name or their file's.
-fn transcripts(broker: Broker, suites: &[Suite]) -> BTreeMap<String, String> {
+fn transcripts<'a>(broker: Broker, suites: &'a [Suite]) -> BTreeMap<String, String> {
     let wanted = env::var("CASES").unwrap_or_default();
     let cases = suites.iter().flat_map(|suite| {
         let whole = suite
@@ -103,45 +128,26 @@ fn transcripts(broker: Broker, suites: &[Suite]) -> BTreeMap<String, String> {
             .iter()
             .filter(move |case| whole || case.name.contains(wanted))
     });
-    // Cases on three brokers queue for their turn, which should not keep the others waiting.
-    let (one, three): (Vec<_>, Vec<_>) =
-        cases.partition(|case| case.axes.iter().all(|(key, _)| key != "brokers"));
-    let groups = concurrently(&[(&one, 24), (&three, 4)], 2, |(cases, width)| {
-        let runs: Vec<_> = cases
-            .iter()
-            .flat_map(|case| {
-                case.variants()
-                    .into_iter()
-                    .map(move |variant| (case, variant))
-            })
-            .collect();
-        let mut answers = concurrently(&runs, *width, |(case, variant)| {
-            target::run(broker, case, variant)
-        })
-        .into_iter();
-        let transcript = |case: &&Case| {
-            let runs: Vec<_> = answers.by_ref().take(case.variants().len()).collect();
-            (case.name.clone(), case.transcript(&runs))
-        };
-        (runs.len(), cases.iter().map(transcript).collect::<Vec<_>>())
-    });
-    let runs: usize = groups.iter().map(|(runs, _)| runs).sum();
-    let transcripts: BTreeMap<_, _> = groups
-        .into_iter()
-        .flat_map(|(_, transcripts)| transcripts)
-        .collect();
-    assert_eq!(
-        transcripts.len(),
-        one.len() + three.len(),
-        "two cases have one name"
-    );
-    assert!(runs > 0, "no case matches {wanted}");
-    println!("{broker:?}: {} cases in {runs} runs", transcripts.len());
+    let cases = Vec::from_iter(cases);
+    let variants = |case: &&'a Case| {
+        let case = *case;
+        case.variants()
+            .into_iter()
+            .map(move |variant| (case, variant))
+    };
+    let runs = Vec::from_iter(cases.iter().flat_map(variants));
+    let mut answers = runs::answers(broker, &runs).into_iter();
+    let transcripts = BTreeMap::from_iter(cases.iter().map(|case| {
+        let own = Vec::from_iter(answers.by_ref().take(case.variants().len()));
+        (case.name.clone(), case.transcript(&own))
+    }));
+    assert_eq!(transcripts.len(), cases.len(), "two cases have one name");
+    assert!(!runs.is_empty(), "no case matches {wanted}");
+    println!("{broker:?}: {} cases in {} runs", cases.len(), runs.len());
     transcripts
 }
 
-fn compare(broker: Broker, expect: impl Fn(&str, String) -> String) {
-    let suites = Suite::all();
+fn compare(broker: Broker, suites: Vec<Suite>, expect: impl Fn(&str, String) -> String) {
     let recorded: BTreeMap<_, _> = suites.iter().flat_map(Suite::recorded).collect();
     let mut differing = 0;
     for (name, actual) in transcripts(broker, &suites) {
@@ -188,26 +194,4 @@ fn difference(expected: &str, actual: &str) -> String {
         }
     }
     text
-}
-
-/// Maps in order, on `width` threads, so that the waits for Kafka overlap.
-fn concurrently<T: Sync, U: Send>(
-    items: &[T],
-    width: usize,
-    work: impl Fn(&T) -> U + Sync,
-) -> Vec<U> {
-    let queue = Mutex::new(items.iter().enumerate());
-    let done = Mutex::new(BTreeMap::new());
-    let next = || queue.lock().unwrap().next();
-    thread::scope(|scope| {
-        for _ in 0..width {
-            scope.spawn(|| {
-                while let Some((index, item)) = next() {
-                    let result = work(item);
-                    done.lock().unwrap().insert(index, result);
-                }
-            });
-        }
-    });
-    done.into_inner().unwrap().into_values().collect()
 }

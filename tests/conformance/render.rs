@@ -75,12 +75,16 @@ pub struct Renderer<'a> {
 
 impl<'a> Renderer<'a> {
     pub fn new(session: &'a Session<'a>, step: &Step) -> Self {
-        let hide = step.list("hide").unwrap_or_default();
+        let mut hide = step.list("hide").unwrap_or_default();
+        if session.target.can_fail {
+            // Kafka picks a controller id at random, and its coordinators have moved in earlier cases.
+            hide.extend(["controller_id", "coordinator_epoch"].map(String::from));
+        }
         Self {
             session,
             hide,
             only: step.list("only"),
-            lists_everything: step.words.is_empty(),
+            lists_everything: step.words.is_empty() && !step.flag("everyones"),
         }
     }
 
@@ -258,8 +262,11 @@ impl<'a> Renderer<'a> {
                 record.value.as_deref(),
                 batch.marker(),
             ) {
-                (Some([0, 0, 0, 0]), Some([0, 0, 0, 0, 0, 0]), Some(_)) => "ABORT".to_owned(),
-                (Some([0, 0, 0, 1]), Some([0, 0, 0, 0, 0, 0]), Some(_)) => "COMMIT".to_owned(),
+                (Some([0, 0, 0, kind @ 0..=1]), Some([0, 0, epoch @ ..]), Some(_))
+                    if epoch == [0; 4] || self.session.target.can_fail =>
+                {
+                    ["ABORT", "COMMIT"][usize::from(*kind)].to_owned()
+                }
                 (None, value, _) => quoted(value),
                 (key, value, _) => format!("{}={}", quoted(key), quoted(value)),
             };

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
+use kafka_protocol::messages::ApiVersionsRequest;
 use kafka_protocol::protocol::{Request, StrBytes};
 use uuid::Uuid;
 
@@ -36,6 +37,8 @@ pub struct Producer {
 pub struct Member {
     pub id: String,
     pub generation: i32,
+    /// What the consumer protocol last assigned to it: topic ids, each with its partitions.
+    pub assignment: Vec<(Uuid, Vec<i32>)>,
 }
 
 /// A request that is ready to send.
@@ -43,7 +46,7 @@ pub struct Call {
     /// With its length prefix.
     pub bytes: Vec<u8>,
     /// None if no response is due.
-    pub decode: Option<Box<dyn Fn(Bytes) -> Node>>,
+    pub decode: Option<Box<dyn Fn(Bytes) -> Node + Send>>,
     /// The key type and key, if a coordinator serves the request.
     pub coordinator: Option<(i8, String)>,
     /// The API and version, if the broker will check the request with a transaction coordinator.
@@ -73,7 +76,7 @@ impl Call {
         }
     }
 
-    pub fn raw(bytes: Vec<u8>, decode: impl Fn(Bytes) -> Node + 'static) -> Self {
+    pub fn raw(bytes: Vec<u8>, decode: impl Fn(Bytes) -> Node + Send + 'static) -> Self {
         Self {
             bytes,
             decode: Some(Box::new(decode)),
@@ -100,7 +103,6 @@ pub struct Session<'a> {
     pub members: BTreeMap<String, Member>,
     /// Numbers the values of records.
     pub written: u32,
-    pub paused: Option<usize>,
     variant: &'a Variant,
     topic_ids: BTreeMap<String, Uuid>,
     /// What stands in answers for the ids and ports that a broker chose.
@@ -135,7 +137,6 @@ impl<'a> Session<'a> {
             producers: BTreeMap::new(),
             members: BTreeMap::new(),
             written: 0,
-            paused: None,
             variant,
             topic_ids: BTreeMap::new(),
             aliases: ports.collect(),
@@ -155,6 +156,11 @@ impl<'a> Session<'a> {
         answer
     }
 
+    /// After a broker has gone. The requests that wait keep their connections.
+    pub fn reconnect(&mut self) {
+        self.connections.clear();
+    }
+
     /// Runs a step of the harness's own, at the newest version.
     pub fn ask(&mut self, line: &str) -> String {
         self.ask_as(line, &Variant::new())
@@ -164,7 +170,8 @@ impl<'a> Session<'a> {
         let started = Instant::now();
         loop {
             let step = Step::parse(line, variant);
-            let until = step.get("until").map(String::from);
+            let takes_time = step.get("await").is_some();
+            let until = step.get("until").or(step.get("await")).map(String::from);
             let answer = self.attempt(step);
             let reached = until.is_none_or(|wanted| match wanted.strip_prefix('!') {
                 Some(unwanted) => !answer.contains(unwanted),
@@ -173,7 +180,7 @@ impl<'a> Session<'a> {
             if reached {
                 return answer;
             }
-            let racing = !self.pending.is_empty();
+            let racing = takes_time || !self.pending.is_empty();
             assert!(
                 self.target.wait_to_retry(started.elapsed(), racing),
                 "still {answer}"
@@ -189,13 +196,29 @@ impl<'a> Session<'a> {
                 .expect("a step with `later`");
             return self.read(&step, &call, &mut client).unwrap_or_else(lost);
         }
+        if step.verb == "collect" {
+            return self.collect();
+        }
+        if let Some(name) = step.get("give_up") {
+            self.pending.remove(name);
+        }
         let call = verbs::build(self, &step);
         let key = (
             self.route(&step, &call),
             step.get("as").unwrap_or_default().to_owned(),
         );
-        let connect = || Client::connect(&self.target.addresses[key.0 - 1]).expect("a broker");
-        let mut client = self.connections.remove(&key).unwrap_or_else(connect);
+        let Some(mut client) = self
+            .connections
+            .remove(&key)
+            .or_else(|| self.connect(key.0))
+        else {
+            return "refused".to_owned();
+        };
+        if let Some(copies) = step.get("hang_up_after") {
+            let requests = call.bytes.repeat(copies.parse().unwrap());
+            client.stream.write_all(&requests).unwrap();
+            return "sent".to_owned();
+        }
         let _turn = call
             .transactional
             .map(|(api, version)| self.target.turn_to_verify(api, version));
@@ -218,6 +241,40 @@ impl<'a> Session<'a> {
         answer.unwrap_or_else(lost)
     }
 
+    fn connect(&self, broker: usize) -> Option<Client> {
+        let mut client = Client::connect(&self.target.addresses[broker - 1]).ok()?;
+        if self.target.can_fail {
+            // Once it is accepted, its next request cannot be overtaken by a later one on another connection.
+            client.call(0, &ApiVersionsRequest::default()).ok()?;
+        }
+        Some(client)
+    }
+
+    /// The answers that have come to requests of groups that were sent with `later`.
+    fn collect(&mut self) -> String {
+        if self.pending.is_empty() {
+            return "none".to_owned();
+        }
+        // The coordinator answers in order, and some answers wait for a write of its own.
+        for _ in 0..3 {
+            self.ask("offset-commit barrier t/0");
+        }
+        let has_come = |client: &Client| {
+            client.stream.set_nonblocking(true).unwrap();
+            let peeked = client.stream.peek(&mut [0]);
+            client.stream.set_nonblocking(false).unwrap();
+            !peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        };
+        let names = Vec::from_iter(self.pending.keys().cloned());
+        let answers = names
+            .into_iter()
+            .map(|name| match has_come(&self.pending[&name].2) {
+                true => format!("{name}: {}", self.ask(&format!("answer {name}"))),
+                false => format!("{name} waits"),
+            });
+        Vec::from_iter(answers).join("; ")
+    }
+
     fn read(&mut self, step: &Step, call: &Call, client: &mut Client) -> io::Result<String> {
         let Some(decode) = &call.decode else {
             return Ok("sent".to_owned());
@@ -230,21 +287,30 @@ impl<'a> Session<'a> {
         Ok(answer)
     }
 
-    /// Broker 1, or the coordinator, unless `broker` gives an id or `other` than the coordinator.
+    /// The coordinator or else the first broker that is there, unless `broker` gives an id, `other` than the
+    /// coordinator, or the `leader` of the first partition.
     fn route(&mut self, step: &Step, call: &Call) -> usize {
         let brokers = self.target.addresses.len();
-        let coordinator = match &call.coordinator {
-            Some((key_type, key)) if brokers > 1 => {
+        let wanted = step.get("broker");
+        let partition = step.words.first().and_then(|word| word.split_once('/'));
+        let usual = match (&call.coordinator, partition) {
+            (Some((key_type, key)), _) if brokers > 1 => {
                 let answer = self.ask(&format!("find-coordinator !{key} type={key_type}"));
-                (1..=brokers)
-                    .find(|id| answer.contains(&format!("node_id={id}")))
-                    .expect("a coordinator")
+                (1..=brokers).find(|id| answer.contains(&format!("node_id={id}")))
             }
-            _ => 1,
+            (None, Some((topic, index))) if wanted == Some("leader") => {
+                let answer = self.ask(&format!("metadata {topic}"));
+                (1..=brokers).find(|id| answer.contains(&format!("{{{index} leader_id={id}")))
+            }
+            _ => None,
         };
-        match step.get("broker") {
-            Some("other") => coordinator % 2 + 1,
-            _ => step.or("broker", coordinator),
+        let usual = usual
+            .or(self.target.present().first().copied())
+            .unwrap_or(1);
+        match wanted {
+            Some("other") => usual % 2 + 1,
+            Some("leader") => usual,
+            _ => step.or("broker", usual),
         }
     }
 
@@ -276,6 +342,8 @@ impl<'a> Session<'a> {
                 }
             }
             "join" | "consumer-heartbeat" => {
+                // With `+as_client`, it forgets an id that it is told is unknown.
+                let forgets = step.flag("as_client");
                 let name = step.get("as").expect("as=MEMBER");
                 let id = response
                     .find("member_id")
@@ -283,16 +351,17 @@ impl<'a> Session<'a> {
                 if let Some(id) = id.filter(|_| succeeded || number("error_code") == Some(79)) {
                     let generation =
                         number("generation_id").or(number("member_epoch")).unwrap() as i32;
-                    self.members.insert(
-                        name.to_owned(),
-                        Member {
-                            id: id.to_owned(),
-                            generation,
-                        },
-                    );
+                    let member = self.members.entry(name.to_owned()).or_default();
+                    member.id = id.to_owned();
+                    member.generation = generation;
+                    if let Some(topics) = response.list("topic_partitions") {
+                        member.assignment = topics.iter().map(assigned).collect();
+                    }
                     if step.verb != "join" {
                         self.bind(id.to_owned(), name);
                     }
+                } else if forgets && number("error_code") == Some(25) {
+                    self.members.remove(name);
                 }
             }
             _ => {}
@@ -395,6 +464,15 @@ impl<'a> Session<'a> {
         producer.epoch = relative(step.get("epoch"), producer.epoch.into()) as i16;
         producer
     }
+}
+
+fn assigned(topic: &Node) -> (Uuid, Vec<i32>) {
+    let indexes = topic.list("partitions").unwrap().iter();
+    let indexes = indexes.map(|index| index.scalar().unwrap().parse().unwrap());
+    (
+        topic.find("topic_id").unwrap().parse().unwrap(),
+        indexes.collect(),
+    )
 }
 
 /// A number, or `own-1` or `own+2`, counted from what the client holds.

@@ -36,6 +36,17 @@ impl Node {
         }
     }
 
+    /// The first list of that name, in this struct or one within it.
+    pub fn list(&self, name: &str) -> Option<&[Node]> {
+        let Self::Struct(fields) = self else {
+            return None;
+        };
+        fields.iter().find_map(|(key, value)| match value {
+            Self::List(items) if key == name => Some(&items[..]),
+            _ => value.list(name),
+        })
+    }
+
     fn parse(rest: &mut &str) -> Self {
         if eat(rest, "\"") {
             return Self::Text(String::from_utf8(unescape(rest)).unwrap());

@@ -1,3 +1,4 @@
+use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest, ProduceResponse};
@@ -374,4 +375,37 @@ fn an_action_waits_for_its_after_ms() {
     );
     let mistaken = cluster.act(Action::stop_broker().broker(9).after_ms(1));
     assert!(mistaken.unwrap_err().to_string().contains("no broker 9"));
+}
+
+#[test]
+fn a_client_that_hangs_up_leaves_one_more_write_and_neither_is_acknowledged() {
+    let (cluster, mut client) = start(Fault::observe().api(Api::Produce).always());
+    cluster.act(Action::pause_follower().broker(3)).unwrap();
+    for _ in 0..3 {
+        client.send(PRODUCE, &one()).unwrap();
+    }
+    client.stream.shutdown(Shutdown::Write).unwrap();
+    cluster.wait_for_hits(1, 1, PATIENCE).unwrap();
+    // By the second answer on another connection, the end of the first has been read.
+    let mut other = connect(cluster.bootstrap());
+    for _ in 0..2 {
+        other.call(0, &ApiVersionsRequest::default()).unwrap();
+    }
+
+    cluster.act(Action::resume_follower().broker(3)).unwrap();
+
+    assert!(client.receive_frame().is_err());
+    assert_eq!(ends(&cluster), [2, 0]);
+    let sent = cluster
+        .trace(0)
+        .into_iter()
+        .filter_map(|event| match event.kind {
+            EventKind::Response {
+                api: Api::Produce,
+                sent,
+                ..
+            } => Some(sent),
+            _ => None,
+        });
+    assert_eq!(Vec::from_iter(sent), [false, false]);
 }

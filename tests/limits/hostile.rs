@@ -145,6 +145,7 @@ fn bombs() -> [(&'static str, Vec<u8>); 5] {
     let mut lz4 = lz4_flex::frame::FrameEncoder::new(Vec::new());
     lz4.write_all(&zeros).unwrap();
     let lz4 = lz4.finish().unwrap();
+    let end_mark = vec![0; 4];
     let snappy = snap::raw::Encoder::new().compress_vec(&zeros).unwrap();
     let mut xerial = Vec::new();
     xerial.put_u32(snappy.len() as u32);
@@ -155,7 +156,10 @@ fn bombs() -> [(&'static str, Vec<u8>); 5] {
             "gzip",
             repeat(b"\x1f\x8b\x08\0\0\0\0\0\0\xff", &deflated, 80_000),
         ),
-        ("lz4", repeat(&lz4[..7], &lz4[7..lz4.len() - 4], 30_000)),
+        (
+            "lz4",
+            [repeat(&lz4[..7], &lz4[7..lz4.len() - 4], 30_000), end_mark].concat(),
+        ),
         // A window of 1 MiB, and blocks that each repeat one byte 131,072 times.
         (
             "zstd",

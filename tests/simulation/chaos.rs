@@ -104,7 +104,11 @@ impl Chaos {
         let verb = self.one_of(ACTIONS);
         let fields = match verb {
             "create-topic" => "topic=t1".into(),
-            "stop-broker" => format!("broker={replica} failover={}", self.rng.u8(..4) > 0),
+            "stop-broker" => {
+                let failover =
+                    self.one_of("failover=true failover=true failover=false failover_ms=400");
+                format!("broker={replica} {failover} unclean={}", self.rng.bool())
+            }
             "start-broker" => {
                 let stopped = state.brokers.iter().find(|broker| !broker.running);
                 format!("broker={}", stopped.map_or(replica, |broker| broker.id))

@@ -11,6 +11,7 @@ mod replicas;
 mod stories;
 #[path = "../support/mod.rs"]
 mod support;
+mod timing;
 mod world;
 
 use std::collections::BTreeMap;
@@ -43,7 +44,7 @@ fn simulate(seeds: Range<u64>) {
 
 #[test]
 fn no_history_breaks_a_guarantee() {
-    simulate(0..45);
+    simulate(0..90);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 use klamm::internals::{Core, Received};
-use klamm::{Action, Cluster, Event, FindingKind};
+use klamm::{Action, Cluster, Event, FindingKind, Timing};
 
 use crate::chaos::Chaos;
 use crate::checker::Checker;
@@ -72,6 +72,15 @@ impl World {
                 setup.unclean && rng.bool(),
             )
             .set("replica.lag.time.max.ms", pick(&mut rng, &[300, 3000]))
+            .set(
+                "leader.imbalance.check.interval.seconds",
+                pick(&mut rng, &[2, 300]),
+            )
+            .set("transaction.state.log.min.isr", pick(&mut rng, &[1, 1, 2]))
+            .timing(pick(
+                &mut rng,
+                &[Timing::Prompt, Timing::Prompt, Timing::Kafka],
+            ))
             .topic("t0", 2);
         // Two clients share an id, and so keep fencing each other.
         let v2 = [setup.v2, setup.v2 && rng.bool()];
@@ -148,7 +157,8 @@ impl World {
             .iter()
             .filter(|finding| finding.kind == FindingKind::Lost)
         {
-            let excused = ["acks=1", "late abort"]
+            // These clients go on after a refusal, and a partition that does not know them takes any sequence.
+            let excused = ["acks=1", "late abort", "a producer that it does not know"]
                 .iter()
                 .any(|cause| lost.explanation.contains(cause));
             assert!(self.setup.unclean || excused, "{lost}");

@@ -11,7 +11,7 @@ pub const LOG_APPEND_TIME: i16 = 0x08;
 pub const TRANSACTIONAL: i16 = 0x10;
 pub const CONTROL: i16 = 0x20;
 
-const XERIAL_HEADER: &[u8] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
+pub const XERIAL_HEADER: &[u8] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
@@ -223,7 +223,7 @@ fn get_bytes(bytes: &mut &[u8]) -> Option<Vec<u8>> {
     Some(bytes.copy_to_bytes(length).to_vec())
 }
 
-fn compress(codec: i16, plain: Vec<u8>) -> Vec<u8> {
+pub fn compress(codec: i16, plain: Vec<u8>) -> Vec<u8> {
     match codec {
         1 => {
             let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

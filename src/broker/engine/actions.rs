@@ -1,6 +1,6 @@
 //! Carries out actions. One that is refused has changed nothing.
 
-use super::{Engine, Layout};
+use super::{Engine, Layout, Shutdown};
 use crate::broker::outbox::Outbox;
 use crate::broker::partition::Partition;
 use crate::model::error::Error;
@@ -17,7 +17,7 @@ impl Engine {
         let transactional_id = action.transactional_id.as_deref();
         match action.verb {
             Verb::CreateTopic => self.create_topic_for(action)?,
-            Verb::StopBroker => self.stop_broker(broker()?, action.failover.unwrap_or(true), None),
+            Verb::StopBroker => self.stop_broker(broker()?, Shutdown::of(action)),
             Verb::StartBroker => self.start_broker(broker()?),
             Verb::PauseFollower => self.pause_followers(action, true)?,
             Verb::ResumeFollower => self.pause_followers(action, false)?,
@@ -131,8 +131,7 @@ impl Engine {
             let reason = format!("broker {broker} cannot take the coordinator: it is stopped");
             return Err(Error::invalid(reason));
         }
-        self.brokers
-            .move_coordinator(kind, coordinator_partition(id), broker, &mut self.out);
+        self.assign_coordinator(kind, coordinator_partition(id), broker);
         Ok(())
     }
 }

@@ -1,13 +1,14 @@
-//! The brokers, and which of them are the coordinators.
+//! The brokers, and how they stop and start.
 
 use super::Engine;
+use super::coordinators::Coordinator;
 use crate::broker::deadlines::Deadlines;
-use crate::broker::outbox::{Outbox, Watch};
 use crate::model::error::Error;
 use crate::model::fault::Action;
 use crate::model::kafka::{
     Address, BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, coordinator_partition,
 };
+use crate::model::time::Time;
 use crate::observe::trace::EventKind;
 
 pub(crate) struct Broker {
@@ -19,19 +20,44 @@ pub(crate) struct Broker {
     pub listed: bool,
     /// Its followers are paused, also those of partitions yet to be created.
     pub(super) paused: bool,
+    /// It is stopped, and did not shut down cleanly.
+    is_killed: bool,
 }
 
-/// Stands for the leader of one partition of an internal topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Coordinator {
-    pub broker: BrokerId,
-    pub epoch: i32,
+/// How a broker stops.
+#[derive(Clone, Copy)]
+pub(crate) struct Shutdown {
+    is_kill: bool,
+    /// When the controller notices, if it does.
+    failover_ms: Option<u32>,
+    down_ms: Option<u32>,
+}
+
+impl Shutdown {
+    pub(super) fn of(action: &Action) -> Self {
+        let fails_over = action.failover != Some(false);
+        Self {
+            is_kill: action.unclean == Some(true),
+            failover_ms: fails_over.then_some(action.failover_ms.unwrap_or(0)),
+            down_ms: None,
+        }
+    }
+
+    pub(crate) fn crash(down_ms: Option<u32>) -> Self {
+        Self {
+            is_kill: true,
+            failover_ms: Some(0),
+            down_ms,
+        }
+    }
 }
 
 pub(crate) struct Brokers {
     brokers: Vec<Broker>,
-    coordinators: [Vec<Coordinator>; 2],
-    pub(super) restarts: Deadlines<BrokerId>,
+    /// By kind, and by the partition of its internal topic.
+    pub(super) coordinators: [Vec<Coordinator>; 2],
+    restarts: Deadlines<BrokerId>,
+    failovers: Deadlines<BrokerId>,
 }
 
 impl Brokers {
@@ -45,17 +71,16 @@ impl Brokers {
                 running: true,
                 listed: true,
                 paused: false,
+                is_killed: false,
             }
         };
-        let coordinator = |partition| Coordinator {
-            broker: partition % count + 1,
-            epoch: 0,
-        };
+        let coordinator = |partition| Coordinator::new(partition % count + 1);
         let coordinators = Vec::from_iter((0..COORDINATOR_PARTITIONS).map(coordinator));
         Self {
             brokers: (1..=count).map(broker).collect(),
             coordinators: [coordinators.clone(), coordinators],
             restarts: Deadlines::default(),
+            failovers: Deadlines::default(),
         }
     }
 
@@ -95,8 +120,8 @@ impl Brokers {
 
     /// The next running broker after this one, round the ring.
     pub(super) fn next_running(&self, after: BrokerId) -> Option<BrokerId> {
-        let others = self.running().filter(|id| *id != after);
-        others.min_by_key(|id| (*id < after, *id))
+        let next = self.ring_from(after).skip(1).find(|broker| broker.running);
+        next.map(|broker| broker.id)
     }
 
     pub(crate) fn coordinator(&self, kind: CoordinatorType, id: &str) -> Coordinator {
@@ -107,63 +132,80 @@ impl Brokers {
         self.coordinators[kind as usize][partition as usize]
     }
 
-    pub(super) fn move_coordinator(
-        &mut self,
-        kind: CoordinatorType,
-        partition: i32,
-        broker: BrokerId,
-        out: &mut Outbox,
-    ) {
-        let coordinator = &mut self.coordinators[kind as usize][partition as usize];
-        coordinator.broker = broker;
-        coordinator.epoch += 1;
-        out.wake(Watch::Coordinators);
+    /// This broker, and then the others round the ring.
+    pub(super) fn ring_from(&self, first: BrokerId) -> impl Iterator<Item = &Broker> {
+        let (before, rest) = self.brokers.split_at(first as usize - 1);
+        rest.iter().chain(before)
     }
 
-    /// Moves the coordinators of brokers that have failed over, as far as any broker runs.
-    fn fail_over_coordinators(&mut self, out: &mut Outbox) {
-        for kind in [CoordinatorType::Group, CoordinatorType::Transaction] {
-            for partition in 0..COORDINATOR_PARTITIONS {
-                let broker = self.coordinator_at(kind, partition).broker;
-                if !self.known_mut(broker).listed
-                    && let Some(next) = self.next_running(broker)
-                {
-                    self.move_coordinator(kind, partition, next, out);
-                }
-            }
-        }
+    /// When a broker is next due to fail over or to start.
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        let deadlines = [self.failovers.earliest(), self.restarts.earliest()];
+        deadlines.into_iter().flatten().min()
     }
 }
 
 impl Engine {
     /// A broker that stopped without a failover can be stopped again with one.
-    pub(crate) fn stop_broker(&mut self, id: BrokerId, failover: bool, down_ms: Option<u32>) {
+    pub(crate) fn stop_broker(&mut self, id: BrokerId, stop: Shutdown) {
         let broker = self.brokers.known_mut(id);
-        broker.listed &= !failover;
+        broker.is_killed |= stop.is_kill;
         if std::mem::replace(&mut broker.running, false) {
             self.out.broker_changes.push((id, false));
         }
-        let restart = down_ms.map(|ms| self.out.now.after(ms));
-        self.brokers.restarts.set(&id, restart);
-        self.brokers.fail_over_coordinators(&mut self.out);
+        let after = |ms| self.out.now.after(ms);
+        self.brokers.restarts.set(&id, stop.down_ms.map(after));
+        self.brokers.failovers.set(&id, stop.failover_ms.map(after));
+        self.note_stopped(id, stop.failover_ms == Some(0));
+    }
+
+    fn note_stopped(&mut self, id: BrokerId, failover: bool) {
+        if failover {
+            self.brokers.known_mut(id).listed = false;
+            self.brokers.failovers.set(&id, None);
+        }
+        self.review_coordinators(None);
         self.change_partitions(None, |partition, out| {
             partition.broker_stopped(id, failover, out)
         });
     }
 
     pub(super) fn start_broker(&mut self, id: BrokerId) {
-        let broker = self.brokers.known_mut(id);
-        broker.listed = true;
-        if !std::mem::replace(&mut broker.running, true) {
-            self.out.broker_changes.push((id, true));
+        if self.brokers.is_running(id) {
+            return;
         }
+        let was_killed = std::mem::take(&mut self.brokers.known_mut(id).is_killed);
+        // The controller lets a killed broker in only once it has given up on its last life.
+        if was_killed {
+            self.note_stopped(id, true);
+        }
+        let broker = self.brokers.known_mut(id);
+        // No restart is that quick, so otherwise it was only cut off.
+        let has_restarted = !std::mem::replace(&mut broker.listed, true);
+        broker.running = true;
+        self.out.broker_changes.push((id, true));
         self.brokers.restarts.set(&id, None);
-        self.brokers.fail_over_coordinators(&mut self.out);
-        self.change_partitions(None, |partition, out| partition.broker_started(id, out));
+        self.brokers.failovers.set(&id, None);
+        self.review_coordinators(Some(id));
+        self.change_partitions(None, |partition, out| {
+            if has_restarted {
+                partition.broker_restarted(id, was_killed);
+            }
+            partition.broker_started(id, out);
+        });
+    }
+
+    pub(super) fn expire_brokers(&mut self) {
+        while let Some(id) = self.brokers.failovers.pop_due(self.out.now) {
+            self.note_stopped(id, true);
+        }
+        while let Some(id) = self.brokers.restarts.pop_due(self.out.now) {
+            self.restart_broker(id);
+        }
     }
 
     /// A start that no action asked for, and that the trace shows as if one had.
-    pub(super) fn restart_broker(&mut self, id: BrokerId) {
+    fn restart_broker(&mut self, id: BrokerId) {
         let start = Action::start_broker().broker(id);
         self.out.record(EventKind::action(&start, None));
         self.start_broker(id);
@@ -172,7 +214,7 @@ impl Engine {
     /// Starts the brokers, resumes the followers and the processes, and releases the markers.
     pub(crate) fn heal(&mut self) {
         self.heal_processes();
-        self.markers.hold(None, false);
+        self.markers.heal();
         self.transactions.forget_orphans();
         for id in Vec::from_iter(self.brokers.iter().map(|broker| broker.id)) {
             if !self.brokers.is_running(id) {

@@ -5,7 +5,9 @@ use crate::broker::group::{
     Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity, Position,
     Promise, Sync, SyncReply, TopicView,
 };
-use crate::model::kafka::{BrokerId, CoordinatorType, ErrorCode, Refusal, TopicPartition};
+use crate::model::kafka::{
+    BrokerId, CoordinatorType, ErrorCode, Refusal, TopicPartition, coordinator_partition,
+};
 
 /// One result for each member or partition that was named, unless all are refused.
 pub(crate) type EachResult = Result<Vec<Result<(), ErrorCode>>, Refusal>;
@@ -120,8 +122,16 @@ impl Engine {
             }
         };
         let commits = positions.into_iter().map(commit).collect();
+        let can_store = self.can_store(CoordinatorType::Group, coordinator_partition(group));
         self.groups
-            .commit(group, by, commits, &self.config.group, &mut self.out)
+            .commit(
+                group,
+                by,
+                commits,
+                can_store,
+                &self.config.group,
+                &mut self.out,
+            )
             .map_err(Refusal::from)
     }
 

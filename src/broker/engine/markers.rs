@@ -3,16 +3,24 @@
 use std::collections::BTreeMap;
 
 use super::Engine;
-use super::brokers::Coordinator;
+use super::coordinators::Coordinator;
 use crate::broker::partition::Appended;
+use crate::model::config::Timing;
 use crate::model::kafka::{
-    BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, ErrorCode, Name, OFFSETS_TOPIC, Producer,
-    Refusal, TopicPartition,
+    Api, BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, ErrorCode, Name, OFFSETS_TOPIC,
+    Producer, Refusal, TopicPartition, coordinator_partition,
 };
 use crate::model::records::batch::Marker;
+use crate::model::request::RequestSummary;
+use crate::model::time::Time;
+
+/// Under Kafka's timing: long enough for a client's next request to come first, and short of the 100 ms for which
+/// Kafka lets a write wait.
+const DELAY_MS: i64 = 50;
 
 #[derive(Default)]
 pub(super) struct Markers {
+    are_delayed: bool,
     hold_all: bool,
     /// The ids that are an exception to `hold_all`, or agree with it by name.
     hold: BTreeMap<Name, bool>,
@@ -27,6 +35,19 @@ struct MarkerProgress {
 }
 
 impl Markers {
+    pub(super) fn new(timing: Timing) -> Self {
+        Self {
+            are_delayed: timing == Timing::Kafka,
+            ..Self::default()
+        }
+    }
+
+    /// From now on, nothing keeps a marker back.
+    pub(super) fn heal(&mut self) {
+        self.are_delayed = false;
+        self.hold(None, false);
+    }
+
     pub(super) fn hold(&mut self, transactional_id: Option<&str>, held: bool) {
         if let Some(id) = transactional_id {
             self.hold.insert(id.into(), held);
@@ -42,13 +63,44 @@ impl Markers {
 }
 
 impl Engine {
+    /// When the markers of a decided transaction leave, if that is still to come.
+    fn markers_due(&self, id: &str) -> Option<Time> {
+        let transaction = self
+            .markers
+            .are_delayed
+            .then(|| self.transactions.get(id))??;
+        let due = transaction.updated.after(DELAY_MS);
+        (transaction.decision().is_some() && due > self.out.now).then_some(due)
+    }
+
+    pub(super) fn next_markers(&self) -> Option<Time> {
+        let prepared = self.transactions.prepared();
+        prepared.filter_map(|id| self.markers_due(id)).min()
+    }
+
+    /// Under transaction protocol V2, Kafka lets a write wait for the end of the last transaction.
+    pub(in crate::broker) fn awaited_markers(&self, request: &RequestSummary) -> Option<Time> {
+        let waits = matches!(
+            (request.api, request.version),
+            (Api::Produce, 12..) | (Api::TxnOffsetCommit, 5..)
+        );
+        self.markers_due(request.transactional_ids.first().filter(|_| waits)?)
+    }
+
+    /// Whether a transaction's marker has yet to be replicated on one of its partitions.
+    pub(crate) fn awaits_marker(&self, id: &str, partition: &TopicPartition) -> bool {
+        let progress = self.markers.progress.get(id);
+        progress.is_none_or(|it| it.owed.contains_key(partition))
+    }
+
     /// Takes every decided transaction as far as it can go now.
     pub(crate) fn deliver_markers(&mut self) {
         let prepared = self.transactions.prepared();
-        let free = prepared.filter(|id| !self.markers.is_held(id));
+        let free =
+            prepared.filter(|id| !self.markers.is_held(id) && self.markers_due(id).is_none());
         for id in Vec::from_iter(free.cloned()) {
             let coordinator = self.brokers.coordinator(CoordinatorType::Transaction, &id);
-            if !self.brokers.is_running(coordinator.broker) {
+            if !self.can_store(CoordinatorType::Transaction, coordinator_partition(&id)) {
                 continue;
             }
             let transaction = self.transactions.get(&id).expect("it is prepared");
@@ -128,11 +180,11 @@ impl Engine {
         sent: &mut Option<(BrokerId, Appended)>,
     ) -> bool {
         if &*id.topic == OFFSETS_TOPIC {
-            let running = self.brokers.is_running(self.offsets_leader(id.partition));
-            if running {
+            let can_store = self.can_store(CoordinatorType::Group, id.partition);
+            if can_store {
                 self.write_offsets_marker(id.partition, marker);
             }
-            return running;
+            return can_store;
         }
         loop {
             let Ok(partition) = self.topics.partition(id) else {

@@ -2,6 +2,7 @@
 
 mod actions;
 mod brokers;
+mod coordinators;
 mod groups;
 mod input;
 mod layout;
@@ -12,7 +13,7 @@ mod topics;
 mod transactions;
 mod view;
 
-pub(crate) use brokers::{Broker, Brokers};
+pub(crate) use brokers::{Broker, Brokers, Shutdown};
 pub(crate) use groups::EachResult;
 pub(crate) use layout::{Layout, ReplicaAssignment};
 pub(crate) use processes::Processes;
@@ -48,6 +49,7 @@ pub(crate) struct Engine {
     markers: markers::Markers,
     partition_deadlines: Deadlines<TopicPartition>,
     last_producer_sweep: Time,
+    last_imbalance_check: Time,
     memory: usize,
     max_memory: usize,
 }
@@ -65,6 +67,7 @@ impl Engine {
         let mut out = Outbox::new(now);
         out.warnings.once(config.warnings());
         Self {
+            markers: markers::Markers::new(config.timing),
             config,
             brokers: Brokers::new(addresses),
             topics: Topics::new(seed),
@@ -73,9 +76,9 @@ impl Engine {
             processes: Processes::new(processes),
             out,
             replicating: true,
-            markers: markers::Markers::default(),
             partition_deadlines: Deadlines::default(),
             last_producer_sweep: now.time,
+            last_imbalance_check: now.time,
             memory: 0,
             max_memory,
         }
@@ -172,9 +175,23 @@ impl Engine {
         [self.max_memory, self.max_memory.saturating_sub(self.memory)]
     }
 
-    pub(super) fn next_producer_sweep(&self) -> Time {
+    fn next_producer_sweep(&self) -> Time {
         let interval_ms = (self.config.producer_id_expiration_ms / 4).clamp(10, PRODUCER_SWEEP_MS);
         self.last_producer_sweep.after(interval_ms)
+    }
+
+    fn next_imbalance_check(&self) -> Option<Time> {
+        Some(
+            self.last_imbalance_check
+                .after(self.config.imbalance_check_ms?),
+        )
+    }
+
+    /// When [`Engine::sweep`] next has work.
+    pub(super) fn next_sweep(&self) -> Time {
+        let producers = self.next_producer_sweep();
+        self.next_imbalance_check()
+            .map_or(producers, |check| check.min(producers))
     }
 
     /// When [`Engine::expire`] next has work.
@@ -183,7 +200,8 @@ impl Engine {
             self.partition_deadlines.earliest(),
             self.transactions.next_deadline(),
             self.groups.next_deadline(),
-            self.brokers.restarts.earliest(),
+            self.brokers.next_deadline(),
+            self.next_markers(),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -192,9 +210,7 @@ impl Engine {
     pub(crate) fn expire(&mut self) {
         let now = self.out.now;
         let lag_ms = self.config.replica_lag_time_max_ms;
-        while let Some(broker) = self.brokers.restarts.pop_due(now) {
-            self.restart_broker(broker);
-        }
+        self.expire_brokers();
         while let Some(id) = self.partition_deadlines.pop_due(now) {
             self.change_partition(&id, |partition, out| partition.expire(lag_ms, out))
                 .expect("a deadline goes with its partition");
@@ -203,9 +219,22 @@ impl Engine {
         self.groups.expire(&self.config.group, &mut self.out);
     }
 
+    /// Does the periodic work that is due.
+    pub(super) fn sweep(&mut self) {
+        let now = self.out.now;
+        if self.next_producer_sweep() <= now {
+            self.sweep_producers();
+        }
+        if self.next_imbalance_check().is_some_and(|due| due <= now) {
+            self.last_imbalance_check = now;
+            self.return_coordinators();
+            self.change_partitions(None, Partition::elect_preferred);
+        }
+    }
+
     /// Forgets idle producers.
     /// It also renews every partition's deadline, which a jump of the wall clock may have moved.
-    pub(super) fn sweep_producers(&mut self) {
+    fn sweep_producers(&mut self) {
         self.last_producer_sweep = self.out.now;
         let expiration_ms = self.config.producer_id_expiration_ms;
         let last_heard_of = self.out.timestamp.saturating_sub(expiration_ms);

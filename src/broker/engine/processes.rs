@@ -138,7 +138,7 @@ impl Engine {
                 .map(|it| (it.id.clone(), it.standing()))
                 .collect(),
             transactions: live.map(|it| (it.id.clone(), it.listener)).collect(),
-            is_disturbed: self.brokers.restarts.earliest().is_some(),
+            is_disturbed: self.brokers.next_deadline().is_some(),
         }
     }
 }

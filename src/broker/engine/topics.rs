@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Engine, Layout, ReplicaAssignment};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Partition;
-use crate::model::config::{BrokerConfig, Settings, TopicConfig};
+use crate::model::config::{BrokerConfig, Settings, Timing, TopicConfig};
 use crate::model::error::Error;
 use crate::model::kafka::{
     ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC,
@@ -216,7 +216,11 @@ impl Engine {
                 "cannot create the topic {name} for a client that asked about it: {refusal}"
             ));
             unknown()
-        })
+        })?;
+        match self.config.timing {
+            Timing::Prompt => Ok(()),
+            Timing::Kafka => Err(unknown()),
+        }
     }
 
     /// Takes an assignment from [`Engine::assign`].

@@ -237,6 +237,33 @@ impl GroupCoordinator {
         Some(result)
     }
 
+    /// The groups that are `chosen` have no coordinator, so none of their timers runs out.
+    pub(crate) fn unload(&mut self, chosen: impl Fn(&str) -> bool) {
+        for group in self.groups.values_mut().filter(|it| chosen(&it.id)) {
+            group.timers = Deadlines::default();
+            self.deadlines.set(&group.id, None);
+        }
+    }
+
+    /// The groups that are `chosen` have a new coordinator. It knows what Kafka stores, and starts every timer anew.
+    pub(crate) fn load(
+        &mut self,
+        chosen: impl Fn(&str) -> bool,
+        config: &GroupConfig,
+        out: &mut Outbox,
+    ) {
+        for id in Vec::from_iter(self.groups.keys().filter(|id| chosen(id)).cloned()) {
+            self.update(&id, config, out, |membership, _, cx| {
+                *cx.timers = Deadlines::default();
+                cx.schedule(Timer::Retention, retention_check_ms(config));
+                match membership {
+                    Membership::Classic(group) => group.load(cx),
+                    Membership::Consumer(group) => group.load(cx),
+                }
+            });
+        }
+    }
+
     /// Removes members at their own or an operator's request, and answers for each.
     pub(crate) fn leave(
         &mut self,

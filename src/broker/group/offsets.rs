@@ -127,6 +127,7 @@ impl GroupCoordinator {
         id: &str,
         by: &Committer,
         commits: Vec<Commit>,
+        can_store: bool,
         config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
@@ -151,6 +152,9 @@ impl GroupCoordinator {
                 Membership::Consumer(group) => {
                     group.admit_commit(by, commits.iter().filter(|commit| fits(commit)))?;
                 }
+            }
+            if !can_store {
+                return Err(ErrorCode::CoordinatorNotAvailable);
             }
             let store = |commit: Commit| {
                 if !fits(&commit) {

@@ -103,6 +103,11 @@ impl Log {
         producers.start_verification(batch, v2, timestamp);
     }
 
+    /// They are in no log, so only the leader that began them knows of them.
+    pub(crate) fn forget_verifications(&mut self) {
+        self.derived.producers.forget_verifications();
+    }
+
     /// Appends a batch that [`Producers::admit`] let in. Gives the first offset of a transaction that it opens or ends.
     pub(crate) fn append(&mut self, valid: &ValidBatch, epoch: LeaderEpoch) -> Option<Offset> {
         self.batches.append(valid, self.end, epoch);

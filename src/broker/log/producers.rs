@@ -26,6 +26,16 @@ pub(crate) struct ProducerState {
 }
 
 impl ProducerState {
+    /// Of the batches before the `snapshot` from which a replica has loaded this state, it knows only the last.
+    fn batches(&self, snapshot: Offset) -> impl Iterator<Item = &BatchMetadata> {
+        let window = self.window.iter().flatten();
+        let later = window
+            .clone()
+            .filter(|batch| batch.offset >= snapshot)
+            .count();
+        window.take(later + 1)
+    }
+
     pub(crate) fn last_sequence(&self) -> Option<Sequence> {
         self.window[0].map(|newest| newest.sequence.after(newest.count - 1))
     }
@@ -73,7 +83,7 @@ impl Producers {
     }
 
     /// Decides without changing anything, so a refusal cannot leave half an update.
-    pub(crate) fn admit(&self, batch: &Batch) -> Admission {
+    pub(crate) fn admit(&self, batch: &Batch, snapshot: Offset) -> Admission {
         let Some(producer) = batch.producer() else {
             return Admission::Append;
         };
@@ -87,7 +97,7 @@ impl Producers {
             let same =
                 |seen: &&BatchMetadata| seen.sequence == sequence && seen.count == batch.count();
             if producer.epoch == current
-                && let Some(first) = state.window.iter().flatten().find(same)
+                && let Some(first) = state.batches(snapshot).find(same)
             {
                 return Admission::Duplicate(*first);
             }
@@ -169,6 +179,10 @@ impl Producers {
                 ..fresh
             };
         }
+    }
+
+    pub(super) fn forget_verifications(&mut self) {
+        self.verifications.clear();
     }
 
     /// Takes in an appended batch. Gives the first offset of the transaction that it opens or, as a marker, ends.

@@ -194,7 +194,7 @@ fn apply(step: &Step, first_sequence: i32, log: &mut Log, model: &mut Model) {
                 data.count = earlier.count;
             }
             let valid = batch(producer, data);
-            let verdict = match log.producers().admit(&valid.batch) {
+            let verdict = match log.producers().admit(&valid.batch, 0) {
                 Admission::Append => Verdict::Append,
                 Admission::Duplicate(first) => Verdict::Duplicate(first.offset),
                 Admission::StaleEpoch { .. } => Verdict::Stale,

@@ -1,6 +1,6 @@
 //! Who leads: elections, and what they do to the logs.
 
-use super::Partition;
+use super::{Partition, Replica};
 use crate::broker::outbox::Outbox;
 use crate::model::error::Error;
 use crate::model::kafka::BrokerId;
@@ -77,6 +77,16 @@ impl Partition {
         self.record_leader(false, &reason, out);
     }
 
+    /// It has lost all that it had only in memory.
+    pub(crate) fn broker_restarted(&mut self, broker: BrokerId, was_killed: bool) {
+        if let Some(index) = self.index_of(broker) {
+            self.replicas[index].restart(was_killed);
+            if index == self.last_leader {
+                self.log.forget_verifications();
+            }
+        }
+    }
+
     pub(crate) fn broker_started(&mut self, broker: BrokerId, out: &mut Outbox) {
         if let Some(index) = self.index_of(broker) {
             self.replicas[index].running = true;
@@ -85,10 +95,23 @@ impl Partition {
     }
 
     pub(super) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
-        if self.leader.is_none()
-            && let Some(successor) = self.successor(self.config.unclean_leader_election)
-        {
+        if self.leader.is_some() {
+            return;
+        }
+        // Once nobody is eligible, Kafka goes back to the last leader.
+        if !self.replicas.iter().any(Replica::is_clean) {
+            let last = &mut self.replicas[self.last_leader];
+            last.eligible = last.running;
+        }
+        if let Some(successor) = self.successor(self.config.unclean_leader_election) {
             self.make_leader(successor, reason, out);
+        }
+    }
+
+    pub(crate) fn elect_preferred(&mut self, out: &mut Outbox) {
+        let preferred = &self.replicas[0];
+        if preferred.in_sync && preferred.running && self.leader != Some(preferred.broker) {
+            self.make_leader(0, "the imbalance check chose the preferred replica", out);
         }
     }
 
@@ -97,6 +120,9 @@ impl Partition {
             self.replicas[old].high_watermark = self.high_watermark;
         }
         self.adopt_log_of(index);
+        if std::mem::replace(&mut self.last_leader, index) != index {
+            self.log.forget_verifications();
+        }
         let end = self.log.end_offset();
         let elected = &self.replicas[index];
         let broker = elected.broker;

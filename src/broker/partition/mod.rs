@@ -9,7 +9,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub(crate) use read::{Read, Reading};
+pub(crate) use read::{Asker, Read, Reading};
 pub(crate) use replica::Replica;
 pub(crate) use write::Appended;
 
@@ -29,6 +29,8 @@ pub(crate) struct Partition {
     /// In assignment order.
     replicas: Vec<Replica>,
     leader: Option<BrokerId>,
+    /// The index of the replica that leads, or last did.
+    last_leader: usize,
     leader_epoch: LeaderEpoch,
     epoch_start_offset: Offset,
     high_watermark: Offset,
@@ -47,12 +49,13 @@ impl Partition {
         let replicas: Vec<Replica> = replicas
             .map(|(broker, running, paused)| Replica::new(broker, running, paused, out.now))
             .collect();
-        let leader = replicas.iter().find(|replica| replica.running);
+        let leader = replicas.iter().position(|replica| replica.running);
         let mut partition = Self {
             id,
             config,
             log: Log::default(),
-            leader: leader.map(|replica| replica.broker),
+            leader: leader.map(|index| replicas[index].broker),
+            last_leader: leader.unwrap_or(0),
             replicas,
             leader_epoch: 0,
             epoch_start_offset: 0,
@@ -149,9 +152,12 @@ impl Partition {
     }
 
     pub(crate) fn reconfigure(&mut self, config: Arc<TopicConfig>, out: &mut Outbox) {
+        // Under another minimum, the high watermark may move past them.
+        if config.min_insync_replicas != self.config.min_insync_replicas {
+            self.replicas.iter_mut().for_each(|it| it.eligible = false);
+        }
         self.config = config;
-        self.review_eligible();
-        self.elect_if_leaderless("the topic now allows unclean elections", out);
+        self.elect_if_leaderless("the topic's config changed", out);
     }
 
     /// When [`Partition::expire`] next has work.

@@ -26,6 +26,16 @@ pub(crate) struct Reading {
     pub at_least_one: bool,
 }
 
+/// Who asks for an offset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker {
+    Consumer(Isolation),
+    /// It sees the leader's whole log.
+    Replica,
+    /// It sees that of any replica.
+    Debugger,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Read {
     pub high_watermark: Offset,
@@ -119,15 +129,21 @@ impl Partition {
         &self,
         broker: BrokerId,
         current_leader_epoch: LeaderEpoch,
-        isolation: Isolation,
+        asker: Asker,
         timestamp: i64,
     ) -> Result<Option<(Offset, i64, LeaderEpoch)>, Refusal> {
         self.check_leader_epoch(broker, current_leader_epoch)?;
-        self.check_leader(broker)?;
-        let bound = match isolation {
-            Isolation::ReadCommitted => self.last_stable_offset(),
-            Isolation::ReadUncommitted => self.high_watermark,
+        if asker != Asker::Debugger {
+            self.check_leader(broker)?;
+        }
+        let bound = match (asker, self.index_of(broker)) {
+            (Asker::Consumer(Isolation::ReadCommitted), _) => self.last_stable_offset(),
+            (Asker::Debugger | Asker::Replica, Some(index)) => {
+                self.replicas[index].log_end_offset()
+            }
+            _ => self.high_watermark,
         };
+        let is_consumer = matches!(asker, Asker::Consumer(_));
         let found = match timestamp {
             EARLIEST | EARLIEST_LOCAL => {
                 let epoch = self.log.first_epoch().unwrap_or(-1);
@@ -142,7 +158,7 @@ impl Partition {
         };
         match found.filter(|(offset, ..)| *offset < bound) {
             // Until a new leader's high watermark has caught up, it could answer lower than the old leader did.
-            None if self.high_watermark < self.epoch_start_offset => {
+            None if is_consumer && self.high_watermark < self.epoch_start_offset => {
                 Err(ErrorCode::OffsetNotAvailable.into())
             }
             None if timestamp == LATEST => Ok(Some((bound, -1, self.leader_epoch))),

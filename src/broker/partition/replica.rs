@@ -23,6 +23,10 @@ pub(crate) struct Replica {
     pub(super) eligible: bool,
     pub running: bool,
     pub paused: bool,
+    /// The offsets at which it has saved its producer state.
+    snapshots: Vec<Offset>,
+    /// That of the snapshot from which it last read that state.
+    pub(super) loaded_from: Offset,
 }
 
 impl Replica {
@@ -39,6 +43,8 @@ impl Replica {
             eligible: false,
             running,
             paused,
+            snapshots: Vec::new(),
+            loaded_from: 0,
         }
     }
 
@@ -61,6 +67,22 @@ impl Replica {
         self.in_sync = false;
         self.caught_up = None;
         self.last_fetch = None;
+    }
+
+    pub(super) fn restart(&mut self, was_killed: bool) {
+        // It may have lost the end of its log, for all that the controller knows.
+        self.eligible &= !was_killed;
+        self.loaded_from = self.log_end_offset();
+        self.snapshots = vec![self.loaded_from];
+    }
+
+    /// Drops the batches in which it has diverged.
+    pub(super) fn truncate(&mut self) {
+        self.diverged = Vec::new();
+        self.snapshots.retain(|offset| *offset <= self.shared);
+        self.loaded_from = self.snapshots.last().copied().unwrap_or(0);
+        self.snapshots.push(self.shared);
+        self.snapshots.dedup();
     }
 
     /// Restates this log against a new leader's.

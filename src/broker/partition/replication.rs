@@ -43,7 +43,7 @@ impl Partition {
                 log_end_offset: from,
             };
             out.record_on(&self.id, event);
-            replica.diverged = Vec::new();
+            replica.truncate();
         }
         match replica.last_fetch.replace((out.now, end)) {
             _ if from == end => replica.caught_up = Some(out.now),
@@ -108,7 +108,7 @@ impl Partition {
     }
 
     /// Once the high watermark can move again, replicas outside the ISR may lack committed records.
-    pub(super) fn review_eligible(&mut self) {
+    fn review_eligible(&mut self) {
         let frozen = self.under_min_isr();
         for replica in &mut self.replicas {
             replica.eligible &= frozen && !replica.in_sync;

@@ -46,7 +46,7 @@ impl Partition {
         let valid = self.validate(batch, out.timestamp)?;
         let producer = valid.batch.claimed_producer();
         let Producer { id, epoch } = producer;
-        match self.log.producers().admit(&valid.batch) {
+        match self.log.producers().admit(&valid.batch, self.snapshot()) {
             Admission::Append => match full {
                 Some(refusal) => Err(refusal.into()),
                 None => Ok(self.append_new(broker, &valid, acks, out)),
@@ -68,6 +68,11 @@ impl Partition {
                 Err(ErrorCode::InvalidTxnState.because(reason).into())
             }
         }
+    }
+
+    /// The offset of the snapshot from which the leader has its producer state.
+    fn snapshot(&self) -> Offset {
+        self.replicas[self.last_leader].loaded_from
     }
 
     fn append_new(
@@ -122,7 +127,14 @@ impl Partition {
             out.trace.attach(Evidence::Batch(batch));
         }
         // Kafka gives the first copy's timestamp here, even on a CreateTime topic.
-        self.appended(first.offset, first.count, Some(first.timestamp))
+        // A snapshot has the producer's last one instead, which may be a marker's.
+        let batches = self.log.batches_from(first.offset);
+        let saved = batches.take_while(|it| it.base_offset() < self.snapshot());
+        let last = saved
+            .filter(|it| it.claimed_producer().id == producer.id)
+            .last();
+        let timestamp = last.map_or(first.timestamp, Batch::max_timestamp);
+        self.appended(first.offset, first.count, Some(timestamp))
     }
 
     /// Kafka goes by the sequence alone. This also looks at the records, as far as they have not been deleted.

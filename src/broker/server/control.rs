@@ -108,6 +108,7 @@ impl Server {
         for discarded in self.parked.disarm() {
             self.close(discarded.connection);
         }
+        self.close_all(|open| open.has_hung_up);
         self.agenda.clear();
         self.engine.heal();
         self.settle();

@@ -58,6 +58,8 @@ struct OpenConnection {
     session: Session,
     /// Its request in progress, if that is parked.
     request: Option<u64>,
+    /// Its client has gone, and left requests behind that one.
+    has_hung_up: bool,
 }
 
 pub(crate) struct Server {
@@ -107,7 +109,7 @@ impl Server {
 
     /// When [`Server::advance`] next has work.
     pub(crate) fn next_deadline(&self) -> Time {
-        let sweep = self.engine.next_producer_sweep();
+        let sweep = self.engine.next_sweep();
         self.next_timer().map_or(sweep, |timer| timer.min(sweep))
     }
 
@@ -135,9 +137,9 @@ impl Server {
             }
         }
         self.out().set_clocks(now);
-        // It recurs for ever, so one stands for all that a jump has passed.
-        if self.engine.next_producer_sweep() <= now.time {
-            self.engine.sweep_producers();
+        // They recur for ever, so one stands for all that a jump has passed.
+        if self.engine.next_sweep() <= now.time {
+            self.engine.sweep();
             self.settle();
         }
     }
@@ -155,11 +157,21 @@ impl Server {
         self.engine.brokers().is_running(broker).then(|| {
             self.last_connection += 1;
             session.connection = self.last_connection;
-            let request = None;
-            let connection = OpenConnection { session, request };
+            let connection = OpenConnection {
+                session,
+                request: None,
+                has_hung_up: false,
+            };
             self.connections.insert(self.last_connection, connection);
             self.last_connection
         })
+    }
+
+    /// Nobody hears the replies to this connection's further requests.
+    pub(crate) fn hang_up(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(&id) {
+            connection.has_hung_up = true;
+        }
     }
 
     /// A disconnect undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
@@ -176,11 +188,8 @@ impl Server {
         }
     }
 
-    fn close_all(&mut self, is_chosen: impl Fn(&Session) -> bool) {
-        let chosen = self
-            .connections
-            .iter()
-            .filter(|(_, open)| is_chosen(&open.session));
+    fn close_all(&mut self, is_chosen: impl Fn(&OpenConnection) -> bool) {
+        let chosen = self.connections.iter().filter(|(_, open)| is_chosen(open));
         for id in Vec::from_iter(chosen.map(|(id, _)| *id)) {
             self.close(id);
         }
@@ -235,7 +244,7 @@ impl Server {
     fn follow_brokers(&mut self) {
         for (id, running) in std::mem::take(&mut self.out().broker_changes) {
             if !running {
-                self.close_all(|session| session.broker == id);
+                self.close_all(|open| open.session.broker == id);
             }
             self.outputs.push(Output::Broker { id, running });
         }

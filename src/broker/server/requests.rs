@@ -6,6 +6,7 @@ use super::exchange::{ConnectionId, Exchange};
 use super::parked::{Holder, Stage};
 use super::{Delivery, Output, Server};
 use crate::broker::api::{Call, Encoded, Job, Outcome, Request};
+use crate::broker::engine::Shutdown;
 use crate::broker::faults::Injection;
 use crate::model::fault::{Action, Effect, Rule};
 use crate::model::kafka::{Api, TopicPartition};
@@ -150,6 +151,11 @@ impl Server {
                 false => self.close(exchange.connection),
             };
         }
+        if let Some(due) = self.engine.awaited_markers(&exchange.summary)
+            && self.parked.can_hold(exchange.size)
+        {
+            return self.parked.park(exchange, Stage::Delayed(job), Some(due));
+        }
         if exchange.effect() == Effect::CrashBroker {
             return self.apply_and_crash(exchange, job);
         }
@@ -169,7 +175,7 @@ impl Server {
         let outcome = self.engine.without_replication(handle);
         let stop = Action::stop_broker().broker(broker);
         self.out().record(EventKind::action(&stop, None));
-        self.engine.stop_broker(broker, true, down_ms);
+        self.engine.stop_broker(broker, Shutdown::crash(down_ms));
         self.run_actions(&exchange.fired, &exchange.summary);
         // The broker's connections close only after this, so the reply gets out.
         let answered = exchange.summary.is_answered_before_replication();
@@ -241,8 +247,11 @@ impl Server {
             Outcome::NoReply | Outcome::Wait(_) => Delivery::Close,
         };
         let connection = exchange.connection;
-        let open = self.connections.contains_key(&connection);
-        if let Some(event) = exchange.into_event(open && matches!(delivery, Delivery::Reply(_))) {
+        let own = self.connections.get(&connection);
+        let open = own.is_some();
+        let is_heard = own.is_some_and(|it| !it.has_hung_up);
+        if let Some(event) = exchange.into_event(is_heard && matches!(delivery, Delivery::Reply(_)))
+        {
             self.out().record(event);
         }
         match delivery {

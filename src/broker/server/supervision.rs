@@ -55,7 +55,7 @@ impl Server {
     /// The process has died. `next` is the condition of what takes its place.
     pub(crate) fn drop_process(&mut self, process: ListenerId, next: Condition) {
         self.parked.take_held(Holder::Freeze(process));
-        self.close_all(|session| session.listener == process);
+        self.close_all(|open| open.session.listener == process);
         self.engine.forget_process(process, next);
         self.settle();
     }

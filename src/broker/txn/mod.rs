@@ -11,7 +11,9 @@ use transaction::{TxnState, allocate};
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
 use crate::model::config::BrokerConfig;
-use crate::model::kafka::{ErrorCode, ListenerId, Name, Producer, Refusal, TopicPartition};
+use crate::model::kafka::{
+    ErrorCode, ListenerId, Name, Producer, Refusal, TopicPartition, coordinator_partition,
+};
 use crate::model::time::Time;
 use crate::observe::trace::ORPHAN_WAITED_FOR;
 
@@ -26,6 +28,8 @@ pub(crate) struct TxnCoordinator {
     orphans: BTreeSet<Name>,
     /// Never taken for orphans, until a new producer takes them over.
     spared: BTreeSet<Name>,
+    /// The partitions of the transaction log that cannot be written.
+    stalled: BTreeSet<i32>,
 }
 
 impl TxnCoordinator {
@@ -45,6 +49,57 @@ impl TxnCoordinator {
         allocate(&mut self.next_producer_id)
     }
 
+    fn is_stalled(&self, id: &str) -> bool {
+        !self.stalled.is_empty() && self.stalled.contains(&coordinator_partition(id))
+    }
+
+    fn renew_deadline(&mut self, id: &str, config: &BrokerConfig, not_before: Time) {
+        let transaction = &self.transactions[id];
+        let deadline = transaction.deadline(config.transactional_id_expiration_ms);
+        let deadline = deadline.filter(|_| !self.is_stalled(id));
+        self.deadlines
+            .set(&transaction.id, deadline.map(|due| due.max(not_before)));
+    }
+
+    /// The ids that are `chosen` have a new coordinator.
+    pub(crate) fn load(
+        &mut self,
+        chosen: impl Fn(&str) -> bool,
+        stalled: BTreeSet<i32>,
+        config: &BrokerConfig,
+        now: Time,
+    ) {
+        self.stalled = stalled;
+        let loaded = self.transactions.values_mut().filter(|it| chosen(&it.id));
+        loaded.for_each(Transaction::load);
+        for id in Vec::from_iter(self.transactions.keys().cloned()) {
+            self.renew_deadline(&id, config, now);
+        }
+    }
+
+    /// A transition that a client asks for. It is refused if it would have to be stored, and cannot be.
+    fn request<T>(
+        &mut self,
+        id: &str,
+        config: &BrokerConfig,
+        out: &mut Outbox,
+        change: impl FnOnce(&mut Transaction, &mut i64, &mut Outbox) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        if !self.is_stalled(id) {
+            return self.transition(id, config, |transaction, next_id| {
+                change(transaction, next_id, out)
+            });
+        }
+        let transaction = self.get(id).ok_or_else(unknown_id)?;
+        let mut copy = transaction.clone();
+        let result = change(&mut copy, &mut 0, &mut Outbox::new(out.moment()));
+        if copy == *transaction {
+            result
+        } else {
+            Err(cannot_store())
+        }
+    }
+
     /// Runs a transition on a known id, and keeps the indexes in step with it.
     fn transition<T>(
         &mut self,
@@ -55,13 +110,13 @@ impl TxnCoordinator {
         let transaction = self.transactions.get_mut(id).ok_or_else(unknown_id)?;
         let result = change(transaction, &mut self.next_producer_id);
         self.orphans.remove(id);
-        let deadline = transaction.deadline(config.transactional_id_expiration_ms);
-        self.deadlines.set(&transaction.id, deadline);
+        let updated = transaction.updated;
         if transaction.decision().is_some() {
             self.prepared.insert(transaction.id.clone());
         } else {
             self.prepared.remove(id);
         }
+        self.renew_deadline(id, config, updated);
         result
     }
 
@@ -79,13 +134,16 @@ impl TxnCoordinator {
             self.spared.remove(id);
         }
         if !self.transactions.contains_key(id) {
+            if self.is_stalled(id) {
+                return Err(cannot_store());
+            }
             let mut transaction = Transaction::new(id.into(), self.new_producer(), timeout_ms, out);
             transaction.listener = listener;
             self.transactions
                 .insert(transaction.id.clone(), transaction);
             return self.transition(id, config, |transaction, _| Ok(transaction.producer));
         }
-        self.transition(id, config, |transaction, next_id| {
+        self.request(id, config, out, |transaction, next_id, out| {
             let v2 = config.transaction_version >= 2;
             let producer = transaction.init(timeout_ms, held, v2, next_id, out)?;
             transaction.listener = listener;
@@ -101,7 +159,7 @@ impl TxnCoordinator {
         config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<(), Refusal> {
-        self.transition(id, config, |transaction, _| {
+        self.request(id, config, out, |transaction, _, out| {
             transaction.check_not_busy()?;
             transaction.check_producer(producer)?;
             transaction.add(partitions, out);
@@ -136,7 +194,7 @@ impl TxnCoordinator {
         config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<Producer, Refusal> {
-        self.transition(id, config, |transaction, next_id| {
+        self.request(id, config, out, |transaction, next_id, out| {
             if v2 {
                 transaction.end_v2(producer, commit, next_id, out)?;
             } else {
@@ -260,4 +318,9 @@ impl TxnCoordinator {
 fn unknown_id() -> Refusal {
     ErrorCode::InvalidProducerIdMapping
         .because("the transactional id is unknown; it was never initialised, or has expired")
+}
+
+fn cannot_store() -> Refusal {
+    ErrorCode::CoordinatorNotAvailable
+        .because("fewer brokers run than transaction.state.log.min.isr")
 }

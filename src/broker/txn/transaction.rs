@@ -27,6 +27,7 @@ pub(crate) enum TxnState {
     Dead,
 }
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Transaction {
     pub id: Name,
     pub producer: Producer,
@@ -43,7 +44,7 @@ pub(crate) struct Transaction {
     previous_id: Option<i64>,
     /// Replaces an exhausted producer once the markers are written.
     pub(super) next_producer: Option<Producer>,
-    updated: Time,
+    pub updated: Time,
 }
 
 impl Transaction {
@@ -76,6 +77,11 @@ impl Transaction {
             state: format!("{state:?}").into(),
             reason: reason.into(),
         });
+    }
+
+    /// Kafka's log of transactions does not have the last epoch.
+    pub(super) fn load(&mut self) {
+        self.last_epoch = None;
     }
 
     /// Between the decision and its markers: whether it is a commit.

@@ -98,6 +98,10 @@ impl BrokerConfig {
             return Err(ErrorCode::InvalidConfig.because(reason));
         }
         let mut read = layers.reader(None);
-        Ok(Self::resolve(&mut read, self.transaction_version))
+        Ok(Self::resolve(
+            &mut read,
+            self.transaction_version,
+            self.timing,
+        ))
     }
 }

@@ -11,6 +11,18 @@ use crate::model::spelling;
 const TRANSACTION_VERSION: &str = "transaction.version";
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
 
+/// When a cluster does the things that Kafka does after a delay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Timing {
+    /// At once, so that a test need not wait or poll.
+    #[default]
+    Prompt,
+    /// Later, as Kafka does: markers follow the reply to EndTxn, a new topic is unknown at first,
+    /// and groups take Kafka's time to form.
+    Kafka,
+}
+
 /// One for the whole cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct BrokerConfig {
@@ -19,12 +31,18 @@ pub(crate) struct BrokerConfig {
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub replica_lag_time_max_ms: i64,
+    /// How often leadership returns to the preferred replicas, if it does.
+    pub imbalance_check_ms: Option<i64>,
+    /// The fewest brokers with which each kind of coordinator can store a change.
+    pub offsets_min_isr: usize,
+    pub transaction_min_isr: usize,
     pub producer_id_expiration_ms: i64,
     pub transaction_partition_verification: bool,
     pub transaction_max_timeout_ms: i64,
     pub transactional_id_expiration_ms: i64,
     /// The level of the feature, from 0 to 2.
     pub transaction_version: i16,
+    pub timing: Timing,
     pub socket_request_max_bytes: usize,
     pub fetch_max_bytes: usize,
     pub connections_max_idle_ms: i64,
@@ -49,7 +67,7 @@ pub(crate) struct GroupConfig {
 #[cfg(test)]
 impl Default for GroupConfig {
     fn default() -> Self {
-        Self::resolve(&mut klamm_defaults(1).reader(None))
+        Self::resolve(&mut klamm_defaults(1, Timing::Prompt).reader(None))
     }
 }
 
@@ -70,25 +88,33 @@ impl GroupConfig {
 }
 
 /// The defaults that are not Kafka's. Clients see them as if a properties file had set them.
-fn klamm_defaults(brokers: i32) -> Layers {
-    let fixed = [
+fn klamm_defaults(brokers: i32, timing: Timing) -> Layers {
+    let mut fixed = vec![
         ("default.replication.factor", brokers.min(3)),
-        ("group.consumer.heartbeat.interval.ms", 100),
-        ("group.initial.rebalance.delay.ms", 0),
         ("max.connections", 10_000),
+        ("transaction.state.log.min.isr", 1),
     ];
+    if timing == Timing::Prompt {
+        fixed.push(("group.consumer.heartbeat.interval.ms", 100));
+        fixed.push(("group.initial.rebalance.delay.ms", 0));
+    }
+    let setting = |(name, value): (&str, i32)| (name.to_owned(), value.to_string());
     Layers {
-        fixed: (fixed.map(|(name, value)| (name.to_owned(), value.to_string()))).into(),
+        fixed: fixed.into_iter().map(setting).collect(),
         ..Layers::default()
     }
 }
 
 impl BrokerConfig {
     /// Of two settings with one name, the later wins.
-    pub(crate) fn new(brokers: i32, settings: &[(String, String)]) -> Result<Self, Error> {
+    pub(crate) fn new(
+        brokers: i32,
+        timing: Timing,
+        settings: &[(String, String)],
+    ) -> Result<Self, Error> {
         let invalid = |refusal: Refusal| Error::invalid(refusal.to_string());
         let mut transaction_version = 2;
-        let mut layers = klamm_defaults(brokers);
+        let mut layers = klamm_defaults(brokers, timing);
         for (name, value) in settings {
             if name == TRANSACTION_VERSION {
                 let Ok(level @ 0..=2) = value.trim().parse() else {
@@ -109,11 +135,22 @@ impl BrokerConfig {
         if !settings.is_empty() {
             check_together(&layers).map_err(invalid)?;
         }
-        Ok(Self::resolve(&mut layers.reader(None), transaction_version))
+        Ok(Self::resolve(
+            &mut layers.reader(None),
+            transaction_version,
+            timing,
+        ))
     }
 
     /// A config that this reads counts as having an effect, so it must read the same ones whatever their values.
-    pub(super) fn resolve(read: &mut ConfigReader, transaction_version: i16) -> Self {
+    pub(super) fn resolve(
+        read: &mut ConfigReader,
+        transaction_version: i16,
+        timing: Timing,
+    ) -> Self {
+        let imbalance_check_ms = read
+            .number("leader.imbalance.check.interval.seconds")
+            .saturating_mul(1000);
         // The table gives these their type and least value, so the casts lose nothing.
         Self {
             num_partitions: read.number("num.partitions") as i32,
@@ -121,12 +158,18 @@ impl BrokerConfig {
             auto_create_topics: read.flag("auto.create.topics.enable"),
             delete_topic_enable: read.flag("delete.topic.enable"),
             replica_lag_time_max_ms: read.number("replica.lag.time.max.ms"),
+            imbalance_check_ms: read
+                .flag("auto.leader.rebalance.enable")
+                .then_some(imbalance_check_ms),
+            offsets_min_isr: read.number(MIN_ISR) as usize,
+            transaction_min_isr: read.number("transaction.state.log.min.isr") as usize,
             producer_id_expiration_ms: read.number("producer.id.expiration.ms"),
             transaction_partition_verification: read
                 .flag("transaction.partition.verification.enable"),
             transaction_max_timeout_ms: read.number("transaction.max.timeout.ms"),
             transactional_id_expiration_ms: read.number("transactional.id.expiration.ms"),
             transaction_version,
+            timing,
             socket_request_max_bytes: read.number("socket.request.max.bytes") as usize,
             fetch_max_bytes: read.number("fetch.max.bytes") as usize,
             connections_max_idle_ms: read.number("connections.max.idle.ms"),

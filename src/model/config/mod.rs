@@ -13,6 +13,7 @@ mod warnings;
 use std::collections::BTreeMap;
 
 pub(crate) use alter::{Change, changed_overrides};
+pub use broker::Timing;
 pub(crate) use broker::{BrokerConfig, GroupConfig};
 pub(crate) use describe::Entry;
 pub(crate) use table::Type;

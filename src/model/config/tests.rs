@@ -10,7 +10,7 @@ fn settings<T: FromIterator<(String, String)>>(words: &str) -> T {
 }
 
 fn broker(words: &str) -> BrokerConfig {
-    BrokerConfig::new(3, &settings::<Vec<_>>(words)).unwrap()
+    BrokerConfig::new(3, Timing::Prompt, &settings::<Vec<_>>(words)).unwrap()
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn defaults_are_kafkas_but_for_those_that_would_slow_a_test() {
     assert_eq!((topic.retention_ms, topic.retention_bytes), (None, None));
     assert_eq!((topic.delete, topic.compact), (true, false));
     assert!(config.warnings().is_empty() && topic.warnings().is_empty());
-    let single = BrokerConfig::new(1, &[]).unwrap();
+    let single = BrokerConfig::new(1, Timing::Prompt, &[]).unwrap();
     assert_eq!(single.default_replication_factor, 1);
 }
 
@@ -64,7 +64,7 @@ fn a_mistaken_setting_is_explained() {
         ("log.retention.hours=0", "at least 1"),
         ("group.max.session.timeout.ms=1", "must not exceed"),
     ] {
-        let error = BrokerConfig::new(3, &settings::<Vec<_>>(words)).unwrap_err();
+        let error = BrokerConfig::new(3, Timing::Prompt, &settings::<Vec<_>>(words)).unwrap_err();
         assert!(error.to_string().contains(expected), "{words}: {error}");
     }
 }

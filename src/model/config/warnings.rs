@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::Settings;
-use super::broker::BrokerConfig;
+use super::broker::{BrokerConfig, Timing};
 use super::layers::{Layers, synonyms};
 use super::table::{TOPIC, items};
 use super::topic::TopicConfig;
@@ -13,7 +13,7 @@ use super::topic::TopicConfig;
 pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     let layers = Layers::default();
     let mut broker = layers.reader(None);
-    BrokerConfig::resolve(&mut broker, 0);
+    BrokerConfig::resolve(&mut broker, 0, Timing::Prompt);
     let overrides = Settings::new();
     let mut topic = layers.reader(Some(&overrides));
     TopicConfig::resolve(&mut topic);

@@ -44,9 +44,12 @@ fields! {
         broker(i32): i32,
         /// With `false`, a stopped broker stays in Metadata and keeps its leaders and coordinators.
         failover(bool): bool,
+        /// For how many milliseconds it does so, before the failover.
+        failover_ms(u32): u32,
         /// The new in-sync replicas.
         isr(impl Into<Vec<i32>>): Vec<i32>,
         /// Allows a leader from outside the ISR, which can lose acknowledged records.
+        /// A broker that stops so is killed, and is no eligible leader when it returns.
         unclean(bool): bool,
         /// The id of the rule whose requests are released.
         fault(u64): u64,
@@ -59,7 +62,7 @@ kinds!(Action, Verb {
     /// Creates `topic`, with `partitions`, `replicas` or `assignment`, and `config`.
     CreateTopic "create-topic" create_topic [topic partitions replicas assignment config],
     /// Stops `broker`: its connections close, its port refuses, its data stays.
-    StopBroker "stop-broker" stop_broker [broker failover],
+    StopBroker "stop-broker" stop_broker [broker failover failover_ms unclean],
     /// Starts `broker` again on its port.
     StartBroker "start-broker" start_broker [broker failover],
     /// Stops `broker` from fetching: everywhere, or only `topic` or its `partition`.
@@ -134,6 +137,11 @@ impl Action {
         for (field, _) in self.given() {
             self.check_field(field)?;
             present.push(field);
+        }
+        if self.failover == Some(false) && self.failover_ms.is_some() {
+            return Err(Error::invalid(
+                "stop-broker takes failover=false or failover_ms, not both",
+            ));
         }
         let needed: &[&str] = match self.verb {
             Verb::PauseFollower | Verb::ResumeFollower if from_rule.is_none() => &["broker"],

@@ -9,7 +9,7 @@ use super::listener::Listener;
 use super::trace_file::TraceFile;
 use crate::broker::engine::Engine;
 use crate::broker::server::Server;
-use crate::model::config::BrokerConfig;
+use crate::model::config::{BrokerConfig, Timing};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::{Action, Fault};
 use crate::model::kafka::Address;
@@ -39,6 +39,7 @@ pub struct Builder {
     pub(crate) settings: Vec<(String, String)>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) seed: u64,
+    timing: Timing,
     max_memory: usize,
     payloads: bool,
     pub(crate) trace: Option<PathBuf>,
@@ -59,6 +60,7 @@ impl Builder {
             settings: Vec::new(),
             faults: Vec::new(),
             seed: 0,
+            timing: Timing::Prompt,
             max_memory: 2 << 30,
             payloads: false,
             trace: None,
@@ -120,6 +122,11 @@ impl Builder {
     /// Seeds every choice that the cluster makes; 0 by default.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Whether the cluster does at once what Kafka does after a delay; by default it does.
+    pub fn timing(self, timing: Timing) -> Self {
+        Self { timing, ..self }
     }
 
     /// The bytes that all logs together may take before Produce is refused; 2 GiB by default.
@@ -208,7 +215,7 @@ impl Builder {
             let message = format!("--brokers is {brokers}; it must be from 1 to {BROKERS}");
             return Err(Error::invalid(message));
         }
-        BrokerConfig::new(brokers, &self.settings)
+        BrokerConfig::new(brokers, self.timing, &self.settings)
     }
 
     pub(crate) fn server(

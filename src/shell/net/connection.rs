@@ -24,6 +24,8 @@ const FIRST_READ: usize = 4 << 10;
 const BACKLOG: usize = 256 << 10;
 /// How long a closing connection waits for its client to take the last replies.
 const LINGER: Duration = Duration::from_secs(5);
+/// Kafka reads nothing during a request, so it learns that a client has gone when its second reply cannot be written.
+const REPLIES_TO_NOBODY: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ConnectionState {
@@ -49,6 +51,8 @@ struct Connection {
     share: Share,
     mailbox: Mailbox,
     max_frame: usize,
+    /// Counts down once the client has gone.
+    replies_left: Option<u8>,
 }
 
 pub(super) async fn serve(hub: Arc<Hub>, session: Session, mut stream: TcpStream) {
@@ -71,6 +75,7 @@ pub(super) async fn serve(hub: Arc<Hub>, session: Session, mut stream: TcpStream
         share: Share::new(&hub.buffers),
         mailbox,
         max_frame: hub.max_frame(),
+        replies_left: None,
     };
     connection.run(&mut stream, hub.max_idle()).await;
     drop(connection.input);
@@ -102,11 +107,13 @@ impl Connection {
                 }
             }
             let missing = self.take_requests();
-            if self.state == ConnectionState::Closing {
+            let is_spent = self.replies_left.is_some() && !self.has_queue();
+            if self.state == ConnectionState::Closing || is_spent {
                 return;
             }
             // Reading on while a request is in progress is how a client's departure is noticed.
-            let reading = missing > 0 || self.input.len() < BACKLOG;
+            let reading =
+                self.replies_left.is_none() && (missing > 0 || self.input.len() < BACKLOG);
             if reading {
                 // Room grows with what has arrived, not with what the frame claims.
                 let wanted = missing.min(self.input.len()).max(self.read_size);
@@ -136,10 +143,26 @@ impl Connection {
                     continue;
                 }
             };
-            if !matches!(moved, Ok(1..)) {
-                return;
+            match moved {
+                Ok(1..) => last_active = Instant::now(),
+                Ok(0) if self.has_queue() => self.hang_up(),
+                _ => return,
             }
-            last_active = Instant::now();
+        }
+    }
+
+    /// Whether a whole request waits behind one in progress.
+    fn has_queue(&self) -> bool {
+        let next = api::frame_size(&self.input, self.max_frame);
+        self.state == ConnectionState::InProgress
+            && matches!(next, Ok(Some(size)) if size <= self.input.len())
+    }
+
+    fn hang_up(&mut self) {
+        self.replies_left = Some(REPLIES_TO_NOBODY);
+        self.output = Replies::default();
+        if self.hub.step(|server| server.hang_up(self.id)).is_err() {
+            self.state = ConnectionState::Closing;
         }
     }
 
@@ -213,6 +236,13 @@ impl Connection {
     fn deliver(&mut self, delivery: Delivery) {
         self.request_bytes = 0;
         self.state = match delivery {
+            Delivery::Reply(_) if self.replies_left.is_some() => {
+                self.replies_left = self.replies_left.map(|left| left.saturating_sub(1));
+                match self.replies_left {
+                    Some(0) => ConnectionState::Closing,
+                    _ => ConnectionState::Ready,
+                }
+            }
             Delivery::Reply(frame) => {
                 let shared = self.output.size.saturating_sub(self.output.unshared) + frame.spliced;
                 for piece in frame.into_pieces() {

@@ -1,4 +1,4 @@
-//! A listening port that can refuse connections for a while without letting another process take it.
+//! A listening port that can refuse connections for a while. On Linux, no other process can take it meanwhile.
 
 use std::io;
 use std::io::ErrorKind::{AddrInUse, AddrNotAvailable};
@@ -92,6 +92,10 @@ impl Port {
 
     pub(super) fn stop(&mut self) {
         self.close();
+        // macOS drops a SYN to a port that is bound and not listening, so clients would hang there.
+        if !cfg!(target_os = "linux") {
+            return;
+        }
         // With SO_REUSEADDR cleared nobody else can bind it. If this fails, `listen` tries again.
         self.reserved = self.addresses.iter().copied().flat_map(bind).collect();
         self.reserved

@@ -77,7 +77,7 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
         "describe-configs" | "alter-configs" | "incremental-alter-configs" => {
             configs(session, step)
         }
-        "reassign" | "elect-preferred" => leadership(session, step),
+        "reassign" | "elect-leaders" => leadership(session, step),
         "bytes" => {
             let hex = step.words.concat();
             let bytes = (0..hex.len())
@@ -254,6 +254,7 @@ fn leadership(session: &Session, step: &Step) -> Call {
         });
         call(step, |_| {
             new!(ElectLeadersRequest {
+                election_type: step.or("type", 0),
                 topic_partitions: Some(vec![topic])
             })
         })

@@ -138,7 +138,7 @@ fn membership(session: &mut Session, step: &Step) -> Call {
                 protocol_name: step.text("protocol", "range").as_deref().map(text) => v >= 5,
                 assignments: map(step.list::<String>("assign").unwrap_or_default(), |name| {
                     new!(SyncGroupRequestAssignment {
-                        member_id: text(&session.members[&name].id),
+                        member_id: text(session.members.get(&name).map_or(&name, |it| &it.id)),
                         assignment: format!("for {name}").into(),
                     })
                 }),
@@ -163,10 +163,22 @@ fn membership(session: &mut Session, step: &Step) -> Call {
             // `+join` sends all that a first heartbeat must; from v1 on the member picks its id.
             let join = step.flag("join");
             let picks_id = v >= 1 && id.is_empty() && step.get("member").is_none();
-            let owned = map(indexes(step), |(topic, indexes)| {
+            let mut owned = map(indexes(step), |(topic, indexes)| {
+                (session.topic_id(&topic), indexes)
+            });
+            // `+owns_all` says that it owns what it was last assigned.
+            let owns_all = step.flag("owns_all");
+            if let Some(member) = session
+                .members
+                .get(step.get("as").unwrap())
+                .filter(|_| owns_all)
+            {
+                owned.clone_from(&member.assignment);
+            }
+            let owned = map(owned, |(id, indexes)| {
                 new!(TopicPartitions {
-                    topic_id: session.topic_id(&topic),
-                    partitions: indexes,
+                    topic_id: id,
+                    partitions: indexes
                 })
             });
             new!(ConsumerGroupHeartbeatRequest {
@@ -184,7 +196,7 @@ fn membership(session: &mut Session, step: &Step) -> Call {
                     .map(|topics| map(topics, |topic| session.name(&topic))),
                 subscribed_topic_regex: step.get("regex").map(|regex| session.name(regex)),
                 server_assignor: step.get("assignor").map(text),
-                topic_partitions: (step.flag("owns_none") || join || !owned.is_empty())
+                topic_partitions: (step.flag("owns_none") || owns_all || join || !owned.is_empty())
                     .then_some(owned),
             })
         }),

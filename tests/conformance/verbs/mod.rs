@@ -1,6 +1,7 @@
 //! The request that each verb sends.
 
 mod admin;
+mod framings;
 mod groups;
 mod records;
 mod transactions;

@@ -9,7 +9,7 @@ use kafka_protocol::messages::list_offsets_request::*;
 use kafka_protocol::messages::offset_for_leader_epoch_request::*;
 use kafka_protocol::messages::produce_request::*;
 
-use super::{call, indexes, map, new};
+use super::{call, framings, indexes, map, new};
 use crate::script::{Step, expand};
 use crate::session::{Call, Session, relative};
 use crate::support::batch::Batch;
@@ -52,7 +52,7 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
                 })
             });
             new!(ListOffsetsRequest {
-                replica_id: (-1).into(),
+                replica_id: step.or("replica", -1).into(),
                 isolation_level: isolation_level() => v >= 2,
                 timeout_ms: 30_000 => v >= 10,
                 topics: map(partitions, |(topic, partitions)| new!(ListOffsetsTopic {
@@ -214,12 +214,16 @@ fn plain_batch(session: &mut Session, step: &Step) -> Batch {
 /// The bytes to send, spoilt as the step asks.
 fn damage(step: &Step, batch: &Batch) -> Bytes {
     let mut bytes = batch.encode().to_vec();
+    if let Some(framing) = step.get("framing") {
+        bytes.truncate(61);
+        bytes.extend(framings::compress(batch, framing));
+    }
     bytes[16] = step.or::<i8>("magic", 2) as u8;
     if step.flag("garble") {
         bytes[61..].fill(0x55);
-        let checksum = crc32c::crc32c(&bytes[21..]);
-        bytes[17..21].copy_from_slice(&checksum.to_be_bytes());
     }
+    let checksum = crc32c::crc32c(&bytes[21..]);
+    bytes[17..21].copy_from_slice(&checksum.to_be_bytes());
     bytes[17] ^= u8::from(step.flag("bad_crc"));
     let length = step.or("length", bytes.len() as i32 - 12);
     bytes[8..12].copy_from_slice(&length.to_be_bytes());

@@ -1,4 +1,4 @@
-//! Metadata. Unlike Kafka, it describes a topic in the very reply that creates it.
+//! Metadata. With prompt timing, it describes a topic in the very reply that creates it.
 
 use std::collections::BTreeSet;
 

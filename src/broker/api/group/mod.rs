@@ -46,7 +46,7 @@ fn authorized_operations(asked: bool) -> i32 {
     if asked { all } else { i32::MIN }
 }
 
-/// Replies when the promise is filled in, or when this broker stops being the group's coordinator.
+/// Replies when the promise is filled in.
 fn reply_when_ready<T: Clone + Send + Sync + 'static, R: 'static>(
     group: &str,
     promise: Promise<T>,
@@ -56,12 +56,9 @@ fn reply_when_ready<T: Clone + Send + Sync + 'static, R: 'static>(
     if let Some(reply) = promise.get() {
         return Outcome::Reply(respond(Ok(reply.clone()), call));
     }
-    let group = Name::from(group);
-    let watch = vec![Watch::Group(group.clone()), Watch::Coordinators];
-    Outcome::wait(watch, None, move |engine, call| {
-        let here = engine.check_group_coordinator(call.broker, &group);
-        let reply = here.map(|()| promise.get().cloned()).transpose()?;
-        Some(respond(reply, call))
+    let watch = vec![Watch::Group(group.into())];
+    Outcome::wait(watch, None, move |_, call| {
+        Some(respond(Ok(promise.get()?.clone()), call))
     })
 }
 

@@ -11,6 +11,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of, repeated,
 };
+use crate::broker::partition::Asker;
 use crate::model::kafka::{ErrorCode, Isolation, TopicPartition};
 
 fn named(topic: &ListOffsetsTopic) -> impl Iterator<Item = TopicPartition> {
@@ -29,7 +30,11 @@ impl Handler for ListOffsetsRequest {
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let version = call.version;
         let broker = call.broker;
-        let isolation = Isolation::from_wire(self.isolation_level);
+        let asker = match self.replica_id.0 {
+            -1 => Asker::Consumer(Isolation::from_wire(self.isolation_level)),
+            -2 => Asker::Debugger,
+            _ => Asker::Replica,
+        };
         let twice = repeated(self.topics.iter().flat_map(named));
         let mut seen = BTreeSet::new();
         let topics = self.topics.iter().map(|topic| {
@@ -45,7 +50,7 @@ impl Handler for ListOffsetsRequest {
                     }
                     let partition = engine.topics().partition(&id)?;
                     let epoch = asked.current_leader_epoch;
-                    let found = partition.list_offset(broker, epoch, isolation, asked.timestamp);
+                    let found = partition.list_offset(broker, epoch, asker, asked.timestamp);
                     found.map_err(|refusal| match (refusal.error, version) {
                         (ErrorCode::OffsetNotAvailable, ..5) => {
                             ErrorCode::LeaderNotAvailable.into()

@@ -21,7 +21,7 @@ impl<'a> Redirects<'a> {
         }
     }
 
-    /// The leader and its epoch, for the errors that send a client elsewhere.
+    /// The leader, or -1, and its epoch, for the errors that send a client elsewhere.
     pub(super) fn current_leader<T>(
         &mut self,
         id: &TopicPartition,
@@ -32,7 +32,12 @@ impl<'a> Redirects<'a> {
             return None;
         }
         let partition = self.engine.topics().partition(id).ok()?;
-        let leader = self.engine.brokers().get(partition.leader()?)?;
+        let Some(leader) = partition
+            .leader()
+            .and_then(|id| self.engine.brokers().get(id))
+        else {
+            return Some((-1, partition.leader_epoch()));
+        };
         if self.leaders.iter().all(|known| known.id != leader.id) {
             self.leaders.push(leader);
         }

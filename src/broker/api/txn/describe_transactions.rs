@@ -25,7 +25,10 @@ impl Handler for DescribeTransactionsRequest {
             let result = call.attempt(|| {
                 engine.check_txn_coordinator(broker, id)?;
                 let found = engine.transactions().get(id);
-                Ok(describe(found.ok_or(ErrorCode::TransactionalIdNotFound)?))
+                Ok(describe(
+                    found.ok_or(ErrorCode::TransactionalIdNotFound)?,
+                    engine,
+                ))
             });
             let code = code(&result);
             result
@@ -38,8 +41,9 @@ impl Handler for DescribeTransactionsRequest {
     }
 }
 
-fn describe(transaction: &Transaction) -> TransactionState {
+fn describe(transaction: &Transaction, engine: &Engine) -> TransactionState {
     let partitions = transaction.partitions.iter();
+    let partitions = partitions.filter(|id| engine.awaits_marker(&transaction.id, id));
     let topics = by_topic(partitions.map(|id| (&*id.topic, id.partition)));
     let topics = topics.map(|(name, indexes)| {
         TopicData::default()

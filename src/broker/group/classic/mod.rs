@@ -4,6 +4,7 @@
 
 mod embedded;
 mod join;
+mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +32,8 @@ pub(crate) struct Classic {
     pending: BTreeMap<Name, Client>,
     /// Since when the group has been without the members that it once had.
     pub emptied: Option<Time>,
+    /// The group as it was when it last became stable or empty.
+    stored: Option<Box<Self>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -47,7 +50,7 @@ enum Phase {
     Stable,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ClassicMember {
     pub instance_id: Option<Name>,
     pub client: Client,
@@ -182,6 +185,9 @@ impl Classic {
     fn enter(&mut self, phase: Phase, reason: impl Into<String>, cx: &mut Context) {
         self.phase = phase;
         self.emptied = (phase == Phase::Empty).then_some(cx.out.now);
+        if matches!(phase, Phase::Empty | Phase::Stable) {
+            self.store();
+        }
         cx.record(self.state(), self.generation, self.members.len(), reason);
     }
 

@@ -206,6 +206,18 @@ impl Consumer {
         self.record(reason_for(&gone, why), cx);
     }
 
+    pub(super) fn load(&self, cx: &mut Context) {
+        for (id, member) in &self.members {
+            cx.schedule(
+                Timer::Session(id.clone()),
+                cx.config.consumer_session_timeout_ms,
+            );
+            if !member.revoking.is_empty() {
+                cx.schedule(Timer::Revocation(id.clone()), member.rebalance_timeout_ms);
+            }
+        }
+    }
+
     pub(super) fn on_timer(&mut self, timer: Timer, cx: &mut Context) {
         let (id, why) = match timer {
             Timer::Session(id) => (id, SESSION_EXPIRED),

@@ -102,7 +102,7 @@ impl Rig {
             },
         };
         self.groups
-            .commit(GROUP, &by, vec![commit], &self.config, &mut self.out)?[0]
+            .commit(GROUP, &by, vec![commit], true, &self.config, &mut self.out)?[0]
     }
 
     /// Left alone, everything expires.
