@@ -27,6 +27,7 @@ APIS = {
     10: "FindCoordinator",
     12: "Heartbeat",
     18: "ApiVersions",
+    23: "OffsetForLeaderEpoch",
     25: "AddOffsetsToTxn",
     26: "EndTxn",
     28: "TxnOffsetCommit",
@@ -79,16 +80,23 @@ class RealPair:
             os.close(process)
             wait_for(lambda: not self.second_is_up(), "broker 2 to leave Metadata")
 
-    def move_groups(self, broker):
-        """Makes the broker the coordinator of every group. Broker 2 is started if need be."""
+    def start_second(self):
         if not self.second_is_up():
             run(BROKER, "restart", self.folder, "2")
-        self.wait_for_partition(OFFSETS, lambda partition: len(partition.isrs) == 2)
+
+    def elect(self, topic, broker):
+        """Elects the leader of partition 0. The brokers learn of it a little later."""
+        self.wait_for_partition(topic, lambda partition: len(partition.isrs) == 2)
         # confluent-kafka cannot reassign partitions.
         with contextlib.closing(kafka.KafkaAdminClient(bootstrap_servers=self.bootstrap)) as admin:
-            order = {kafka.TopicPartition(OFFSETS, 0): [broker, 3 - broker]}
+            order = {kafka.TopicPartition(topic, 0): [broker, 3 - broker]}
             assert not any(admin.alter_partition_reassignments(order).values())
-            admin.elect_leaders(0, {OFFSETS: [0]})
+            admin.elect_leaders(0, {topic: [0]})
+
+    def move_groups(self, broker):
+        """Makes the broker the coordinator of every group. Broker 2 is started if need be."""
+        self.start_second()
+        self.elect(OFFSETS, broker)
         refusal = KafkaError.NOT_COORDINATOR
         wait_for(lambda: self.group_error(broker) == 0, "the new coordinator")
         wait_for(lambda: self.group_error(3 - broker) == refusal, "the old one to resign")
@@ -96,9 +104,47 @@ class RealPair:
     def group_error(self, broker):
         """The error in this broker's own answer to a DescribeGroups v0."""
         request = struct.pack(">hhih ih1s", 15, 0, 0, 0, 1, 1, b"g")
-        with socket.create_connection((HOST, self.ports[broker - 1])) as connection:
-            connection.sendall(len(request).to_bytes(4) + request)
-            return int.from_bytes(receive(connection)[12:14])
+        return int.from_bytes(ask(self.ports[broker - 1], request)[12:14])
+
+
+class KlammPair:
+    """klamm with two brokers, in the place of a `RealPair`."""
+
+    def __init__(self, start_klamm):
+        self.klamm = start_klamm("--brokers", "2")
+        self.bootstrap = self.klamm.bootstrap
+        self.ports = [int(address.split(":")[1]) for address in self.bootstrap.split(",")]
+
+    def create_topic(self, name, replicas):
+        admin = AdminClient({"bootstrap.servers": self.bootstrap})
+        new = NewTopic(name, len(replicas), replica_assignment=replicas)
+        admin.create_topics([new])[name].result(PATIENCE)
+
+    def elect(self, topic, broker):
+        self.klamm.do("elect-leader", topic=topic, partition=0, broker=broker)
+
+
+def move_leader(pair, topic, broker):
+    """Makes the broker the leader of partition 0, and waits until both brokers know."""
+    name = topic.encode()
+    request = struct.pack(
+        f">hhih iih{len(name)}s iiq", 2, 1, 0, 0, -1, 1, len(name), name, 1, 0, -1
+    )
+
+    def error(broker):
+        """The error in this broker's own answer to a ListOffsets v1."""
+        return int.from_bytes(ask(pair.ports[broker - 1], request)[-18:-16])
+
+    pair.elect(topic, broker)
+    refusal = KafkaError.NOT_LEADER_FOR_PARTITION
+    wait_for(lambda: error(broker) == 0, "the new leader")
+    wait_for(lambda: error(3 - broker) == refusal, "the old one to resign")
+
+
+def ask(port, request):
+    with socket.create_connection((HOST, port)) as connection:
+        connection.sendall(len(request).to_bytes(4) + request)
+        return receive(connection)
 
 
 @dataclass
@@ -136,6 +182,21 @@ class Relay(socketserver.BaseRequestHandler):
                 self.request.sendall(proxy.readdress(response))
 
 
+class Hold:
+    def __init__(self):
+        self.entered, self.released = threading.Event(), threading.Event()
+
+    def enter(self):
+        self.entered.set()
+        self.released.wait(PATIENCE)
+
+    def wait(self):
+        assert self.entered.wait(PATIENCE), "the request did not come"
+
+    def release(self):
+        self.released.set()
+
+
 class Proxy:
     """Stands before both brokers. It changes nothing in a response but their addresses."""
 
@@ -162,6 +223,12 @@ class Proxy:
         The connection waits meanwhile. If the action gives DROP, the response is lost.
         """
         self.armed[when, api] = iter([None] * skip + [action])
+
+    def hold(self, when, api):
+        """Makes the next request of the API wait there, and its connection with it."""
+        hold = Hold()
+        self.arm(when, api, hold.enter)
+        return hold
 
     def strike(self, when, api):
         action = next(self.armed.get((when, api), iter(())), None)

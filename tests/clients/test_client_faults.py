@@ -1,22 +1,30 @@
 """Faults that lie in librdkafka, each shown on real Kafka together with its workaround.
 
-Every answer comes from the real broker. If a test of a fault fails after an upgrade of
-confluent-kafka, the fault may have been fixed there.
+Every answer comes from the real broker, except in the cases named "klamm". If a test of a fault
+fails after an upgrade of confluent-kafka, the fault may have been fixed there.
 """
 
 import contextlib
 import os
+import struct
 import subprocess
 import sys
 import threading
 import uuid
 
 import pytest
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from cluster import PATIENCE, wait_for
-from real_pair import Proxy, RealPair
+from real_pair import KlammPair, Proxy, RealPair, move_leader
 from toolchains import HERE
 from topics import Topic
 
@@ -33,6 +41,15 @@ def pair(tmp_path_factory):
         yield pair
     finally:
         pair.stop()
+
+
+@pytest.fixture(params=["kafka", "klamm"])
+def either_pair(request, start_klamm):
+    if request.param == "klamm":
+        return KlammPair(start_klamm)
+    pair = request.getfixturevalue("pair")
+    pair.start_second()
+    return pair
 
 
 class Placed(Topic):
@@ -142,6 +159,94 @@ def test_a_kip_848_consumer_hangs_if_it_closes_with_an_assignment_due(new_app, w
     output = "\n".join(app.start("1000").finish(status=1))
     _, _, stacks = output.partition("Timeout")
     assert "in on_revoke" in stacks, output
+
+
+@pytest.mark.parametrize(
+    ("polled", "reset", "expected"),
+    [
+        pytest.param(3, "earliest", "one two three three four", id="repeats"),
+        pytest.param(1, "earliest", "one three four", id="skips"),
+        pytest.param(1, "error", "one two three _AUTO_OFFSET_RESET four", id="workaround"),
+    ],
+)
+def test_a_consumer_sees_a_truncation_where_there_is_none(
+    request, either_pair, polled, reset, expected
+):
+    """librdkafka asks where its position's epoch ends, and compares that with a later position.
+
+    It then seeks to that end, and drops the records that it has fetched and not yet handed out.
+    With auto.offset.reset=error it reports an error instead, and the program can go on from there.
+    """
+    topic = Placed(either_pair, [[1, 2]] * 2)
+    producer = Producer(topic.client)
+
+    def write(value):
+        producer.produce(topic.name, value, partition=0)
+        assert producer.flush(PATIENCE) == 0
+
+    write("one")
+    write("two")
+    move_leader(either_pair, topic.name, 2)
+    write("three")
+
+    proxy = Proxy(either_pair)
+    request.addfinalizer(proxy.stop)
+    consumer = Consumer(
+        {"bootstrap.servers": proxy.bootstrap, "group.id": topic.name, "enable.auto.commit": False}
+        | {"auto.offset.reset": reset}
+        # librdkafka keeps Metadata requests away from a broker that has so long a Fetch.
+        | {"fetch.wait.max.ms": 1000}
+        # So the question is sent only when the Fetch's response has been dealt with in full.
+        | {"max.in.flight.requests.per.connection": 1}
+    )
+    request.addfinalizer(consumer.close)
+    seen = []
+
+    def read():
+        message = consumer.poll(PATIENCE)
+        seen.append(message.error().name() if message.error() else message.value().decode())
+        if seen[-1] == "_AUTO_OFFSET_RESET":
+            [position] = consumer.position(consumer.assignment())
+            consumer.assign([position])
+
+    def ask_leader(partition):
+        """Returns after the earlier responses of that broker. Broker 1 leads partition 1."""
+        consumer.get_watermark_offsets(TopicPartition(topic.name, partition), PATIENCE)
+
+    ask_leader(1)  # Opens the connection for Metadata.
+    fetch = proxy.hold("after", "Fetch")
+    consumer.assign([TopicPartition(topic.name, 0, OFFSET_BEGINNING)])
+    fetch.wait()
+
+    # While the three records are on their way, it learns of a new epoch, and asks about epoch 0.
+    move_leader(either_pair, topic.name, 1)
+    move_leader(either_pair, topic.name, 2)
+    question = proxy.hold("before", "OffsetForLeaderEpoch")
+    consumer.list_topics(topic.name, PATIENCE)
+    metadata = proxy.hold("after", "Metadata")
+    with pytest.raises(KafkaException, match="_TIMED_OUT"):
+        consumer.list_topics(topic.name, 0.01)
+    metadata.wait()
+
+    # The records arrive, then Metadata, which updates the position to check, and then the answer.
+    fetch.release()
+    question.wait()
+    for _ in range(polled):
+        read()
+    metadata.release()
+    ask_leader(1)
+    question.release()
+    ask_leader(0)
+    consumer.list_topics(topic.name, PATIENCE)  # The same thread has then acted on the answer.
+
+    write("four")
+    while "four" not in seen:
+        read()
+    assert seen == expected.split()
+    assert topic.values(partition=0) == ["one", "two", "three", "four"]
+    # The answer ends with the epoch and its end offset, and is right.
+    answer = proxy.served("OffsetForLeaderEpoch")[0].response
+    assert struct.unpack(">iq", answer[-12:]) == (0, 2)
 
 
 def test_sending_offsets_outlasts_its_time_out_if_the_coordinator_has_left(pair, new_app):
