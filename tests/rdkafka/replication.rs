@@ -310,11 +310,14 @@ fn a_broker_stops_and_comes_back_on_its_port_under_live_clients() {
     send(&producer, "orders", "first");
     assert_eq!(value(&next(&consumer)), "first");
     for (broker, address) in (1..).zip(cluster.bootstrap().split(',')) {
-        for failover in [true, false] {
-            act(
-                &cluster,
-                &format!("elect-leader topic=orders broker={broker}"),
-            );
+        for failover in [false, true] {
+            // A new epoch with the same leader can make librdkafka see a truncation, on Kafka too.
+            if cluster.state().partitions[0].leader != Some(broker) {
+                act(
+                    &cluster,
+                    &format!("elect-leader topic=orders broker={broker}"),
+                );
+            }
             act(
                 &cluster,
                 &format!("stop-broker broker={broker} failover={failover}"),
@@ -327,12 +330,8 @@ fn a_broker_stops_and_comes_back_on_its_port_under_live_clients() {
             let order = format!("{broker} {failover}");
             let delivery = start_send(&producer, "orders", &order);
             act(&cluster, &format!("start-broker broker={broker}"));
-            let offset = delivery.offset().unwrap();
-            // After elections in quick succession, librdkafka may step back and read a record again.
-            let read = std::iter::repeat_with(|| next(&consumer))
-                .take(100)
-                .find(|message| message.offset() >= offset);
-            assert_eq!(value(&read.unwrap()), order);
+            delivery.offset().unwrap();
+            assert_eq!(value(&next(&consumer)), order);
             orders.push(order);
         }
     }

@@ -283,7 +283,11 @@ impl GroupCoordinator {
                 first.then_some(()).ok_or(ErrorCode::UnknownMemberId)
             };
             let results = members.iter().map(choose).collect();
-            membership.evict(&Vec::from_iter(leaving), "left", cx);
+            let leaving = Vec::from_iter(leaving);
+            match membership {
+                Membership::Classic(group) => group.leave(&leaving, cx),
+                Membership::Consumer(group) => group.evict(&leaving, "left", cx),
+            }
             results
         });
         results.unwrap_or_else(|| vec![Err(ErrorCode::UnknownMemberId); members.len()])

@@ -327,6 +327,16 @@ impl Classic {
         }
     }
 
+    /// Kafka rebalances even for a member that had only asked for its id.
+    pub(super) fn leave(&mut self, ids: &[Name], cx: &mut Context) {
+        let was_formed = matches!(self.phase, Phase::Syncing | Phase::Stable);
+        let are_pending = !ids.is_empty() && ids.iter().all(|id| self.pending.contains_key(id));
+        self.evict(ids, "left", cx);
+        if was_formed && are_pending {
+            self.rebalance(super::reason_for(ids, "left before it had joined"), cx);
+        }
+    }
+
     pub(super) fn on_timer(&mut self, timer: Timer, cx: &mut Context) {
         match timer {
             Timer::Session(id) => {
