@@ -80,29 +80,4 @@ impl Target {
             cluster.act(action.transactional_id(id)).unwrap();
         }
     }
-
-    /// Leaves real Kafka as the next cases expect it. Without their topics, its brokers start faster.
-    pub fn recover(&self, session: &mut Session) {
-        let absences = std::mem::take(&mut *self.absences());
-        if let Some(broker) = absences.paused {
-            self.signal("-CONT", broker);
-        }
-        if !self.is_real() || !self.can_fail {
-            return;
-        }
-        for broker in absences.stopped {
-            self.stop_or_start("restart", broker, false);
-        }
-        session.reconnect();
-        // A topic that is deleted while it has eligible replicas makes Kafka's controller fail at the next restart.
-        self.await_replicas(session);
-        let names = self
-            .metadata(1)
-            .topics
-            .into_iter()
-            .filter(|it| !it.is_internal);
-        let names = Vec::from_iter(names.map(|topic| format!("!{}", topic.name.unwrap().as_str())));
-        session.ask(&format!("delete-topics {}", names.join(" ")));
-        self.move_coordinators(session, 1);
-    }
 }

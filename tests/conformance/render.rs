@@ -77,7 +77,7 @@ impl<'a> Renderer<'a> {
     pub fn new(session: &'a Session<'a>, step: &Step) -> Self {
         let mut hide = step.list("hide").unwrap_or_default();
         if session.target.can_fail {
-            // Kafka picks a controller id at random, and its coordinators have moved in earlier cases.
+            // Kafka picks a controller id at random, and klamm's coordinators were moved to broker 1.
             hide.extend(["controller_id", "coordinator_epoch"].map(String::from));
         }
         Self {

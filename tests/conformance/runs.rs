@@ -108,13 +108,11 @@ fn together(broker: Broker, runs: &[&Run]) -> Vec<Vec<String>> {
     let (shape, failures) = schedule(runs[0]);
     let mentions = |text| runs[0].0.steps.iter().any(|step| step.contains(text));
     // On klamm `+whole` moves a coordinator, whose raised epoch would show in the markers of later cases.
-    let target = match broker {
-        Broker::Klamm if shape.failing.is_some() || mentions("+whole") => {
-            Target::start(broker, &shape)
-        }
-        _ => Target::shared(broker, &shape),
+    let target = match shape.failing.is_some() || broker == Broker::Klamm && mentions("+whole") {
+        true => Target::start(broker, &shape),
+        false => Target::shared(broker, &shape),
     };
-    let is_alone = target.can_fail || mentions("pause ") || mentions("type=4");
+    let is_alone = mentions("pause ") || mentions("type=4");
     let _turn = target.turn(is_alone);
     let progress = Vec::from_iter(runs.iter().map(|(case, variant)| {
         Mutex::new(Progress {
@@ -138,8 +136,9 @@ fn together(broker: Broker, runs: &[&Run]) -> Vec<Vec<String>> {
         }
         go_on();
     }
-    if is_alone {
-        target.recover(&mut own);
+    // A run that has broken off must not leave its broker suspended.
+    if let Some(broker) = target.absences().paused.take_if(|_| is_alone) {
+        target.signal("-CONT", broker);
     }
     progress
         .into_iter()

@@ -77,7 +77,7 @@ impl Target {
         }
     }
 
-    pub fn metadata(&self, broker: usize) -> MetadataResponse {
+    fn metadata(&self, broker: usize) -> MetadataResponse {
         let mut client = Client::connect(&self.addresses[broker - 1]).unwrap();
         let request = MetadataRequest::default().with_topics(None);
         client.call(12, &request).unwrap()

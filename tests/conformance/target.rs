@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{self, Command};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -81,14 +82,16 @@ pub fn run_script(script: &str, arguments: &[&str]) {
 }
 
 fn start_kafka(shape: &Shape) -> (String, Handle) {
+    static STARTS: AtomicU32 = AtomicU32::new(0);
     let root = env::var("REAL_KAFKA").expect("tests/conformance/run sets REAL_KAFKA");
-    let suffix = shape.failing.as_ref().map(|name| format!("-{name}"));
-    let name = format!(
-        "{}-{}{}",
-        shape.brokers,
-        shape.version,
-        suffix.unwrap_or_default()
-    );
+    let mut name = format!("{}-{}", shape.brokers, shape.version);
+    if let Some(settings) = &shape.failing {
+        name += &format!(
+            "-{settings}-{}-{}",
+            process::id(),
+            STARTS.fetch_add(1, Ordering::Relaxed)
+        );
+    }
     let folder = PathBuf::from(root).join(name);
     if !folder.join("bootstrap").exists() {
         run_script(
@@ -126,6 +129,15 @@ fn start_klamm(shape: &Shape) -> (String, Handle) {
         .start()
         .unwrap();
     (cluster.bootstrap().to_owned(), Handle::Klamm(cluster))
+}
+
+/// A cluster that has failed is not used again.
+impl Drop for Target {
+    fn drop(&mut self) {
+        if let Handle::Kafka(folder) = &self.handle {
+            run_script("tests/kafka/broker", &["stop", folder.to_str().unwrap()]);
+        }
+    }
 }
 
 impl Target {
@@ -175,7 +187,7 @@ impl Target {
                 ));
             }
         }
-        if self.can_fail {
+        if self.can_fail && !self.is_real() {
             self.move_coordinators(&mut session, 1);
         }
         session.ask("init p until=!Coordinator");
