@@ -22,8 +22,8 @@ pub(crate) struct Outbox {
     pub trace: Trace,
     /// What has changed since the parked replies were last polled.
     pub woken: Vec<Watch>,
-    /// The brokers that have started (true) or stopped, for whoever owns the connections.
-    pub broker_changes: Vec<(BrokerId, bool)>,
+    /// For whoever owns the connections.
+    pub broker_changes: Vec<(BrokerId, BrokerChange)>,
     pub warnings: Warnings,
 }
 
@@ -75,4 +75,12 @@ impl Outbox {
             self.woken.push(watch);
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BrokerChange {
+    Started,
+    /// It has handed over its leaders and coordinators, and tells the requests that wait for them.
+    ShutDown,
+    CutOff,
 }

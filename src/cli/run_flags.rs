@@ -8,6 +8,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::cluster_flags::ClusterFlags;
 use super::repeat;
+use crate::model::config::Timing;
 use crate::model::process::Process;
 use crate::model::spelling;
 use crate::model::wording::joined;
@@ -119,7 +120,7 @@ impl RunFlags {
                 .listeners
                 .resize(cluster.processes.len() + 1, another);
         }
-        if self.instances() > 1 {
+        if self.instances() > 1 && cluster.timing == Timing::Prompt {
             cluster
                 .settings
                 .insert(0, (JOIN_TOGETHER.0.into(), JOIN_TOGETHER.1.into()));

@@ -46,6 +46,22 @@ def convictions(result, fault):
     return {f["reason"].split(":")[0] for f in result["failures"] if fault in f["fault"]}
 
 
+@pytest.mark.parametrize(("timing", "delay"), [("prompt", "250"), ("kafka", "3000")])
+def test_instances_join_together_and_no_sooner_than_the_timing_says(desk, timing, delay):
+    ask = desk.program(
+        """
+import os
+from confluent_kafka.admin import AdminClient, ConfigResource
+admin = AdminClient({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"]})
+[answer] = admin.describe_configs([ConfigResource("broker", "1")]).values()
+print(answer.result()["group.initial.rebalance.delay.ms"].value)
+""",
+        "ask.py",
+    )
+    flags = [f"--timing={timing}", "--instances=2", "--service=sleep 600", "--until=true"]
+    assert klamm(desk, 0, "run", *flags, "--", *ask).stdout == f"command | {delay}\n"
+
+
 def test_a_zombie_convicts_offsets_without_a_generation(desk, sweep):
     def flags(form):
         return [*TWO, "--service", example("billing.py", form)]

@@ -3,6 +3,7 @@
 use super::Engine;
 use super::coordinators::Coordinator;
 use crate::broker::deadlines::Deadlines;
+use crate::broker::outbox::BrokerChange;
 use crate::model::error::Error;
 use crate::model::fault::Action;
 use crate::model::kafka::{
@@ -151,7 +152,11 @@ impl Engine {
         let broker = self.brokers.known_mut(id);
         broker.is_killed |= stop.is_kill;
         if std::mem::replace(&mut broker.running, false) {
-            self.out.broker_changes.push((id, false));
+            let change = match stop.failover_ms {
+                Some(0) if !stop.is_kill => BrokerChange::ShutDown,
+                _ => BrokerChange::CutOff,
+            };
+            self.out.broker_changes.push((id, change));
         }
         let after = |ms| self.out.now.after(ms);
         self.brokers.restarts.set(&id, stop.down_ms.map(after));
@@ -183,7 +188,7 @@ impl Engine {
         // No restart is that quick, so otherwise it was only cut off.
         let has_restarted = !std::mem::replace(&mut broker.listed, true);
         broker.running = true;
-        self.out.broker_changes.push((id, true));
+        self.out.broker_changes.push((id, BrokerChange::Started));
         self.brokers.restarts.set(&id, None);
         self.brokers.failovers.set(&id, None);
         self.review_coordinators(Some(id));

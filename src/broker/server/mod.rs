@@ -20,7 +20,7 @@ use self::parked::Parked;
 use super::api::{self, Frame};
 use super::engine::Engine;
 use super::faults::Faults;
-use super::outbox::Outbox;
+use super::outbox::{BrokerChange, Outbox};
 use crate::model::kafka::BrokerId;
 use crate::model::process::Condition;
 use crate::model::request::Session;
@@ -242,12 +242,23 @@ impl Server {
     }
 
     fn follow_brokers(&mut self) {
-        for (id, running) in std::mem::take(&mut self.out().broker_changes) {
+        for (id, change) in std::mem::take(&mut self.out().broker_changes) {
+            if change == BrokerChange::ShutDown {
+                self.poll_woken();
+            }
+            let running = change == BrokerChange::Started;
             if !running {
                 self.close_all(|open| open.session.broker == id);
             }
             self.outputs.push(Output::Broker { id, running });
         }
+    }
+
+    /// True if there were any.
+    fn poll_woken(&mut self) -> bool {
+        let woken = self.parked.woken(self.engine.outbox_mut().woken.drain(..));
+        woken.iter().for_each(|request| self.poll(*request));
+        !woken.is_empty()
     }
 
     /// Follows up every effect of the last input, until nothing more can move.
@@ -256,12 +267,8 @@ impl Server {
         loop {
             self.follow_brokers();
             self.engine.deliver_markers();
-            let woken = self.parked.woken(self.engine.outbox_mut().woken.drain(..));
-            if woken.is_empty() {
+            if !self.poll_woken() {
                 break;
-            }
-            for request in woken {
-                self.poll(request);
             }
         }
         let trace = &mut self.engine.outbox_mut().trace;

@@ -39,7 +39,7 @@ pub struct Builder {
     pub(crate) settings: Vec<(String, String)>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) seed: u64,
-    timing: Timing,
+    pub(crate) timing: Timing,
     max_memory: usize,
     payloads: bool,
     pub(crate) trace: Option<PathBuf>,

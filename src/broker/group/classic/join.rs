@@ -197,13 +197,13 @@ impl Classic {
         join: Join,
         cx: &mut Context,
     ) -> Promise<JoinReply> {
+        let old_leader = self.leader.clone();
         let member = self.remove(old, ErrorCode::FencedInstanceId, cx);
         let mut member = member.expect("found by its instance id");
         member.new = false;
         member.client = join.client.clone();
         self.members.insert(id.clone(), member);
         cx.schedule(Timer::Session(id.clone()), join.session_timeout_ms);
-        let old_leader = self.leader.clone();
         if old_leader == *old {
             self.leader = id.clone();
         }

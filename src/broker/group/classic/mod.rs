@@ -309,6 +309,11 @@ impl Classic {
         cx.cancel(Timer::Session(id.clone()));
         self.pending.remove(id);
         let mut member = self.members.remove(id)?;
+        if self.leader == *id
+            && let Some(next) = self.members.keys().next()
+        {
+            self.leader = next.clone();
+        }
         let fenced = error == ErrorCode::FencedInstanceId;
         let told = if fenced { id } else { "" };
         fulfil(&mut member.joining, JoinReply::refused(told, error), cx);
