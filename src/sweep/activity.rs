@@ -171,10 +171,7 @@ impl Activity {
 
 impl Latest {
     fn step(&self, events: &[Event]) -> LastStep {
-        let recent = events
-            .iter()
-            .rev()
-            .take_while(|it| it.time_ms >= self.timestamp - 1);
+        let recent = events.iter().rev();
         let own = recent.filter(|event| event.request == Some(self.request.number));
         let mut replies = own.filter_map(|event| match event.kind {
             EventKind::Response { sent, error, .. } => Some((sent, error)),

@@ -151,6 +151,21 @@ fn a_batch_taken_for_a_retry_of_an_aborted_one_is_lost_at_its_commit_even_with_t
 }
 
 #[test]
+fn a_late_copy_between_two_transactions_is_no_part_of_the_second() {
+    let mut story = Story::new();
+    story.init();
+    story.write_in_transaction("a", 0);
+    story.end(false);
+    let copy = Batch::of(["a"]).idempotent(0, 0, 0).transactional();
+    let late = requests::produce("t", 0, copy.encode()).with_transactional_id(Some(text("x")));
+    assert_eq!(story.produce(9, &late), Some(0));
+
+    assert_eq!(story.write_in_transaction("b", 1), Some(0));
+    story.end(true);
+    assert_eq!(story.findings(), []);
+}
+
+#[test]
 fn a_refused_batch_that_later_sequences_overtook_is_lost_until_it_is_stored() {
     let mut story = Story::new();
     story.fault("error error=NOT_ENOUGH_REPLICAS");

@@ -161,7 +161,10 @@ impl World {
             let excused = ["acks=1", "late abort", "a producer that it does not know"]
                 .iter()
                 .any(|cause| lost.explanation.contains(cause));
-            assert!(self.setup.unclean || excused, "{lost}");
+            // They also repeat an aborted batch in their next transaction, which under V1 has the same epoch.
+            let reused =
+                !self.setup.v2 && lost.explanation.contains("as was its commit, but never");
+            assert!(self.setup.unclean || excused || reused, "{lost}");
         }
     }
 

@@ -190,7 +190,7 @@ impl Ledger {
         };
         if let Some(write) = self.write(id).filter(|it| it.kind == Kind::Transactional) {
             let producer_id = write.producer_id;
-            self.transactions.wrote(producer_id, id);
+            self.transactions.wrote_unstored(producer_id, id);
         }
         id
     }

@@ -42,6 +42,14 @@ impl TransactionBook {
         }
     }
 
+    /// Between two transactions it is a late copy from the last one, and the next commit does not cover it.
+    pub(super) fn wrote_unstored(&mut self, producer_id: i64, write: WriteId) {
+        let owner = self.owners.get(&producer_id);
+        if owner.is_some_and(|owner| &*owner.state == "Ongoing") {
+            self.wrote(producer_id, write);
+        }
+    }
+
     pub(super) fn enter(
         &mut self,
         event: &Event,
