@@ -2,7 +2,6 @@
 
 mod support;
 
-use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{
     DescribeGroupsRequest, JoinGroupRequest, ListGroupsRequest, OffsetFetchRequest,
@@ -27,14 +26,9 @@ fn one_broker() -> (Cluster, Client) {
 }
 
 fn join(group: &str) -> JoinGroupRequest {
-    JoinGroupRequest::default()
-        .with_group_id(text(group))
+    support::requests::join(group, "consumer", "range")
         .with_session_timeout_ms(300_000)
         .with_rebalance_timeout_ms(300_000)
-        .with_protocol_type(text("consumer"))
-        .with_protocols(vec![
-            JoinGroupRequestProtocol::default().with_name(text("range")),
-        ])
 }
 
 fn fetch(partitions: &[i32]) -> OffsetFetchRequest {

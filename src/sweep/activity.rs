@@ -171,8 +171,8 @@ impl Activity {
 
 impl Latest {
     fn step(&self, events: &[Event]) -> LastStep {
-        let recent = events.iter().rev();
-        let own = recent.filter(|event| event.request == Some(self.request.number));
+        let newest_first = events.iter().rev();
+        let own = newest_first.filter(|event| event.request == Some(self.request.number));
         let mut replies = own.filter_map(|event| match event.kind {
             EventKind::Response { sent, error, .. } => Some((sent, error)),
             _ => None,

@@ -232,8 +232,10 @@ impl<'a> Session<'a> {
         let sent = client.stream.write_all(&call.bytes);
         if let Some(name) = step.get("later").map(String::from) {
             self.pending.insert(name, (step, call, client));
-            // A round trip behind it, so that it has arrived before any failure.
-            self.connect(key.0);
+            if self.target.can_fail {
+                // A round trip behind it, so that it has arrived before any failure.
+                self.connect(key.0);
+            }
             return "sent".to_owned();
         }
         let answer = sent.and_then(|()| self.read(&step, &call, &mut client));

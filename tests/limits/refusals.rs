@@ -4,10 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
-use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, DescribeProducersRequest, EndTxnRequest, InitProducerIdRequest,
-    JoinGroupRequest, MetadataRequest,
+    MetadataRequest,
 };
 use kafka_protocol::protocol::Request;
 use klamm::internals::{self, Core, Received};
@@ -315,13 +314,7 @@ fn idle_producers_transactional_ids_and_members_expire() {
         9,
         &requests::produce("t", 0, Batch::of(["v"]).idempotent(9, 0, 0).at(0).encode()),
     );
-    let join = JoinGroupRequest::default()
-        .with_group_id(text("g"))
-        .with_session_timeout_ms(45_000)
-        .with_protocol_type(text("any"))
-        .with_protocols(vec![
-            JoinGroupRequestProtocol::default().with_name(text("any")),
-        ]);
+    let join = requests::join("g", "any", "any").with_session_timeout_ms(45_000);
     call(&mut core, 0, &join);
     let describe = DescribeProducersRequest::default().with_topics(vec![
         TopicRequest::default()

@@ -9,13 +9,12 @@ use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnT
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
-use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::txn_offset_commit_request::{
     TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
 use kafka_protocol::messages::{
     AddPartitionsToTxnRequest, DeleteRecordsRequest, EndTxnRequest, InitProducerIdRequest,
-    JoinGroupRequest, TxnOffsetCommitRequest,
+    TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::Request;
 use klamm::internals::{Core, Received};
@@ -429,14 +428,9 @@ fn add(id: String, (producer_id, epoch): (i64, i16), place: Place) -> Call {
 }
 
 fn join() -> Call {
-    let request = JoinGroupRequest::default()
-        .with_group_id(text("members"))
+    let request = requests::join("members", "any", "any")
         .with_session_timeout_ms(6000)
-        .with_rebalance_timeout_ms(200)
-        .with_protocol_type(text("any"))
-        .with_protocols(vec![
-            JoinGroupRequestProtocol::default().with_name(text("any")),
-        ]);
+        .with_rebalance_timeout_ms(200);
     call(
         Target::Group("members".into()),
         3,

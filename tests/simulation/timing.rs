@@ -1,7 +1,6 @@
 //! What happens only after a time: a failover, the imbalance check, and all that Kafka's timing delays.
 
 use bytes::Bytes;
-use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::{
     EndTxnRequest, InitProducerIdRequest, JoinGroupRequest, MetadataRequest, ProduceRequest,
 };
@@ -155,13 +154,7 @@ fn the_next_transactions_first_write_waits_for_those_markers() {
 
 #[test]
 fn with_kafkas_timing_a_new_group_waits_for_more_members_unless_that_is_set() {
-    let join = JoinGroupRequest::default()
-        .with_group_id(text("g"))
-        .with_session_timeout_ms(10_000)
-        .with_protocol_type(text("plain"))
-        .with_protocols(vec![
-            JoinGroupRequestProtocol::default().with_name(text("range")),
-        ]);
+    let join = requests::join("g", "plain", "range").with_session_timeout_ms(10_000);
     let builder = Cluster::builder().brokers(1).timing(Timing::Kafka);
     let mut core = start(builder.clone());
     assert!(call(&mut core, 0, &join).is_none());

@@ -1,9 +1,10 @@
-//! The requests that most tests send, for one partition.
+//! The requests that most tests send, for one partition or group.
 
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::{FetchRequest, ProduceRequest};
+use kafka_protocol::messages::{FetchRequest, JoinGroupRequest, ProduceRequest};
 
 use super::wire::text;
 
@@ -32,4 +33,14 @@ pub fn fetch(topic: &str, partition: i32, offset: i64, max_bytes: i32) -> FetchR
             .with_topic(text(topic))
             .with_partitions(vec![wanted]),
     ])
+}
+
+/// It offers one protocol, with no metadata.
+pub fn join(group: &str, protocol_type: &str, protocol: &str) -> JoinGroupRequest {
+    JoinGroupRequest::default()
+        .with_group_id(text(group))
+        .with_protocol_type(text(protocol_type))
+        .with_protocols(vec![
+            JoinGroupRequestProtocol::default().with_name(text(protocol)),
+        ])
 }

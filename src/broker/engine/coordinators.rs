@@ -60,14 +60,11 @@ impl Engine {
     }
 
     pub(super) fn return_coordinators(&mut self) {
-        self.elect_coordinators(
-            |engine,
-             Coordinator {
-                 broker, preferred, ..
-             }| {
-                (broker != preferred && engine.brokers.is_running(preferred)).then_some(preferred)
-            },
-        );
+        self.elect_coordinators(|engine, coordinator| {
+            let preferred = coordinator.preferred;
+            let returns = coordinator.broker != preferred && engine.brokers.is_running(preferred);
+            returns.then_some(preferred)
+        });
     }
 
     fn elect_coordinators(&mut self, successor: impl Fn(&Self, Coordinator) -> Option<BrokerId>) {
