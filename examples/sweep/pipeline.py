@@ -7,7 +7,8 @@ klamm sweep --crash --before 'python examples/sweep/place_orders.py' \\
 from confluent_kafka import Consumer, Producer
 from settings import CLUSTER, READER, RIGHT, until_the_end
 
-producer = Producer({**CLUSTER, "transactional.id": "billing"})
+# Without the limit, librdkafka hangs for ten minutes when a group's coordinator crashes.
+producer = Producer({**CLUSTER, "transactional.id": "billing", "connections.max.idle.ms": 10_000})
 producer.init_transactions()
 consumer = Consumer({**READER, "group.id": "billing"})
 consumer.subscribe(["orders"])

@@ -123,7 +123,9 @@ impl Activity {
             };
             sentences.push(format!("{when} has sent only: {sent}."));
         }
-        for poll in polls {
+        // Also from before its last step, which may be that of another client in the same process.
+        let routine = self.latest.values();
+        for poll in routine.filter(|it| ROUTINE.contains(&it.request.api)) {
             let error = poll.step(&page.events).error;
             sentences.extend(
                 error.map(|error| {

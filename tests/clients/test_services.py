@@ -220,11 +220,18 @@ KILL = ["--fault=drop-response api=OffsetCommit then=crash-client", "--deny=unfi
 @pytest.mark.parametrize(("protocol", "status"), [("classic", 0), ("consumer", 3)])
 def test_a_restart_finds_its_static_member_still_there(desk, protocol, status):
     settings = EARLIEST | {"group.instance.id": "one", "group.protocol": protocol}
+    # A request after the refusal must not hide it.
+    last_words = [
+        "import atexit, confluent_kafka.admin",
+        "admin = confluent_kafka.admin.AdminClient(KAFKA)",
+        "atexit.register(lambda: admin.list_consumer_groups().result())",
+    ]
+    source = COPIER % ("; ".join(last_words), settings)
 
-    said = klamm(desk, status, "run", *ORDERS, service(desk, COPIER % ("", settings)), *KILL).stderr
+    said = klamm(desk, status, "run", *ORDERS, service(desk, source), *KILL).stderr
 
     assert ("service1 dies again and again" in said) == bool(status)
-    assert ("was answered with UNRELEASED_INSTANCE_ID" in said) == bool(status)
+    assert ("was answered with UNRELEASED_INSTANCE_ID" in said) == bool(status), said
 
 
 def test_the_group_of_a_dead_process_is_not_waited_for(desk):
