@@ -12,7 +12,6 @@ use crate::model::state::{Record, State};
 use crate::model::time::{Moment, Time};
 use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
-use crate::shell::cluster::listener::Listener;
 use crate::shell::cluster::{Builder, Cluster};
 
 /// What a connection gets.
@@ -60,7 +59,14 @@ impl Core {
 
     /// `None` if the broker is stopped.
     pub fn connect(&mut self, broker: i32) -> Option<u64> {
-        self.0.connect(Session::new(broker, 0))
+        self.0.connect(Session::new(broker))
+    }
+
+    /// The same, on a listener with SASL.
+    pub fn connect_with_sasl(&mut self, broker: i32) -> Option<u64> {
+        let mut session = Session::new(broker);
+        session.protocol.has_sasl = true;
+        self.0.connect(session)
     }
 
     /// The client closes a connection.
@@ -143,12 +149,4 @@ pub fn break_core(cluster: &Cluster) {
     let look = || cluster.look(|_| panic!("broken on purpose"));
     // The handle passes the panic on, and the caller wants only its effect.
     let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(look));
-}
-
-/// Starts a cluster with a second listener on free ports, and gives that listener's `bootstrap.servers` too.
-pub fn start_with_second_listener(mut builder: Builder) -> Result<(Cluster, String), Error> {
-    builder.listeners.push(Listener::LOOPBACK);
-    let cluster = builder.start()?;
-    let second = cluster.bootstraps[1].clone();
-    Ok((cluster, second))
 }

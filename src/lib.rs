@@ -16,8 +16,8 @@
 //! ```
 
 #![warn(unreachable_pub)]
-// Only `run` and `sweep` use a few parts of the core.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+// Only `run` and `sweep`, or only TLS and SCRAM, use a few parts of the core.
+#![cfg_attr(not(all(feature = "cli", feature = "security")), allow(dead_code))]
 
 // Each of these uses only those above it.
 mod model;

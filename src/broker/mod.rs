@@ -8,6 +8,7 @@ mod group;
 mod log;
 mod outbox;
 mod partition;
+pub(crate) mod sasl;
 pub(crate) mod server;
 mod txn;
 mod warnings;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -11,7 +11,7 @@ use crate::model::config::Timing;
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Input;
 use crate::model::limits::INPUT_BYTES;
-use crate::shell::cluster::listener::Listener;
+use crate::shell::cluster::listener::{parse_advertised, parse_host};
 use crate::shell::cluster::{Builder, Cluster};
 
 #[derive(Args, Clone)]
@@ -26,11 +26,33 @@ pub(super) struct ClusterFlags {
     #[arg(long, value_name = "P")]
     control_port: Option<u16>,
     /// The address to listen on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1", value_parser = host)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1", value_parser = parse_host)]
     host: IpAddr,
     /// What clients are told to connect to, where that differs from --host and --port
-    #[arg(long, value_name = "HOST[:FIRST_PORT]", value_parser = advertised)]
+    #[arg(long, value_name = "HOST[:FIRST_PORT]", value_parser = parse_advertised)]
     advertise: Option<(String, Option<u16>)>,
+    /// Add a listener, such as 'docker protocol=PLAINTEXT host=0.0.0.0 port=19092 advertise=kafka'; may be repeated
+    #[arg(long = "listener", value_name = "WORDS")]
+    listeners: Vec<String>,
+    /// Speak TLS, under a CA that is made at the start: "ca" in the ready line, and $KLAMM_CA for commands
+    #[arg(long)]
+    tls: bool,
+    /// Speak TLS with this certificate chain
+    #[arg(long, value_name = "FILE.pem", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE.pem", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Speak TLS, and require a client certificate under this CA
+    #[arg(long, value_name = "FILE.pem")]
+    tls_client_ca: Option<PathBuf>,
+    // It has no parser, whose errors would quote the password.
+    /// Require SASL, and let this user log in; may be repeated
+    #[arg(long = "user", value_name = "NAME:PASSWORD")]
+    users: Vec<String>,
+    /// The brokers take these racks in turn, and a consumer with client.rack reads from a replica in its own
+    #[arg(long, value_name = "RACK,…", value_delimiter = ',')]
+    racks: Vec<String>,
     /// Create a topic; may be repeated
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]", value_parser = topic)]
     topics: Vec<Action>,
@@ -62,7 +84,13 @@ pub(super) struct ClusterFlags {
 
 impl ClusterFlags {
     pub(super) fn has_fixed_ports(&self) -> bool {
-        self.port.max(self.control_port) > Some(0)
+        let words = self.listeners.iter().flat_map(|it| it.split_whitespace());
+        let listeners = words.filter_map(|word| word.strip_prefix("port=")?.parse().ok());
+        self.port.max(self.control_port).max(listeners.max()) > Some(0)
+    }
+
+    pub(super) fn sets(&self, config: &str) -> bool {
+        self.settings.iter().any(|(name, _)| name == config)
     }
 
     pub(super) fn inputs(&self) -> Vec<Input> {
@@ -78,38 +106,29 @@ impl ClusterFlags {
             .seed(self.seed)
             .timing(self.timing)
             .payloads(self.payloads)
-            .max_memory(self.max_memory);
-        builder.listeners[0] = Listener {
-            host: self.host,
-            port,
-            advertise: self.advertise.clone(),
-        };
+            .max_memory(self.max_memory)
+            .host(self.host)
+            .port(port)
+            .racks(self.racks.iter().map(|rack| rack.trim()))
+            .tls(self.tls);
+        if let (Some(cert), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            builder = builder.tls_cert(cert, key);
+        }
+        if let Some(path) = &self.tls_client_ca {
+            builder = builder.tls_client_ca(path);
+        }
+        for user in &self.users {
+            let (name, password) = user.split_once(':').unwrap_or((user, ""));
+            builder = builder.user(name, password);
+        }
+        builder.first_listener.advertise.clone_from(&self.advertise);
+        builder.further_listeners.clone_from(&self.listeners);
         builder.topics.clone_from(&self.topics);
         builder.trace.clone_from(&self.trace);
         builder.settings.clone_from(&self.settings);
         builder.faults.clone_from(&self.faults);
         builder
     }
-}
-
-fn host(text: &str) -> Result<IpAddr, &'static str> {
-    if text == "localhost" {
-        return Ok(Ipv4Addr::LOCALHOST.into());
-    }
-    text.parse()
-        .or(Err("give an IP address, such as 127.0.0.1"))
-}
-
-fn advertised(text: &str) -> Result<(String, Option<u16>), &'static str> {
-    let (host, port) = match text.rsplit_once(':') {
-        // The colons of a bare IPv6 address are its own.
-        Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
-            let port = port.parse().map_err(|_| "a port is a number up to 65535")?;
-            (host, Some(port))
-        }
-        _ => (text, None),
-    };
-    Ok((host.trim_matches(['[', ']']).to_owned(), port))
 }
 
 fn topic(text: &str) -> Result<Action, &'static str> {

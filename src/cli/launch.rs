@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use super::scratch::Scratch;
 use super::supervise::ProcessGroup;
 use crate::model::error::Error;
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::sweep::run::Host;
 
 /// The longest wait for a dead process's connections to be read to their end, since with acks=0 it can end first.
@@ -40,9 +40,20 @@ pub(super) fn shell(script: &OsStr) -> [&OsStr; 3] {
     ["/bin/sh".as_ref(), "-c".as_ref(), script]
 }
 
+/// The one that holds a listener's addresses.
+fn variable(listener: &str) -> String {
+    match listener {
+        "" => "KAFKA_BOOTSTRAP_SERVERS".into(),
+        name => format!(
+            "KLAMM_LISTENER_{}",
+            name.to_ascii_uppercase().replace('-', "_")
+        ),
+    }
+}
+
 impl Launcher<'_> {
     /// That of the set-up and the checks. They share a lone command's.
-    pub(super) fn bystander(&self) -> ListenerId {
+    pub(super) fn bystander(&self) -> ProcessId {
         self.host.cluster.bootstraps.len() - 1
     }
 
@@ -50,7 +61,7 @@ impl Launcher<'_> {
     pub(super) fn start(
         &self,
         words: &[impl AsRef<OsStr>],
-        listener: ListenerId,
+        process: ProcessId,
         adjust: impl FnOnce(&mut Command) -> io::Result<()>,
     ) -> Result<ProcessGroup, Abort> {
         let program = words[0].as_ref();
@@ -58,12 +69,18 @@ impl Launcher<'_> {
             let mut command = Command::new(program);
             command
                 .args(&words[1..])
-                .env(
-                    "KAFKA_BOOTSTRAP_SERVERS",
-                    &self.host.cluster.bootstraps[listener],
+                .envs(
+                    self.host.cluster.bootstraps[process]
+                        .iter()
+                        .map(|(name, all)| (variable(name), all)),
                 )
                 .env("KLAMM_CONTROL", self.host.cluster.control())
                 .env("KLAMM_TMP", &self.scratch.folder);
+            match &self.scratch.ca {
+                Some(path) => command.env("KLAMM_CA", path),
+                // That of an outer klamm.
+                None => command.env_remove("KLAMM_CA"),
+            };
             if let Some(file) = &self.scratch.output {
                 command
                     .stdin(Stdio::null())

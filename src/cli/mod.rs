@@ -18,6 +18,7 @@ mod services;
 mod supervise;
 mod sweep;
 mod trace;
+mod variables;
 
 use std::process::ExitCode;
 

@@ -49,7 +49,7 @@ impl Program for Commands<'_> {
     fn run(&mut self, host: &Host<'_>) -> Result<Endings, Abort> {
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
-        let scratch = Scratch::new(captures).map_err(no_folder)?;
+        let scratch = Scratch::new(captures, host.cluster.ca_pem()).map_err(no_folder)?;
         let launcher = Launcher {
             host,
             scratch: &scratch,
@@ -183,9 +183,9 @@ impl Steps<'_> {
 
     /// `streams` take its standard output and standard error, in place of what it would have.
     fn shell(&mut self, script: &OsStr, streams: Option<[&File; 2]>) -> Result<Exit, Abort> {
-        let listener = self.launcher.bystander();
-        let older = self.host.cluster.newest_connection(listener)?;
-        let group = self.launcher.start(&shell(script), listener, |command| {
+        let process = self.launcher.bystander();
+        let older = self.host.cluster.newest_connection(process)?;
+        let group = self.launcher.start(&shell(script), process, |command| {
             if let Some([out, err]) = streams {
                 command.stdout(out.try_clone()?).stderr(err.try_clone()?);
             }
@@ -196,7 +196,7 @@ impl Steps<'_> {
             .supervisor
             .wait(&group, &self.strays, self.host, deadline)?;
         if !group.has_members() {
-            self.host.cluster.drain(listener, older, DRAIN);
+            self.host.cluster.drain(process, older, DRAIN);
         } else if self.background.is_none() {
             self.background = Some(group);
         }

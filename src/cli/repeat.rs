@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::model::config::is_secret;
 use crate::model::wording::joined;
 use crate::sweep::judge::Flag;
 
@@ -41,10 +42,39 @@ pub(super) fn run_line(added: &[Flag]) -> String {
             _ => words.extend([flag.to_string()].into_iter().chain(value.clone())),
         }
     }
-    let mut command = given.peekable();
-    words.extend(command.peek().map(|_| "--".to_owned()));
-    words.extend(command);
-    command_line(&words)
+    let mut line = without_passwords(&words);
+    let command = Vec::from_iter(given);
+    if !command.is_empty() {
+        line += &format!(" -- {}", command_line(&command));
+    }
+    line
+}
+
+/// The line ends up in logs and pages, so it takes each password from a variable, and fails while that is unset.
+fn without_passwords(words: &[String]) -> String {
+    let mut passwords = 0;
+    let mut earlier = "";
+    let hide = |word| {
+        let Some(start) = password_start(std::mem::replace(&mut earlier, word), word) else {
+            return quote(word).into_owned();
+        };
+        passwords += 1;
+        format!(r#"{}"${{PASSWORD_{passwords}:?}}""#, quote(&word[..start]))
+    };
+    Vec::from_iter(words.iter().map(String::as_str).map(hide)).join(" ")
+}
+
+fn password_start(earlier: &str, word: &str) -> Option<usize> {
+    let (flag, value) = match word.split_once('=') {
+        Some((flag @ ("--user" | "--set"), value)) => (flag, value),
+        _ => (earlier, word),
+    };
+    let (_, password) = match flag {
+        "--user" => value.split_once(':')?,
+        "--set" => value.split_once('=').filter(|(name, _)| is_secret(name))?,
+        _ => return None,
+    };
+    Some(word.len() - password.len())
 }
 
 pub(super) fn command_line(words: &[impl AsRef<str>]) -> String {

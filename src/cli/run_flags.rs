@@ -114,11 +114,8 @@ impl RunFlags {
         cluster.processes = self.processes();
         let has_services = self.instances() > 0;
         if has_services {
-            // One for each further process, and one for the set-up and the checks.
-            let another = cluster.listeners[0].on_free_ports();
-            cluster
-                .listeners
-                .resize(cluster.processes.len() + 1, another);
+            // One for each process, and one for the set-up and the checks.
+            cluster.listener_copies = cluster.processes.len() + 1;
         }
         if self.instances() > 1 && cluster.timing == Timing::Prompt {
             cluster

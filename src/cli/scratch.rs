@@ -14,20 +14,28 @@ const TAIL_LINES: usize = 30;
 
 pub(super) struct Scratch {
     pub folder: PathBuf,
+    /// The file of the brokers' CA, if they have one.
+    pub ca: Option<PathBuf>,
     /// `None` if the commands write to klamm's own streams.
     pub output: Option<File>,
     pub guardian: Guardian,
 }
 
 impl Scratch {
-    pub(super) fn new(captures: bool) -> io::Result<Self> {
+    pub(super) fn new(captures: bool, ca_pem: Option<&str>) -> io::Result<Self> {
         let output = captures.then(tempfile::tempfile).transpose()?;
         let mut folder = tempfile::Builder::new();
         folder.prefix("klamm-").permissions(owner_only());
         let folder = folder.tempdir()?;
+        // Hidden, so that `rm $KLAMM_TMP/*` spares it.
+        let ca = folder.path().join(".klamm-ca.pem");
+        let ca = ca_pem
+            .map(|pem| fs::write(&ca, pem).map(|()| ca))
+            .transpose()?;
         let guardian = Guardian::start(folder.path())?;
         Ok(Self {
             folder: folder.keep(),
+            ca,
             output,
             guardian,
         })

@@ -14,6 +14,10 @@ pub(crate) const SHOWN_HEADERS: usize = 10_000;
 pub(crate) const DECOMPRESSED_BATCH_BYTES: usize = 128 << 20;
 /// Of one `--input` file.
 pub(crate) const INPUT_BYTES: u64 = 64 << 20;
+/// Names, salts and keys together.
+pub(crate) const SCRAM_CREDENTIAL_BYTES: usize = 16 << 20;
+/// Of a request before its client has logged in. It is Kafka's `sasl.server.max.receive.size`.
+pub(crate) const LOGIN_BYTES: usize = 512 << 10;
 pub(crate) const FAULT_RULES: usize = 10_000;
 /// Held or delayed by faults, and not yet applied.
 pub(crate) const HELD_REQUESTS: usize = 10_000;

@@ -9,6 +9,7 @@ pub(crate) mod limits;
 pub(crate) mod process;
 pub(crate) mod records;
 pub(crate) mod request;
+pub(crate) mod security;
 pub(crate) mod spelling;
 pub(crate) mod state;
 pub(crate) mod table;

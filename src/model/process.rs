@@ -1,8 +1,8 @@
-//! The processes of a program under test. Each has a listener of its own, and is known by that listener's id.
+//! The processes of a program under test. Each has listeners of its own, which tell its connections apart.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::kafka::{ListenerId, Name, Offset, TopicPartition};
+use super::kafka::{Name, Offset, ProcessId, TopicPartition};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Process {
@@ -63,7 +63,7 @@ pub(crate) struct Standing {
     pub ends: BTreeMap<TopicPartition, Offset>,
     pub groups: BTreeMap<Name, GroupStanding>,
     /// The transactions that have not ended, and whose producers live.
-    pub transactions: Vec<(Name, ListenerId)>,
+    pub transactions: Vec<(Name, ProcessId)>,
     /// Whether a fault is still running its course.
     pub is_disturbed: bool,
 }
@@ -72,7 +72,7 @@ pub(crate) struct GroupStanding {
     pub is_stable: bool,
     pub generation: i32,
     /// Each member's process, and its partitions.
-    pub members: Vec<(ListenerId, Vec<TopicPartition>)>,
+    pub members: Vec<(ProcessId, Vec<TopicPartition>)>,
     pub subscriptions: BTreeSet<Name>,
     pub offsets: BTreeMap<TopicPartition, Offset>,
 }

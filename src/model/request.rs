@@ -1,8 +1,9 @@
 //! Where a request comes from, and what it is about.
 
 use super::kafka::{
-    Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, Offset, TopicPartition,
+    Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, Offset, ProcessId, TopicPartition,
 };
+use super::security::SecurityProtocol;
 
 /// What all the requests of one connection have in common.
 #[derive(Clone, Debug)]
@@ -10,18 +11,23 @@ pub(crate) struct Session {
     /// Its number in the cluster, once the server has accepted it.
     pub connection: u64,
     pub broker: BrokerId,
-    /// Decides which addresses the client is told, and tells the processes of a program apart.
+    /// Decides which addresses the client is told.
     pub listener: ListenerId,
+    pub protocol: SecurityProtocol,
+    pub process: ProcessId,
     /// That of the latest request.
     pub client_id: Option<Name>,
 }
 
 impl Session {
-    pub(crate) fn new(broker: BrokerId, listener: ListenerId) -> Self {
+    /// On the first listener, without TLS or SASL.
+    pub(crate) fn new(broker: BrokerId) -> Self {
         Self {
             connection: 0,
             broker,
-            listener,
+            listener: 0,
+            protocol: SecurityProtocol::default(),
+            process: 0,
             client_id: None,
         }
     }

@@ -3,3 +3,5 @@
 pub(crate) mod cluster;
 mod control;
 pub(crate) mod net;
+#[cfg(feature = "security")]
+mod tls;

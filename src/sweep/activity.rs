@@ -10,13 +10,15 @@ use crate::observe::trace::{Event, EventKind};
 use crate::shell::net::timestamp;
 
 /// A client sends these whether or not its application is getting anywhere.
-const ROUTINE: [Api; 7] = [
+const ROUTINE: [Api; 9] = [
     Api::Fetch,
     Api::ListOffsets,
     Api::Metadata,
     Api::FindCoordinator,
     Api::Heartbeat,
     Api::ApiVersions,
+    Api::SaslHandshake,
+    Api::SaslAuthenticate,
     Api::ConsumerGroupHeartbeat,
 ];
 

@@ -211,7 +211,7 @@ impl Host<'_> {
         Ok(())
     }
 
-    /// The processes of the program. Each has the listener at its place.
+    /// The processes of the program. Each one's place is its id.
     pub(crate) fn processes(&self) -> &[Process] {
         &self.setup.cluster.processes
     }

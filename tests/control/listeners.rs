@@ -1,7 +1,6 @@
 //! A broker with two listeners.
 
 use kafka_protocol::messages::{DescribeClusterRequest, FindCoordinatorRequest, MetadataRequest};
-use klamm::internals::start_with_second_listener;
 use klamm::{Action, Cluster};
 
 use crate::support::batch::Batch;
@@ -15,10 +14,14 @@ fn addresses(bootstrap: &str) -> Vec<&str> {
 
 #[test]
 fn a_client_is_told_only_the_addresses_of_its_own_listener() {
-    let (cluster, second) =
-        start_with_second_listener(Cluster::builder().topic("orders", 2)).unwrap();
+    let cluster = Cluster::builder()
+        .topic("orders", 2)
+        .listener("second")
+        .start()
+        .unwrap();
+    let second = cluster.listener("second").unwrap();
     assert_ne!(cluster.bootstrap(), second);
-    for bootstrap in [cluster.bootstrap(), &second] {
+    for bootstrap in [cluster.bootstrap(), second] {
         let own = addresses(bootstrap);
         let mut client = connect(bootstrap);
 
@@ -54,9 +57,10 @@ fn a_client_is_told_only_the_addresses_of_its_own_listener() {
 
 #[test]
 fn a_broker_stops_and_starts_on_all_its_listeners() {
-    let (cluster, second) = start_with_second_listener(Cluster::builder()).unwrap();
+    let cluster = Cluster::builder().listener("second").start().unwrap();
+    let second = cluster.listener("second").unwrap();
     let answers = |broker: usize| {
-        [cluster.bootstrap(), &second].map(|bootstrap| {
+        [cluster.bootstrap(), second].map(|bootstrap| {
             let client = Client::connect(addresses(bootstrap)[broker - 1]);
             client
                 .and_then(|mut client| client.call(12, &MetadataRequest::default()))

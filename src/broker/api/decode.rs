@@ -6,6 +6,7 @@ use kafka_protocol::protocol::VersionRange;
 
 use super::SERVED;
 use super::admin::api_versions::TooNewApiVersions;
+use super::sasl::login::BareToken;
 use super::wire::{Header, Job, Reader};
 use crate::broker::engine::Engine;
 use crate::model::kafka::Api;
@@ -18,13 +19,22 @@ pub(crate) struct Request {
     pub size: usize,
 }
 
-/// Notes the request's client id in its session.
+/// Notes the request's client id in its session. Refuses what that may not send, for lack of a login.
 pub(crate) fn decode(
     mut frame: Bytes,
     session: &mut Session,
     engine: &Engine,
 ) -> Result<Request, String> {
     let size = frame.len();
+    let (logins, connection) = (engine.logins(), session.connection);
+    let admit = |api| logins.admit(connection, api, size, engine.now());
+    if logins.awaits_bare_token(connection) {
+        admit(Api::SaslAuthenticate)?;
+        let mut summary = RequestSummary::new(Api::SaslAuthenticate, session.clone());
+        summary.quiet = true;
+        let job = Box::new(BareToken(frame));
+        return Ok(Request { job, summary, size });
+    }
     let mut reader = Reader::new(&frame, false);
     let short = || format!("a frame of {size} bytes holds no whole request header");
     let key = reader.i16().ok_or_else(short)?;
@@ -33,6 +43,7 @@ pub(crate) fn decode(
     let key = ApiKey::try_from(key).map_err(|()| format!("{key} is not an API key"))?;
     let served = SERVED.iter().find(|served| served.api as i16 == key as i16);
     let served = served.ok_or_else(|| format!("klamm does not serve {key:?}"))?;
+    admit(served.api)?;
     let id = reader.string().ok_or_else(short)?;
     if session.client_id.as_deref().map(str::as_bytes) != id {
         session.client_id = id.map(|id| String::from_utf8_lossy(id).into());

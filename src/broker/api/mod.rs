@@ -4,6 +4,7 @@ mod admin;
 mod decode;
 mod group;
 mod records;
+mod sasl;
 mod txn;
 mod wire;
 
@@ -39,6 +40,10 @@ const SERVED: &[ServedApi] = &[
     served::<messages::MetadataRequest>(Api::Metadata),
     served::<messages::FindCoordinatorRequest>(Api::FindCoordinator),
     served::<messages::ApiVersionsRequest>(Api::ApiVersions),
+    served::<messages::SaslHandshakeRequest>(Api::SaslHandshake),
+    served::<messages::SaslAuthenticateRequest>(Api::SaslAuthenticate),
+    served::<messages::DescribeUserScramCredentialsRequest>(Api::DescribeUserScramCredentials),
+    served::<messages::AlterUserScramCredentialsRequest>(Api::AlterUserScramCredentials),
     served::<messages::InitProducerIdRequest>(Api::InitProducerId),
     served::<messages::OffsetForLeaderEpochRequest>(Api::OffsetForLeaderEpoch),
     served::<messages::AddPartitionsToTxnRequest>(Api::AddPartitionsToTxn),

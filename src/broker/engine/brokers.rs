@@ -7,7 +7,7 @@ use crate::broker::outbox::BrokerChange;
 use crate::model::error::Error;
 use crate::model::fault::Action;
 use crate::model::kafka::{
-    Address, BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, coordinator_partition,
+    Address, BrokerId, COORDINATOR_PARTITIONS, CoordinatorType, Name, coordinator_partition,
 };
 use crate::model::time::Time;
 use crate::observe::trace::EventKind;
@@ -16,6 +16,7 @@ pub(crate) struct Broker {
     pub id: BrokerId,
     /// By listener.
     pub addresses: Vec<Address>,
+    pub rack: Option<Name>,
     pub running: bool,
     /// Listed in Metadata: running, or stopped without a failover.
     pub listed: bool,
@@ -62,13 +63,15 @@ pub(crate) struct Brokers {
 }
 
 impl Brokers {
-    pub(super) fn new(addresses: &[Vec<Address>]) -> Self {
+    /// The brokers take the racks in turn.
+    pub(super) fn new(addresses: &[Vec<Address>], racks: &[Name]) -> Self {
         let count = addresses[0].len() as i32;
         let broker = |id: BrokerId| {
             let own = addresses.iter().map(|all| all[id as usize - 1].clone());
             Broker {
                 id,
                 addresses: own.collect(),
+                rack: racks.iter().cycle().nth(id as usize - 1).cloned(),
                 running: true,
                 listed: true,
                 paused: false,

@@ -6,8 +6,10 @@ mod coordinators;
 mod groups;
 mod input;
 mod layout;
+mod logins;
 mod markers;
 mod processes;
+mod racks;
 mod records;
 mod topics;
 mod transactions;
@@ -25,15 +27,26 @@ use crate::broker::deadlines::Deadlines;
 use crate::broker::group::GroupCoordinator;
 use crate::broker::outbox::{Outbox, Watch};
 use crate::broker::partition::Partition;
+use crate::broker::sasl::Logins;
 use crate::broker::txn::TxnCoordinator;
 use crate::model::config::BrokerConfig;
-use crate::model::kafka::{Address, Refusal, TopicPartition};
+use crate::model::kafka::{Address, Name, Refusal, TopicPartition};
 use crate::model::process::Process;
+use crate::model::security::User;
 use crate::model::time::{Moment, Time};
 
 /// Kafka's interval between sweeps for expired producers. Expiring them on the dot would forget
 /// a producer of old timestamps between a send and its retry, which Kafka almost never does.
 const PRODUCER_SWEEP_MS: i64 = 600_000;
+
+/// Where the brokers are, and who comes to them.
+pub(crate) struct Site<'a> {
+    /// Each broker's, for each listener.
+    pub addresses: &'a [Vec<Address>],
+    pub racks: &'a [Name],
+    pub processes: &'a [Process],
+    pub users: &'a [User],
+}
 
 /// Others read it through `&self`, and change it only through methods named for what they do.
 pub(crate) struct Engine {
@@ -43,6 +56,7 @@ pub(crate) struct Engine {
     transactions: TxnCoordinator,
     groups: GroupCoordinator,
     processes: Processes,
+    logins: Logins,
     out: Outbox,
     /// False only within [`Engine::without_replication`].
     replicating: bool,
@@ -55,11 +69,9 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// `addresses` has each broker's address, for each listener.
     pub(crate) fn new(
         config: BrokerConfig,
-        addresses: &[Vec<Address>],
-        processes: &[Process],
+        site: &Site<'_>,
         seed: u64,
         max_memory: usize,
         now: Moment,
@@ -69,11 +81,12 @@ impl Engine {
         Self {
             markers: markers::Markers::new(config.timing),
             config,
-            brokers: Brokers::new(addresses),
+            brokers: Brokers::new(site.addresses, site.racks),
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
             groups: GroupCoordinator::new(seed),
-            processes: Processes::new(processes),
+            processes: Processes::new(site.processes),
+            logins: Logins::new(site.users, seed),
             out,
             replicating: true,
             partition_deadlines: Deadlines::default(),

@@ -4,7 +4,7 @@ use super::Engine;
 use crate::broker::group::Client;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Verb};
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, Process, Standing};
 use crate::model::wording::joined;
 
@@ -26,24 +26,24 @@ impl Processes {
         &self.conditions
     }
 
-    pub(crate) fn condition(&self, listener: ListenerId) -> Condition {
-        let condition = self.conditions.get(listener);
+    pub(crate) fn condition(&self, process: ProcessId) -> Condition {
+        let condition = self.conditions.get(process);
         condition.copied().unwrap_or(Condition::Running)
     }
 
-    /// Whether it is the listener of the set-up and the checks, where those have one of their own.
-    pub(crate) fn is_bystander(&self, listener: ListenerId) -> bool {
-        !self.all.is_empty() && listener >= self.all.len()
+    /// Whether it stands for the set-up and the checks, where those have listeners of their own.
+    pub(crate) fn is_bystander(&self, process: ProcessId) -> bool {
+        !self.all.is_empty() && process >= self.all.len()
     }
 
     /// `None` where there is no other to tell it from.
-    pub(crate) fn name(&self, listener: ListenerId) -> Option<&str> {
-        let process = self.all.get(listener).filter(|_| self.all.len() > 1)?;
+    pub(crate) fn name(&self, process: ProcessId) -> Option<&str> {
+        let process = self.all.get(process).filter(|_| self.all.len() > 1)?;
         Some(&process.name)
     }
 
-    pub(super) fn zombies_beside(&self, listener: ListenerId) -> impl Iterator<Item = ListenerId> {
-        let service = self.all.get(listener).and_then(Process::service);
+    pub(super) fn zombies_beside(&self, process: ProcessId) -> impl Iterator<Item = ProcessId> {
+        let service = self.all.get(process).and_then(Process::service);
         (0..self.all.len()).filter(move |id| {
             self.conditions[*id] == Condition::Zombie && self.all[*id].service() == service
         })
@@ -67,7 +67,7 @@ impl Processes {
     }
 
     /// The one that the action names, or the only one.
-    pub(crate) fn find(&self, action: &Action) -> Result<ListenerId, Error> {
+    pub(crate) fn find(&self, action: &Action) -> Result<ProcessId, Error> {
         let names = || self.all.iter().map(|it| &it.name);
         let problem = match &action.process {
             None if self.all.len() == 1 => return Ok(0),
@@ -103,7 +103,7 @@ impl Engine {
         };
         self.processes.conditions[id] = condition;
         if condition == Condition::Zombie {
-            let chosen = |client: &Client, _| client.listener == id;
+            let chosen = |client: &Client, _| client.process == id;
             self.groups
                 .expire_all_members(chosen, "was frozen", &self.config.group, &mut self.out);
         }
@@ -112,10 +112,10 @@ impl Engine {
 
     /// A process is dead: its open transactions are orphans, and nobody need wait out its sessions.
     /// A static member stays, since its successor is meant to find it there.
-    pub(crate) fn forget_process(&mut self, id: ListenerId, next: Condition) {
+    pub(crate) fn forget_process(&mut self, id: ProcessId, next: Condition) {
         self.processes.conditions[id] = next;
         self.transactions.orphan(id);
-        let chosen = |client: &Client, is_static: bool| client.listener == id && !is_static;
+        let chosen = |client: &Client, is_static: bool| client.process == id && !is_static;
         self.groups
             .expire_all_members(chosen, "was killed", &self.config.group, &mut self.out);
     }
@@ -137,7 +137,7 @@ impl Engine {
                 .iter()
                 .map(|it| (it.id.clone(), it.standing()))
                 .collect(),
-            transactions: live.map(|it| (it.id.clone(), it.listener)).collect(),
+            transactions: live.map(|it| (it.id.clone(), it.process)).collect(),
             is_disturbed: self.brokers.next_deadline().is_some(),
         }
     }

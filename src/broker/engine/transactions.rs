@@ -4,7 +4,7 @@ use super::Engine;
 use super::records::rejection;
 use crate::model::error::Error;
 use crate::model::kafka::{
-    BrokerId, CoordinatorType, ErrorCode, ListenerId, OFFSETS_TOPIC, Producer, Refusal,
+    BrokerId, CoordinatorType, ErrorCode, OFFSETS_TOPIC, ProcessId, Producer, Refusal,
     TopicPartition, coordinator_partition,
 };
 use crate::model::records::batch::Batch;
@@ -37,19 +37,19 @@ impl Engine {
     }
 
     /// A consumer has been told that an open transaction on this partition keeps it waiting.
-    pub(crate) fn note_stall(&mut self, listener: ListenerId, partition: &TopicPartition) {
+    pub(crate) fn note_stall(&mut self, process: ProcessId, partition: &TopicPartition) {
         let (config, out) = (&self.config, &mut self.out);
         self.transactions.time_out_orphans(partition, config, out);
         // Any other consumer can wait, and a time-out would fence the zombie for it.
-        for zombie in self.processes.zombies_beside(listener) {
+        for zombie in self.processes.zombies_beside(process) {
             self.transactions
                 .time_out_zombie(zombie, partition, config, out);
         }
     }
 
     /// Likewise for the offsets of a group.
-    pub(crate) fn note_offsets_stall(&mut self, listener: ListenerId, group: &str) {
-        self.note_stall(listener, &offsets_partition(group));
+    pub(crate) fn note_offsets_stall(&mut self, process: ProcessId, group: &str) {
+        self.note_stall(process, &offsets_partition(group));
     }
 
     pub(crate) fn check_txn_coordinator(&self, broker: BrokerId, id: &str) -> Result<(), Refusal> {
@@ -67,7 +67,7 @@ impl Engine {
     pub(crate) fn init_producer_id(
         &mut self,
         broker: BrokerId,
-        listener: ListenerId,
+        process: ProcessId,
         transactional_id: Option<&str>,
         claimed: Producer,
         timeout_ms: i32,
@@ -87,7 +87,7 @@ impl Engine {
         }
         self.check_txn_coordinator(broker, id)?;
         self.transactions
-            .init(id, listener, timeout_ms, held, &self.config, &mut self.out)
+            .init(id, process, timeout_ms, held, &self.config, &mut self.out)
             .map_err(|refusal| self.reject(refusal, knows_fenced))
     }
 

@@ -18,7 +18,7 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
         wanted.as_deref().is_none_or(is_named)
     };
     let RequestSummary { api, session, .. } = request;
-    let spared = matches!(api, Api::ApiVersions | Api::Metadata | Api::FindCoordinator);
+    let spared = api.opens_a_connection() || matches!(api, Api::Metadata | Api::FindCoordinator);
     let any_partition = fault.topic.is_none() && fault.partition.is_none();
     let mut partitions = request.partitions.iter();
     fault.api.map_or(!spared, |wanted| wanted == *api)

@@ -132,7 +132,7 @@ impl Faults {
             && (self.witness_wants_deliveries || rules.any(|rule| rule.fault.is_for_deliveries()))
     }
 
-    /// The rules that fire on a request: any number that observe, and at most one that decides.
+    /// The rules that fire on a request: any number that observe or throttle, and at most one that decides.
     pub(super) fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
         let mut fired = Vec::new();
         if !self.armed {
@@ -147,7 +147,7 @@ impl Faults {
             if !matching::matches(fault, request) {
                 continue;
             }
-            let decides = fault.effect != Effect::Observe;
+            let decides = fault.effect.decides();
             let spent = match fault.times.unwrap_or(Times::Count(1)) {
                 Times::Count(times) => rule.hits >= times,
                 Times::Always => false,

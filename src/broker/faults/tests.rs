@@ -6,7 +6,7 @@ use crate::model::kafka::{Api, ErrorCode};
 use crate::model::request::Session;
 
 fn request(api: Api) -> RequestSummary {
-    RequestSummary::new(api, Session::new(1, 0))
+    RequestSummary::new(api, Session::new(1))
 }
 
 fn produce() -> RequestSummary {

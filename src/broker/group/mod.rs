@@ -19,7 +19,7 @@ use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
 use crate::model::config::GroupConfig;
 use crate::model::error::Error;
-use crate::model::kafka::{ErrorCode, ListenerId, Name, Refusal};
+use crate::model::kafka::{ErrorCode, Name, ProcessId, Refusal};
 use crate::model::spelling;
 use crate::model::time::Time;
 use crate::observe::trace::EventKind;
@@ -42,7 +42,7 @@ pub(crate) struct MemberIdentity<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct Client {
     pub id: Name,
-    pub listener: ListenerId,
+    pub process: ProcessId,
 }
 
 pub(crate) struct GroupCoordinator {
@@ -345,13 +345,13 @@ impl GroupCoordinator {
         &mut self,
         group: &str,
         client_id: Option<&str>,
-        process: Option<ListenerId>,
+        process: Option<ProcessId>,
         config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<(), Error> {
         let chosen = |client: &Client, _| {
             client_id.is_none_or(|id| *id == *client.id)
-                && process.is_none_or(|id| id == client.listener)
+                && process.is_none_or(|id| id == client.process)
         };
         let expired = self.update(group, config, out, |membership, _, cx| {
             membership.expire_members(chosen, "was expired by an action", cx)

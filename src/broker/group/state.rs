@@ -29,7 +29,7 @@ impl GroupCoordinator {
         let client_id = session.client_id.as_deref().unwrap_or_default();
         let reads = move |member: &Seat<'_>| {
             *member.client.id == *client_id
-                && member.client.listener == session.listener
+                && member.client.process == session.process
                 && member.partitions.iter().any(|id| partitions.contains(id))
         };
         self.iter()
@@ -71,7 +71,7 @@ impl Group {
         let members = self
             .seats()
             .into_iter()
-            .map(|it| (it.client.listener, it.partitions));
+            .map(|it| (it.client.process, it.partitions));
         let offsets = self.offsets.committed.iter();
         GroupStanding {
             is_stable: self.membership.state() == "Stable",

@@ -66,6 +66,17 @@ impl Partition {
         }
     }
 
+    /// The leader's offsets, and no records.
+    pub(crate) fn read_bounds(&self, reading: Reading) -> Result<Read, Refusal> {
+        self.check_leader_epoch(reading.broker, reading.current_leader_epoch)?;
+        Ok(Read {
+            high_watermark: self.high_watermark,
+            last_stable_offset: self.last_stable_offset(),
+            log_start_offset: self.log.start_offset(),
+            ..Read::default()
+        })
+    }
+
     pub(crate) fn read(&self, reading: Reading) -> Result<Read, Refusal> {
         let Reading { broker, offset, .. } = reading;
         self.check_leader_epoch(broker, reading.current_leader_epoch)?;

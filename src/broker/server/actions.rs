@@ -57,7 +57,7 @@ impl Server {
     /// Those of the rules that have fired on a request.
     pub(super) fn run_actions(&mut self, fired: &[Rule], request: &RequestSummary) {
         for rule in fired {
-            let sender = self.engine.processes().name(request.session.listener);
+            let sender = self.engine.processes().name(request.session.process);
             let complete = |action| faults::complete(action, rule, request, sender);
             for action in Vec::from_iter(rule.fault.actions().iter().flat_map(complete)) {
                 self.perform_unattended(&action, Some(rule.id));

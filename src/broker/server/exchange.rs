@@ -26,8 +26,7 @@ impl Exchange {
     }
 
     pub(super) fn decider(&self) -> Option<&Rule> {
-        let decides = |rule: &&Rule| rule.fault.effect != Effect::Observe;
-        self.fired.iter().find(decides)
+        self.fired.iter().find(|rule| rule.fault.effect.decides())
     }
 
     pub(super) fn effect(&self) -> Effect {
@@ -47,9 +46,21 @@ impl Exchange {
         // Nothing can wait on a broker that has crashed.
         let crashes = self.effect() == Effect::CrashBroker;
         let waits_first = |rule: &Rule| crashes || rule.fault.effect == Effect::DelayRequest;
-        let rules = self.fired.iter();
+        let rules = self
+            .fired
+            .iter()
+            .filter(|rule| rule.fault.effect != Effect::Throttle);
         let rules = rules.filter(|rule| waits_first(rule) == before_applying);
         rules.filter_map(|rule| rule.fault.ms).max().unwrap_or(0)
+    }
+
+    pub(super) fn throttle_ms(&self) -> i32 {
+        let rules = self
+            .fired
+            .iter()
+            .filter(|rule| rule.fault.effect == Effect::Throttle);
+        let longest = rules.filter_map(|rule| rule.fault.ms).max();
+        longest.map_or(0, |ms| ms.try_into().unwrap_or(i32::MAX))
     }
 
     pub(super) fn hangs(&self) -> bool {

@@ -60,6 +60,8 @@ struct OpenConnection {
     request: Option<u64>,
     /// Its client has gone, and left requests behind that one.
     has_hung_up: bool,
+    /// Until then it is throttled, and its next request waits.
+    muted_until: Time,
 }
 
 pub(crate) struct Server {
@@ -157,10 +159,12 @@ impl Server {
         self.engine.brokers().is_running(broker).then(|| {
             self.last_connection += 1;
             session.connection = self.last_connection;
+            self.engine.open_login(&session);
             let connection = OpenConnection {
                 session,
                 request: None,
                 has_hung_up: false,
+                muted_until: self.engine.now(),
             };
             self.connections.insert(self.last_connection, connection);
             self.last_connection
@@ -176,6 +180,7 @@ impl Server {
 
     /// A disconnect undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
     pub(crate) fn disconnect(&mut self, id: ConnectionId) {
+        self.engine.close_login(id);
         if let Some(request) = self.connections.remove(&id).and_then(|gone| gone.request) {
             self.parked.abandon(request, self.engine.outbox().now);
         }
@@ -203,7 +208,7 @@ impl Server {
         if self
             .engine
             .processes()
-            .condition(connection.session.listener)
+            .condition(connection.session.process)
             == Condition::Crashed
         {
             return;

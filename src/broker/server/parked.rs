@@ -6,7 +6,7 @@ use super::exchange::Exchange;
 use crate::broker::api::{Encoded, Job, Outcome, Wait};
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Watch;
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::model::limits;
 use crate::model::time::Time;
 
@@ -14,7 +14,7 @@ use crate::model::time::Time;
 pub(super) enum Holder {
     Rule(u64),
     /// That of the process which sent it.
-    Freeze(ListenerId),
+    Freeze(ProcessId),
 }
 
 pub(super) enum Stage {

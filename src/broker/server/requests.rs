@@ -28,6 +28,7 @@ impl Server {
             summary: request.summary,
         };
         exchange.call.injection = exchange.decider().and_then(Injection::of);
+        exchange.call.throttle_ms = exchange.throttle_ms();
         self.out().trace.cause = exchange.cause();
 
         self.record_faults(&exchange.fired, &exchange.summary);
@@ -53,7 +54,7 @@ impl Server {
         match self
             .engine
             .processes()
-            .is_bystander(request.session.listener)
+            .is_bystander(request.session.process)
         {
             true => Vec::new(),
             false => self.faults.fire(request),
@@ -141,7 +142,7 @@ impl Server {
     }
 
     fn apply(&mut self, mut exchange: Exchange, job: Box<dyn Job>) {
-        let sender = exchange.call.listener;
+        let sender = exchange.call.process;
         // As if it had been frozen just before it sent this. One that a rule has held was sent long before.
         if self.engine.processes().condition(sender).is_frozen() && !exchange.is_detached() {
             return match self.has_room_for(&exchange) {
@@ -151,7 +152,12 @@ impl Server {
                 false => self.close(exchange.connection),
             };
         }
-        if let Some(due) = self.engine.awaited_markers(&exchange.summary)
+        let unmuted = self
+            .connections
+            .get(&exchange.connection)
+            .map(|it| it.muted_until);
+        let unmuted = unmuted.filter(|due| *due > self.engine.now());
+        if let Some(due) = unmuted.or_else(|| self.engine.awaited_markers(&exchange.summary))
             && self.parked.can_hold(exchange.size)
         {
             return self.parked.park(exchange, Stage::Delayed(job), Some(due));
@@ -231,7 +237,7 @@ impl Server {
 
     fn end(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {
         let is_crashed =
-            self.engine.processes().condition(exchange.call.listener) == Condition::Crashed;
+            self.engine.processes().condition(exchange.call.process) == Condition::Crashed;
         let delivery = match outcome {
             _ if is_crashed || exchange.is_unanswered() && exchange.hangs() => Delivery::Hang,
             _ if exchange.is_unanswered() => Delivery::Close,
@@ -247,9 +253,14 @@ impl Server {
             Outcome::NoReply | Outcome::Wait(_) => Delivery::Close,
         };
         let connection = exchange.connection;
-        let own = self.connections.get(&connection);
+        let own = self.connections.get_mut(&connection);
         let open = own.is_some();
-        let is_heard = own.is_some_and(|it| !it.has_hung_up);
+        let is_heard = own.as_ref().is_some_and(|it| !it.has_hung_up);
+        if let Some(own) = own {
+            own.muted_until = self.engine.now().after(exchange.call.throttle_ms);
+        }
+        let is_last =
+            matches!(delivery, Delivery::Reply(_)) && self.engine.logins().has_failed(connection);
         if let Some(event) = exchange.into_event(is_heard && matches!(delivery, Delivery::Reply(_)))
         {
             self.out().record(event);
@@ -258,6 +269,9 @@ impl Server {
             Delivery::Close => self.close(connection),
             delivery if open => self.outputs.push(Output::Connection(connection, delivery)),
             _ => {}
+        }
+        if is_last {
+            self.close(connection);
         }
     }
 }

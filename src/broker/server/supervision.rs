@@ -7,7 +7,7 @@ use super::{ConnectionId, Server};
 use crate::broker::faults::Witness;
 use crate::model::error::Error;
 use crate::model::input::{self, Input};
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, Standing};
 use crate::model::state::TransactionState;
 use crate::observe::trace::Cause;
@@ -43,19 +43,19 @@ impl Server {
         standing
     }
 
-    /// Of those that are open on a listener, or 0. Ids rise with time, from 1.
-    pub(crate) fn newest_connection(&self, listener: ListenerId) -> ConnectionId {
+    /// Of those that a process has open, or 0. Ids rise with time, from 1.
+    pub(crate) fn newest_connection(&self, process: ProcessId) -> ConnectionId {
         let newest = self
             .connections
             .iter()
-            .rfind(|(_, open)| open.session.listener == listener);
+            .rfind(|(_, open)| open.session.process == process);
         newest.map_or(0, |(id, _)| *id)
     }
 
     /// The process has died. `next` is the condition of what takes its place.
-    pub(crate) fn drop_process(&mut self, process: ListenerId, next: Condition) {
+    pub(crate) fn drop_process(&mut self, process: ProcessId, next: Condition) {
         self.parked.take_held(Holder::Freeze(process));
-        self.close_all(|open| open.session.listener == process);
+        self.close_all(|open| open.session.process == process);
         self.engine.forget_process(process, next);
         self.settle();
     }

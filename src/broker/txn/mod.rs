@@ -12,7 +12,7 @@ use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
 use crate::model::config::BrokerConfig;
 use crate::model::kafka::{
-    ErrorCode, ListenerId, Name, Producer, Refusal, TopicPartition, coordinator_partition,
+    ErrorCode, Name, ProcessId, Producer, Refusal, TopicPartition, coordinator_partition,
 };
 use crate::model::time::Time;
 use crate::observe::trace::ORPHAN_WAITED_FOR;
@@ -124,7 +124,7 @@ impl TxnCoordinator {
     pub(crate) fn init(
         &mut self,
         id: &str,
-        listener: ListenerId,
+        process: ProcessId,
         timeout_ms: i32,
         held: Option<Producer>,
         config: &BrokerConfig,
@@ -138,7 +138,7 @@ impl TxnCoordinator {
                 return Err(cannot_store());
             }
             let mut transaction = Transaction::new(id.into(), self.new_producer(), timeout_ms, out);
-            transaction.listener = listener;
+            transaction.process = process;
             self.transactions
                 .insert(transaction.id.clone(), transaction);
             return self.transition(id, config, |transaction, _| Ok(transaction.producer));
@@ -146,7 +146,7 @@ impl TxnCoordinator {
         self.request(id, config, out, |transaction, next_id, out| {
             let v2 = config.transaction_version >= 2;
             let producer = transaction.init(timeout_ms, held, v2, next_id, out)?;
-            transaction.listener = listener;
+            transaction.process = process;
             Ok(producer)
         })
     }
@@ -223,13 +223,13 @@ impl TxnCoordinator {
         self.time_out_because("klamm was told to act as if ", id, config, out)
     }
 
-    fn open_on(&self, listener: ListenerId) -> impl Iterator<Item = &Transaction> {
-        let own = self.iter().filter(move |it| it.listener == listener);
+    fn open_on(&self, process: ProcessId) -> impl Iterator<Item = &Transaction> {
+        let own = self.iter().filter(move |it| it.process == process);
         own.filter(|it| it.state == TxnState::Ongoing && !self.spared.contains(&it.id))
     }
 
     /// Takes each open transaction of a process for an orphan, until its transactional id is next used.
-    pub(crate) fn orphan(&mut self, process: ListenerId) {
+    pub(crate) fn orphan(&mut self, process: ProcessId) {
         let open = Vec::from_iter(self.open_on(process).map(|it| it.id.clone()));
         self.orphans.extend(open);
     }
@@ -263,7 +263,7 @@ impl TxnCoordinator {
     /// Likewise for a zombie, which stays frozen for as long as it takes to overtake it.
     pub(crate) fn time_out_zombie(
         &mut self,
-        process: ListenerId,
+        process: ProcessId,
         on: &TopicPartition,
         config: &BrokerConfig,
         out: &mut Outbox,

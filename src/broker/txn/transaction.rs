@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::broker::outbox::Outbox;
-use crate::model::kafka::{ErrorCode, ListenerId, Name, Producer, Refusal, TopicPartition};
+use crate::model::kafka::{ErrorCode, Name, ProcessId, Producer, Refusal, TopicPartition};
 use crate::model::time::{Moment, Time};
 use crate::observe::trace::EventKind;
 
@@ -32,7 +32,7 @@ pub(crate) struct Transaction {
     pub id: Name,
     pub producer: Producer,
     /// The one on which its producer was initialised.
-    pub listener: ListenerId,
+    pub process: ProcessId,
     pub state: TxnState,
     pub timeout_ms: i32,
     pub started: Option<Moment>,
@@ -52,7 +52,7 @@ impl Transaction {
         let mut transaction = Self {
             id,
             producer,
-            listener: 0,
+            process: 0,
             state: TxnState::Empty,
             timeout_ms,
             started: None,

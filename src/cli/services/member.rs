@@ -11,11 +11,11 @@ use rustix::process::Signal;
 use crate::cli::launch::{Abort, DRAIN, Launcher};
 use crate::cli::output::LabelledOutput;
 use crate::cli::supervise::{Family, ProcessGroup, Strays};
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::model::process::Process;
 
 pub(super) struct Member<'a> {
-    pub id: ListenerId,
+    pub id: ProcessId,
     pub process: &'a Process,
     words: Vec<&'a OsStr>,
     pub group: Option<ProcessGroup>,
@@ -29,7 +29,7 @@ pub(super) struct Member<'a> {
 
 impl<'a> Member<'a> {
     pub(super) fn new(
-        id: ListenerId,
+        id: ProcessId,
         process: &'a Process,
         words: Vec<&'a OsStr>,
         folder: &Path,

@@ -12,7 +12,7 @@ use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, Family, GRACE, Supervisor, suspend};
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
 use crate::sweep::run::Ending;
 use crate::sweep::services::work::{Course, Work};
@@ -33,7 +33,7 @@ pub(super) struct Crew<'a> {
 fn outputs<'a>(
     members: &'a [Member<'_>],
     until: Option<&'a Until<'_>>,
-) -> impl Fn(Option<ListenerId>) -> String {
+) -> impl Fn(Option<ProcessId>) -> String {
     move |process| match process {
         Some(id) => members[id].output.tail(),
         None => until.map(|it| it.output.clone()).unwrap_or_default(),
@@ -124,7 +124,7 @@ impl<'a> Crew<'a> {
     /// Brings a process into its condition, and sees to its death. Gives whether the run goes on.
     fn tend(
         &mut self,
-        id: ListenerId,
+        id: ProcessId,
         condition: Condition,
         work: &mut Work<'_>,
     ) -> Result<bool, Abort> {
@@ -159,7 +159,7 @@ impl<'a> Crew<'a> {
     }
 
     /// Gives whether the run goes on.
-    fn replace(&mut self, id: ListenerId, exit: Exit, work: &mut Work<'_>) -> Result<bool, Abort> {
+    fn replace(&mut self, id: ProcessId, exit: Exit, work: &mut Work<'_>) -> Result<bool, Abort> {
         let cluster = self.launcher.host.cluster;
         self.members[id].bury(self.launcher);
         // A request that needs no reply can strike after its sender has gone.

@@ -2,6 +2,7 @@
 
 use super::Settings;
 use super::layers::{ConfigReader, Layers};
+use super::sasl::SaslConfig;
 use super::table::{BROKER, TOPIC};
 use crate::model::error::Error;
 use crate::model::kafka::{ErrorCode, Refusal};
@@ -10,6 +11,9 @@ use crate::model::spelling;
 /// A feature, not a config, but set in the same way.
 const TRANSACTION_VERSION: &str = "transaction.version";
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
+pub(crate) const REPLICA_SELECTOR: &str = "replica.selector.class";
+pub(crate) const RACK_AWARE_SELECTOR: &str =
+    "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
 /// When a cluster does the things that Kafka does after a delay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +51,11 @@ pub(crate) struct BrokerConfig {
     pub fetch_max_bytes: usize,
     pub connections_max_idle_ms: i64,
     pub max_connections: usize,
+    /// The rack of a broker that has none of its own, or empty.
+    pub rack: String,
+    /// Whether a leader sends consumers to a follower in their own rack.
+    pub selects_by_rack: bool,
+    pub sasl: SaslConfig,
     pub group: GroupConfig,
     pub(super) layers: Layers,
 }
@@ -174,6 +183,9 @@ impl BrokerConfig {
             fetch_max_bytes: read.number("fetch.max.bytes") as usize,
             connections_max_idle_ms: read.number("connections.max.idle.ms"),
             max_connections: read.number("max.connections") as usize,
+            rack: read.text("broker.rack"),
+            selects_by_rack: read.text(REPLICA_SELECTOR) == RACK_AWARE_SELECTOR,
+            sasl: SaslConfig::resolve(read),
             group: GroupConfig::resolve(read),
             layers: read.layers.clone(),
         }

@@ -4,20 +4,24 @@ mod alter;
 mod broker;
 mod describe;
 mod layers;
+mod sasl;
 mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod variables;
 mod warnings;
 
 use std::collections::BTreeMap;
 
 pub(crate) use alter::{Change, changed_overrides};
 pub use broker::Timing;
-pub(crate) use broker::{BrokerConfig, GroupConfig};
+pub(crate) use broker::{BrokerConfig, GroupConfig, RACK_AWARE_SELECTOR, REPLICA_SELECTOR};
 pub(crate) use describe::Entry;
+pub(crate) use sasl::{SASL_MECHANISMS, SaslConfig};
 pub(crate) use table::Type;
 pub(crate) use topic::TopicConfig;
+pub(crate) use variables::{config_of_variable, has_effect, is_secret};
 
 /// Values by config name, as they were given.
 pub(crate) type Settings = BTreeMap<String, String>;

@@ -11,7 +11,7 @@ fields! {
     /// A rule that strikes matching requests. Start from its effect, then narrow it with selectors and a schedule.
     ///
     /// A selector matches only requests that carry its field. Without [`api`](Fault::api), a rule spares
-    /// ApiVersions, Metadata and FindCoordinator. By default it fires once, on the first match.
+    /// ApiVersions, the login, Metadata and FindCoordinator. By default it fires once, on the first match.
     ///
     /// ```
     /// use klamm::{Api, Fault};
@@ -46,7 +46,7 @@ fields! {
         probability(f64): f64,
         error: ErrorCode,
         /// Waits this many milliseconds before the reply or the close;
-        /// for `delay-request` and `crash-broker`, before applying.
+        /// for `delay-request` and `crash-broker`, before applying. For `throttle`, it is the throttle time.
         ms(u32): u32,
         /// Where the client gets no reply, keeps the connection open and silent instead of closing it.
         hang(bool): bool,
@@ -77,7 +77,16 @@ kinds!(Fault, Effect {
     /// The rule counts the request, and runs its [`then`](Fault::then).
     /// The request is applied as usual; with [`ms`](Fault::ms), its reply is delayed.
     Observe "observe" observe [],
+    /// The reply names a throttle time of [`ms`](Fault::ms), and for so long the connection's next request waits.
+    Throttle "throttle" throttle [],
 });
+
+impl Effect {
+    /// Whether it settles what becomes of a request. Only one such rule fires on each.
+    pub(crate) fn decides(self) -> bool {
+        !matches!(self, Self::Observe | Self::Throttle)
+    }
+}
 
 /// The selectors that only some APIs have.
 const API_SELECTORS: &[&str] = &["topic", "partition", "transactional_id", "group"];
@@ -208,7 +217,9 @@ impl Fault {
             (_, Some(api), Some(error)) if !api.can_carry(error) => {
                 format!("{api} cannot carry the error {error}")
             }
-            (Effect::DelayRequest | Effect::DelayResponse, ..) if self.ms.is_none() => {
+            (Effect::DelayRequest | Effect::DelayResponse | Effect::Throttle, ..)
+                if self.ms.is_none() =>
+            {
                 format!("{effect} needs ms")
             }
             _ if !(0.0..=1.0).contains(&self.probability.unwrap_or(1.0)) => {

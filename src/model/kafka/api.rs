@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::error_code::{
-    ADMIN, COORDINATOR, ErrorCode, GROUP, LEADER, PARTITION, READ, TXN, WRITE,
+    ADMIN, COORDINATOR, ErrorCode, GROUP, LEADER, LOGIN, PARTITION, READ, TXN, WRITE,
 };
 use crate::model::error::Error;
 use crate::model::spelling;
@@ -56,6 +56,7 @@ apis! {
     SyncGroup = 14, [group], COORDINATOR | GROUP;
     DescribeGroups = 15, [group], COORDINATOR | GROUP;
     ListGroups = 16, [], COORDINATOR;
+    SaslHandshake = 17, [], LOGIN;
     ApiVersions = 18, [], ADMIN;
     CreateTopics = 19, [topic], ADMIN | PARTITION;
     DeleteTopics = 20, [topic], ADMIN | PARTITION;
@@ -70,16 +71,29 @@ apis! {
     DescribeConfigs = 32, [topic], ADMIN | PARTITION;
     AlterConfigs = 33, [topic], ADMIN | PARTITION;
     DescribeLogDirs = 35, [topic partition], LEADER | PARTITION;
+    SaslAuthenticate = 36, [], LOGIN;
     CreatePartitions = 37, [topic], ADMIN | PARTITION;
     DeleteGroups = 42, [group], COORDINATOR | GROUP;
     IncrementalAlterConfigs = 44, [topic], ADMIN | PARTITION;
     OffsetDelete = 47, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    DescribeUserScramCredentials = 50, [], ADMIN;
+    AlterUserScramCredentials = 51, [], ADMIN;
     DescribeCluster = 60, [], ADMIN;
     DescribeProducers = 61, [topic partition], LEADER | PARTITION;
     DescribeTransactions = 65, [transactional_id], COORDINATOR | TXN;
     ListTransactions = 66, [], COORDINATOR;
     ConsumerGroupHeartbeat = 68, [group], COORDINATOR | GROUP | PARTITION;
     ConsumerGroupDescribe = 69, [group], COORDINATOR | GROUP;
+}
+
+impl Api {
+    /// Whether a client may send it before it has logged in.
+    pub(crate) fn opens_a_connection(self) -> bool {
+        matches!(
+            self,
+            Self::ApiVersions | Self::SaslHandshake | Self::SaslAuthenticate
+        )
+    }
 }
 
 impl fmt::Display for Api {

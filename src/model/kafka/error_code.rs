@@ -8,15 +8,16 @@ use serde::{Deserialize, Serialize};
 use crate::model::error::Error;
 use crate::model::spelling;
 
-pub(super) const PARTITION: u8 = 1;
-pub(super) const READ: u8 = 1 << 1;
-pub(super) const WRITE: u8 = 1 << 2;
-pub(super) const COORDINATOR: u8 = 1 << 3;
-pub(super) const TXN: u8 = 1 << 4;
-pub(super) const GROUP: u8 = 1 << 5;
-pub(super) const ADMIN: u8 = 1 << 6;
-pub(super) const LEADER: u8 = 1 << 7;
-const ANY: u8 = u8::MAX;
+pub(super) const PARTITION: u16 = 1;
+pub(super) const READ: u16 = 1 << 1;
+pub(super) const WRITE: u16 = 1 << 2;
+pub(super) const COORDINATOR: u16 = 1 << 3;
+pub(super) const TXN: u16 = 1 << 4;
+pub(super) const GROUP: u16 = 1 << 5;
+pub(super) const ADMIN: u16 = 1 << 6;
+pub(super) const LEADER: u16 = 1 << 7;
+pub(super) const LOGIN: u16 = 1 << 8;
+const ANY: u16 = u16::MAX;
 
 macro_rules! error_codes {
     ($($name:ident = $code:literal, $families:expr;)*) => {
@@ -32,7 +33,7 @@ macro_rules! error_codes {
         impl ErrorCode {
             const ALL: &[Self] = &[$(Self::$name),*];
 
-            pub(super) fn families(self) -> u8 {
+            pub(super) fn families(self) -> u16 {
                 match self {
                     $(Self::$name => $families,)*
                 }
@@ -74,6 +75,8 @@ error_codes! {
     GroupAuthorizationFailed = 30, COORDINATOR;
     ClusterAuthorizationFailed = 31, ANY;
     InvalidTimestamp = 32, WRITE;
+    UnsupportedSaslMechanism = 33, LOGIN | ADMIN;
+    IllegalSaslState = 34, LOGIN;
     UnsupportedVersion = 35, ANY;
     TopicAlreadyExists = 36, ADMIN;
     InvalidPartitions = 37, ADMIN;
@@ -95,6 +98,7 @@ error_codes! {
     TransactionalIdAuthorizationFailed = 53, TXN | COORDINATOR;
     OperationNotAttempted = 55, TXN;
     KafkaStorageError = 56, LEADER;
+    SaslAuthenticationFailed = 58, LOGIN;
     UnknownProducerId = 59, TXN;
     NonEmptyGroup = 68, GROUP;
     GroupIdNotFound = 69, GROUP;
@@ -113,6 +117,9 @@ error_codes! {
     UnstableOffsetCommit = 88, GROUP;
     ThrottlingQuotaExceeded = 89, ADMIN;
     ProducerFenced = 90, TXN;
+    ResourceNotFound = 91, ADMIN;
+    DuplicateResource = 92, ADMIN;
+    UnacceptableCredential = 93, ADMIN;
     UnknownTopicId = 100, PARTITION;
     InconsistentTopicId = 103, PARTITION;
     TransactionalIdNotFound = 105, TXN;

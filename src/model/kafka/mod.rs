@@ -18,6 +18,8 @@ pub(crate) type BrokerId = i32;
 pub(crate) type LeaderEpoch = i32;
 /// Every broker has the same listeners, which count from 0.
 pub(crate) type ListenerId = usize;
+/// The processes of a program under test count from 0. Each has listeners of its own, by which it is known.
+pub(crate) type ProcessId = usize;
 
 /// Where clients are told to find a broker.
 #[derive(Clone, Debug)]

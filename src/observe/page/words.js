@@ -30,6 +30,7 @@ const EFFECTS = {
   "error-after-apply": "will be applied, but answered with an error",
   "crash-broker": "will be applied, and then its broker crashes",
   observe: "is only counted",
+  throttle: "will be applied, and its client throttled",
 };
 
 const TRANSACTION_STATES = {

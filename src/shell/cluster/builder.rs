@@ -1,27 +1,16 @@
-//! The settings of a cluster, and its start.
+//! The settings of a cluster.
 
-use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 
-use super::Cluster;
 use super::listener::Listener;
-use super::trace_file::TraceFile;
-use crate::broker::engine::Engine;
-use crate::broker::server::Server;
-use crate::model::config::{BrokerConfig, Timing};
-use crate::model::error::{Error, ErrorKind};
+use crate::model::config::Timing;
 use crate::model::fault::{Action, Fault};
-use crate::model::kafka::Address;
-use crate::model::limits::BROKERS;
 use crate::model::process::Process;
-use crate::model::time::Moment;
-use crate::model::wording::joined;
+use crate::model::security::{TlsFiles, User};
 use crate::observe::report::Identity;
-use crate::shell::control;
-use crate::shell::net::{self, Clock, Endpoint, Hub, Port};
 
-/// The settings of a [`Cluster`].
+/// The settings of a [`Cluster`](super::Cluster).
 /// Each is the command line's flag of the same name, except that the ports default to free ones.
 ///
 /// ```
@@ -33,18 +22,25 @@ use crate::shell::net::{self, Clock, Endpoint, Hub, Port};
 #[must_use = "it does nothing until it is started"]
 pub struct Builder {
     pub(crate) brokers: i32,
-    /// The first is the one that the public methods set. The control API shares its host.
-    pub(crate) listeners: Vec<Listener>,
-    control_port: u16,
+    /// The control API shares its host.
+    pub(crate) first_listener: Listener,
+    /// As they were written.
+    pub(crate) further_listeners: Vec<String>,
+    /// For how many processes the listeners are opened, each time on other ports.
+    pub(crate) listener_copies: usize,
+    pub(crate) tls_files: TlsFiles,
+    pub(super) users: Vec<User>,
+    pub(super) racks: Vec<String>,
+    pub(super) control_port: u16,
     pub(crate) settings: Vec<(String, String)>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) seed: u64,
     pub(crate) timing: Timing,
-    max_memory: usize,
-    payloads: bool,
+    pub(super) max_memory: usize,
+    pub(super) payloads: bool,
     pub(crate) trace: Option<PathBuf>,
     pub(crate) topics: Vec<Action>,
-    /// Those of the program under test, if one is supervised. Each has the listener at its place.
+    /// Those of the program under test, if one is supervised.
     pub(crate) processes: Vec<Process>,
     pub(crate) logs_warnings: bool,
     /// The one that reports will most likely be asked for.
@@ -55,7 +51,12 @@ impl Builder {
     pub(super) fn new() -> Self {
         Self {
             brokers: 3,
-            listeners: vec![Listener::LOOPBACK],
+            first_listener: Listener::LOOPBACK,
+            further_listeners: Vec::new(),
+            listener_copies: 1,
+            tls_files: TlsFiles::default(),
+            users: Vec::new(),
+            racks: Vec::new(),
             control_port: 0,
             settings: Vec::new(),
             faults: Vec::new(),
@@ -78,7 +79,7 @@ impl Builder {
 
     /// The first broker's port; the others follow it.
     pub fn port(mut self, port: u16) -> Self {
-        self.listeners[0].port = port;
+        self.first_listener.port = port;
         self
     }
 
@@ -90,13 +91,56 @@ impl Builder {
 
     /// The address to listen on; 127.0.0.1 by default.
     pub fn host(mut self, host: impl Into<IpAddr>) -> Self {
-        self.listeners[0].host = host.into();
+        self.first_listener.host = host.into();
         self
     }
 
     /// The host, and optionally the first port, that clients are told to use, where they differ from those listened on.
     pub fn advertise(mut self, host: impl Into<String>, first_port: Option<u16>) -> Self {
-        self.listeners[0].advertise = Some((host.into(), first_port));
+        self.first_listener.advertise = Some((host.into(), first_port));
+        self
+    }
+
+    /// Adds a listener to every broker, such as `"docker protocol=PLAINTEXT host=0.0.0.0 port=19092 advertise=kafka"`.
+    /// [`Cluster::listener`](super::Cluster::listener) gives its addresses.
+    pub fn listener(mut self, words: impl Into<String>) -> Self {
+        self.further_listeners.push(words.into());
+        self
+    }
+
+    /// Brokers speak TLS, by default under the CA that [`Cluster::ca_pem`](super::Cluster::ca_pem) gives.
+    /// It needs the feature `security`.
+    pub fn tls(mut self, tls: bool) -> Self {
+        self.first_listener.protocol.has_tls = tls;
+        self
+    }
+
+    /// Brokers speak TLS with your own certificate chain and its key, from PEM files.
+    pub fn tls_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.tls_files.cert = Some(cert.into());
+        self.tls_files.key = Some(key.into());
+        self.tls(true)
+    }
+
+    /// Brokers speak TLS, and require a client certificate under a CA in this PEM file.
+    pub fn tls_client_ca(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tls_files.client_ca = Some(path.into());
+        self.tls(true)
+    }
+
+    /// Adds a user, and makes brokers require SASL. It needs the feature `security`.
+    pub fn user(mut self, name: impl Into<String>, password: impl Into<String>) -> Self {
+        self.users.push(User {
+            name: name.into(),
+            password: password.into(),
+        });
+        self.first_listener.protocol.has_sasl = true;
+        self
+    }
+
+    /// The brokers take these racks in turn, and send a consumer with `client.rack` to a follower in its rack.
+    pub fn racks(mut self, racks: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.racks = racks.into_iter().map(Into::into).collect();
         self
     }
 
@@ -144,99 +188,5 @@ impl Builder {
     /// Lets keys, values and headers into the trace, the report and the timeline; off by default.
     pub fn payloads(self, payloads: bool) -> Self {
         Self { payloads, ..self }
-    }
-
-    /// Starts the cluster on a thread of its own. Every port accepts connections when this returns.
-    pub fn start(self) -> Result<Cluster, Error> {
-        let io = |error| Error::io(format!("cannot start the cluster's thread: {error}"));
-        let (started, result) = std::sync::mpsc::channel();
-        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        // The runtime lives and dies on that thread, because the caller's may belong to another runtime.
-        let run = move || {
-            let mut runtime = tokio::runtime::Builder::new_current_thread();
-            // The blocking threads render large answers, and each takes its memory.
-            match runtime.enable_all().max_blocking_threads(2).build() {
-                Ok(runtime) => runtime.block_on(async {
-                    drop(started.send(self.serve()));
-                    drop(stopped.await);
-                }),
-                Err(error) => drop(started.send(Err(io(error)))),
-            }
-        };
-        let thread = std::thread::Builder::new().name("klamm".into());
-        let thread = thread.spawn(run).map_err(io)?;
-        let panicked = |_| Error::new(ErrorKind::Failed, "klamm panicked while it was starting");
-        let mut cluster = result.recv().map_err(panicked)??;
-        cluster.thread = Some((stop, thread));
-        Ok(cluster)
-    }
-
-    fn serve(self) -> Result<Cluster, Error> {
-        let config = self.config()?;
-        let mut ports = BTreeMap::new();
-        let mut addresses = Vec::new();
-        for (id, listener) in self.listeners.iter().enumerate() {
-            for warning in listener
-                .warnings()
-                .filter(|_| self.logs_warnings && id == 0)
-            {
-                tracing::warn!("{warning}");
-            }
-            let (opened, advertised) = listener.open(self.brokers as u16)?;
-            ports.extend((1..).map(|broker| Endpoint::Broker(broker, id)).zip(opened));
-            addresses.push(advertised);
-        }
-        let first = &self.listeners[0];
-        let control_port = Port::open(first.host, self.control_port, "--control-port")?;
-        let control = SocketAddr::from((first.local_host(), control_port.number()));
-        ports.insert(Endpoint::Control, control_port);
-        let clock = Clock::start();
-        let mut server = self.server(config, &addresses, clock.now())?;
-        // Last, so that a start that fails leaves an earlier trace alone.
-        let trace_file = self.trace.map(|path| TraceFile::create(path, &mut server));
-        let trace_file = trace_file.transpose()?;
-        let hub = Hub::new(server, ports, clock, self.logs_warnings);
-        // So that the warnings about these settings are out before the caller goes on.
-        hub.step(|_| ())?;
-        net::serve(&hub);
-        tokio::spawn(control::serve(hub.clone(), first.host.is_loopback()));
-        Ok(Cluster {
-            hub,
-            bootstraps: addresses.iter().map(|all| joined(all, ",")).collect(),
-            control: format!("http://{control}"),
-            trace_file,
-            thread: None,
-        })
-    }
-
-    pub(crate) fn config(&self) -> Result<BrokerConfig, Error> {
-        let brokers = self.brokers;
-        if !(1..=BROKERS).contains(&brokers) {
-            let message = format!("--brokers is {brokers}; it must be from 1 to {BROKERS}");
-            return Err(Error::invalid(message));
-        }
-        BrokerConfig::new(brokers, self.timing, &self.settings)
-    }
-
-    pub(crate) fn server(
-        &self,
-        config: BrokerConfig,
-        addresses: &[Vec<Address>],
-        now: Moment,
-    ) -> Result<Server, Error> {
-        let engine = Engine::new(
-            config,
-            addresses,
-            &self.processes,
-            self.seed,
-            self.max_memory,
-            now,
-        );
-        let mut server = Server::new(engine, self.seed, self.payloads, self.identity.clone());
-        self.topics.iter().try_for_each(|topic| server.act(topic))?;
-        for fault in &self.faults {
-            server.add_fault(fault.clone())?;
-        }
-        Ok(server)
     }
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod listener;
+mod start;
 mod supervision;
 mod trace_file;
 
@@ -45,9 +46,10 @@ use crate::shell::net::Hub;
 /// `Result` give [`ErrorKind::Failed`], and the others, like the drop, panic, so that no test passes by accident.
 pub struct Cluster {
     hub: Arc<Hub>,
-    /// By listener.
-    pub(crate) bootstraps: Vec<String>,
+    /// For each process, the name and the addresses of each listener.
+    pub(crate) bootstraps: Vec<Vec<(String, String)>>,
     control: String,
+    ca_pem: Option<Arc<str>>,
     trace_file: Option<TraceFile>,
     thread: Option<(tokio::sync::oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -65,7 +67,18 @@ impl Cluster {
 
     /// The value for a client's `bootstrap.servers`: every broker's `host:port` in id order, with commas.
     pub fn bootstrap(&self) -> &str {
-        &self.bootstraps[0]
+        &self.bootstraps[0][0].1
+    }
+
+    /// The same for a listener that [`Builder::listener`] has added.
+    pub fn listener(&self, name: &str) -> Option<&str> {
+        let own = self.bootstraps[0][1..].iter().find(|(own, _)| own == name);
+        own.map(|(_, bootstrap)| bootstrap.as_str())
+    }
+
+    /// The certificate that clients must trust, as PEM text, if klamm has made one for TLS.
+    pub fn ca_pem(&self) -> Option<&str> {
+        self.ca_pem.as_deref()
     }
 
     /// The URL of the control API and the timeline.

@@ -9,7 +9,7 @@ use crate::broker::server::{ConnectionId, Server};
 use crate::model::error::Error;
 use crate::model::fault::Rule;
 use crate::model::input::Input;
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, Standing};
 use crate::model::state::TransactionState;
 use crate::observe::page::Page;
@@ -49,22 +49,22 @@ impl Cluster {
     }
 
     /// Closes a dead process's connections, and ends its dynamic memberships. `next` is its condition from now on.
-    pub(crate) fn drop_process(&self, process: ListenerId, next: Condition) -> Result<(), Error> {
+    pub(crate) fn drop_process(&self, process: ProcessId, next: Condition) -> Result<(), Error> {
         self.hub.step(|server| server.drop_process(process, next))
     }
 
-    pub(crate) fn newest_connection(&self, listener: ListenerId) -> Result<ConnectionId, Error> {
-        self.hub.step(|server| server.newest_connection(listener))
+    pub(crate) fn newest_connection(&self, process: ProcessId) -> Result<ConnectionId, Error> {
+        self.hub.step(|server| server.newest_connection(process))
     }
 
-    /// Waits, for at most `timeout`, until a listener's connections after `older` have been read to their end.
-    pub(crate) fn drain(&self, listener: ListenerId, older: ConnectionId, timeout: Duration) {
+    /// Waits, for at most `timeout`, until a process's connections after `older` have been read to their end.
+    pub(crate) fn drain(&self, process: ProcessId, older: ConnectionId, timeout: Duration) {
         let drained = |server: &Server| {
             let is_read = server
                 .conditions()
-                .get(listener)
+                .get(process)
                 .is_none_or(|it| *it == Condition::Running);
-            !is_read || server.newest_connection(listener) <= older
+            !is_read || server.newest_connection(process) <= older
         };
         block_on(self.hub.watch(drained), timeout);
     }

@@ -1,23 +1,25 @@
 //! One client connection. As in Kafka, it has one request in progress at a time, and replies keep their order.
 
-use std::collections::VecDeque;
-use std::io::IoSlice;
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::buffers::{Share, UNCOUNTED};
 use super::hub::{Hub, Mailbox};
+use super::replies::Replies;
 use crate::broker::api;
 use crate::broker::server::{ConnectionId, Delivery};
 use crate::model::kafka::BrokerId;
 use crate::model::limits;
 use crate::model::request::Session;
+#[cfg(feature = "security")]
+use crate::shell::tls::{self, Tls};
 
 const FIRST_READ: usize = 4 << 10;
 /// The most that is read ahead of the request in progress, and the most unsent output behind which another is taken.
@@ -35,7 +37,7 @@ enum ConnectionState {
     Closing,
 }
 
-struct Connection {
+pub(super) struct Connection {
     hub: Arc<Hub>,
     id: ConnectionId,
     broker: BrokerId,
@@ -55,49 +57,85 @@ struct Connection {
     replies_left: Option<u8>,
 }
 
-pub(super) async fn serve(hub: Arc<Hub>, session: Session, mut stream: TcpStream) {
-    let broker = session.broker;
-    let Some((id, mailbox)) = hub.connect(session) else {
-        return;
-    };
-    // Without it, replies are only slower.
-    let _ = stream.set_nodelay(true);
-    let mut connection = Connection {
-        hub: hub.clone(),
-        id,
-        broker,
-        state: ConnectionState::Ready,
-        input: BytesMut::new(),
-        read_size: FIRST_READ,
-        input_allocation: 0,
-        request_bytes: 0,
-        output: Replies::default(),
-        share: Share::new(&hub.buffers),
-        mailbox,
-        max_frame: hub.max_frame(),
-        replies_left: None,
-    };
-    connection.run(&mut stream, hub.max_idle()).await;
-    drop(connection.input);
-    connection.share.set(connection.output.unshared);
-    hub.disconnect(id);
-    if connection.state == ConnectionState::Closing {
-        // Closing over unread requests would reset the connection, and could destroy replies that are on their way.
-        let flush_and_drain = async {
-            stream.write_all_buf(&mut connection.output).await?;
-            stream.shutdown().await?;
-            tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+impl Connection {
+    /// `None` if its broker takes no connection now.
+    pub(super) fn open(hub: &Arc<Hub>, session: Session) -> Option<Self> {
+        let broker = session.broker;
+        let output = Replies::new(session.protocol.has_tls);
+        let (id, mailbox) = hub.connect(session)?;
+        Some(Self {
+            hub: hub.clone(),
+            id,
+            broker,
+            state: ConnectionState::Ready,
+            input: BytesMut::new(),
+            read_size: FIRST_READ,
+            input_allocation: 0,
+            request_bytes: 0,
+            output,
+            share: Share::new(&hub.buffers),
+            mailbox,
+            max_frame: hub.max_frame(),
+            replies_left: None,
+        })
+    }
+
+    pub(super) async fn serve_plaintext(self, mut stream: TcpStream) {
+        let (reader, writer) = stream.split();
+        self.serve(reader, writer).await;
+    }
+
+    #[cfg(feature = "security")]
+    pub(super) async fn serve_tls(mut self, stream: TcpStream, tls: Tls) {
+        let accepted = tokio::select! {
+            accepted = timeout(self.hub.max_idle(), tls.accept(stream)) => accepted.ok(),
+            // Its broker has stopped.
+            _ = self.mailbox.recv() => None,
         };
-        tokio::select! {
-            _ = timeout(LINGER, flush_and_drain) => {}
-            () = connection.share.recalled() => {}
+        match accepted {
+            Some(Ok(stream)) => {
+                let (reader, writer) = tokio::io::split(stream);
+                return self.serve(reader, writer).await;
+            }
+            Some(Err(error)) => {
+                if let Some(reason) = tls::explain(&error) {
+                    self.warn(format_args!("closing a connection: {reason}"));
+                }
+            }
+            None => {}
+        }
+        self.hub.disconnect(self.id);
+    }
+
+    async fn serve(
+        mut self,
+        mut reader: impl AsyncRead + Unpin,
+        mut writer: impl AsyncWrite + Unpin,
+    ) {
+        self.run(&mut reader, &mut writer).await;
+        drop(self.input);
+        self.share.set(self.output.unshared);
+        self.hub.disconnect(self.id);
+        if self.state == ConnectionState::Closing {
+            // Closing over unread requests would reset the connection, and could destroy replies on their way.
+            let flush_and_drain = async {
+                writer.write_all_buf(&mut self.output).await?;
+                writer.shutdown().await?;
+                tokio::io::copy(&mut reader, &mut tokio::io::sink()).await
+            };
+            tokio::select! {
+                _ = timeout(LINGER, flush_and_drain) => {}
+                () = self.share.recalled() => {}
+            }
         }
     }
-}
 
-impl Connection {
-    async fn run(&mut self, stream: &mut TcpStream, max_idle: Duration) {
-        let (mut reader, mut writer) = stream.split();
+    async fn run(
+        &mut self,
+        reader: &mut (impl AsyncRead + Unpin),
+        writer: &mut (impl AsyncWrite + Unpin),
+    ) {
+        let max_idle = self.hub.max_idle();
         let mut last_active = Instant::now();
         let mut idle = pin!(sleep_until(last_active + max_idle));
         loop {
@@ -124,7 +162,7 @@ impl Connection {
             self.share.set(held);
             let moved = tokio::select! {
                 biased;
-                written = writer.write_buf(&mut self.output), if self.output.has_remaining() => written,
+                written = self.output.send(writer), if self.output.has_unsent() => written,
                 delivery = self.mailbox.recv() => {
                     self.deliver(delivery.unwrap_or(Delivery::Close));
                     continue;
@@ -143,7 +181,9 @@ impl Connection {
                     continue;
                 }
             };
-            match moved {
+            // Most clients leave a TLS connection without a word.
+            let has_ended = |error: &io::Error| error.kind() == io::ErrorKind::UnexpectedEof;
+            match moved.or_else(|error| if has_ended(&error) { Ok(0) } else { Err(error) }) {
                 Ok(1..) => last_active = Instant::now(),
                 Ok(0) if self.has_queue() => self.hang_up(),
                 _ => return,
@@ -244,57 +284,12 @@ impl Connection {
                 }
             }
             Delivery::Reply(frame) => {
-                let shared = self.output.size.saturating_sub(self.output.unshared) + frame.spliced;
-                for piece in frame.into_pieces() {
-                    self.output.size += piece.len();
-                    self.output.pieces.push_back(piece);
-                }
-                self.output.unshared = self.output.size - shared;
+                self.output.push(frame);
                 ConnectionState::Ready
             }
             Delivery::NoReply => ConnectionState::Ready,
             Delivery::Hang => ConnectionState::Hung,
             Delivery::Close => ConnectionState::Closing,
         };
-    }
-}
-
-/// Replies not yet written. Several leave in one system call.
-#[derive(Default)]
-struct Replies {
-    pieces: VecDeque<Bytes>,
-    size: usize,
-    /// The memory that it does not share with the logs. None of that is freed before the whole reply is written.
-    unshared: usize,
-}
-
-impl Buf for Replies {
-    fn remaining(&self) -> usize {
-        self.size
-    }
-
-    fn chunk(&self) -> &[u8] {
-        self.pieces.front().map_or(&[], |piece| piece)
-    }
-
-    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
-        for (slice, piece) in slices.iter_mut().zip(&self.pieces) {
-            *slice = IoSlice::new(piece);
-        }
-        slices.len().min(self.pieces.len())
-    }
-
-    fn advance(&mut self, mut count: usize) {
-        self.size -= count;
-        if self.size == 0 {
-            self.unshared = 0;
-        }
-        while let Some(piece) = self.pieces.front_mut() {
-            if count < piece.len() {
-                return piece.advance(count);
-            }
-            count -= piece.len();
-            self.pieces.pop_front();
-        }
     }
 }

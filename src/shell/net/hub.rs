@@ -94,10 +94,6 @@ impl Hub {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn endpoints(&self) -> Vec<Endpoint> {
-        self.lock().ports.keys().copied().collect()
-    }
-
     pub(crate) fn max_idle(&self) -> Duration {
         let ms = self.lock().server.config().connections_max_idle_ms;
         // A negative setting means never.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::target::{Subject, Target};
-use crate::model::kafka::{Api, ListenerId, Name};
+use crate::model::kafka::{Api, Name, ProcessId};
 use crate::model::process::Process;
 use crate::model::request::{GroupProtocol, RequestSummary};
 use crate::model::state::PartitionState;
@@ -22,7 +22,7 @@ pub(super) struct Step {
     /// Since the run began.
     ms: u32,
     is_delivery: bool,
-    pub process: ListenerId,
+    pub process: ProcessId,
     pub acks: Option<i16>,
     pub is_transactional: bool,
     pub member: Option<GroupProtocol>,
@@ -70,7 +70,7 @@ pub(in crate::sweep) struct Census {
     /// The topics of which each run writes to other partitions, as with random keys.
     scattered: BTreeSet<Option<Name>>,
     /// The processes of services.
-    pub(super) services: BTreeSet<ListenerId>,
+    pub(super) services: BTreeSet<ProcessId>,
 }
 
 impl Census {
@@ -121,7 +121,7 @@ impl Census {
         self.steps.push(Step {
             ms,
             is_delivery: request.is_delivery,
-            process: request.session.listener,
+            process: request.session.process,
             acks: request.acks,
             is_transactional: !request.transactional_ids.is_empty(),
             member: request.member,

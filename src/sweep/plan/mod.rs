@@ -158,7 +158,7 @@ mod tests {
             (Api::EndTxn, Some("b")),
             (Api::AddOffsetsToTxn, Some("a")),
         ] {
-            let mut request = RequestSummary::new(api, Session::new(1, 0));
+            let mut request = RequestSummary::new(api, Session::new(1));
             request.transactional_ids.extend(id.map(Into::into));
             census.note(&request, 0);
         }

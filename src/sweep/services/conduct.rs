@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Services;
 use super::habit::{Habit, Habits};
-use crate::model::kafka::{Api, ListenerId, Name, Offset, TopicPartition};
+use crate::model::kafka::{Api, Name, Offset, ProcessId, TopicPartition};
 use crate::model::process::{Condition, Process, Standing};
 use crate::model::request::RequestSummary;
 use crate::sweep::activity::Activity;
@@ -104,12 +104,12 @@ impl Conduct {
         }
     }
 
-    pub(super) fn habit_of(&self, process: ListenerId) -> &Habit {
+    pub(super) fn habit_of(&self, process: ProcessId) -> &Habit {
         &self.habits[&self.processes[process].service()]
     }
 
     /// All but COMMAND, which ends by itself.
-    pub(super) fn service_lives(&self) -> impl Iterator<Item = (ListenerId, &Life)> {
+    pub(super) fn service_lives(&self) -> impl Iterator<Item = (ProcessId, &Life)> {
         let lives = self.lives.iter().enumerate();
         lives.filter(|(id, _)| self.processes[*id].instance.is_some())
     }
@@ -122,7 +122,7 @@ impl Conduct {
     }
 
     /// The other instances of its service.
-    pub(super) fn siblings(&self, process: ListenerId) -> impl Iterator<Item = &Life> {
+    pub(super) fn siblings(&self, process: ProcessId) -> impl Iterator<Item = &Life> {
         let service = self.processes[process].service();
         let others = self.service_lives().filter(move |(id, _)| *id != process);
         others
@@ -135,7 +135,7 @@ impl Conduct {
     }
 
     pub(in crate::sweep) fn note(&mut self, request: &RequestSummary) {
-        let process = request.session.listener;
+        let process = request.session.process;
         let life = &mut self.lives[process];
         if life.connected.is_none() {
             self.changed = Instant::now();
@@ -174,7 +174,7 @@ impl Conduct {
     }
 
     fn note_fetch(&mut self, request: &RequestSummary) {
-        let process = request.session.listener;
+        let process = request.session.process;
         let service = self.processes[process].service();
         for (id, &position) in request.named_partitions().zip(&request.offsets) {
             let habit = self.habits.entry(service).or_default();
@@ -193,7 +193,7 @@ impl Conduct {
     }
 
     fn note_delivery(&mut self, delivery: &RequestSummary) {
-        let process = delivery.session.listener;
+        let process = delivery.session.process;
         for id in delivery.named_partitions() {
             if !self.judge.ignores(&id.topic) {
                 self.changed = Instant::now();
@@ -211,7 +211,7 @@ impl Conduct {
     }
 
     fn note_write(&mut self, request: &RequestSummary) {
-        let process = request.session.listener;
+        let process = request.session.process;
         let habit = self
             .habits
             .entry(self.processes[process].service())

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Services;
 use super::conduct::{Conduct, Life};
-use crate::model::kafka::{ListenerId, Name, Offset, TopicPartition};
+use crate::model::kafka::{Name, Offset, ProcessId, TopicPartition};
 use crate::model::process::{Condition, GroupStanding, Standing};
 
 /// How long a process is given to begin, where it is not certain that it ever will.
@@ -29,7 +29,7 @@ pub(super) struct Obstacle {
     pub milestone: Milestone,
     /// Without one, the work is not done until the reason has gone.
     pub deadline: Option<Instant>,
-    pub process: Option<ListenerId>,
+    pub process: Option<ProcessId>,
     pub words: String,
 }
 
@@ -81,7 +81,7 @@ impl<'a> Survey<'a> {
         &mut self,
         milestone: Milestone,
         deadline: Option<Instant>,
-        process: Option<ListenerId>,
+        process: Option<ProcessId>,
         words: String,
     ) {
         let words = match process {
@@ -100,7 +100,7 @@ impl<'a> Survey<'a> {
         Some(self.conduct.changed + GRACE)
     }
 
-    fn process(&mut self, id: ListenerId, life: &Life) {
+    fn process(&mut self, id: ProcessId, life: &Life) {
         let is_running = self.standing.conditions[id] == Condition::Running;
         let Some(started) = life.started.filter(|_| is_running) else {
             return self.add(
@@ -142,7 +142,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn consumer(&mut self, id: ListenerId, life: &Life, started: Instant) {
+    fn consumer(&mut self, id: ProcessId, life: &Life, started: Instant) {
         let habit = self.conduct.habit_of(id);
         if !life.is_consuming() {
             // One instance may stand by for another.
@@ -207,7 +207,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn source(&mut self, id: ListenerId, life: &Life, started: Instant) {
+    fn source(&mut self, id: ProcessId, life: &Life, started: Instant) {
         let habit = self.conduct.habit_of(id);
         if life.last_write.is_none() {
             // It may find nothing left to write.
@@ -229,7 +229,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Nothing is known of it: it may be slow to start, or have nothing to do with Kafka.
-    fn stranger(&mut self, id: ListenerId, life: &Life, started: Instant) {
+    fn stranger(&mut self, id: ProcessId, life: &Life, started: Instant) {
         const WORDS: &str = "has neither read nor written";
         if let Some(topic) = self
             .absent_topic(life)
@@ -308,7 +308,7 @@ impl<'a> Survey<'a> {
     /// The process has to fetch and to commit up to `end`.
     fn partition(
         &mut self,
-        process: ListenerId,
+        process: ProcessId,
         group: &GroupStanding,
         id: &TopicPartition,
         end: Offset,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::account::SHOWN;
 use super::conduct::Conduct;
 use super::obstacles::Obstacle;
-use crate::model::kafka::ListenerId;
+use crate::model::kafka::ProcessId;
 
 use crate::observe::page::Page;
 use crate::sweep::activity::Waiting;
@@ -27,7 +27,7 @@ pub(in crate::sweep) struct Suspect {
 }
 
 /// The processes that the work waits for or, if it waits for none in particular, those of all services.
-pub(super) fn suspects(conduct: &Conduct, obstacles: &[Obstacle]) -> Vec<ListenerId> {
+pub(super) fn suspects(conduct: &Conduct, obstacles: &[Obstacle]) -> Vec<ProcessId> {
     let mut named = BTreeSet::from_iter(obstacles.iter().filter_map(|it| it.process));
     if named.is_empty() {
         named.extend(conduct.service_lives().map(|(id, _)| id));
@@ -36,7 +36,7 @@ pub(super) fn suspects(conduct: &Conduct, obstacles: &[Obstacle]) -> Vec<Listene
 }
 
 impl Suspect {
-    pub(super) fn new(conduct: &Conduct, page: &Page, process: ListenerId, output: String) -> Self {
+    pub(super) fn new(conduct: &Conduct, page: &Page, process: ProcessId, output: String) -> Self {
         Self {
             name: conduct.processes[process].name.clone(),
             waiting: conduct.lives[process].activity.waiting(page),

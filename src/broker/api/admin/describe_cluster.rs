@@ -33,7 +33,7 @@ impl Handler for DescribeClusterRequest {
                 let mut described = DescribeClusterBroker::default()
                     .with_broker_id(broker.id.into())
                     .with_is_fenced(!broker.listed);
-                (described.host, described.port) = call.address_of(broker);
+                (described.host, described.port, described.rack) = call.address_of(broker);
                 response.brokers.push(described);
             }
             response.cluster_id = text(CLUSTER_ID);

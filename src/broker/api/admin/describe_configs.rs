@@ -15,6 +15,7 @@ use crate::broker::api::wire::{
 };
 use crate::model::config::{Entry, Settings, Type};
 use crate::model::kafka::{BrokerId, ErrorCode, ListenerId, Refusal};
+use crate::model::security::SecurityProtocol;
 
 fn resource(given: &DescribeConfigsResource) -> Resource<'_> {
     Resource::new(given.resource_type, &given.resource_name)
@@ -35,7 +36,7 @@ impl Handler for DescribeConfigsRequest {
         let mut resources = self.resources.iter().map(resource);
         let admitted = resources.try_for_each(Resource::check_kind);
         let broker = call.broker;
-        let listener = call.listener;
+        let listener = (call.listener, call.protocol);
         let mut seen = BTreeSet::new();
         let once = self
             .resources
@@ -65,7 +66,7 @@ impl Handler for DescribeConfigsRequest {
 fn entries(
     engine: &Engine,
     owner: ConfigOwner,
-    listener: ListenerId,
+    listener: (ListenerId, SecurityProtocol),
 ) -> Result<Vec<Entry>, Refusal> {
     let config = engine.config();
     Ok(match owner {
@@ -81,12 +82,16 @@ fn entries(
 }
 
 /// What a real broker's properties file would have to say.
-fn identity(engine: &Engine, broker: BrokerId, listener: ListenerId) -> Settings {
-    let address = engine
-        .brokers()
-        .get(broker)
-        .map(|broker| &broker.addresses[listener]);
-    let listener = address.map_or(String::new(), |address| format!("PLAINTEXT://{address}"));
+fn identity(
+    engine: &Engine,
+    broker: BrokerId,
+    (listener, protocol): (ListenerId, SecurityProtocol),
+) -> Settings {
+    let own = engine.brokers().get(broker);
+    let listener = own.map_or(String::new(), |it| {
+        format!("{protocol}://{}", it.addresses[listener])
+    });
+    let rack = own.and_then(|it| Some(("broker.rack", it.rack.as_deref()?.to_owned())));
     let settings = [
         ("advertised.listeners", listener.clone()),
         ("broker.id", broker.to_string()),
@@ -95,7 +100,10 @@ fn identity(engine: &Engine, broker: BrokerId, listener: ListenerId) -> Settings
         ("node.id", broker.to_string()),
         ("process.roles", "broker".into()),
     ];
-    Settings::from(settings.map(|(name, value)| (name.to_owned(), value)))
+    let settings = settings.into_iter().chain(rack);
+    settings
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 fn on_wire(entry: Entry, include_synonyms: bool) -> DescribeConfigsResourceResult {

@@ -45,7 +45,7 @@ impl Handler for FindCoordinatorRequest {
             let Ok(broker) = result else {
                 return found.with_node_id((-1).into()).with_port(-1);
             };
-            (found.host, found.port) = call.address_of(broker);
+            (found.host, found.port, _) = call.address_of(broker);
             found.with_node_id(broker.id.into())
         };
         let response = FindCoordinatorResponse::default();

@@ -79,7 +79,7 @@ impl Handler for MetadataRequest {
         }
         for broker in engine.brokers().iter().filter(|broker| broker.listed) {
             let mut described = MetadataResponseBroker::default().with_node_id(broker.id.into());
-            (described.host, described.port) = call.address_of(broker);
+            (described.host, described.port, described.rack) = call.address_of(broker);
             response.brokers.push(described);
         }
         if self.include_cluster_authorized_operations {

@@ -106,6 +106,6 @@ fn on_known_partitions<T>(
 fn client(call: &Call) -> Client {
     Client {
         id: call.client_id.clone().unwrap_or_default(),
-        listener: call.listener,
+        process: call.process,
     }
 }

@@ -130,7 +130,7 @@ fn fetch(
     });
     let answer = answer.with_topics(topics.collect());
     if unstable {
-        engine.note_offsets_stall(call.listener, group);
+        engine.note_offsets_stall(call.process, group);
     }
     answer
 }

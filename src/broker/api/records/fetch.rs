@@ -11,12 +11,12 @@ use uuid::Uuid;
 
 use super::redirect::Redirects;
 use crate::broker::api::wire::{
-    Call, Engine, Frame, Handler, Outcome, RequestSummary, Response, code, partitions_of, text,
-    topic_name,
+    Call, Engine, Frame, Handler, Outcome, RequestSummary, Response, Throttled, code,
+    partitions_of, text, topic_name,
 };
 use crate::broker::outbox::Watch;
 use crate::broker::partition::{Read, Reading};
-use crate::model::kafka::{ErrorCode, Isolation, Refusal, TopicPartition};
+use crate::model::kafka::{BrokerId, ErrorCode, Isolation, Refusal, TopicPartition};
 use crate::model::time::Time;
 use crate::model::varint;
 
@@ -62,6 +62,12 @@ impl Handler for FetchRequest {
                 };
                 WantedPartition {
                     known: engine.topics().contains(&id),
+                    follower: engine.preferred_read_replica(
+                        &id,
+                        call.broker,
+                        &self.rack_id,
+                        reading.offset,
+                    ),
                     id,
                     topic_id: (call.version >= 13).then_some(topic.topic_id),
                     reading,
@@ -95,6 +101,8 @@ struct WantedPartition {
     topic_id: Option<Uuid>,
     /// Whether it existed on arrival. If not, its error does not cut the wait short.
     known: bool,
+    /// Where the consumer is sent, instead of being given records.
+    follower: Option<BrokerId>,
     reading: Reading,
 }
 
@@ -118,7 +126,7 @@ impl Fetch {
             match &read {
                 Ok(read) => {
                     size += read.size;
-                    ready |= read.complete || read.diverging.is_some();
+                    ready |= read.complete || read.diverging.is_some() || wanted.follower.is_some();
                 }
                 Err(_) => ready |= wanted.known,
             }
@@ -134,7 +142,7 @@ impl Fetch {
             }
             // Only now that it has its answer, so that the consumer does meet the stall.
             if read.stalled {
-                engine.note_stall(call.listener, &wanted.id);
+                engine.note_stall(call.process, &wanted.id);
             }
         }
         let mut fetched = Fetched::default();
@@ -147,7 +155,7 @@ impl Fetch {
         }
         for leader in redirects.leaders {
             let mut endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
-            (endpoint.host, endpoint.port) = call.address_of(leader);
+            (endpoint.host, endpoint.port, endpoint.rack) = call.address_of(leader);
             fetched.endpoints.push(endpoint);
         }
         Some(fetched)
@@ -167,8 +175,12 @@ impl Fetch {
         if wanted.topic_id.is_some_and(is_unknown) {
             return Err(ErrorCode::UnknownTopicId.into());
         }
+        let partition = topics.partition(&wanted.id)?;
+        if wanted.follower.is_some() {
+            return partition.read_bounds(wanted.reading);
+        }
         let room = self.max_bytes.saturating_sub(size);
-        topics.partition(&wanted.id)?.read(Reading {
+        partition.read(Reading {
             max_bytes: wanted.reading.max_bytes.min(room),
             at_least_one: size == 0,
             ..wanted.reading
@@ -199,6 +211,7 @@ fn answer(
         data.aborted_transactions = (!wanted.known).then(Vec::new);
         return (data, Vec::new());
     };
+    data.preferred_read_replica = wanted.follower.unwrap_or(-1).into();
     data.high_watermark = read.high_watermark;
     data.last_stable_offset = read.last_stable_offset;
     data.log_start_offset = read.log_start_offset;
@@ -222,9 +235,16 @@ type FetchedPartition = (PartitionData, Vec<Bytes>);
 /// A FetchResponse whose outer layers are written by hand, because the crate would copy every batch.
 #[derive(Default)]
 pub(crate) struct Fetched {
+    throttle_time_ms: i32,
     error_code: i16,
     topics: Vec<(TopicName, Uuid, Vec<FetchedPartition>)>,
     endpoints: Vec<NodeEndpoint>,
+}
+
+impl Throttled for Fetched {
+    fn set_throttle_time(&mut self, ms: i32) {
+        self.throttle_time_ms = ms;
+    }
 }
 
 impl Response for Fetched {
@@ -242,7 +262,9 @@ impl Response for Fetched {
         let reopen = |frame: &mut Frame| frame.tail.truncate(frame.tail.len() - empty_end);
         let put_no_tags = |frame: &mut Frame| frame.tail.put_bytes(0, flexible.into());
 
-        let response = FetchResponse::default().with_error_code(self.error_code);
+        let response = FetchResponse::default()
+            .with_throttle_time_ms(self.throttle_time_ms)
+            .with_error_code(self.error_code);
         frame.put(&response, version)?;
         reopen(frame);
         put_length(frame, self.topics.len());

@@ -275,7 +275,7 @@ fn respond(
     }
     for leader in redirects.leaders {
         let mut endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
-        (endpoint.host, endpoint.port) = call.address_of(leader);
+        (endpoint.host, endpoint.port, endpoint.rack) = call.address_of(leader);
         response.node_endpoints.push(endpoint);
     }
     response

@@ -15,13 +15,13 @@ impl Handler for InitProducerIdRequest {
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let (broker, listener) = (call.broker, call.listener);
+        let (broker, process) = (call.broker, call.process);
         let id = self.transactional_id.as_ref().map(|id| id.as_str());
         let claimed = Producer::new(self.producer_id.0, self.producer_epoch);
         let timeout_ms = self.transaction_timeout_ms;
         let knows_fenced = call.version >= 4;
         let result = call.attempt(|| {
-            engine.init_producer_id(broker, listener, id, claimed, timeout_ms, knows_fenced)
+            engine.init_producer_id(broker, process, id, claimed, timeout_ms, knows_fenced)
         });
         let mut response = InitProducerIdResponse::default().with_error_code(code(&result));
         let producer = result.unwrap_or(Producer::NONE);

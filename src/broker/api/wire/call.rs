@@ -5,17 +5,24 @@ use kafka_protocol::protocol::StrBytes;
 use super::fields::text;
 use crate::broker::engine::Broker;
 use crate::broker::faults::Injection;
-use crate::model::kafka::{BrokerId, ErrorCode, ListenerId, Name, Refusal, TopicPartition};
+use crate::model::kafka::{
+    BrokerId, ErrorCode, ListenerId, Name, ProcessId, Refusal, TopicPartition,
+};
 use crate::model::request::Session;
+use crate::model::security::SecurityProtocol;
 use crate::observe::trace::Answer;
 
 /// One request in progress.
 pub(crate) struct Call {
     pub version: i16,
     pub broker: BrokerId,
+    pub connection: u64,
     pub listener: ListenerId,
+    pub protocol: SecurityProtocol,
+    pub process: ProcessId,
     pub client_id: Option<Name>,
     pub injection: Option<Injection>,
+    pub throttle_ms: i32,
     /// The first error in the reply, and what it says of each partition, for the trace.
     pub error: Option<ErrorCode>,
     pub answers: Vec<Answer>,
@@ -26,18 +33,26 @@ impl Call {
         Self {
             version,
             broker: session.broker,
+            connection: session.connection,
             listener: session.listener,
+            protocol: session.protocol,
+            process: session.process,
             client_id: session.client_id.clone(),
             injection: None,
+            throttle_ms: 0,
             error: None,
             answers: Vec::new(),
         }
     }
 
-    /// The host and port at which this client reaches a broker.
-    pub(crate) fn address_of(&self, broker: &Broker) -> (StrBytes, i32) {
+    /// The host and port at which this client reaches a broker, and its rack.
+    pub(crate) fn address_of(&self, broker: &Broker) -> (StrBytes, i32, Option<StrBytes>) {
         let address = &broker.addresses[self.listener];
-        (text(&address.host), address.port.into())
+        (
+            text(&address.host),
+            address.port.into(),
+            broker.rack.as_deref().map(text),
+        )
     }
 
     /// Does work that concerns the whole request, or one of its groups or transactional ids.

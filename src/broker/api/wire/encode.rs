@@ -4,6 +4,8 @@ use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Encodable;
 
+use super::throttle::Throttled;
+
 /// Below this size, copying a batch costs less than giving the kernel one more slice.
 const SPLICE_BYTES: usize = 1024;
 
@@ -28,6 +30,24 @@ pub(crate) struct Frame {
 pub(crate) type Encoded = Result<Frame, String>;
 
 impl Frame {
+    fn with_length(length: u32) -> Self {
+        let mut tail = BytesMut::with_capacity(128);
+        tail.put_u32(length);
+        Self {
+            pieces: Vec::new(),
+            head: None,
+            spliced: 0,
+            tail,
+        }
+    }
+
+    /// With no header.
+    pub(crate) fn bare(bytes: &[u8]) -> Self {
+        let mut frame = Self::with_length(bytes.len() as u32);
+        frame.tail.put_slice(bytes);
+        frame
+    }
+
     pub(crate) fn splice(&mut self, bytes: Bytes) {
         if bytes.len() < SPLICE_BYTES {
             return self.tail.put_slice(&bytes);
@@ -54,24 +74,18 @@ impl Frame {
     }
 }
 
-pub(crate) trait Response {
+pub(crate) trait Response: Throttled {
     fn write(self, frame: &mut Frame, version: i16) -> Result<(), String>;
 }
 
-impl<T: Encodable> Response for T {
+impl<T: Encodable + Throttled> Response for T {
     fn write(self, frame: &mut Frame, version: i16) -> Result<(), String> {
         frame.put(&self, version)
     }
 }
 
 pub(crate) fn encode(header: Header, response: impl Response) -> Encoded {
-    let mut frame = Frame {
-        pieces: Vec::new(),
-        head: None,
-        spliced: 0,
-        tail: BytesMut::with_capacity(128),
-    };
-    frame.tail.put_i32(0);
+    let mut frame = Frame::with_length(0);
     frame.tail.put_i32(header.correlation_id);
     if header.key.response_header_version(header.version) >= 1 {
         frame.tail.put_u8(0);

@@ -51,16 +51,21 @@ impl<H: Handler> Job for (Header, H) {
     fn handle(self: Box<Self>, engine: &mut Engine, call: &mut Call) -> Outcome<Encoded> {
         let (header, request) = *self;
         match request.handle(engine, call) {
-            Outcome::Reply(response) => Outcome::Reply(encode(header, response)),
+            Outcome::Reply(response) => Outcome::Reply(reply(header, response, call)),
             Outcome::Wait(mut wait) => {
                 Outcome::wait(wait.watch, wait.deadline, move |engine, call| {
-                    Some(encode(header, (wait.poll)(engine, call)?))
+                    Some(reply(header, (wait.poll)(engine, call)?, call))
                 })
             }
             Outcome::NoReply => Outcome::NoReply,
             Outcome::Close(reason) => Outcome::Close(reason),
         }
     }
+}
+
+fn reply(header: Header, mut response: impl Response, call: &Call) -> Encoded {
+    response.set_throttle_time(call.throttle_ms);
+    encode(header, response)
 }
 
 pub(crate) enum Outcome<R> {

@@ -8,6 +8,7 @@ mod handler;
 mod reader;
 mod rows;
 mod sizes;
+mod throttle;
 
 pub(crate) use call::Call;
 pub(crate) use encode::{Encoded, Frame, Header, Response, encode};
@@ -16,6 +17,7 @@ pub(crate) use handler::{Handler, Job, Outcome, Wait, read_job};
 pub(crate) use reader::Reader;
 pub(crate) use rows::{by_topic, distinct, partitions_of, repeated};
 pub(crate) use sizes::{frame_size, waiting_size};
+pub(crate) use throttle::Throttled;
 
 // Every handler's signatures name these two.
 pub(crate) use crate::broker::engine::Engine;

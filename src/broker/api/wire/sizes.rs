@@ -13,7 +13,7 @@ pub(crate) fn frame_size(input: &[u8], max_bytes: usize) -> Result<Option<usize>
     if size > max_bytes {
         let is_method = |byte: &u8| byte.is_ascii_uppercase() || *byte == b' ';
         return Err(if prefix.starts_with(&[0x16, 3]) {
-            "this looks like a TLS handshake, and klamm speaks only PLAINTEXT".into()
+            "this looks like a TLS handshake, and this port does not speak TLS; see --tls".into()
         } else if prefix.iter().all(is_method) {
             "this looks like an HTTP request; the control API has a port of its own".into()
         } else {

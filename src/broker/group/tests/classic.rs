@@ -37,7 +37,7 @@ impl Rig {
             who,
             client: Client {
                 id: "client".into(),
-                listener: 0,
+                process: 0,
             },
             session_timeout_ms: SESSION_MS as i32,
             rebalance_timeout_ms: REBALANCE_MS as i32,

@@ -40,7 +40,7 @@ impl Client {
             epoch: self.epoch,
             client: crate::broker::group::Client {
                 id: "client".into(),
-                listener: 0,
+                process: 0,
             },
             rack_id: None,
             rebalance_timeout_ms: Some(20_000),

@@ -16,13 +16,13 @@ use super::trouble::{self, Suspect, Trouble};
 use crate::model::error::Error;
 use crate::model::fault::Action;
 use crate::model::input::Input;
-use crate::model::kafka::{ListenerId, Name};
+use crate::model::kafka::{Name, ProcessId};
 use crate::model::process::service_name;
 use crate::model::wording::{duration, joined};
 use crate::shell::cluster::Cluster;
 
 /// Gives the end of what a process has written. For `None`, that of `--until`.
-pub(crate) type Outputs<'a> = &'a dyn Fn(Option<ListenerId>) -> String;
+pub(crate) type Outputs<'a> = &'a dyn Fn(Option<ProcessId>) -> String;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Course {
@@ -85,21 +85,21 @@ impl<'a> Work<'a> {
     }
 
     /// This comes before the process is started.
-    pub(crate) fn note_start(&mut self, process: ListenerId) {
+    pub(crate) fn note_start(&mut self, process: ProcessId) {
         let mut conduct = self.conduct();
         conduct.changed = Instant::now();
         conduct.lives[process].started = Some(conduct.changed);
     }
 
     /// COMMAND has ended for good, and the cluster has dropped it.
-    pub(crate) fn note_end(&mut self, process: ListenerId) {
+    pub(crate) fn note_end(&mut self, process: ProcessId) {
         let mut conduct = self.conduct();
         conduct.lives[process] = Life::default();
         conduct.note_progress();
     }
 
     /// The cluster has dropped a process that is going to be started again.
-    pub(crate) fn note_death(&mut self, process: ListenerId) {
+    pub(crate) fn note_death(&mut self, process: ProcessId) {
         self.conduct().lives[process] = Life::default();
         self.has_lost_a_process = true;
         self.until_passed = None;
@@ -113,7 +113,7 @@ impl<'a> Work<'a> {
     /// run has failed. `how` goes on from "it".
     pub(crate) fn count_death(
         &mut self,
-        process: ListenerId,
+        process: ProcessId,
         how: &str,
         outputs: Outputs<'_>,
     ) -> Result<Option<Duration>, Error> {
@@ -165,14 +165,14 @@ impl<'a> Work<'a> {
         &self,
         title: String,
         words: String,
-        suspects: &[ListenerId],
+        suspects: &[ProcessId],
         outputs: Outputs<'_>,
     ) -> Result<Trouble, Error> {
         let standing = self.cluster.standing()?;
         let page = self.cluster.page()?;
         let conduct = self.conduct();
         let lags = account::lags(&conduct, &standing);
-        let suspect = |id: &ListenerId| Suspect::new(&conduct, &page, *id, outputs(Some(*id)));
+        let suspect = |id: &ProcessId| Suspect::new(&conduct, &page, *id, outputs(Some(*id)));
         Ok(Trouble {
             title,
             is_stall: false,
@@ -233,7 +233,7 @@ impl<'a> Work<'a> {
     }
 
     /// A rule may have killed it meanwhile.
-    fn thaw(&self, process: ListenerId) -> bool {
+    fn thaw(&self, process: ProcessId) -> bool {
         let name = self.conduct().processes[process].name.clone();
         self.cluster
             .act(Action::thaw_client().process(name))
