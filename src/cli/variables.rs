@@ -40,8 +40,12 @@ pub(super) fn warning(
         }
     }
     if !needless.is_empty() {
-        advice.push(format!("it has no use for {}", joined(&needless, ", ")));
+        advice.push(format!("nothing is needed for {}", joined(&needless, ", ")));
     }
-    (!advice.is_empty())
-        .then(|| format!("klamm reads no KAFKA_* variable: {}", joined(&advice, "; ")))
+    (!advice.is_empty()).then(|| {
+        format!(
+            "KAFKA_* variables have no effect: {}",
+            joined(&advice, "; ")
+        )
+    })
 }

@@ -30,6 +30,7 @@ class Klamm:
         ready = json.loads(line)
         self.bootstrap = ready["bootstrap"]
         self.control = ready["control"]
+        self.ca, self.listeners = ready.get("ca"), ready.get("listeners")
         self.env = {"KAFKA_BOOTSTRAP_SERVERS": self.bootstrap, "KLAMM_CONTROL": self.control}
 
     def stop(self):

@@ -2,6 +2,7 @@
 
 A driver finds the cluster in KAFKA_BOOTSTRAP_SERVERS, reads one command a line, and answers each
 with `ok WORDS` or `error TEXT`. It leaves every other setting of its client at the default.
+With KLAMM_CA and SASL_MECHANISM, it logs in over SASL_SSL as alice:secret.
 
     open CODEC MODE TRANSACTIONAL_ID     a new producer; MODE is default, idempotent or transactional
     send TOPIC KEY VALUE                 waits for the delivery; answers PARTITION OFFSET
@@ -55,19 +56,28 @@ class Client:
     protocols: tuple = ("classic",)
     exactly_once: bool = True
     """Whether it has idempotence and transactions."""
+    mechanism: str = "PLAIN"
+    """The one with which its driver logs in."""
 
 
 BOTH = ("classic", "consumer")
 CLIENTS = [
-    Client("java", lambda: java(KAFKA_CLIENTS), protocols=BOTH),
-    Client("java-3", lambda: java("org.apache.kafka:kafka-clients:3.9.1")),
-    Client("confluent-kafka", lambda: python("confluent_kafka"), protocols=BOTH),
-    Client("confluent-kafka-old", lambda: old_confluent_kafka("2.6.1")),
-    Client("kafka-python", lambda: python("kafka_python")),
-    Client("aiokafka", lambda: python("aiokafka")),
+    Client("java", lambda: java(KAFKA_CLIENTS), protocols=BOTH, mechanism="SCRAM-SHA-512"),
+    Client("java-3", lambda: java("org.apache.kafka:kafka-clients:3.9.1"), mechanism="SCRAM-SHA-256"),
+    Client(
+        "confluent-kafka",
+        lambda: python("confluent_kafka"),
+        protocols=BOTH,
+        mechanism="SCRAM-SHA-256",
+    ),
+    Client("confluent-kafka-old", lambda: old_confluent_kafka("2.6.1"), mechanism="OAUTHBEARER"),
+    Client("kafka-python", lambda: python("kafka_python"), mechanism="SCRAM-SHA-256"),
+    Client("aiokafka", lambda: python("aiokafka"), mechanism="SCRAM-SHA-512"),
     Client("kcat", kcat),
-    Client("kafkajs", lambda: kafkajs("2.2.4"), codecs=("gzip",)),
-    Client("franz-go", lambda: [Go().build(), "franz-go"], protocols=BOTH),
+    Client("kafkajs", lambda: kafkajs("2.2.4"), codecs=("gzip",), mechanism="SCRAM-SHA-256"),
+    Client(
+        "franz-go", lambda: [Go().build(), "franz-go"], protocols=BOTH, mechanism="SCRAM-SHA-512"
+    ),
     Client("sarama", lambda: [Go().build(), "sarama"]),
     Client("kafka-go", lambda: [Go().build(), "kafka-go"], exactly_once=False),
 ]
@@ -78,10 +88,11 @@ class ClientError(Exception):
 
 
 class Driver:
-    def __init__(self, client, bootstrap):
+    def __init__(self, client, bootstrap, ca=None):
+        security = {"KLAMM_CA": ca, "SASL_MECHANISM": client.mechanism} if ca else {}
         self.process = subprocess.Popen(
             client.command(),
-            env=os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap},
+            env=os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap} | security,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,9 +1,9 @@
 //! TLS, SASL and racks, at the level of the wire. Real clients meet them in tests/clients.
 
 mod faults;
+mod flags;
 mod recorded;
 mod scram;
-mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;

@@ -17,7 +17,11 @@ const HOUR_MS: u32 = 3_600_000;
 /// The case, Kafka's line, and klamm's in its place.
 const DEPARTURES: [(&str, &str, &str); 3] = [
     // Kafka answers with ILLEGAL_SASL_STATE before it closes. No client does this.
-    ("nothing else is served in the middle of a login", "metadata => 0 brokers", "metadata => closed"),
+    (
+        "nothing else is served in the middle of a login",
+        "metadata => 0 brokers",
+        "metadata => closed",
+    ),
     (
         "ApiVersions comes once before the login",
         "versions => closed",

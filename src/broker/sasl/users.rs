@@ -67,7 +67,7 @@ impl Users {
             .any(|password| name.contains(password))
         {
             true => "its user's name is unknown, and holds a password".into(),
-            false => format!("it has no credential for the user {name:.100?}; see --user"),
+            false => format!("there is no credential for the user {name:.100?}; see --user"),
         }
     }
 

@@ -16,17 +16,30 @@ public class Driver {
     static final String BOOTSTRAP = System.getenv("KAFKA_BOOTSTRAP_SERVERS");
     static KafkaProducer<String, String> producer;
 
+    static Map<String, Object> config(Map<String, Object> own) {
+        var config = new HashMap<>(own);
+        config.put("bootstrap.servers", BOOTSTRAP);
+        var mechanism = System.getenv("SASL_MECHANISM");
+        if (mechanism == null) return config;
+        config.putAll(Map.of(
+                "security.protocol", "SASL_SSL", "sasl.mechanism", mechanism,
+                "sasl.jaas.config", "org.apache.kafka.common.security.scram.ScramLoginModule required"
+                        + " username=alice password=secret;",
+                "ssl.truststore.type", "PEM", "ssl.truststore.location", System.getenv("KLAMM_CA")));
+        return config;
+    }
+
     static void open(String codec, String mode, String transactionalId) {
-        var config = new HashMap<String, Object>(Map.of("bootstrap.servers", BOOTSTRAP, "compression.type", codec));
+        var config = config(Map.of("compression.type", codec));
         if (mode.equals("transactional")) config.put("transactional.id", transactionalId);
         producer = new KafkaProducer<>(config, new StringSerializer(), new StringSerializer());
         if (mode.equals("transactional")) producer.initTransactions();
     }
 
     static String consume(String topic, String group, String protocol, int count) {
-        Map<String, Object> config = Map.of(
-                "bootstrap.servers", BOOTSTRAP, "group.id", group, "group.protocol", protocol,
-                "auto.offset.reset", "earliest", "isolation.level", "read_committed");
+        var config = config(Map.of(
+                "group.id", group, "group.protocol", protocol,
+                "auto.offset.reset", "earliest", "isolation.level", "read_committed"));
         try (var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
             consumer.subscribe(List.of(topic));
             var values = new ArrayList<String>();

@@ -2,7 +2,7 @@ import asyncio
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from commands import BOOTSTRAP, obey
+from commands import BOOTSTRAP, obey, python_security
 
 
 class Driver:
@@ -12,6 +12,7 @@ class Driver:
             compression_type=None if codec == "none" else codec,
             enable_idempotence=mode != "default",
             transactional_id=transactional_id if mode == "transactional" else None,
+            **python_security(),
         )
         await self.producer.start()
 
@@ -35,6 +36,7 @@ class Driver:
             group_id=group,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
+            **python_security(),
         ) as consumer:
             return [(await consumer.getone()).value.decode() for _ in range(int(count))]
 

@@ -1,11 +1,13 @@
 from confluent_kafka import Consumer, KafkaException, Producer
 
-from commands import BOOTSTRAP, obey
+from commands import BOOTSTRAP, librdkafka_security, obey
+
+CLUSTER = {"bootstrap.servers": BOOTSTRAP} | librdkafka_security()
 
 
 class Driver:
     def open(self, codec, mode, transactional_id):
-        config = {"bootstrap.servers": BOOTSTRAP, "compression.type": codec}
+        config = CLUSTER | {"compression.type": codec}
         config["enable.idempotence"] = mode != "default"
         if mode == "transactional":
             config["transactional.id"] = transactional_id
@@ -32,7 +34,7 @@ class Driver:
         self.producer.abort_transaction()
 
     def consume(self, topic, group, protocol, count):
-        config = {"bootstrap.servers": BOOTSTRAP, "auto.offset.reset": "earliest"}
+        config = CLUSTER | {"auto.offset.reset": "earliest"}
         consumer = Consumer(config | {"group.id": group, "group.protocol": protocol})
         consumer.subscribe([topic])
         values = [message.value().decode() for message in consumer.consume(int(count))]

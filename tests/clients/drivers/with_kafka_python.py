@@ -2,7 +2,7 @@ from itertools import islice
 
 from kafka import KafkaConsumer, KafkaProducer
 
-from commands import BOOTSTRAP, obey
+from commands import BOOTSTRAP, obey, python_security
 
 
 class Driver:
@@ -11,6 +11,7 @@ class Driver:
             bootstrap_servers=BOOTSTRAP.split(","),
             compression_type=None if codec == "none" else codec,
             transactional_id=transactional_id if mode == "transactional" else None,
+            **python_security(),
         )
         if mode == "transactional":
             self.producer.init_transactions()
@@ -35,6 +36,7 @@ class Driver:
             group_id=group,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
+            **python_security(),
         )
         values = [record.value.decode() for record in islice(consumer, int(count))]
         consumer.close()

@@ -1,8 +1,15 @@
 // The driver of kafkajs: see matrix.py for the commands.
+const { readFileSync } = require("node:fs");
 const { createInterface } = require("node:readline");
 const { Kafka, CompressionTypes, Partitioners } = require("kafkajs");
 
+const { KLAMM_CA, SASL_MECHANISM } = process.env;
+const security = SASL_MECHANISM && {
+  ssl: { ca: readFileSync(KLAMM_CA) },
+  sasl: { mechanism: SASL_MECHANISM, username: "alice", password: "secret" },
+};
 const kafka = new Kafka({
+  ...security,
   brokers: process.env.KAFKA_BOOTSTRAP_SERVERS.split(","),
   logCreator: () => (entry) => console.error(entry.log),
 });

@@ -3,10 +3,11 @@ import signal
 import subprocess
 from subprocess import PIPE
 
-from commands import BOOTSTRAP, obey
+from commands import BOOTSTRAP, librdkafka_security, obey
 
 # Without -E, kcat exits as soon as it is connected to no broker.
 KCAT = ["kcat", "-E", "-b", BOOTSTRAP]
+KCAT += [f"-X{name}={value}" for name, value in librdkafka_security().items()]
 
 
 def finish(process, text=""):

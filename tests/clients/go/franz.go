@@ -2,9 +2,18 @@ package main
 
 import (
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franzGo struct{ producer *kgo.Client }
+
+func newFranzClient(options []kgo.Opt) (*kgo.Client, error) {
+	if config := trust(); config != nil {
+		login := scram.Auth{User: "alice", Pass: "secret"}.AsSha512Mechanism()
+		options = append(options, kgo.DialTLSConfig(config), kgo.SASL(login))
+	}
+	return kgo.NewClient(options...)
+}
 
 func (c *franzGo) open(codec, mode, transactionalID string) (err error) {
 	codecs := map[string]kgo.CompressionCodec{
@@ -15,7 +24,7 @@ func (c *franzGo) open(codec, mode, transactionalID string) (err error) {
 	if mode == "transactional" {
 		options = append(options, kgo.TransactionalID(transactionalID))
 	}
-	c.producer, err = kgo.NewClient(options...)
+	c.producer, err = newFranzClient(options)
 	return err
 }
 
@@ -37,7 +46,7 @@ func (c *franzGo) consume(topic, group, protocol string, count int) (values []st
 	if protocol == "consumer" {
 		options = append(options, kgo.ServerSideBalancer())
 	}
-	consumer, err := kgo.NewClient(options...)
+	consumer, err := newFranzClient(options)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,10 @@ package main
 
 import (
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl/plain"
 )
+
+var kafkaGoLogin = plain.Mechanism{Username: "alice", Password: "secret"}
 
 type kafkaGo struct {
 	writer *kafka.Writer
@@ -14,6 +17,9 @@ func (c *kafkaGo) open(codec, _, _ string) error {
 		Addr: kafka.TCP(brokers...), Balancer: &kafka.Hash{}, RequiredAcks: kafka.RequireAll, BatchSize: 1,
 		Completion: func(messages []kafka.Message, _ error) { c.last = messages[0] },
 	}
+	if config := trust(); config != nil {
+		c.writer.Transport = &kafka.Transport{TLS: config, SASL: kafkaGoLogin}
+	}
 	return c.writer.Compression.UnmarshalText([]byte(codec))
 }
 
@@ -23,7 +29,11 @@ func (c *kafkaGo) send(topic, key, value string) (int32, int64, error) {
 }
 
 func (c *kafkaGo) consume(topic, group, _ string, count int) (values []string, err error) {
-	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: brokers, Topic: topic, GroupID: group})
+	settings := kafka.ReaderConfig{Brokers: brokers, Topic: topic, GroupID: group}
+	if config := trust(); config != nil {
+		settings.Dialer = &kafka.Dialer{TLS: config, SASLMechanism: kafkaGoLogin}
+	}
+	reader := kafka.NewReader(settings)
 	defer reader.Close()
 	for len(values) < count {
 		message, err := reader.ReadMessage(ctx)

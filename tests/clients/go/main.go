@@ -4,6 +4,8 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +17,17 @@ var (
 	brokers = strings.Split(os.Getenv("KAFKA_BOOTSTRAP_SERVERS"), ",")
 	ctx     = context.Background()
 )
+
+// trust is nil unless the cluster speaks SASL_SSL.
+func trust() *tls.Config {
+	pem, err := os.ReadFile(os.Getenv("KLAMM_CA"))
+	if err != nil {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(pem)
+	return &tls.Config{RootCAs: roots}
+}
 
 type client interface {
 	open(codec, mode, transactionalID string) error

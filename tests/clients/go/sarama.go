@@ -8,8 +8,17 @@ import (
 
 type saramaClient struct{ producer sarama.SyncProducer }
 
-func (c *saramaClient) open(codec, mode, transactionalID string) (err error) {
+func newSaramaConfig() *sarama.Config {
 	config := sarama.NewConfig()
+	if config.Net.TLS.Config = trust(); config.Net.TLS.Config != nil {
+		config.Net.TLS.Enable, config.Net.SASL.Enable = true, true
+		config.Net.SASL.User, config.Net.SASL.Password = "alice", "secret"
+	}
+	return config
+}
+
+func (c *saramaClient) open(codec, mode, transactionalID string) (err error) {
+	config := newSaramaConfig()
 	config.Producer.Return.Successes = true
 	if err := config.Producer.Compression.UnmarshalText([]byte(codec)); err != nil {
 		return err
@@ -37,7 +46,7 @@ func (c *saramaClient) commit() error { return c.producer.CommitTxn() }
 func (c *saramaClient) abort() error  { return c.producer.AbortTxn() }
 
 func (c *saramaClient) consume(topic, group, _ string, count int) (values []string, err error) {
-	config := sarama.NewConfig()
+	config := newSaramaConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.IsolationLevel = sarama.ReadCommitted
 	consumer, err := sarama.NewConsumerGroup(brokers, group, config)
