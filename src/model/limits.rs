@@ -37,3 +37,5 @@ pub(crate) const WARNING_CHARS: usize = 500;
 pub(crate) const DELETED_TOPIC_BYTES: usize = 64 << 20;
 /// Batches that were never stored, and that the report looks for in the logs.
 pub(crate) const UNSTORED_BYTES: usize = 32 << 20;
+/// For the keys that one round of the cleaner tells apart. It is Kafka's `log.cleaner.dedupe.buffer.size`.
+pub(crate) const OFFSET_MAP_BYTES: usize = 128 << 20;

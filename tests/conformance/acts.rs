@@ -63,6 +63,10 @@ impl Target {
                 self.hold_election(session, step, &name, index.parse().unwrap());
                 return true;
             }
+            "roll" | "compact" | "await-cleaner" => {
+                self.clean(session, step);
+                return true;
+            }
             "forget-producer" => (
                 format!("forget-producers {partition}"),
                 vec![format!(

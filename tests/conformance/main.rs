@@ -4,6 +4,7 @@
 #![allow(unreachable_pub)]
 
 mod acts;
+mod cleaning;
 mod departures;
 mod differential;
 mod failures;

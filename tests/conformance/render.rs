@@ -64,6 +64,9 @@ const OBVIOUS: &[&str] = &[
     "records",
 ];
 
+const DELETE_HORIZON: i16 = 0x40;
+const HOUR_MS: i64 = 3_600_000;
+
 pub struct Renderer<'a> {
     session: &'a Session<'a>,
     /// `hide=FIELD,...` leaves out fields.
@@ -222,13 +225,22 @@ impl<'a> Renderer<'a> {
                 .filter(|(bit, _)| batch.attributes & bit != 0)
                 .map(|(_, name)| name.to_string()),
         );
+        let has_horizon = batch.attributes & DELETE_HORIZON != 0;
+        let hours = (batch.base_timestamp - self.session.time) / HOUR_MS;
+        let first = batch.records.first();
+        let is_rebased = first.is_none_or(|it| it.timestamp_delta != 0);
         let unusual = [
+            (has_horizon, format!("horizon=now+{hours}h")),
+            (
+                is_rebased && !has_horizon,
+                format!("base={}", self.time(batch.base_timestamp)),
+            ),
             (
                 batch.attributes & CODEC_MASK != 0,
                 CODECS[(batch.attributes & CODEC_MASK) as usize].to_owned(),
             ),
             (
-                batch.attributes >> 6 != 0,
+                batch.attributes >> 7 != 0,
                 format!("attributes={:#x}", batch.attributes),
             ),
             (
@@ -240,7 +252,7 @@ impl<'a> Renderer<'a> {
                 format!("count={}", batch.count),
             ),
             (
-                batch.max_timestamp != batch.base_timestamp,
+                batch.max_timestamp != batch.base_timestamp || has_horizon,
                 format!("max={}", self.time(batch.max_timestamp)),
             ),
         ];

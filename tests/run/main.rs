@@ -291,12 +291,10 @@ fn a_sweep_marks_a_failure_that_does_not_repeat() {
 #[test]
 fn a_sweep_gives_a_warning_once_and_not_for_each_run() {
     let line = format!(
-        "klamm sweep --try basic {SMALL} --set num.io.threads=2 --set log.cleanup.policy=compact,delete --expect a:0 \
-         -- sh -c 'bash send a; true'"
+        "klamm sweep --try basic {SMALL} --set num.io.threads=2 --expect a:0 -- sh -c 'bash send a; true'"
     );
     let (_, stderr) = Desk::new().expect(0, &line);
     assert_eq!(stderr.matches("has no effect").count(), 1, "{stderr}");
-    assert_eq!(stderr.matches("does not compact").count(), 1, "{stderr}");
 }
 
 #[test]

@@ -38,6 +38,7 @@ impl Engine {
                 partition.expire_producers(i64::MAX, out);
                 Ok(())
             })?,
+            Verb::Compact => self.compact(action)?,
             Verb::MoveCoordinator => self.move_coordinator(action)?,
             Verb::HoldMarkers => self.markers.hold(transactional_id, true),
             Verb::ReleaseMarkers => self.markers.hold(transactional_id, false),
@@ -110,6 +111,33 @@ impl Engine {
         self.change_partitions(action.topic.as_deref(), |partition, _| {
             partition.pause_followers(action.broker, paused)
         });
+        Ok(())
+    }
+
+    /// Without a partition, it means all of the topic's.
+    fn compact(&mut self, action: &Action) -> Result<(), Error> {
+        let name = action.needs("topic", action.topic.as_deref())?;
+        let topic = self.topics.find(name)?;
+        if !topic.config.compact {
+            let reason = format!(
+                "cannot compact the topic {name:?}: its cleanup.policy does not include compact"
+            );
+            return Err(Error::invalid(reason));
+        }
+        let ids = match action.partition {
+            Some(_) => vec![
+                self.topics
+                    .find_partition(name, action.partition)?
+                    .id
+                    .clone(),
+            ],
+            None => topic.partitions.iter().map(|it| it.id.clone()).collect(),
+        };
+        for id in ids {
+            let [_, room] = self.total_and_free_memory();
+            self.change_partition(&id, |partition, out| partition.compact(room, out))
+                .expect("it was just found");
+        }
         Ok(())
     }
 

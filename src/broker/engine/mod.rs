@@ -212,8 +212,12 @@ impl Engine {
         let lag_ms = self.config.replica_lag_time_max_ms;
         self.expire_brokers();
         while let Some(id) = self.partition_deadlines.pop_due(now) {
-            self.change_partition(&id, |partition, out| partition.expire(lag_ms, out))
-                .expect("a deadline goes with its partition");
+            let [_, room] = self.total_and_free_memory();
+            self.change_partition(&id, |partition, out| {
+                partition.expire(lag_ms, out);
+                partition.clean_if_due(room, out);
+            })
+            .expect("a deadline goes with its partition");
         }
         self.transactions.expire(&self.config, &mut self.out);
         self.groups.expire(&self.config.group, &mut self.out);

@@ -1,7 +1,6 @@
 //! Copies the engine's state out into the public types.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::Engine;
 use crate::broker::partition::Partition;
@@ -20,7 +19,8 @@ pub(crate) struct BatchView {
     batch: Batch,
     status: Status,
     visible: bool,
-    offsets: Range<Offset>,
+    from: Offset,
+    limit: usize,
 }
 
 impl Engine {
@@ -77,10 +77,15 @@ impl Engine {
         let high_watermark = partition.high_watermark();
         let stable = partition.last_stable_offset();
         let from = from.max(log.start_offset());
-        let to = from.saturating_add(limit.try_into().unwrap_or(i64::MAX));
-        let batches = log
-            .batches_from(from)
-            .take_while(|batch| batch.base_offset() < to);
+        let mut found = 0;
+        let batches = log.batches_from(from).take_while(|batch| {
+            let is_needed = found < limit;
+            // The cleaner may have left none of the first batch's records from there on.
+            if batch.base_offset() >= from {
+                found += batch.count() as usize;
+            }
+            is_needed
+        });
         // Finding a transaction's end takes a scan, which its later batches must not repeat.
         let mut ends = BTreeMap::new();
         let view = |batch: &Batch| {
@@ -105,7 +110,8 @@ impl Engine {
                 batch: batch.clone(),
                 status,
                 visible: status == Status::Committed && batch.end_offset() <= stable,
-                offsets: from..to,
+                from,
+                limit,
             }
         };
         Ok(batches.map(view).collect())
@@ -117,13 +123,12 @@ impl BatchView {
         let mut records = Vec::new();
         let commits = self.batch.marker().map(|marker| marker.committed);
         let copy = |bytes: Option<&[u8]>| bytes.filter(|_| commits.is_none()).map(<[u8]>::to_vec);
-        // By position, because Kafka stores whatever offset deltas an uncompressed batch came with.
-        let mut offset = self.batch.base_offset() - 1;
-        self.batch.for_each_record(|_, timestamp, record| {
-            offset += 1;
-            if !self.offsets.contains(&offset) {
-                return;
-            }
+        let payload = self.batch.payload().unwrap_or_default();
+        let wanted = self
+            .batch
+            .numbered(&payload)
+            .filter(|(offset, _)| *offset >= self.from);
+        for (offset, record) in wanted.take(self.limit) {
             let headers = record.headers().take(SHOWN_HEADERS);
             let headers =
                 headers.map(|(name, value)| (String::from_utf8_lossy(name).into(), copy(value)));
@@ -132,13 +137,13 @@ impl BatchView {
                 key: copy(record.key),
                 value: copy(record.value),
                 headers: headers.collect(),
-                timestamp,
+                timestamp: self.batch.timestamp_of(&record),
                 producer_id: self.batch.producer().map(|producer| producer.id),
                 commits,
                 visible: self.visible,
                 status: self.status,
             });
-        });
+        }
         records
     }
 }

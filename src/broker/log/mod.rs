@@ -1,5 +1,6 @@
 //! One log: record batches as bytes, with the producer state and the transactions that follow from them.
 
+mod cleaner;
 mod producers;
 #[cfg(test)]
 mod properties;
@@ -7,11 +8,14 @@ mod store;
 mod transactions;
 mod validate;
 
+pub(crate) use cleaner::Round;
 pub(crate) use producers::{Admission, BatchMetadata, Producers, stale_epoch};
 pub(crate) use transactions::TransactionIndex;
 pub(crate) use validate::{Rejection, ValidBatch, frame, validate};
 
+use self::cleaner::Cleaned;
 use self::store::{LogSlice, Store};
+use self::transactions::EndedTxn;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{Batch, Marker};
 
@@ -41,7 +45,10 @@ impl Derived {
 
 #[derive(Default)]
 pub(crate) struct Log {
+    /// As they were written. Producer state, replicas and the report go by these.
     batches: Store,
+    /// What readers get in place of the first of them.
+    cleaned: Cleaned,
     start: Offset,
     end: Offset,
     /// Each leader epoch with the offset at which it began.
@@ -60,15 +67,17 @@ impl Log {
         self.end
     }
 
-    /// The bytes of its batches.
+    /// The bytes of the batches that readers get.
     pub(crate) fn size(&self) -> usize {
-        self.batches.size()
+        self.batches.size() - self.cleaned.replaced_size + self.cleaned_size()
     }
 
     /// What it counts for against `--max-memory`.
     pub(crate) fn memory(&self) -> usize {
         let producers = self.producers().iter().len();
-        self.size() + self.batches.len() * BATCH_OVERHEAD + producers * PRODUCER_OVERHEAD
+        let bytes = self.batches.size() + self.cleaned.rewritten_size;
+        let batches = self.batches.len() + self.cleaned.batches.len();
+        bytes + batches * BATCH_OVERHEAD + producers * PRODUCER_OVERHEAD
     }
 
     pub(crate) fn producers(&self) -> &Producers {
@@ -84,6 +93,12 @@ impl Log {
         stable.max(self.start)
     }
 
+    /// The aborted transactions that a reader of the offsets `from..to` is told of.
+    pub(crate) fn aborted(&self, from: Offset, to: Offset) -> impl Iterator<Item = &EndedTxn> {
+        let aborted = self.transactions().aborted(from, to);
+        aborted.filter(|it| !self.has_forgotten_abort(it.marker_offset))
+    }
+
     /// 0 if it has none.
     pub(crate) fn end_of_committed_records(&self) -> Offset {
         let is_committed = |batch: &&Batch| {
@@ -94,8 +109,8 @@ impl Log {
             !batch.is_control()
                 && (!batch.is_transactional() || end().is_some_and(|it| it.committed))
         };
-        let last = self.batches_from(self.start_offset()).rfind(is_committed);
-        last.map_or(0, Batch::end_offset)
+        let committed = self.batches_from(self.start).filter(is_committed);
+        committed.rev().find_map(Batch::end_of_records).unwrap_or(0)
     }
 
     pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
@@ -164,12 +179,19 @@ impl Log {
         self.epochs.first().map(|(epoch, _)| *epoch)
     }
 
-    /// The batches from the one that holds `offset`.
+    /// The batches that readers get, from the first that ends after `offset`.
     pub(crate) fn batches_from(&self, offset: Offset) -> impl DoubleEndedIterator<Item = &Batch> {
-        self.batches.range(self.position(offset)..)
+        let cleaned = &self.cleaned.batches;
+        let dirty = self.written_from(offset.max(self.first_dirty_offset()));
+        cleaned.range(cleaned.position(offset)..).chain(dirty)
     }
 
-    /// The batches from the one that holds `offset`, as far as they end by `bound`.
+    /// The batches as they were written, from the one that holds `offset`.
+    pub(crate) fn written_from(&self, offset: Offset) -> impl DoubleEndedIterator<Item = &Batch> {
+        self.batches.range(self.batches.position(offset)..)
+    }
+
+    /// Those of [`Log::batches_from`] that end by `bound`. Like a segment in Kafka, the cleaned part is read by itself.
     pub(crate) fn read(
         &self,
         offset: Offset,
@@ -177,19 +199,16 @@ impl Log {
         max_bytes: usize,
         at_least_one: bool,
     ) -> LogSlice {
-        let wanted = self.position(offset)..self.position(bound.max(offset));
-        self.batches.read(wanted, max_bytes, at_least_one)
-    }
-
-    fn position(&self, offset: Offset) -> usize {
-        let batches = &self.batches;
-        match batches.back() {
-            // Most readers are at the end of the log.
-            Some(last) if offset >= last.base_offset() => {
-                batches.len() - usize::from(offset < self.end)
-            }
-            _ => batches.partition_point(|batch| batch.end_offset() <= offset),
-        }
+        let is_cleaned = offset < self.first_dirty_offset();
+        let store = if is_cleaned {
+            &self.cleaned.batches
+        } else {
+            &self.batches
+        };
+        let wanted = store.position(offset)..store.position(bound.max(offset));
+        let mut slice = store.read(wanted, max_bytes, at_least_one);
+        slice.is_cut_short |= is_cleaned && self.first_dirty_offset() < bound;
+        slice
     }
 
     /// Cuts the log at a batch boundary, rebuilds what is derived from the rest, and gives what was cut.
@@ -197,7 +216,8 @@ impl Log {
         if offset >= self.end {
             return Vec::new();
         }
-        let doomed = self.position(offset)..self.batches.len();
+        self.undo_cleaning_beyond(offset);
+        let doomed = self.batches.position(offset)..self.batches.len();
         let mut cut: Vec<Batch> = doomed.filter_map(|_| self.batches.pop_back()).collect();
         cut.reverse();
         self.epochs.retain(|(_, start)| *start < offset);
@@ -216,8 +236,9 @@ impl Log {
 
     /// Raises the log start offset. Producer state outlives the records, as in Kafka.
     pub(crate) fn delete_before(&mut self, offset: Offset) {
+        self.delete_cleaned_before(offset);
         self.start = self.start.max(offset);
-        for batch in (0..self.position(offset)).filter_map(|_| self.batches.pop_front()) {
+        for batch in (0..self.batches.position(offset)).filter_map(|_| self.batches.pop_front()) {
             self.deleted.apply(&batch);
         }
         self.derived.transactions.delete_before(offset);
@@ -238,7 +259,15 @@ impl Log {
     /// The first record whose timestamp is at least `timestamp`: its offset, timestamp and leader epoch.
     pub(crate) fn find_timestamp(&self, timestamp: i64) -> Option<(Offset, i64, LeaderEpoch)> {
         let reaches = |batch: &&Batch| batch.max_timestamp() >= timestamp;
-        self.batches.iter().filter(reaches).find_map(|batch| {
+        let cleaned = &self.cleaned.batches;
+        // Kafka searches one segment, even if only an empty batch in it bears such a timestamp.
+        let batches = match cleaned.iter().find(reaches) {
+            Some(_) => cleaned.iter(),
+            None => self
+                .batches
+                .range(self.batches.position(self.first_dirty_offset())..),
+        };
+        batches.filter(reaches).find_map(|batch| {
             let mut found = None;
             batch.for_each_record(|offset, stamped, _| {
                 if found.is_none() && stamped >= timestamp && offset >= self.start {
@@ -250,6 +279,8 @@ impl Log {
     }
 
     pub(crate) fn max_timestamp(&self) -> Option<i64> {
-        self.batches.iter().map(Batch::max_timestamp).max()
+        self.batches_from(self.start)
+            .map(Batch::max_timestamp)
+            .max()
     }
 }

@@ -82,6 +82,17 @@ impl Producers {
         state.is_some_and(|state| state.transaction_first_offset.is_some())
     }
 
+    /// Whether a replica that reads the log needs this batch to learn its producer's last sequence, or else its epoch.
+    pub(super) fn rests_on(&self, batch: &Batch) -> bool {
+        let producer = batch.claimed_producer();
+        self.by_id
+            .get(&producer.id)
+            .is_some_and(|state| match state.window[0] {
+                Some(newest) => newest.offset == batch.base_offset(),
+                None => batch.is_control() && producer.epoch == state.epoch,
+            })
+    }
+
     /// Decides without changing anything, so a refusal cannot leave half an update.
     pub(crate) fn admit(&self, batch: &Batch, snapshot: Offset) -> Admission {
         let Some(producer) = batch.producer() else {

@@ -73,6 +73,7 @@ fn step() -> impl Strategy<Value = Step> {
 fn batch(producer: Producer, data: Data) -> ValidBatch {
     let mut bytes = vec![0; HEADER];
     bytes[22] = if data.transactional { 0x10 } else { 0 };
+    bytes[23..27].copy_from_slice(&(data.count - 1).to_be_bytes());
     let fields = [
         &producer.id.to_be_bytes()[..],
         &producer.epoch.to_be_bytes(),

@@ -82,6 +82,17 @@ impl Store {
         self.loose_size = 0;
     }
 
+    /// The index of the first batch that ends after `offset`.
+    pub(super) fn position(&self, offset: Offset) -> usize {
+        match self.batches.back() {
+            // Most readers are at the end of the log.
+            Some(last) if offset >= last.base_offset() => {
+                self.batches.len() - usize::from(offset < last.end_offset())
+            }
+            _ => self.partition_point(|batch| batch.end_offset() <= offset),
+        }
+    }
+
     /// As many of these batches as `max_bytes` allows.
     pub(super) fn read(
         &self,
@@ -118,6 +129,12 @@ impl Store {
     /// Takes back a batch that was cut. As a copy, because `read` trusts all that lies between two batches of one run.
     pub(super) fn restore(&mut self, batch: &Batch) {
         self.push(Batch::new(Bytes::copy_from_slice(batch.bytes())));
+    }
+
+    /// Takes a batch without copying it. It is read by itself, whatever lies behind it in its run.
+    pub(super) fn share(&mut self, mut batch: Batch) {
+        batch.behind = 0;
+        self.push(batch);
     }
 
     fn push(&mut self, batch: Batch) {

@@ -134,6 +134,7 @@ impl Partition {
         self.log.begin_epoch(self.leader_epoch);
         // It knows only the high watermark that it was last sent, so that can step back.
         self.high_watermark = elected.high_watermark.clamp(self.log.start_offset(), end);
+        self.log.undo_cleaning_beyond(self.high_watermark);
         for replica in &mut self.replicas {
             let leads = replica.broker == broker;
             if !in_sync {

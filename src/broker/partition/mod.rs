@@ -1,5 +1,6 @@
 //! One partition: the leader's log, its replicas, the ISR and the high watermark.
 
+mod compaction;
 mod election;
 mod read;
 mod replica;
@@ -35,6 +36,7 @@ pub(crate) struct Partition {
     epoch_start_offset: Offset,
     high_watermark: Offset,
     last_append: Time,
+    cleaning: compaction::Schedule,
 }
 
 impl Partition {
@@ -61,6 +63,7 @@ impl Partition {
             epoch_start_offset: 0,
             high_watermark: 0,
             last_append: out.now,
+            cleaning: compaction::Schedule::default(),
         };
         partition.log.begin_epoch(0);
         partition.record_leader(false, "the partition was created", out);
@@ -75,7 +78,7 @@ impl Partition {
     }
 
     pub(crate) fn copy_log(&self) -> LogCopy {
-        let batches = self.log.batches_from(self.log.start_offset());
+        let batches = self.log.written_from(self.log.start_offset());
         LogCopy {
             batches: batches.cloned().collect(),
             compacted: self.config.compact,
@@ -162,7 +165,11 @@ impl Partition {
 
     /// When [`Partition::expire`] next has work.
     pub(crate) fn next_deadline(&self, lag_ms: i64, out: &Outbox) -> Option<Time> {
-        let deadlines = [self.lag_deadline(lag_ms), self.retention_deadline(out)];
+        let deadlines = [
+            self.lag_deadline(lag_ms),
+            self.retention_deadline(out),
+            self.cleaning_deadline(out),
+        ];
         deadlines.into_iter().flatten().min()
     }
 

@@ -109,7 +109,7 @@ impl Partition {
         read.batches = slice.pieces;
         read.size = slice.size;
         let reached = slice.end_offset.unwrap_or(offset);
-        let aborted = self.log.transactions().aborted(offset, reached);
+        let aborted = self.log.aborted(offset, reached);
         let mut aborted = aborted.take_while(|_| reached > offset);
         if reading.isolation == Isolation::ReadCommitted {
             read.stalled = (last_stable_offset..high_watermark).contains(&offset);
@@ -118,6 +118,8 @@ impl Partition {
                     .map(|it| (it.producer_id, it.first_offset))
                     .collect(),
             );
+        } else if offset < self.log.first_dirty_offset() {
+            // The cleaner has left only committed records there.
         } else if reached > last_stable_offset || aborted.next().is_some() {
             read.uncommitted_end = slice.end_offset;
         }

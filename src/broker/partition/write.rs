@@ -128,7 +128,7 @@ impl Partition {
         }
         // Kafka gives the first copy's timestamp here, even on a CreateTime topic.
         // A snapshot has the producer's last one instead, which may be a marker's.
-        let batches = self.log.batches_from(first.offset);
+        let batches = self.log.written_from(first.offset);
         let saved = batches.take_while(|it| it.base_offset() < self.snapshot());
         let last = saved
             .filter(|it| it.claimed_producer().id == producer.id)
@@ -139,7 +139,7 @@ impl Partition {
 
     /// Kafka goes by the sequence alone. This also looks at the records, as far as they have not been deleted.
     fn is_retry_of(&self, batch: &Batch, offset: Offset) -> bool {
-        let stored = self.log.batches_from(offset).next();
+        let stored = self.log.written_from(offset).next();
         let Some(stored) = stored.filter(|it| it.base_offset() == offset) else {
             return true;
         };
@@ -202,6 +202,7 @@ impl Partition {
 
     fn log_grew(&mut self, leader: BrokerId, old_end: Offset, now: Time) {
         self.last_append = now;
+        self.roll_segment(old_end);
         for replica in &mut self.replicas {
             if replica.broker == leader {
                 replica.shared = self.log.end_offset();

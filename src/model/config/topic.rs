@@ -7,7 +7,7 @@ use super::table::{TOPIC, items};
 use crate::model::kafka::{ErrorCode, Refusal};
 use crate::model::records::codec::Compression;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TopicConfig {
     /// What is set on the topic itself.
     pub overrides: Settings,
@@ -25,6 +25,12 @@ pub(crate) struct TopicConfig {
     /// `None` unless the topic or the broker sets a limit: Kafka's default of a week does not count.
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<u64>,
+    /// These two are likewise `None` unless they are set.
+    segment_ms: Option<i64>,
+    pub max_compaction_lag_ms: Option<i64>,
+    pub min_compaction_lag_ms: i64,
+    pub min_cleanable_dirty_ratio: f64,
+    pub delete_retention_ms: i64,
 }
 
 impl TopicConfig {
@@ -52,7 +58,21 @@ impl TopicConfig {
             },
             retention_ms: limit(read, "retention.ms"),
             retention_bytes: limit(read, "retention.bytes").map(i64::unsigned_abs),
+            segment_ms: limit(read, "segment.ms"),
+            max_compaction_lag_ms: limit(read, "max.compaction.lag.ms"),
+            min_compaction_lag_ms: read.number("min.compaction.lag.ms"),
+            min_cleanable_dirty_ratio: read
+                .text("min.cleanable.dirty.ratio")
+                .parse()
+                .unwrap_or(1.0),
+            delete_retention_ms: read.number("delete.retention.ms"),
         }
+    }
+
+    /// The time that one segment spans. `None` if the cleaner does not run by itself.
+    pub(crate) fn roll_ms(&self) -> Option<i64> {
+        let limits = [self.segment_ms, self.max_compaction_lag_ms];
+        limits.into_iter().flatten().min().filter(|_| self.compact)
     }
 }
 

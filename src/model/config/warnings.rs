@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::Settings;
 use super::broker::{BrokerConfig, Timing};
 use super::layers::{Layers, synonyms};
-use super::table::{TOPIC, items};
+use super::table::TOPIC;
 use super::topic::TopicConfig;
 
 /// The configs that have an effect: those that the two `resolve`s read, and the broker's defaults for the topic's.
@@ -29,15 +29,15 @@ pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
 
 impl TopicConfig {
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.overrides.iter().filter_map(warning).collect()
+        self.overrides.keys().filter_map(warning).collect()
     }
 }
 
 impl BrokerConfig {
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let mut warnings: Vec<_> = self.layers.fixed.iter().filter_map(warning).collect();
+        let mut warnings: Vec<_> = self.layers.fixed.keys().filter_map(warning).collect();
         for (broker, settings) in &self.layers.dynamic {
-            warnings.extend(settings.iter().filter_map(warning));
+            warnings.extend(settings.keys().filter_map(warning));
             for name in settings.keys() {
                 if broker.is_some() && EFFECTIVE.contains(name.as_str()) {
                     warnings.push(format!(
@@ -50,12 +50,7 @@ impl BrokerConfig {
     }
 }
 
-fn warning((name, value): (&String, &String)) -> Option<String> {
-    if !EFFECTIVE.contains(name.as_str()) {
-        return Some(format!("{name} is stored, but has no effect in klamm"));
-    }
-    let compacts = name.ends_with("cleanup.policy") && items(value).any(|it| it == "compact");
-    compacts.then(|| {
-        format!("{name}=compact is accepted, but klamm does not compact: every record stays")
-    })
+fn warning(name: &String) -> Option<String> {
+    let has_effect = EFFECTIVE.contains(name.as_str());
+    (!has_effect).then(|| format!("{name} is stored, but has no effect in klamm"))
 }

@@ -91,6 +91,8 @@ kinds!(Action, Verb {
     Rebalance "rebalance" rebalance [group],
     /// Expires a partition's producer state now, except where a transaction is open.
     ForgetProducers "forget-producers" forget_producers [topic partition],
+    /// Runs one round of Kafka's cleaner now, on a compacted `topic` or only on its `partition`.
+    Compact "compact" compact [topic partition],
     /// Kills a `process` that `klamm run` or `klamm sweep` runs, and starts it again.
     CrashClient "crash-client" crash_client [process],
     /// Stops such a `process` where it is, as a long pause would. Its requests wait with it.
@@ -147,9 +149,11 @@ impl Action {
             Verb::PauseFollower | Verb::ResumeFollower if from_rule.is_none() => &["broker"],
             Verb::StepFollower => &["broker", "topic"],
             Verb::SetIsr if from_rule.is_none() => &["isr", "topic"],
-            Verb::SetIsr | Verb::CreateTopic | Verb::ElectLeader | Verb::ForgetProducers => {
-                &["topic"]
-            }
+            Verb::SetIsr
+            | Verb::CreateTopic
+            | Verb::ElectLeader
+            | Verb::ForgetProducers
+            | Verb::Compact => &["topic"],
             Verb::ExpireTransaction => &["transactional_id"],
             Verb::ExpireMembers | Verb::Rebalance => &["group"],
             Verb::Release => &["fault"],

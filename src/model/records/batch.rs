@@ -28,6 +28,7 @@ const CODEC: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
 const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
+const DELETE_HORIZON: i16 = 1 << 6;
 
 /// Always holds at least a whole header.
 #[derive(Clone, Debug)]
@@ -79,9 +80,9 @@ impl Batch {
         i64::from_be_bytes(self.field(BASE_OFFSET))
     }
 
-    /// The offset after its last record. Only for batches in a log.
+    /// The offset after the last record that it was written with. Only for batches in a log.
     pub(crate) fn end_offset(&self) -> Offset {
-        self.base_offset() + i64::from(self.count())
+        self.base_offset() + i64::from(self.last_offset_delta()) + 1
     }
 
     pub(crate) fn leader_epoch(&self) -> LeaderEpoch {
@@ -139,6 +140,26 @@ impl Batch {
         self.attributes() & CONTROL != 0
     }
 
+    /// From when on the cleaner removes its tombstones, or its marker. It takes the place of the base timestamp.
+    pub(crate) fn delete_horizon(&self) -> Option<i64> {
+        let is_set = self.attributes() & DELETE_HORIZON != 0;
+        is_set.then(|| i64::from_be_bytes(self.field(BASE_TIMESTAMP)))
+    }
+
+    /// Whether the cleaner has taken records out of it. Only for batches in a log.
+    fn has_gaps(&self) -> bool {
+        self.count() <= self.last_offset_delta()
+    }
+
+    /// The offset after the last record that it still has.
+    pub(crate) fn end_of_records(&self) -> Option<Offset> {
+        if !self.has_gaps() {
+            return Some(self.end_offset());
+        }
+        let payload = self.payload().unwrap_or_default();
+        self.numbered(&payload).last().map(|(offset, _)| offset + 1)
+    }
+
     pub(crate) fn crc_holds(&self) -> bool {
         crc32c::crc32c(&self.bytes()[CRC.end..]) == u32::from_be_bytes(self.field(CRC))
     }
@@ -164,6 +185,23 @@ impl Batch {
             let offset = self.base_offset().wrapping_add(record.offset_delta.into());
             visit(offset, self.timestamp_of(&record), record);
         }
+    }
+
+    /// The records of its [`Batch::payload`], each with the offset that the log gave it.
+    /// That goes by position, because Kafka stores whatever offset deltas an uncompressed batch came with.
+    pub(crate) fn numbered<'a>(
+        &self,
+        payload: &'a [u8],
+    ) -> impl Iterator<Item = (Offset, RawRecord<'a>)> {
+        let records = (0..).zip(Records::new(payload).flatten());
+        records.map(|(index, record)| {
+            let delta = if self.has_gaps() {
+                record.offset_delta
+            } else {
+                index
+            };
+            (self.base_offset() + i64::from(delta), record)
+        })
     }
 
     /// `None` if it has no record at this offset.
@@ -248,6 +286,36 @@ impl Batch {
         }
         seal(&mut bytes);
         Self::new(bytes.into())
+    }
+
+    /// As the cleaner writes it with some of its records: the range of offsets and the sequence stay.
+    pub(crate) fn with_records<'a>(
+        &self,
+        records: impl Iterator<Item = (Offset, RawRecord<'a>)>,
+        delete_horizon: Option<i64>,
+    ) -> Self {
+        let mut payload = Vec::new();
+        let mut count = 0i32;
+        let mut base_timestamp = delete_horizon;
+        let mut max_timestamp = None;
+        for (offset, record) in records {
+            let timestamp = self.timestamp_of(&record);
+            let timestamp_delta = timestamp.wrapping_sub(*base_timestamp.get_or_insert(timestamp));
+            let offset_delta = (offset - self.base_offset()) as i32;
+            record::write(&mut payload, timestamp_delta, offset_delta, record.content);
+            max_timestamp = max_timestamp.max(Some(timestamp));
+            count += 1;
+        }
+        let attributes = self.attributes() & (LOG_APPEND_TIME | TRANSACTIONAL | CONTROL);
+        let attributes = attributes | delete_horizon.map_or(0, |_| DELETE_HORIZON);
+        let max_timestamp = max_timestamp.unwrap_or(self.max_timestamp());
+        let mut header = self.bytes()[..HEADER].to_vec();
+        header[ATTRIBUTES].copy_from_slice(&attributes.to_be_bytes());
+        header[BASE_TIMESTAMP].copy_from_slice(&base_timestamp.unwrap_or(-1).to_be_bytes());
+        header[MAX_TIMESTAMP].copy_from_slice(&max_timestamp.to_be_bytes());
+        header[COUNT].copy_from_slice(&count.to_be_bytes());
+        let compression = self.compression().filter(|_| count > 0);
+        Self::new(header.into()).with_payload(compression.unwrap_or(Compression::None), &payload)
     }
 
     /// The same header over other records.

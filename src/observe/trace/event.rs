@@ -197,6 +197,13 @@ pub enum EventKind {
     /// A `read_uncommitted` fetch read from `offset` up to `end_offset`, where a transaction is open or aborted.
     #[non_exhaustive]
     UncommittedRead { offset: i64, end_offset: i64 },
+    /// The cleaner went over the log below `end_offset`, and `removed` so many records and markers.
+    #[non_exhaustive]
+    Compact {
+        end_offset: i64,
+        removed: u64,
+        reason: String,
+    },
 }
 
 impl EventKind {

@@ -172,15 +172,16 @@ fn produce(session: &mut Session, step: &Step) -> Call {
 }
 
 fn plain_batch(session: &mut Session, step: &Step) -> Batch {
+    let keys = step.list::<String>("keys").unwrap_or_default();
     let times = step
         .list::<String>("times")
-        .unwrap_or_else(|| vec!["T+0".to_owned(); step.or("count", 1)]);
+        .unwrap_or_else(|| vec!["T+0".to_owned(); step.or("count", keys.len().max(1))]);
     let times = map(times, |word| time(session, &word));
     let mut batch =
         Batch::of(times.iter().map(|_| "")).compressed(step.get("codec").unwrap_or("none"));
     batch.base_timestamp = times.first().copied().unwrap_or(-1);
     batch.max_timestamp = times.iter().max().copied().unwrap_or(-1);
-    let keys = step.list::<String>("keys").unwrap_or_default();
+    let tombstones = step.list::<usize>("tombstones").unwrap_or_default();
     let deltas = step.list("deltas").unwrap_or_default();
     let bytes = |word: &str| expand(word).map(String::into_bytes);
     for (index, record) in batch.records.iter_mut().enumerate() {
@@ -192,6 +193,7 @@ fn plain_batch(session: &mut Session, step: &Step) -> Batch {
             step.get("value")
                 .unwrap_or(&format!("v{}", session.written)),
         );
+        record.value.take_if(|_| tombstones.contains(&index));
         record.headers = map(
             step.list::<String>("headers").unwrap_or_default(),
             |header| {
