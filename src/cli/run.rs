@@ -80,6 +80,11 @@ impl RunArguments {
                 commands.exit
             ));
         }
+        if self.compare && !run.is_comparable(&judge) {
+            say(
+                "klamm: the cleaner may have changed the input, so the run is not compared with the clean runs",
+            );
+        }
         explain(&verdict);
         let saved = trace.map(|path| run.save_trace(path, commands.name(), &judge, &verdict));
         let saved = saved.transpose();

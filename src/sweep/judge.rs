@@ -32,6 +32,8 @@ pub(crate) struct Judge {
     pub(super) compare: BTreeMap<String, (Measure, Arc<Contents>)>,
     pub(super) order: BTreeMap<String, Arc<Order>>,
     pub(super) names: TopicNames,
+    /// That of the clean run which `compare` and `order` come from.
+    pub(super) compacted_input: Option<u64>,
 }
 
 /// What a topic must have in common with that of a clean run.
@@ -100,6 +102,7 @@ impl Judge {
             compare: learnt.compare.clone(),
             order: learnt.order.clone(),
             names: learnt.names.clone(),
+            compacted_input: learnt.compacted_input,
             ..self.clone()
         }
     }

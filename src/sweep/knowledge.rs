@@ -27,6 +27,8 @@ pub(super) struct Knowledge {
     dirty_reads: BTreeMap<String, u64>,
     /// In how many runs a consumer waited behind an orphan.
     stalls: u64,
+    /// In how many runs the cleaner changed the input.
+    incomparable: u64,
     /// In how many runs each topic had more operations than in the clean runs.
     surpluses: BTreeMap<String, u64>,
 }
@@ -41,6 +43,7 @@ impl Knowledge {
             fired: BTreeSet::new(),
             dirty_reads: BTreeMap::new(),
             stalls: 0,
+            incomparable: 0,
             surpluses: BTreeMap::new(),
         }
     }
@@ -75,6 +78,13 @@ impl Knowledge {
                 counted(self.stalls, "run")
             ));
         }
+        if self.incomparable > 0 {
+            notes.push(format!(
+                "In {}, the cleaner may have left a consumer other records than in the clean runs. \
+                 Nothing can be missing there without --expect, or reordered.",
+                counted(self.incomparable, "run")
+            ));
+        }
         notes
     }
 
@@ -99,6 +109,7 @@ impl Knowledge {
         self.fired
             .extend((1..=rules).filter(|id| run.was_struck_by(*id)));
         self.stalls += u64::from(run.waited_for_an_orphan());
+        self.incomparable += u64::from(!run.is_comparable(judge));
         for (name, expected) in judge
             .expect
             .iter()

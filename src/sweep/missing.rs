@@ -12,7 +12,13 @@ impl Run {
         let identity = &judge.identity;
         let mut missing = Vec::new();
         let mut compared = Vec::new();
+        let is_comparable = self.is_comparable(judge);
         for (name, (measure, clean)) in &judge.compare {
+            if !is_comparable {
+                // The number that was learnt from the clean runs does not hold either.
+                compared.push(name);
+                continue;
+            }
             let chosen = |topic: &str| judge.is_called(name, topic);
             // A restart may have deleted the topic and begun again, so its earlier lives do not count.
             let found = self.page.snapshot.contents(identity, chosen, clean.lives);

@@ -1,6 +1,7 @@
 //! Runs a program once for each fault that could strike it, and judges each run.
 
 mod activity;
+mod compacted_input;
 mod expected;
 pub(crate) mod judge;
 pub(crate) mod junit;

@@ -8,6 +8,9 @@ impl Run {
     /// Each finding comes with a sentence that quotes its records.
     pub(super) fn reordered(&self, judge: &Judge) -> Vec<(Finding, Option<String>)> {
         let mut findings = Vec::new();
+        if !self.is_comparable(judge) {
+            return findings;
+        }
         for (name, order) in &judge.order {
             let found = self.page.snapshot.contents(
                 &judge.identity,

@@ -95,6 +95,7 @@ impl Standard {
     pub(super) fn learnt(&self) -> (Judge, Vec<String>) {
         let mut learnt = Judge {
             names: self.names.clone(),
+            compacted_input: self.first.compacted_input(),
             ..Judge::default()
         };
         let mut notes = Vec::new();

@@ -2,6 +2,7 @@
 
 mod admin;
 mod clients;
+mod compaction;
 mod groups;
 mod operations;
 mod records;

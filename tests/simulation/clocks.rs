@@ -91,3 +91,33 @@ fn retention_goes_by_the_wall_clock_whichever_way_it_jumps() {
     core.set_clocks(2 * HOUR + 600_001, NOON + 2 * HOUR + 1);
     assert_eq!(start(&core), 1);
 }
+
+#[test]
+fn the_cleaner_runs_by_itself_only_where_it_is_asked_to_and_waits_for_the_least_lag() {
+    let records_over_time = |settings: &str| {
+        let mut core = core(&format!("config.cleanup.policy=compact {settings}"));
+        for timestamp in [NOON - 30 * 24 * HOUR, NOON, NOON + 5000] {
+            let mut batch = Batch::of(["x", "y"]).at(timestamp);
+            batch
+                .records
+                .iter_mut()
+                .for_each(|it| it.key = Some(b"key".to_vec()));
+            let request = requests::produce("t", 0, batch.encode());
+            let connection = core.connect(1).unwrap();
+            core.request(connection, wire::encode(&request, 9, 0, "clocks"));
+        }
+        [1000, 60_000].map(|elapsed| {
+            core.set_clocks(elapsed, NOON + elapsed);
+            core.records("t", 0).unwrap().len()
+        })
+    };
+
+    assert_eq!(records_over_time(""), [6, 6]);
+    assert_eq!(records_over_time("config.segment.ms=1000"), [3, 3]);
+    assert_eq!(
+        records_over_time("config.max.compaction.lag.ms=1000"),
+        [3, 3]
+    );
+    let lagging = "config.segment.ms=1000 config.min.compaction.lag.ms=30000";
+    assert_eq!(records_over_time(lagging), [5, 3]);
+}

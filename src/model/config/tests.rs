@@ -84,10 +84,11 @@ fn a_topic_inherits_from_the_broker_in_its_own_unit() {
 #[test]
 fn a_setting_without_effect_is_described_and_warned_about() {
     let config = broker("num.io.threads=2");
-    let overrides: Settings = settings("cleanup.policy=compact min.cleanable.dirty.ratio=1e-4");
+    let overrides: Settings =
+        settings("cleanup.policy=compact min.cleanable.dirty.ratio=1e-4 flush.ms=1");
     let topic = config.topic(overrides.clone()).unwrap();
     assert!(topic.compact);
-    assert_eq!((config.warnings().len(), topic.warnings().len()), (1, 2));
+    assert_eq!((config.warnings().len(), topic.warnings().len()), (1, 1));
     let described = |entries: Vec<Entry>, name| {
         let entry = entries.into_iter().find(|entry| entry.name == name);
         entry.map(|entry| (entry.value.unwrap(), entry.source))
@@ -132,7 +133,8 @@ fn kafkas_numbers_of_configs_are_described() {
 #[test]
 fn the_manual_lists_every_config_that_has_an_effect() {
     let manual = std::fs::read_to_string("docs/configuration.md").unwrap();
-    let has_own_row = |name: &&&str| !name.starts_with("log.retention.");
+    let has_own_row =
+        |name: &&&str| !name.starts_with("log.retention.") && !name.starts_with("log.roll.");
     for name in warnings::EFFECTIVE.iter().filter(has_own_row) {
         assert!(manual.contains(&format!("| `{name}` |")), "{name}");
     }

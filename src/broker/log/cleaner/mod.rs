@@ -1,5 +1,8 @@
 //! One round of Kafka's cleaner. It leaves the written batches alone, and makes the ones that readers get instead.
 
+#[cfg(test)]
+mod properties;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Log;
@@ -108,6 +111,9 @@ impl Log {
 
     /// Kafka drops an aborted transaction from its index in the round that finds only its marker.
     pub(super) fn has_forgotten_abort(&self, marker_offset: Offset) -> bool {
+        if marker_offset >= self.first_dirty_offset() {
+            return false;
+        }
         let marker = self.batches_from(marker_offset).next();
         let marker = marker.filter(|it| it.base_offset() == marker_offset && it.count() > 0);
         marker.is_none_or(|it| it.delete_horizon().is_some())
