@@ -21,7 +21,9 @@ def test_a_streams_store_restores_exactly_from_a_compacted_changelog(
 
     def start(state):
         environment = os.environ | klamm.env
-        return subprocess.Popen([*command, tmp_path / state], stdin=subprocess.PIPE, env=environment)
+        return subprocess.Popen(
+            [*command, tmp_path / state], stdin=subprocess.PIPE, env=environment
+        )
 
     def count_the_text():
         lines.produce(text, key=str)

@@ -1,7 +1,7 @@
 //! The steps that run the cleaner, or wait for it.
 //!
 //! Kafka cleans only closed segments, and only a write closes one. So `roll` and `compact` write a record with the key
-//! `z` to both brokers. A case that uses them sets `min.cleanable.dirty.ratio=1`, so that Kafka cleans at no other time.
+//! `z` to both brokers. A case that uses them sets `min.cleanable.dirty.ratio=1`, so Kafka cleans at no other time.
 
 use std::fs;
 use std::time::Instant;

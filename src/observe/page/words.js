@@ -73,7 +73,9 @@ const HAPPENED = {
   },
   truncate: (e) => [`Drops ${placeOf(e)} ${offsets(e.log_end_offset, e.from)}, which the leader never had`, "bad"],
   "delete-records": (e) => [`Deletes ${placeOf(e)} below offset ${e.log_start_offset} (${e.reason})`],
-  compact: (e) => [`Compacts ${placeOf(e)} below offset ${e.end_offset}, which removes ${counted(e.removed, "record")} (${e.reason})`],
+  compact: (e) => [
+    `Compacts ${placeOf(e)} below offset ${e.end_offset}, which removes ${counted(e.removed, "record")} (${e.reason})`,
+  ],
   "delete-partition": (e) => [`${placeOf(e)} is deleted`],
   "forget-producers": (e) => [`${placeOf(e)} forgets producer ${few(e.producer_ids)}, and would not know a retry`],
   transaction: (e) => [`Transaction “${e.transactional_id}” ${TRANSACTION_STATES[e.state]} (producer ${e.producer_id}, epoch ${e.producer_epoch}; ${e.reason})`],
