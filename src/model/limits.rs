@@ -3,6 +3,10 @@
 pub(crate) const BROKERS: i32 = 100;
 /// Over all topics.
 pub(crate) const PARTITIONS: usize = 100_000;
+/// Groups that have configs of their own, and likewise entities that have quotas.
+pub(crate) const CONFIGURED_ENTITIES: usize = 10_000;
+/// The names and values of one of those.
+pub(crate) const CONFIGURED_ENTITY_BYTES: usize = 4 << 10;
 /// For every request but Produce, whose limit is `socket.request.max.bytes`.
 pub(crate) const REQUEST_BYTES: usize = 4 << 20;
 /// Fields in one request; they bound what decoding and answering it can allocate.

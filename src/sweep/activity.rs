@@ -10,10 +10,11 @@ use crate::observe::trace::{Event, EventKind};
 use crate::shell::net::timestamp;
 
 /// A client sends these whether or not its application is getting anywhere.
-const ROUTINE: [Api; 7] = [
+const ROUTINE: [Api; 8] = [
     Api::Fetch,
     Api::ListOffsets,
     Api::Metadata,
+    Api::DescribeTopicPartitions,
     Api::FindCoordinator,
     Api::Heartbeat,
     Api::ApiVersions,

@@ -39,6 +39,10 @@ impl Target {
             | "delete-topics"
             | "alter-configs"
             | "incremental-alter-configs"
+            | "alter-quotas"
+            | "reassign"
+            | "list-reassignments"
+            | "elect-leaders"
             | "elect"
             | "shrink-isr" => self.await_metadata(session),
             _ => {}
@@ -64,14 +68,16 @@ impl Target {
     fn await_metadata(&self, session: &mut Session) {
         static CHANGES: AtomicU32 = AtomicU32::new(0);
         const KEY: &str = "consumer.session.timeout.ms";
+        // Listings leave out a name that starts as Kafka's own do.
+        let group = format!("!__{}barrier", session.prefix);
         for _ in 0..2 {
             let value = 46_000 + CHANGES.fetch_add(1, Ordering::Relaxed) % 10_000;
             session.ask(&format!(
-                "incremental-alter-configs barrier type=32 {KEY}={value}"
+                "incremental-alter-configs {group} type=32 {KEY}={value}"
             ));
             for broker in self.present() {
                 session.ask(&format!(
-                    "describe-configs barrier type=32 keys={KEY} broker={broker} until={value}"
+                    "describe-configs {group} type=32 keys={KEY} broker={broker} until={value}"
                 ));
             }
         }

@@ -81,7 +81,7 @@ fn eat(rest: &mut &str, token: &str) -> bool {
 
 fn word(rest: &mut &str) -> String {
     let text = rest.trim_start();
-    let end = text.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+    let end = text.find(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '-' | '.'));
     let (word, after) = text.split_at(end.unwrap_or(text.len()));
     *rest = after;
     word.to_owned()

@@ -191,6 +191,10 @@ impl Checker {
                 EventKind::Duplicate { .. } => self.note("duplicate"),
                 EventKind::Truncate { .. } => self.note("truncate"),
                 EventKind::DeleteRecords { .. } => self.note("delete-records"),
+                EventKind::Replicas { reason, .. } => self.note(reason.rsplit(' ').next().unwrap()),
+                EventKind::Leader { reason, .. } if &**reason == "ElectLeaders" => {
+                    self.note(reason)
+                }
                 EventKind::Leader { unclean: true, .. } => self.note("unclean-election"),
                 _ => {}
             }

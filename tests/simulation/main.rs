@@ -2,6 +2,7 @@
 //!
 //! A failure names its seed: `KLAMM_SEED=N cargo test --test simulation one_seed_in_full -- --ignored --nocapture` prints its trace.
 
+mod admin;
 mod chaos;
 mod checker;
 mod clients;
@@ -33,7 +34,8 @@ fn simulate(seeds: Range<u64>) {
     }
     println!("{seen:#?}");
     let situations = "1-replicas 2-replicas 3-replicas 4-replicas 5-replicas acknowledged consumed duplicate truncate \
-        delete-records unclean-election below-min-isr v1-commit v1-abort v2-commit v2-abort committed-offset";
+        delete-records unclean-election below-min-isr v1-commit v1-abort v2-commit v2-abort committed-offset \
+        began completed cancelled ElectLeaders";
     for what in [chaos::EFFECTS, chaos::ACTIONS, situations]
         .iter()
         .flat_map(|names| names.split_whitespace())

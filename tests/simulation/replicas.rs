@@ -6,6 +6,9 @@ use klamm::{Event, EventKind, PartitionState, Status};
 
 use crate::world::Setup;
 
+/// Stands for a last leader whose replica a reassignment has removed.
+const DEPARTED: i32 = 0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Record {
@@ -133,6 +136,7 @@ impl Replicas {
                     .truncate(log_end_offset as usize);
             }
             EventKind::Isr { ref isr, .. } => self.isr.clone_from(isr),
+            EventKind::Replicas { ref replicas, .. } => self.reassign(replicas, setup),
             EventKind::HighWatermark { high_watermark, .. } => {
                 assert!(
                     !self.is_below_min_isr(),
@@ -178,6 +182,21 @@ impl Replicas {
             } => self.deleted = self.deleted.max(log_start_offset as usize),
             _ => {}
         }
+    }
+
+    fn reassign(&mut self, brokers: &[i32], setup: &Setup) {
+        if !brokers.contains(&self.leader) {
+            self.logs.insert(DEPARTED, self.log().to_vec());
+            self.leader = DEPARTED;
+        }
+        self.logs
+            .retain(|broker, _| *broker == DEPARTED || brokers.contains(broker));
+        for broker in brokers {
+            self.logs.entry(*broker).or_default();
+        }
+        let in_sync = brokers.iter().filter(|broker| self.isr.contains(broker));
+        self.isr = in_sync.copied().collect();
+        self.min_isr = brokers.len().min(setup.min_isr as usize);
     }
 
     fn append(&mut self, broker: i32, offset: i64, entries: impl IntoIterator<Item = Entry>) {

@@ -5,6 +5,7 @@ use fastrand::Rng;
 use klamm::internals::{Core, Received};
 use klamm::{Action, Cluster, Event, FindingKind, Timing};
 
+use crate::admin;
 use crate::chaos::Chaos;
 use crate::checker::Checker;
 use crate::clients::{Client, Role};
@@ -23,6 +24,7 @@ pub struct Setup {
     pub unclean: bool,
     pub forgets: bool,
     pub deletes: bool,
+    pub reassigns: bool,
 }
 
 pub struct World {
@@ -56,6 +58,7 @@ impl World {
             unclean: rng.u8(..4) == 0,
             forgets: rng.u8(..5) == 0,
             deletes: rng.bool(),
+            reassigns: seed % 3 == 0,
         };
         let builder = Cluster::builder()
             .seed(seed)
@@ -174,6 +177,14 @@ impl World {
 
     fn step(&mut self) {
         match self.rng.u8(..100) {
+            ..6 if self.setup.reassigns => {
+                admin::step(
+                    &mut self.core,
+                    &self.checker.state,
+                    self.setup,
+                    &mut self.rng,
+                );
+            }
             ..70 => {
                 let client = self.rng.usize(..self.clients.len());
                 self.clients[client].step(&mut self.core, &mut self.checker, self.now);

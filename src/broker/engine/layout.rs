@@ -99,19 +99,28 @@ impl Engine {
     }
 
     fn check_replicas(&self, replicas: &[BrokerId], factor: usize) -> Result<(), Refusal> {
-        let unknown = replicas.iter().find_map(|id| self.brokers.find(*id).err());
-        let problem = if let Some(error) = unknown {
-            error.to_string()
-        } else if BTreeSet::from_iter(replicas).len() < replicas.len() {
-            "it names a broker twice".into()
-        } else if !replicas.iter().any(|id| self.brokers.is_running(*id)) {
-            "it names no running broker".into()
+        self.check_brokers(replicas)?;
+        let problem = if !replicas.iter().any(|id| self.brokers.is_running(*id)) {
+            "it names no running broker"
         } else if replicas.len() != factor {
-            "its partitions differ in their number of replicas".into()
+            "its partitions differ in their number of replicas"
         } else {
             return Ok(());
         };
-        let reason = format!("the assignment is invalid: {problem}");
-        Err(ErrorCode::InvalidReplicaAssignment.because(reason))
+        Err(invalid_assignment(problem))
     }
+
+    pub(super) fn check_brokers(&self, replicas: &[BrokerId]) -> Result<(), Refusal> {
+        if let Some(unknown) = replicas.iter().find_map(|id| self.brokers.find(*id).err()) {
+            return Err(invalid_assignment(&unknown.to_string()));
+        }
+        if BTreeSet::from_iter(replicas).len() < replicas.len() {
+            return Err(invalid_assignment("it names a broker twice"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn invalid_assignment(problem: &str) -> Refusal {
+    ErrorCode::InvalidReplicaAssignment.because(format!("the assignment is invalid: {problem}"))
 }

@@ -3,11 +3,13 @@
 mod actions;
 mod brokers;
 mod coordinators;
+mod entities;
 mod groups;
 mod input;
 mod layout;
 mod markers;
 mod processes;
+mod reassignments;
 mod records;
 mod topics;
 mod transactions;
@@ -21,12 +23,14 @@ pub(crate) use topics::Topics;
 pub(crate) use transactions::{TxnCaller, VerificationMode};
 pub(crate) use view::BatchView;
 
+use std::collections::BTreeMap;
+
 use crate::broker::deadlines::Deadlines;
 use crate::broker::group::GroupCoordinator;
 use crate::broker::outbox::{Outbox, Watch};
 use crate::broker::partition::Partition;
 use crate::broker::txn::TxnCoordinator;
-use crate::model::config::BrokerConfig;
+use crate::model::config::{BrokerConfig, Entity, Quotas};
 use crate::model::kafka::{Address, Refusal, TopicPartition};
 use crate::model::process::Process;
 use crate::model::time::{Moment, Time};
@@ -42,6 +46,7 @@ pub(crate) struct Engine {
     topics: Topics,
     transactions: TxnCoordinator,
     groups: GroupCoordinator,
+    quotas: BTreeMap<Entity, Quotas>,
     processes: Processes,
     out: Outbox,
     /// False only within [`Engine::without_replication`].
@@ -73,6 +78,7 @@ impl Engine {
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
             groups: GroupCoordinator::new(seed),
+            quotas: BTreeMap::new(),
             processes: Processes::new(processes),
             out,
             replicating: true,

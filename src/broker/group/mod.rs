@@ -47,6 +47,8 @@ pub(crate) struct Client {
 
 pub(crate) struct GroupCoordinator {
     groups: BTreeMap<Name, Group>,
+    /// Of the groups that have their own. A config needs no group, and outlives it.
+    configs: BTreeMap<Name, GroupConfig>,
     /// Each group's earliest timer.
     deadlines: Deadlines<Name>,
     /// The groups with pending offsets, by offsets partition and producer id.
@@ -185,6 +187,7 @@ impl GroupCoordinator {
     pub(crate) fn new(seed: u64) -> Self {
         Self {
             groups: BTreeMap::new(),
+            configs: BTreeMap::new(),
             deadlines: Deadlines::default(),
             transactions: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
@@ -193,6 +196,19 @@ impl GroupCoordinator {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Group> {
         self.groups.values()
+    }
+
+    pub(crate) fn configs(&self) -> &BTreeMap<Name, GroupConfig> {
+        &self.configs
+    }
+
+    /// Each member meets it with its next heartbeat.
+    pub(crate) fn configure(&mut self, id: &str, config: GroupConfig) {
+        if config.overrides.is_empty() {
+            self.configs.remove(id);
+        } else {
+            self.configs.insert(id.into(), config);
+        }
     }
 
     fn get(&self, id: &str) -> Result<&Group, Refusal> {
@@ -227,7 +243,7 @@ impl GroupCoordinator {
         let group = self.groups.get_mut(id)?;
         let mut cx = Context {
             group: &group.id,
-            config,
+            config: self.configs.get(id).unwrap_or(config),
             out,
             timers: &mut group.timers,
             random: &mut self.random,

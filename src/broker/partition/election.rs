@@ -3,12 +3,19 @@
 use super::{Partition, Replica};
 use crate::broker::outbox::Outbox;
 use crate::model::error::Error;
-use crate::model::kafka::BrokerId;
+use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 use crate::observe::trace::EventKind;
+
+/// What ElectLeaders asks for.
+#[derive(Clone, Copy)]
+pub(crate) enum ElectionType {
+    Preferred,
+    Unclean,
+}
 
 impl Partition {
     /// The best running replica other than the leader: in sync, else eligible, else (if `unclean`) any.
-    fn successor(&self, unclean: bool) -> Option<usize> {
+    pub(super) fn successor(&self, unclean: bool) -> Option<usize> {
         let candidates = self.replicas.iter().enumerate().filter(|(_, replica)| {
             replica.running
                 && self.leader != Some(replica.broker)
@@ -49,6 +56,33 @@ impl Partition {
         Ok(())
     }
 
+    pub(crate) fn needs_election(&self, election: ElectionType) -> bool {
+        match election {
+            ElectionType::Preferred => self.leader != Some(self.replicas[0].broker),
+            ElectionType::Unclean => self.leader.is_none(),
+        }
+    }
+
+    pub(crate) fn hold_election(
+        &mut self,
+        election: ElectionType,
+        out: &mut Outbox,
+    ) -> Result<(), Refusal> {
+        if !self.needs_election(election) {
+            return Err(ErrorCode::ElectionNotNeeded.into());
+        }
+        let index = match election {
+            // The controller goes by the ISR, so it also elects a broker whose death it has not noticed.
+            ElectionType::Preferred if self.replicas[0].in_sync => 0,
+            ElectionType::Preferred => return Err(ErrorCode::PreferredLeaderNotAvailable.into()),
+            ElectionType::Unclean => self
+                .successor(true)
+                .ok_or(ErrorCode::EligibleLeadersNotAvailable)?,
+        };
+        self.make_leader(index, "ElectLeaders", out);
+        Ok(())
+    }
+
     /// Without `failover` the controller has not noticed yet: the broker keeps its place in the ISR, and as leader.
     pub(crate) fn broker_stopped(&mut self, broker: BrokerId, failover: bool, out: &mut Outbox) {
         let Some(index) = self.index_of(broker) else {
@@ -71,6 +105,10 @@ impl Partition {
             return self.make_leader(successor, &reason, out);
         }
         self.replicas[index].high_watermark = self.high_watermark;
+        self.lose_leader(&reason, out);
+    }
+
+    pub(super) fn lose_leader(&mut self, reason: &str, out: &mut Outbox) {
         self.leader = None;
         self.leader_epoch += 1;
         let reason = format!("{reason}, and no running replica is in sync");
@@ -81,7 +119,7 @@ impl Partition {
     pub(crate) fn broker_restarted(&mut self, broker: BrokerId, was_killed: bool) {
         if let Some(index) = self.index_of(broker) {
             self.replicas[index].restart(was_killed);
-            if index == self.last_leader {
+            if self.last_leader == Some(broker) {
                 self.log.forget_verifications();
             }
         }
@@ -99,8 +137,10 @@ impl Partition {
             return;
         }
         // Once nobody is eligible, Kafka goes back to the last leader.
-        if !self.replicas.iter().any(Replica::is_clean) {
-            let last = &mut self.replicas[self.last_leader];
+        if !self.replicas.iter().any(Replica::is_clean)
+            && let Some(index) = self.last_leader_index()
+        {
+            let last = &mut self.replicas[index];
             last.eligible = last.running;
         }
         if let Some(successor) = self.successor(self.config.unclean_leader_election) {
@@ -115,17 +155,17 @@ impl Partition {
         }
     }
 
-    fn make_leader(&mut self, index: usize, reason: &str, out: &mut Outbox) {
+    pub(super) fn make_leader(&mut self, index: usize, reason: &str, out: &mut Outbox) {
         if let Some(old) = self.leader.and_then(|leader| self.index_of(leader)) {
             self.replicas[old].high_watermark = self.high_watermark;
         }
         self.adopt_log_of(index);
-        if std::mem::replace(&mut self.last_leader, index) != index {
+        let broker = self.replicas[index].broker;
+        if self.last_leader.replace(broker) != Some(broker) {
             self.log.forget_verifications();
         }
         let end = self.log.end_offset();
         let elected = &self.replicas[index];
-        let broker = elected.broker;
         let in_sync = elected.in_sync;
         let unclean = !elected.is_clean();
         self.leader = Some(broker);

@@ -2,6 +2,7 @@
 
 mod election;
 mod read;
+mod reassignment;
 mod replica;
 mod replication;
 mod retention;
@@ -9,6 +10,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub(crate) use election::ElectionType;
 pub(crate) use read::{Asker, Read, Reading};
 pub(crate) use replica::Replica;
 pub(crate) use write::Appended;
@@ -29,8 +31,10 @@ pub(crate) struct Partition {
     /// In assignment order.
     replicas: Vec<Replica>,
     leader: Option<BrokerId>,
-    /// The index of the replica that leads, or last did.
-    last_leader: usize,
+    /// The broker that leads, or last did, unless a reassignment has taken its replica away.
+    last_leader: Option<BrokerId>,
+    /// Since the followers last caught up. Only then does the controller look at a reassignment again.
+    has_isr_grown: bool,
     leader_epoch: LeaderEpoch,
     epoch_start_offset: Offset,
     high_watermark: Offset,
@@ -49,14 +53,16 @@ impl Partition {
         let replicas: Vec<Replica> = replicas
             .map(|(broker, running, paused)| Replica::new(broker, running, paused, out.now))
             .collect();
-        let leader = replicas.iter().position(|replica| replica.running);
+        let first_running = replicas.iter().find(|replica| replica.running);
+        let leader = first_running.map(|replica| replica.broker);
         let mut partition = Self {
             id,
             config,
             log: Log::default(),
-            leader: leader.map(|index| replicas[index].broker),
-            last_leader: leader.unwrap_or(0),
+            leader,
+            last_leader: leader,
             replicas,
+            has_isr_grown: false,
             leader_epoch: 0,
             epoch_start_offset: 0,
             high_watermark: 0,
@@ -90,6 +96,10 @@ impl Partition {
         self.leader
     }
 
+    pub(crate) fn last_leader(&self) -> Option<BrokerId> {
+        self.last_leader
+    }
+
     pub(crate) fn leader_epoch(&self) -> LeaderEpoch {
         self.leader_epoch
     }
@@ -107,6 +117,12 @@ impl Partition {
         in_sync.map(|replica| replica.broker)
     }
 
+    /// The replicas outside the ISR that hold every committed record.
+    pub(crate) fn eligible(&self) -> impl Iterator<Item = BrokerId> {
+        let eligible = self.replicas.iter().filter(|replica| replica.eligible);
+        eligible.map(|replica| replica.broker)
+    }
+
     pub(crate) fn min_isr(&self) -> usize {
         self.config.min_insync_replicas.min(self.replicas.len())
     }
@@ -116,12 +132,16 @@ impl Partition {
     }
 
     /// In assignment order.
-    fn brokers(&self) -> impl Iterator<Item = BrokerId> {
+    pub(crate) fn brokers(&self) -> impl Iterator<Item = BrokerId> {
         self.replicas.iter().map(|replica| replica.broker)
     }
 
     fn index_of(&self, broker: BrokerId) -> Option<usize> {
         self.brokers().position(|own| own == broker)
+    }
+
+    fn last_leader_index(&self) -> Option<usize> {
+        self.index_of(self.last_leader?)
     }
 
     pub(crate) fn has_replica_on(&self, broker: BrokerId) -> bool {

@@ -23,6 +23,9 @@ pub(crate) struct Replica {
     pub(super) eligible: bool,
     pub running: bool,
     pub paused: bool,
+    /// A reassignment in progress has added it, or will remove it. After a second reassignment, both can hold.
+    pub(super) is_adding: bool,
+    pub(super) is_removing: bool,
     /// The offsets at which it has saved its producer state.
     snapshots: Vec<Offset>,
     /// That of the snapshot from which it last read that state.
@@ -43,8 +46,21 @@ impl Replica {
             eligible: false,
             running,
             paused,
+            is_adding: false,
+            is_removing: false,
             snapshots: Vec::new(),
             loaded_from: 0,
+        }
+    }
+
+    /// One that a reassignment adds. It is empty, and the leader has not heard from it.
+    pub(super) fn added(broker: BrokerId, running: bool, paused: bool, now: Time) -> Self {
+        Self {
+            known_to_leader: None,
+            caught_up: None,
+            in_sync: false,
+            is_adding: true,
+            ..Self::new(broker, running, paused, now)
         }
     }
 

@@ -9,8 +9,17 @@ use crate::model::time::Time;
 use crate::observe::trace::EventKind;
 
 impl Partition {
-    /// Lets every follower that is free to fetch do so until it has caught up.
+    /// Lets the followers catch up, which may be all that a reassignment has waited for.
     pub(crate) fn replicate(&mut self, out: &mut Outbox) {
+        self.catch_up(out);
+        if std::mem::take(&mut self.has_isr_grown) && self.is_reassigning() {
+            self.review_reassignment(out);
+            self.catch_up(out);
+        }
+    }
+
+    /// Lets every follower that is free to fetch do so until it has caught up.
+    fn catch_up(&mut self, out: &mut Outbox) {
         let Some(leader) = self.running_leader() else {
             return;
         };
@@ -62,6 +71,7 @@ impl Partition {
         }
         if !replica.in_sync && from >= self.high_watermark.max(self.epoch_start_offset) {
             replica.join_isr(out.now);
+            self.has_isr_grown = true;
             self.isr_changed(format!("broker {broker} caught up"), out);
         } else if progressed {
             self.advance_high_watermark(out);
@@ -221,6 +231,7 @@ impl Partition {
                 replica.leave_isr();
             } else if !replica.in_sync {
                 replica.join_isr(out.now);
+                self.has_isr_grown = true;
             }
         }
         self.isr_changed("set-isr".into(), out);

@@ -72,7 +72,8 @@ impl Partition {
 
     /// The offset of the snapshot from which the leader has its producer state.
     fn snapshot(&self) -> Offset {
-        self.replicas[self.last_leader].loaded_from
+        let leader = self.last_leader_index();
+        leader.map_or(0, |index| self.replicas[index].loaded_from)
     }
 
     fn append_new(

@@ -16,7 +16,7 @@ pub(crate) enum Change<'a> {
     Subtract(&'a str),
 }
 
-fn apply(
+pub(super) fn apply(
     table: Table,
     mut settings: Settings,
     changes: &[(&str, Change)],

@@ -45,6 +45,7 @@ pub(crate) struct BrokerConfig {
     pub timing: Timing,
     pub socket_request_max_bytes: usize,
     pub fetch_max_bytes: usize,
+    pub max_request_partition_size_limit: usize,
     pub connections_max_idle_ms: i64,
     pub max_connections: usize,
     pub group: GroupConfig,
@@ -53,6 +54,8 @@ pub(crate) struct BrokerConfig {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct GroupConfig {
+    /// What is set on one group itself.
+    pub overrides: Settings,
     pub initial_rebalance_delay_ms: i64,
     pub min_session_timeout_ms: i64,
     pub max_session_timeout_ms: i64,
@@ -74,6 +77,7 @@ impl Default for GroupConfig {
 impl GroupConfig {
     fn resolve(read: &mut ConfigReader) -> Self {
         Self {
+            overrides: Settings::new(),
             initial_rebalance_delay_ms: read.number("group.initial.rebalance.delay.ms"),
             min_session_timeout_ms: read.number("group.min.session.timeout.ms"),
             max_session_timeout_ms: read.number("group.max.session.timeout.ms"),
@@ -172,6 +176,8 @@ impl BrokerConfig {
             timing,
             socket_request_max_bytes: read.number("socket.request.max.bytes") as usize,
             fetch_max_bytes: read.number("fetch.max.bytes") as usize,
+            max_request_partition_size_limit: read.number("max.request.partition.size.limit")
+                as usize,
             connections_max_idle_ms: read.number("connections.max.idle.ms"),
             max_connections: read.number("max.connections") as usize,
             group: GroupConfig::resolve(read),

@@ -3,7 +3,7 @@
 use super::Settings;
 use super::broker::BrokerConfig;
 use super::layers::{Source, synonyms};
-use super::table::{BROKER, Definition, TOPIC, Type};
+use super::table::{BROKER, Definition, GROUP, TOPIC, Type};
 use crate::model::kafka::BrokerId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Entry {
 impl BrokerConfig {
     pub(crate) fn describe_topic(&self, overrides: &Settings) -> Vec<Entry> {
         let entry = |definition: Definition| {
-            let (value, source) = self.layers.topic_value(definition, overrides).unzip();
+            let (value, source) = self.layers.overridden_value(definition, overrides).unzip();
             let own = (source == Some(Source::Topic)).then(|| Synonym {
                 name: definition.name,
                 value: value.clone(),
@@ -55,6 +55,28 @@ impl BrokerConfig {
             Entry::new(definition, value, synonyms.collect()).unless_hidden(definition)
         };
         TOPIC.all().filter_map(entry).collect()
+    }
+
+    pub(crate) fn describe_group(&self, overrides: &Settings) -> Vec<Entry> {
+        let entry = |definition: Definition| {
+            let value = self.layers.overridden_value(definition, overrides);
+            let value = value.map(|(value, _)| value);
+            let synonym = |value, source| Synonym {
+                name: definition.name,
+                value,
+                source,
+            };
+            let default = definition.default.map(String::from);
+            let mut synonyms = match definition.broker_synonym() {
+                Some(name) => self.synonyms(name, None),
+                None => vec![synonym(default, Source::Default)],
+            };
+            if overrides.contains_key(definition.name) {
+                synonyms.insert(0, synonym(value.clone(), Source::Group));
+            }
+            Entry::new(definition, value, synonyms)
+        };
+        GROUP.all().map(entry).collect()
     }
 
     /// `identity` holds the settings that tell this broker from the others, such as its listeners.

@@ -32,6 +32,7 @@ pub(crate) enum Source {
     DynamicDefault = 3,
     Static = 4,
     Default = 5,
+    Group = 8,
 }
 
 /// Only values that have passed their check get here.
@@ -70,7 +71,7 @@ impl Layers {
     }
 
     /// The value in force for a config or, failing that, for a synonym, in this config's unit.
-    fn broker_value(&self, name: &'static str) -> Option<(String, Source)> {
+    pub(super) fn broker_value(&self, name: &'static str) -> Option<(String, Source)> {
         synonyms(name).into_iter().find_map(|(definition, unit)| {
             let (value, source) = self.values(definition, None).next()?;
             let value = definition.check(value).ok()?;
@@ -83,7 +84,8 @@ impl Layers {
         })
     }
 
-    pub(super) fn topic_value(
+    /// The value of a topic or group config.
+    pub(super) fn overridden_value(
         &self,
         definition: Definition,
         overrides: &Settings,
@@ -117,7 +119,7 @@ impl ConfigReader<'_> {
     pub(super) fn value(&mut self, name: &'static str) -> Option<(String, Source)> {
         self.names.push(name);
         match self.overrides {
-            Some(overrides) => self.layers.topic_value(TOPIC.get(name)?, overrides),
+            Some(overrides) => self.layers.overridden_value(TOPIC.get(name)?, overrides),
             None => self.layers.broker_value(name),
         }
     }

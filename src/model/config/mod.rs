@@ -1,9 +1,11 @@
-//! Kafka's broker and topic configs: their names, defaults and checks, and the values in force.
+//! Kafka's configs and quotas: their names, defaults and checks, and the values in force.
 
 mod alter;
 mod broker;
 mod describe;
+mod group;
 mod layers;
+mod quotas;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,7 @@ pub(crate) use alter::{Change, changed_overrides};
 pub use broker::Timing;
 pub(crate) use broker::{BrokerConfig, GroupConfig};
 pub(crate) use describe::Entry;
+pub(crate) use quotas::{Entity, EntityFilter, NameFilter, Quotas, changed_quotas};
 pub(crate) use table::Type;
 pub(crate) use topic::TopicConfig;
 

@@ -1,13 +1,14 @@
 //! The definitions of Kafka 4.3.1's configs, and the check of one value against its definition.
 //!
-//! `broker.txt` and `topic.txt` hold one config a line, sorted by name, with `-` or nothing for a
-//! column that does not apply:
+//! `broker.txt`, `topic.txt` and `group.txt` hold one config a line, sorted by name, with `-` or
+//! nothing for a column that does not apply:
 //!
 //! 1. the name;
 //! 2. the type;
 //! 3. the default;
-//! 4. the valid values: words or ranges between `|`, after `~` if in any letter case;
-//! 5. for a broker config, where it can change at run time; for a topic config, the broker config
+//! 4. the valid values: words or ranges between `|`, after `~` if in any letter case, and with
+//!    `*` for any ending;
+//! 5. for a broker config, where it can change at run time; for the others, the broker config
 //!    that gives its default;
 //! 6. `internal` if it is described only when set.
 
@@ -24,6 +25,10 @@ pub(super) const BROKER: Table = Table {
 pub(super) const TOPIC: Table = Table {
     what: "topic config",
     text: include_str!("topic.txt"),
+};
+pub(super) const GROUP: Table = Table {
+    what: "group config",
+    text: include_str!("group.txt"),
 };
 
 /// The longest string that every version of the protocol can carry.
@@ -119,7 +124,7 @@ impl Definition {
         self.relation == Some("per-broker")
     }
 
-    /// The broker config that gives this topic config its default.
+    /// The broker config that gives this topic or group config its default.
     pub(super) fn broker_synonym(&self) -> Option<&'static str> {
         self.relation
     }
@@ -209,7 +214,10 @@ fn is_in(valid: &str, value: &str) -> bool {
     let allows = |choice: &str| match choice.split_once("..") {
         Some((least, "")) => number(value) >= number(least),
         Some((least, most)) => (number(least)..=number(most)).contains(&number(value)),
-        None => choice == value,
+        None => match choice.strip_suffix('*') {
+            Some(start) => value.starts_with(start),
+            None => choice == value,
+        },
     };
     valid.split('|').any(allows)
 }

@@ -1,5 +1,5 @@
 use super::layers::Source;
-use super::table::{BROKER, TOPIC};
+use super::table::{BROKER, GROUP, TOPIC};
 use super::*;
 use crate::model::kafka::ErrorCode;
 use crate::model::records::codec::Compression;
@@ -15,7 +15,7 @@ fn broker(words: &str) -> BrokerConfig {
 
 #[test]
 fn every_definition_is_found_and_allows_its_default() {
-    for table in [BROKER, TOPIC] {
+    for table in [BROKER, TOPIC, GROUP] {
         for definition in table.all() {
             assert_eq!(table.get(definition.name).unwrap().name, definition.name);
             if let Some(default) = definition.default {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::Settings;
-use super::broker::{BrokerConfig, Timing};
+use super::broker::{BrokerConfig, GroupConfig, Timing};
 use super::layers::{Layers, synonyms};
 use super::table::{TOPIC, items};
 use super::topic::TopicConfig;
@@ -18,6 +18,7 @@ pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     let mut topic = layers.reader(Some(&overrides));
     TopicConfig::resolve(&mut topic);
     let mut names = BTreeSet::from_iter(broker.names);
+    names.extend(super::group::EFFECTIVE);
     for name in topic.names {
         names.insert(name);
         if let Some(default) = TOPIC.get(name).and_then(|it| it.broker_synonym()) {
@@ -28,6 +29,12 @@ pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
 });
 
 impl TopicConfig {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.overrides.iter().filter_map(warning).collect()
+    }
+}
+
+impl GroupConfig {
     pub(crate) fn warnings(&self) -> Vec<String> {
         self.overrides.iter().filter_map(warning).collect()
     }

@@ -67,19 +67,29 @@ apis! {
     EndTxn = 26, [transactional_id], COORDINATOR | TXN;
     WriteTxnMarkers = 27, [topic partition], LEADER | PARTITION | WRITE | TXN;
     TxnOffsetCommit = 28, [topic partition transactional_id group], COORDINATOR | TXN | GROUP | PARTITION;
+    DescribeAcls = 29, [], ADMIN;
+    CreateAcls = 30, [], ADMIN;
+    DeleteAcls = 31, [], ADMIN;
     DescribeConfigs = 32, [topic], ADMIN | PARTITION;
     AlterConfigs = 33, [topic], ADMIN | PARTITION;
     DescribeLogDirs = 35, [topic partition], LEADER | PARTITION;
     CreatePartitions = 37, [topic], ADMIN | PARTITION;
     DeleteGroups = 42, [group], COORDINATOR | GROUP;
+    ElectLeaders = 43, [topic partition], ADMIN | PARTITION;
     IncrementalAlterConfigs = 44, [topic], ADMIN | PARTITION;
+    AlterPartitionReassignments = 45, [topic partition], ADMIN | PARTITION;
+    ListPartitionReassignments = 46, [topic partition], ADMIN;
     OffsetDelete = 47, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    DescribeClientQuotas = 48, [], ADMIN;
+    AlterClientQuotas = 49, [], ADMIN;
     DescribeCluster = 60, [], ADMIN;
     DescribeProducers = 61, [topic partition], LEADER | PARTITION;
     DescribeTransactions = 65, [transactional_id], COORDINATOR | TXN;
     ListTransactions = 66, [], COORDINATOR;
     ConsumerGroupHeartbeat = 68, [group], COORDINATOR | GROUP | PARTITION;
     ConsumerGroupDescribe = 69, [group], COORDINATOR | GROUP;
+    ListConfigResources = 74, [], ADMIN;
+    DescribeTopicPartitions = 75, [topic], PARTITION | ADMIN;
 }
 
 impl fmt::Display for Api {

@@ -93,6 +93,7 @@ error_codes! {
     ConcurrentTransactions = 51, TXN;
     TransactionCoordinatorFenced = 52, TXN;
     TransactionalIdAuthorizationFailed = 53, TXN | COORDINATOR;
+    SecurityDisabled = 54, ADMIN;
     OperationNotAttempted = 55, TXN;
     KafkaStorageError = 56, LEADER;
     UnknownProducerId = 59, TXN;
@@ -106,8 +107,12 @@ error_codes! {
     UnsupportedCompressionType = 76, READ | WRITE;
     OffsetNotAvailable = 78, READ;
     MemberIdRequired = 79, GROUP;
+    PreferredLeaderNotAvailable = 80, ADMIN;
     GroupMaxSizeReached = 81, GROUP;
     FencedInstanceId = 82, GROUP;
+    EligibleLeadersNotAvailable = 83, ADMIN;
+    ElectionNotNeeded = 84, ADMIN;
+    NoReassignmentInProgress = 85, ADMIN;
     GroupSubscribedToTopic = 86, GROUP;
     InvalidRecord = 87, WRITE;
     UnstableOffsetCommit = 88, GROUP;

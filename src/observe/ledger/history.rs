@@ -260,6 +260,22 @@ impl History {
         )
     }
 
+    /// A broker that had a replica before, and gets one again, starts with nothing.
+    pub(super) fn set_replicas(&mut self, brokers: &[BrokerId]) {
+        let replica = |&broker| {
+            let known = self.replicas.iter().find(|known| known.broker == broker);
+            known.cloned().unwrap_or(ReplicaHistory {
+                broker,
+                tip: Tip {
+                    end: 0,
+                    ..self.head
+                },
+                in_sync: false,
+            })
+        };
+        self.replicas = brokers.iter().map(replica).collect();
+    }
+
     pub(super) fn set_isr(&mut self, isr: &[BrokerId]) -> Check {
         for replica in &mut self.replicas {
             replica.in_sync = isr.contains(&replica.broker);

@@ -116,6 +116,10 @@ impl Ledger {
                 known_to_leader,
             } => history.check_copied(broker, known_to_leader),
             EventKind::Isr { ref isr, .. } => history.set_isr(isr),
+            EventKind::Replicas { ref replicas, .. } => {
+                history.set_replicas(replicas);
+                Ok(())
+            }
             EventKind::HighWatermark {
                 high_watermark,
                 last_stable_offset,

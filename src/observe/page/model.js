@@ -57,6 +57,8 @@ function change(state, e) {
       return { replicas: replicas(e.broker, { known: e.known_to_leader }) };
     case "isr":
       return { isr: e.isr };
+    case "replicas":
+      return { replicas: e.replicas.map((broker) => state.replicas.find((r) => r.broker === broker) ?? { broker, log: EMPTY, known: null }) };
     case "high-watermark":
       return { highWatermark: e.high_watermark, stable: e.last_stable_offset };
     case "leader": {

@@ -59,6 +59,7 @@ const HAPPENED = {
   "follower-append": (e) => [`Copies ${placeOf(e)} ${offsets(e.from, e.log_end_offset)} from the leader`, "quiet"],
   "follower-progress": (e) => [`Tells the leader that its copy of ${placeOf(e)} ends at ${e.known_to_leader}`, "quiet"],
   isr: (e) => [`The in-sync replicas of ${placeOf(e)} are now ${e.isr.join(", ") || "none"} (${e.reason})`],
+  replicas: (e) => [`The replicas of ${placeOf(e)} are now on brokers ${e.replicas.join(", ")} (${e.reason})`, "notable"],
   "high-watermark"(e) {
     const held = e.last_stable_offset < e.high_watermark;
     const effect = held ? `; the last stable offset is ${e.last_stable_offset}` : "";
@@ -161,7 +162,7 @@ function actor(e, model) {
   if (e.event === "response") return caller(e);
   if (e.event === "fault") return `fault rule ${e.fault}`;
   if (e.event === "action") return "the test";
-  if (["isr", "leader", "delete-partition"].includes(e.event)) return "controller";
+  if (["isr", "replicas", "leader", "delete-partition"].includes(e.event)) return "controller";
   if (e.event.startsWith("follower") || e.event === "truncate") return `broker ${e.broker}, follower`;
   if (e.topic === undefined || e.event === "offset-commit") return "coordinator";
   if (e.event === "reject") return "broker";

@@ -97,6 +97,9 @@ pub enum EventKind {
     /// The in-sync replicas changed.
     #[non_exhaustive]
     Isr { isr: Vec<i32>, reason: String },
+    /// A reassignment began or ended. The partition is now on these brokers, and a replica that is new is empty.
+    #[non_exhaustive]
+    Replicas { replicas: Vec<i32>, reason: String },
     /// The high watermark moved, and with it perhaps the last stable offset.
     #[non_exhaustive]
     HighWatermark {

@@ -154,7 +154,7 @@ impl Conduct {
                 habit.commits = true;
                 life.note_commit(request);
             }
-            Api::Metadata if !life.is_consuming() => {
+            Api::Metadata | Api::DescribeTopicPartitions if !life.is_consuming() => {
                 life.looked_up
                     .extend(request.partitions.iter().map(|(topic, _)| topic.clone()));
             }

@@ -1,6 +1,5 @@
 //! Finding one's way round the cluster, and changing its topics and configs.
 
-use kafka_protocol::messages::alter_partition_reassignments_request::*;
 use kafka_protocol::messages::create_partitions_request::*;
 use kafka_protocol::messages::create_topics_request::*;
 use kafka_protocol::messages::delete_topics_request::*;
@@ -20,7 +19,7 @@ use crate::session::{Call, Session};
 use crate::support::wire::text;
 use crate::tree::Node;
 
-const TIMEOUT_MS: i32 = 30_000;
+pub const TIMEOUT_MS: i32 = 30_000;
 
 pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
     Some(match step.verb.as_str() {
@@ -47,6 +46,23 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
                 allow_auto_topic_creation: step.flag("create") => v >= 4,
                 include_cluster_authorized_operations: step.flag("operations") => (8..=10).contains(&v),
                 include_topic_authorized_operations: step.flag("operations") => v >= 8,
+            })
+        }),
+        "describe-topic-partitions" => call(step, |_| {
+            let cursor = step.get("cursor").and_then(|it| it.split_once('/'));
+            new!(DescribeTopicPartitionsRequest {
+                topics: step.each(
+                    |topic| new!(describe_topic_partitions_request::TopicRequest {
+                        name: session.name(topic)
+                    })
+                ),
+                response_partition_limit: step.or("limit", 2000),
+                cursor: cursor.map(|(topic, index)| new!(
+                    describe_topic_partitions_request::Cursor {
+                        topic_name: session.name(topic),
+                        partition_index: index.parse().expect("a partition"),
+                    }
+                )),
             })
         }),
         "find-coordinator" => call(step, |v| {
@@ -77,7 +93,11 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
         "describe-configs" | "alter-configs" | "incremental-alter-configs" => {
             configs(session, step)
         }
-        "reassign" | "elect-leaders" => leadership(session, step),
+        "list-config-resources" => call(step, |v| {
+            new!(ListConfigResourcesRequest {
+                resource_types: step.list("types").unwrap_or_default() => v >= 1,
+            })
+        }),
         "bytes" => {
             let hex = step.words.concat();
             let bytes = (0..hex.len())
@@ -92,7 +112,7 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
 }
 
 /// `replicas=1:2,2:3` is two partitions, led by brokers 1 and 2.
-fn replicas(step: &Step) -> Option<Vec<Vec<BrokerId>>> {
+pub fn replicas(step: &Step) -> Option<Vec<Vec<BrokerId>>> {
     let brokers = |ids: String| map(ids.split(':'), |id| BrokerId(id.parse().expect("a broker")));
     step.list("replicas")
         .map(|partitions| map(partitions, brokers))
@@ -227,36 +247,5 @@ fn configs(session: &Session, step: &Step) -> Call {
                 })),
             })
         }),
-    }
-}
-
-/// How the harness makes real Kafka move a leader.
-fn leadership(session: &Session, step: &Step) -> Call {
-    let (topic, indexes) = indexes(step).remove(0);
-    if step.verb == "reassign" {
-        let partition = new!(ReassignablePartition {
-            partition_index: indexes[0],
-            replicas: replicas(step).map(|mut partitions| partitions.remove(0)),
-        });
-        let topic = new!(ReassignableTopic {
-            name: session.name(&topic),
-            partitions: vec![partition]
-        });
-        call(step, |_| {
-            new!(AlterPartitionReassignmentsRequest {
-                topics: vec![topic]
-            })
-        })
-    } else {
-        let topic = new!(elect_leaders_request::TopicPartitions {
-            topic: session.name(&topic),
-            partitions: indexes
-        });
-        call(step, |_| {
-            new!(ElectLeadersRequest {
-                election_type: step.or("type", 0),
-                topic_partitions: Some(vec![topic])
-            })
-        })
     }
 }

@@ -1,8 +1,10 @@
 //! The request that each verb sends.
 
+mod access;
 mod admin;
 mod framings;
 mod groups;
+mod leadership;
 mod records;
 mod transactions;
 
@@ -35,6 +37,8 @@ pub fn build(session: &mut Session, step: &Step) -> Call {
         transactions::build,
         groups::build,
         admin::build,
+        leadership::build,
+        access::build,
     ];
     let call = verbs.iter().find_map(|build| build(session, step));
     call.unwrap_or_else(|| panic!("no verb `{}`", step.verb))

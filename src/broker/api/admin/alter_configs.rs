@@ -113,6 +113,7 @@ impl Alteration<'_> {
             match resource.owner(broker)? {
                 ConfigOwner::Topic(name) => self.alter_topic(engine, name, &changes),
                 ConfigOwner::Broker(broker) => self.alter_broker(engine, broker, &changes),
+                ConfigOwner::Group(id) => self.alter_group(engine, id, &changes),
                 ConfigOwner::Loggers if !self.incremental => {
                     invalid("loggers need IncrementalAlterConfigs")
                 }
@@ -143,6 +144,27 @@ impl Alteration<'_> {
         }
         let config = engine.config().topic(overrides)?;
         engine.reconfigure_topic(name, config)
+    }
+
+    fn alter_group(
+        &self,
+        engine: &mut Engine,
+        id: &str,
+        changes: &[(&str, Change)],
+    ) -> Result<(), Refusal> {
+        let kept = engine
+            .groups()
+            .configs()
+            .get(id)
+            .filter(|_| self.incremental);
+        let old = kept.map(|config| config.overrides.clone());
+        let config = engine
+            .config()
+            .group_with(old.unwrap_or_default(), changes)?;
+        if self.validate_only {
+            return Ok(());
+        }
+        engine.configure_group(id, config)
     }
 
     fn alter_broker(

@@ -39,21 +39,24 @@ impl Handler for ApiVersionsRequest {
         response.api_keys.sort_by_key(|range| range.api_key);
         response.finalized_features_epoch = 0;
         let features = [
-            ("eligible.leader.replicas.version", 1, 1),
-            ("group.version", 1, 1),
+            ("eligible.leader.replicas.version", 0..=1, 1),
+            ("group.version", 0..=1, 1),
+            // From 3.3-IV3 to 4.3-IV0.
+            ("metadata.version", 7..=30, 30),
             (
                 "transaction.version",
-                2,
+                0..=2,
                 engine.config().transaction_version,
             ),
         ];
-        for (name, max, level) in features {
+        for (name, supported, level) in features {
             // Version 3 cannot give a range that starts at 0, and level 0 means that a feature is off.
-            if call.version >= 4 {
-                let feature = SupportedFeatureKey::default().with_name(text(name));
-                response
-                    .supported_features
-                    .push(feature.with_max_version(max));
+            if call.version >= 4 || *supported.start() > 0 {
+                let feature = SupportedFeatureKey::default()
+                    .with_name(text(name))
+                    .with_min_version(*supported.start())
+                    .with_max_version(*supported.end());
+                response.supported_features.push(feature);
             }
             if level > 0 {
                 let feature = FinalizedFeatureKey::default()

@@ -5,10 +5,11 @@ use crate::broker::engine::Topics;
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
 pub(super) const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
+pub(super) const BROKER: i8 = 4;
+pub(super) const BROKER_LOGGER: i8 = 8;
+pub(super) const CLIENT_METRICS: i8 = 16;
+pub(super) const GROUP: i8 = 32;
+pub(super) const KINDS: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
 
 /// Something that has configs, as a request names it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,7 @@ pub(super) enum ConfigOwner<'a> {
     /// `None` is the default for all brokers.
     Broker(Option<BrokerId>),
     Loggers,
+    Group(&'a str),
 }
 
 impl<'a> Resource<'a> {
@@ -31,7 +33,7 @@ impl<'a> Resource<'a> {
 
     pub(super) fn check_kind(self) -> Result<(), Refusal> {
         match self.kind {
-            TOPIC | BROKER | BROKER_LOGGER | CLIENT_METRICS | GROUP => Ok(()),
+            kind if KINDS.contains(&kind) => Ok(()),
             kind => Err(ErrorCode::InvalidRequest.because(format!("unknown resource type {kind}"))),
         }
     }
@@ -42,7 +44,9 @@ impl<'a> Resource<'a> {
         let Self { kind, name } = self;
         let reason = match kind {
             TOPIC => return Topics::check_name(name).map(|()| ConfigOwner::Topic(name)),
-            CLIENT_METRICS | GROUP => "klamm keeps no configs for groups or client metrics".into(),
+            GROUP if name.is_empty() => "a group's name must not be empty".into(),
+            GROUP => return Ok(ConfigOwner::Group(name)),
+            CLIENT_METRICS => "klamm keeps no configs for client metrics".into(),
             BROKER if name.is_empty() => return Ok(ConfigOwner::Broker(None)),
             _ if name != broker.to_string() => format!("this is broker {broker}, not {name:?}"),
             BROKER => return Ok(ConfigOwner::Broker(Some(broker))),

@@ -8,13 +8,14 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::configs::{ConfigOwner, Resource};
+use super::configs::{ConfigOwner, GROUP, Resource};
 use super::describe_log_dirs::LOG_DIR;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, message, text,
 };
 use crate::model::config::{Entry, Settings, Type};
 use crate::model::kafka::{BrokerId, ErrorCode, ListenerId, Refusal};
+use crate::model::limits::CONFIGURED_ENTITIES;
 
 fn resource(given: &DescribeConfigsResource) -> Resource<'_> {
     Resource::new(given.resource_type, &given.resource_name)
@@ -34,6 +35,7 @@ impl Handler for DescribeConfigsRequest {
         // One resource of an unknown type spoils the whole request.
         let mut resources = self.resources.iter().map(resource);
         let admitted = resources.try_for_each(Resource::check_kind);
+        let admitted = admitted.and_then(|()| check_group_count(&self.resources));
         let broker = call.broker;
         let listener = call.listener;
         let mut seen = BTreeSet::new();
@@ -62,6 +64,16 @@ impl Handler for DescribeConfigsRequest {
     }
 }
 
+/// Any name has a group's configs, so nothing else bounds the reply.
+fn check_group_count(resources: &[DescribeConfigsResource]) -> Result<(), Refusal> {
+    let groups = resources.iter().filter(|it| it.resource_type == GROUP);
+    if groups.count() > CONFIGURED_ENTITIES {
+        let reason = format!("one request can describe at most {CONFIGURED_ENTITIES} groups");
+        return Err(ErrorCode::PolicyViolation.because(reason));
+    }
+    Ok(())
+}
+
 fn entries(
     engine: &Engine,
     owner: ConfigOwner,
@@ -76,6 +88,10 @@ fn entries(
         }
         ConfigOwner::Broker(Some(id)) => config.describe_broker(id, identity(engine, id, listener)),
         ConfigOwner::Broker(None) => config.describe_cluster(),
+        ConfigOwner::Group(id) => {
+            let group = engine.groups().configs().get(id).unwrap_or(&config.group);
+            config.describe_group(&group.overrides)
+        }
         ConfigOwner::Loggers => Vec::new(),
     })
 }

@@ -16,7 +16,7 @@ use crate::broker::partition::Partition;
 use crate::model::kafka::{CLUSTER_ID, ErrorCode, Name};
 
 /// Every operation that applies, as a bit set: there are no ACLs.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// Each topic once: by name, or by an id that is unknown.

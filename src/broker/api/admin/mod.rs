@@ -1,15 +1,23 @@
-//! What the requests that create, grow and delete topics share.
+//! What the requests that change topics and partitions share.
 
+mod acls;
+mod alter_client_quotas;
 mod alter_configs;
+mod alter_partition_reassignments;
 pub(super) mod api_versions;
 mod configs;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
+mod describe_topic_partitions;
+mod elect_leaders;
 mod find_coordinator;
+mod list_config_resources;
+mod list_partition_reassignments;
 mod metadata;
 
 use kafka_protocol::messages;
@@ -18,6 +26,9 @@ use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
 /// The most that Kafka's controller creates for one request.
 const PARTITIONS_PER_REQUEST: i64 = 10_000;
+
+/// Stands for a request as a whole. No topic has this name, so a rule that selects a topic spares it.
+const NO_TOPIC: Option<&str> = Some("");
 
 fn named_twice() -> Refusal {
     ErrorCode::InvalidRequest.because("Duplicate topic name.")
@@ -33,4 +44,8 @@ fn check_timeout(timeout_ms: i32) -> Result<(), Refusal> {
 
 fn broker_ids(ids: &[messages::BrokerId]) -> Vec<BrokerId> {
     ids.iter().map(|id| id.0).collect()
+}
+
+fn wire_ids(ids: impl IntoIterator<Item = BrokerId>) -> Vec<messages::BrokerId> {
+    ids.into_iter().map(messages::BrokerId).collect()
 }
