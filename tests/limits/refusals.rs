@@ -3,9 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
+use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
+use kafka_protocol::messages::alter_configs_request::{AlterConfigsResource, AlterableConfig};
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::{
-    ApiKey, ApiVersionsRequest, DescribeProducersRequest, EndTxnRequest, InitProducerIdRequest,
+    AlterClientQuotasRequest, AlterConfigsRequest, ApiKey, ApiVersionsRequest,
+    DescribeConfigsRequest, DescribeProducersRequest, EndTxnRequest, InitProducerIdRequest,
     MetadataRequest,
 };
 use kafka_protocol::protocol::Request;
@@ -73,6 +77,72 @@ fn partitions() {
         core.act(&Action::create_topic().topic("more")),
         "at most 100000 partitions",
     );
+}
+
+/// `store` sets something for each name, or else removes it, and gives the error codes.
+fn assert_bounded(store: impl Fn(&mut Core, &[String], bool) -> Vec<i16>) {
+    let mut core = core(Cluster::builder());
+    let refused = [ErrorCode::PolicyViolation.code()];
+    assert_eq!(store(&mut core, &["x".repeat(4097)], true), refused);
+    let names = Vec::from_iter((0..10_000).map(|number| number.to_string()));
+    assert_eq!(store(&mut core, &names, true), [0; 10_000]);
+    assert_eq!(store(&mut core, &["more".into()], true), refused);
+    assert_eq!(store(&mut core, &names[..1], true), [0]);
+    assert_eq!(store(&mut core, &names[..1], false), [0]);
+    assert_eq!(store(&mut core, &["more".into()], true), [0]);
+}
+
+#[test]
+fn groups_with_configs() {
+    assert_bounded(|core, names, sets| {
+        let config = AlterableConfig::default()
+            .with_name(text("share.isolation.level"))
+            .with_value(Some(text("read_committed")));
+        let groups = names.iter().map(|name| {
+            AlterConfigsResource::default()
+                .with_resource_type(32)
+                .with_resource_name(text(name))
+                .with_configs(Vec::from_iter(sets.then(|| config.clone())))
+        });
+        let request = AlterConfigsRequest::default().with_resources(groups.collect());
+        let responses = call(core, 2, &request).responses;
+        responses.iter().map(|it| it.error_code).collect()
+    });
+}
+
+#[test]
+fn entities_with_quotas() {
+    assert_bounded(|core, names, sets| {
+        let op = OpData::default()
+            .with_key(text("producer_byte_rate"))
+            .with_value(1.0)
+            .with_remove(!sets);
+        let entries = names.iter().map(|name| {
+            let user = EntityData::default()
+                .with_entity_type(text("user"))
+                .with_entity_name(Some(text(name)));
+            EntryData::default()
+                .with_entity(vec![user])
+                .with_ops(vec![op.clone()])
+        });
+        let request = AlterClientQuotasRequest::default().with_entries(entries.collect());
+        let entries = call(core, 1, &request).entries;
+        entries.iter().map(|it| it.error_code).collect()
+    });
+}
+
+#[test]
+fn groups_that_one_request_describes() {
+    let mut core = core(Cluster::builder());
+    let group = DescribeConfigsResource::default()
+        .with_resource_type(32)
+        .with_resource_name(text("g"));
+    let mut error = |count| {
+        let request = DescribeConfigsRequest::default().with_resources(vec![group.clone(); count]);
+        call(&mut core, 4, &request).results[0].error_code
+    };
+    assert_eq!(error(10_000), 0);
+    assert_eq!(error(10_001), ErrorCode::PolicyViolation.code());
 }
 
 #[test]

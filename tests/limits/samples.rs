@@ -100,12 +100,11 @@ pub fn all() -> Vec<Vec<Bytes>> {
             configs = vec![with!(alter_configs_request::AlterableConfig: name = text("retention.bytes"), value = Some(text("1")))])])]),
         frames(&[with!(IncrementalAlterConfigsRequest: resources = vec![
             with!(incremental_alter_configs_request::AlterConfigsResource: resource_type = 2, resource_name = text("t"),
-                configs = vec![with!(incremental_alter_configs_request::AlterableConfig: name = text("retention.ms"), value = Some(text("1")))])])]),
-        frames(&[with!(DescribeLogDirsRequest: topics = Some(vec![
-            with!(describe_log_dirs_request::DescribableLogDirTopic: topic = text("t"), partitions = vec![0])]))]),
-        frames(&[with!(IncrementalAlterConfigsRequest: resources = vec![
+                configs = vec![with!(incremental_alter_configs_request::AlterableConfig: name = text("retention.ms"), value = Some(text("1")))]),
             with!(incremental_alter_configs_request::AlterConfigsResource: resource_type = 32, resource_name = text("g"), configs = vec![
                 with!(incremental_alter_configs_request::AlterableConfig: name = text("consumer.session.timeout.ms"), value = Some(text("50000")))])])]),
+        frames(&[with!(DescribeLogDirsRequest: topics = Some(vec![
+            with!(describe_log_dirs_request::DescribableLogDirTopic: topic = text("t"), partitions = vec![0])]))]),
         frames(&[with!(ListConfigResourcesRequest: resource_types = vec![32]), ListConfigResourcesRequest::default()]),
         frames(&[with!(DescribeTopicPartitionsRequest: topics = vec![with!(describe_topic_partitions_request::TopicRequest: name = text("t"))],
             cursor = Some(with!(describe_topic_partitions_request::Cursor: topic_name = text("t"))))]),
@@ -114,6 +113,8 @@ pub fn all() -> Vec<Vec<Bytes>> {
                 with!(alter_partition_reassignments_request::ReassignablePartition: replicas = Some(vec![1.into()]))])])]),
         frames(&[with!(ListPartitionReassignmentsRequest: topics = Some(vec![
             with!(list_partition_reassignments_request::ListPartitionReassignmentsTopics: name = text("t"), partition_indexes = vec![0])]))]),
+        frames(&[with!(AlterReplicaLogDirsRequest: dirs = vec![with!(alter_replica_log_dirs_request::AlterReplicaLogDir: path = text("/klamm"), topics = vec![
+            with!(alter_replica_log_dirs_request::AlterReplicaLogDirTopic: name = text("t"), partitions = vec![0])])])]),
         frames(&[with!(ElectLeadersRequest: topic_partitions = Some(vec![
             with!(elect_leaders_request::TopicPartitions: topic = text("t"), partitions = vec![0])]))]),
         frames(&[with!(AlterClientQuotasRequest: entries = vec![with!(alter_client_quotas_request::EntryData:

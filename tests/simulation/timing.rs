@@ -1,8 +1,10 @@
 //! What happens only after a time: a failover, the imbalance check, and all that Kafka's timing delays.
 
 use bytes::Bytes;
+use kafka_protocol::messages::alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::{
-    EndTxnRequest, InitProducerIdRequest, JoinGroupRequest, MetadataRequest, ProduceRequest,
+    AlterConfigsRequest, ConsumerGroupHeartbeatRequest, EndTxnRequest, InitProducerIdRequest,
+    JoinGroupRequest, MetadataRequest, ProduceRequest,
 };
 use kafka_protocol::protocol::Request;
 use klamm::internals::{Core, Received};
@@ -170,4 +172,41 @@ fn with_kafkas_timing_a_new_group_waits_for_more_members_unless_that_is_set() {
 
     let mut core = start(builder.set("group.initial.rebalance.delay.ms", 0));
     assert!(call(&mut core, 0, &join).is_some());
+}
+
+#[test]
+fn a_group_with_its_own_session_timeout_loses_a_silent_member_after_that_time() {
+    let builder = Cluster::builder().brokers(1);
+    let mut core = start(builder.set("group.consumer.min.session.timeout.ms", 1000));
+    let timeout = AlterableConfig::default()
+        .with_name(text("consumer.session.timeout.ms"))
+        .with_value(Some(text("1000")));
+    let group = AlterConfigsResource::default()
+        .with_resource_type(32)
+        .with_resource_name(text("hasty"))
+        .with_configs(vec![timeout]);
+    call(
+        &mut core,
+        2,
+        &AlterConfigsRequest::default().with_resources(vec![group]),
+    )
+    .unwrap();
+    for group in ["hasty", "usual"] {
+        let join = ConsumerGroupHeartbeatRequest::default()
+            .with_group_id(text(group))
+            .with_member_id(text("m"))
+            .with_rebalance_timeout_ms(1000)
+            .with_subscribed_topic_names(Some(vec![text("t")]))
+            .with_topic_partitions(Some(Vec::new()));
+        assert_eq!(call(&mut core, 1, &join).unwrap().error_code, 0);
+    }
+    for (now, members) in [(999, [1, 1]), (1000, [0, 1]), (45_000, [0, 0])] {
+        core.advance(now);
+        let groups = core.state().groups;
+        assert_eq!(
+            Vec::from_iter(groups.iter().map(|it| it.members.len())),
+            members,
+            "at {now}"
+        );
+    }
 }

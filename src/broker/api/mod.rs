@@ -69,6 +69,7 @@ const SERVED: &[ServedApi] = &[
     served::<messages::ElectLeadersRequest>(Api::ElectLeaders),
     served::<messages::AlterPartitionReassignmentsRequest>(Api::AlterPartitionReassignments),
     served::<messages::ListPartitionReassignmentsRequest>(Api::ListPartitionReassignments),
+    served::<messages::AlterReplicaLogDirsRequest>(Api::AlterReplicaLogDirs),
     served::<messages::DescribeClientQuotasRequest>(Api::DescribeClientQuotas),
     served::<messages::AlterClientQuotasRequest>(Api::AlterClientQuotas),
     served::<messages::DescribeAclsRequest>(Api::DescribeAcls),

@@ -72,6 +72,7 @@ apis! {
     DeleteAcls = 31, [], ADMIN;
     DescribeConfigs = 32, [topic], ADMIN | PARTITION;
     AlterConfigs = 33, [topic], ADMIN | PARTITION;
+    AlterReplicaLogDirs = 34, [topic partition], LEADER | PARTITION | ADMIN;
     DescribeLogDirs = 35, [topic partition], LEADER | PARTITION;
     CreatePartitions = 37, [topic], ADMIN | PARTITION;
     DeleteGroups = 42, [group], COORDINATOR | GROUP;

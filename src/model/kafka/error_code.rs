@@ -96,6 +96,7 @@ error_codes! {
     SecurityDisabled = 54, ADMIN;
     OperationNotAttempted = 55, TXN;
     KafkaStorageError = 56, LEADER;
+    LogDirNotFound = 57, ADMIN;
     UnknownProducerId = 59, TXN;
     NonEmptyGroup = 68, GROUP;
     GroupIdNotFound = 69, GROUP;

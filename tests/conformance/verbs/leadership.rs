@@ -1,6 +1,7 @@
 //! Moving leaders and replicas.
 
 use kafka_protocol::messages::alter_partition_reassignments_request::*;
+use kafka_protocol::messages::alter_replica_log_dirs_request::*;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::list_partition_reassignments_request::*;
 use kafka_protocol::messages::*;
@@ -9,6 +10,8 @@ use super::admin::{TIMEOUT_MS, replicas};
 use super::{call, indexes, map, new};
 use crate::script::Step;
 use crate::session::{Call, Session};
+use crate::support::wire::text;
+use crate::target::Handle;
 
 pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
     Some(match step.verb.as_str() {
@@ -39,6 +42,27 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
             new!(ListPartitionReassignmentsRequest {
                 timeout_ms: step.or("timeout", TIMEOUT_MS),
                 topics: (!step.flag("all")).then_some(topics),
+            })
+        }),
+        "alter-log-dirs" => call(step, |_| {
+            let own = match &session.target.handle {
+                Handle::Kafka(folder) => {
+                    let folder = folder.canonicalize().unwrap();
+                    format!("{}/{}.data", folder.display(), step.or("broker", 1))
+                }
+                Handle::Klamm(_) => "/klamm".into(),
+            };
+            let topics = map(indexes(step), |(topic, indexes)| {
+                new!(AlterReplicaLogDirTopic {
+                    name: session.name(&topic),
+                    partitions: indexes,
+                })
+            });
+            new!(AlterReplicaLogDirsRequest {
+                dirs: vec![new!(AlterReplicaLogDir {
+                    path: text(step.get("dir").unwrap_or(&own)),
+                    topics: topics,
+                })],
             })
         }),
         "elect-leaders" => call(step, |v| {

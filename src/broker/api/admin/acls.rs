@@ -12,16 +12,19 @@ use crate::model::kafka::{ErrorCode, Refusal};
 
 /// The resource type, pattern type, operation or permission type with which Kafka cannot parse a request.
 const UNKNOWN: i8 = 0;
+/// Tools show these, so they are Kafka's own words.
+const BROKERS_REASON: &str = "No Authorizer is configured on the broker";
+const CONTROLLERS_REASON: &str = "No Authorizer is configured.";
 
 fn refuse<R>(
     call: &mut Call,
+    reason: &str,
     mut elements: impl Iterator<Item = i8>,
     response: impl FnOnce(&Result<(), Refusal>) -> R,
 ) -> Outcome<R> {
     if elements.any(|element| element == UNKNOWN) {
         return Outcome::Close("an ACL has an element of the type UNKNOWN".into());
     }
-    let reason = "No Authorizer is configured on the broker.";
     let result = call.attempt(|| Err(ErrorCode::SecurityDisabled.because(reason)));
     Outcome::Reply(response(&result))
 }
@@ -36,7 +39,7 @@ impl Handler for DescribeAclsRequest {
             self.operation,
             self.permission_type,
         ];
-        refuse(call, elements.into_iter(), |result| {
+        refuse(call, BROKERS_REASON, elements.into_iter(), |result| {
             DescribeAclsResponse::default()
                 .with_error_code(code(result))
                 .with_error_message(message(result))
@@ -56,7 +59,7 @@ impl Handler for CreateAclsRequest {
                 acl.permission_type,
             ]
         });
-        refuse(call, elements, |result| {
+        refuse(call, CONTROLLERS_REASON, elements, |result| {
             let each = AclCreationResult::default()
                 .with_error_code(code(result))
                 .with_error_message(message(result));
@@ -77,7 +80,7 @@ impl Handler for DeleteAclsRequest {
                 acl.permission_type,
             ]
         });
-        refuse(call, elements, |result| {
+        refuse(call, CONTROLLERS_REASON, elements, |result| {
             let each = DeleteAclsFilterResult::default()
                 .with_error_code(code(result))
                 .with_error_message(message(result));

@@ -4,6 +4,7 @@ mod acls;
 mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 pub(super) mod api_versions;
 mod configs;
 mod create_partitions;
