@@ -100,33 +100,44 @@ pub fn all() -> Vec<Vec<Bytes>> {
             configs = vec![with!(alter_configs_request::AlterableConfig: name = text("retention.bytes"), value = Some(text("1")))])])]),
         frames(&[with!(IncrementalAlterConfigsRequest: resources = vec![
             with!(incremental_alter_configs_request::AlterConfigsResource: resource_type = 2, resource_name = text("t"),
-                configs = vec![with!(incremental_alter_configs_request::AlterableConfig: name = text("retention.ms"), value = Some(text("1")))]),
-            with!(incremental_alter_configs_request::AlterConfigsResource: resource_type = 32, resource_name = text("g"), configs = vec![
-                with!(incremental_alter_configs_request::AlterableConfig: name = text("consumer.session.timeout.ms"), value = Some(text("50000")))])])]),
+                configs = vec![with!(incremental_alter_configs_request::AlterableConfig: name = text("retention.ms"),
+                    value = Some(text("1")))]),
+            with!(incremental_alter_configs_request::AlterConfigsResource: resource_type = 32,
+                resource_name = text("g"), configs = vec![
+                with!(incremental_alter_configs_request::AlterableConfig: name = text("consumer.session.timeout.ms"),
+                    value = Some(text("50000")))])])]),
         frames(&[with!(DescribeLogDirsRequest: topics = Some(vec![
             with!(describe_log_dirs_request::DescribableLogDirTopic: topic = text("t"), partitions = vec![0])]))]),
         frames(&[with!(ListConfigResourcesRequest: resource_types = vec![32]), ListConfigResourcesRequest::default()]),
-        frames(&[with!(DescribeTopicPartitionsRequest: topics = vec![with!(describe_topic_partitions_request::TopicRequest: name = text("t"))],
+        frames(&[with!(DescribeTopicPartitionsRequest:
+            topics = vec![with!(describe_topic_partitions_request::TopicRequest: name = text("t"))],
             cursor = Some(with!(describe_topic_partitions_request::Cursor: topic_name = text("t"))))]),
         frames(&[with!(AlterPartitionReassignmentsRequest: topics = vec![
             with!(alter_partition_reassignments_request::ReassignableTopic: name = text("t"), partitions = vec![
-                with!(alter_partition_reassignments_request::ReassignablePartition: replicas = Some(vec![1.into()]))])])]),
+                with!(alter_partition_reassignments_request::ReassignablePartition:
+                    replicas = Some(vec![1.into()]))])])]),
         frames(&[with!(ListPartitionReassignmentsRequest: topics = Some(vec![
-            with!(list_partition_reassignments_request::ListPartitionReassignmentsTopics: name = text("t"), partition_indexes = vec![0])]))]),
-        frames(&[with!(AlterReplicaLogDirsRequest: dirs = vec![with!(alter_replica_log_dirs_request::AlterReplicaLogDir: path = text("/klamm"), topics = vec![
-            with!(alter_replica_log_dirs_request::AlterReplicaLogDirTopic: name = text("t"), partitions = vec![0])])])]),
+            with!(list_partition_reassignments_request::ListPartitionReassignmentsTopics: name = text("t"),
+                partition_indexes = vec![0])]))]),
+        frames(&[with!(AlterReplicaLogDirsRequest:
+            dirs = vec![with!(alter_replica_log_dirs_request::AlterReplicaLogDir: path = text("/klamm"), topics = vec![
+            with!(alter_replica_log_dirs_request::AlterReplicaLogDirTopic: name = text("t"),
+                partitions = vec![0])])])]),
         frames(&[with!(ElectLeadersRequest: topic_partitions = Some(vec![
             with!(elect_leaders_request::TopicPartitions: topic = text("t"), partitions = vec![0])]))]),
         frames(&[with!(AlterClientQuotasRequest: entries = vec![with!(alter_client_quotas_request::EntryData:
-            entity = vec![with!(alter_client_quotas_request::EntityData: entity_type = text("user"), entity_name = Some(text("u")))],
+            entity = vec![with!(alter_client_quotas_request::EntityData: entity_type = text("user"),
+                entity_name = Some(text("u")))],
             ops = vec![with!(alter_client_quotas_request::OpData: key = text("producer_byte_rate"), value = 1.0)])])]),
         frames(&[with!(DescribeClientQuotasRequest: components = vec![
-            with!(describe_client_quotas_request::ComponentData: entity_type = text("user"), _match = Some(text("u")))])]),
+            with!(describe_client_quotas_request::ComponentData: entity_type = text("user"),
+                _match = Some(text("u")))])]),
         frames(&[with!(DescribeAclsRequest: resource_type_filter = 2, operation = 3, permission_type = 3)]),
         frames(&[with!(CreateAclsRequest: creations = vec![
             with!(create_acls_request::AclCreation: resource_type = 2, operation = 3, permission_type = 3)])]),
         frames(&[with!(DeleteAclsRequest: filters = vec![
-            with!(delete_acls_request::DeleteAclsFilter: resource_type_filter = 2, operation = 3, permission_type = 3)])]),
+            with!(delete_acls_request::DeleteAclsFilter: resource_type_filter = 2, operation = 3,
+                permission_type = 3)])]),
         frames(&[with!(DeleteRecordsRequest: topics = vec![
             with!(delete_records_request::DeleteRecordsTopic: name = text("t"), partitions = vec![Default::default()])])]),
         frames(&[

@@ -58,7 +58,7 @@ impl World {
             unclean: rng.u8(..4) == 0,
             forgets: rng.u8(..5) == 0,
             deletes: rng.bool(),
-            reassigns: seed % 3 == 0,
+            reassigns: seed.is_multiple_of(3),
         };
         let builder = Cluster::builder()
             .seed(seed)

@@ -1,7 +1,7 @@
 //! Client quotas: whom they can be set for, their names and their valid values.
 
+use core::net::IpAddr;
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use crate::model::kafka::{ErrorCode, Refusal};
 

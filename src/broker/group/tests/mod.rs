@@ -33,6 +33,7 @@ impl Rig {
         Self {
             groups: GroupCoordinator::new(0),
             config: GroupConfig {
+                overrides: Default::default(),
                 initial_rebalance_delay_ms: 0,
                 min_session_timeout_ms: 6000,
                 max_session_timeout_ms: 1_800_000,
