@@ -1,4 +1,4 @@
-"""Kafka's own tools that move leaders and replicas."""
+"""Kafka's own tools for elections, reassignments and quotas."""
 
 import json
 import threading
@@ -108,3 +108,14 @@ def test_a_reassignment_to_a_paused_broker_is_listed_and_cancelled(klamm, reassi
 
     assert "Successfully cancelled" in reassign(topic, [2, 3], "--cancel --preserve-throttles")
     assert brokers(klamm, topic) == [1]
+
+
+def test_a_quota_is_described_and_said_to_have_no_effect(capfd, start_klamm):
+    klamm = start_klamm()
+    java = ["java", "-cp", run(BROKER, "classpath").strip(), "kafka.admin.ConfigCommand"]
+    configs = [*java, "--bootstrap-server", klamm.bootstrap, "--client", "shop"]
+    run(*configs, "--alter", "--add-config", "producer_byte_rate=100")
+    assert "'shop' are producer_byte_rate=100.0" in run(*configs, "--describe")
+
+    warning = "only the fault effect `throttle` slows a client"
+    wait_for(lambda: warning in capfd.readouterr().err, "the warning")
