@@ -11,3 +11,4 @@ mod stalls;
 #[path = "../support/mod.rs"]
 mod support;
 mod targets;
+mod throttling;

@@ -14,6 +14,7 @@ const WORDS: &[&str] = &[
     "error-after-apply error=NOT_LEADER_OR_FOLLOWER times=always probability=0.5",
     "crash-broker down_ms=10 client_id='a b' group=g transactional_id=x",
     "delay-request ms=7 then=pause-follower,elect-leader then.unclean=true",
+    "throttle api=Produce ms=7 times=always then=compact",
     "create-topic topic=u partitions=2 assignment=3,1 config.retention.ms=1",
     "set-isr topic=t partition=0 isr=1,2",
     "stop-broker broker=1 failover=false",
@@ -30,6 +31,15 @@ const BODIES: &[&str] = &[
     r#"{"action":"pause-follower","broker":2,"topic":"t"}"#,
     r#"{"action":"expire-members","group":"g","client_id":"c"}"#,
     r#"{"action":"rebalance","group":"g","after_ms":1}"#,
+];
+
+/// The token says `{"alg":"none"}` and `{"sub":"u","exp":9999999999}`. The SCRAM nonce is that of seed 0.
+const LOGINS: &[&str] = &[
+    "\0\0u\0secret",
+    "\0u\0u\0secret",
+    "\x01n,,\x01auth=Bearer eyJhbGciOiJub25lIn0.eyJzdWIiOiJ1IiwiZXhwIjo5OTk5OTk5OTk5fQ.\x01\x01",
+    "\x01n,a=u,\x01host=h\x01auth=Bearer eyJhbGciOiJub25lIn0.eyJzdWIiOiJ1IiwiZXhwIjo5OTk5OTk5OTk5fQ.\x01k=v\x01\x01",
+    "\x02n,,n=u,r=a\nc=biws,r=alAFSESoUssVzqR82AO8LdSFX2,p=9ZoiiX+AiLw5Wr9kAwrbZUrg5h8wgb9Avdk5s0pOnYg=",
 ];
 
 fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
@@ -113,6 +123,12 @@ fn the_record_walker() {
 }
 
 #[test]
+fn logins() {
+    assert!(LOGINS.iter().all(|it| targets::logins(it.as_bytes())));
+    check(targets::logins, &texts(LOGINS), 500);
+}
+
+#[test]
 fn words() {
     check(targets::words, &texts(WORDS), 500);
 }
@@ -128,6 +144,7 @@ fn write_corpus() {
     for (target, seeds) in [
         ("requests", requests()),
         ("records", records()),
+        ("logins", texts(LOGINS)),
         ("words", texts(WORDS)),
         ("control", texts(BODIES)),
     ] {

@@ -96,6 +96,44 @@ pub fn records(input: &[u8]) -> bool {
     stored > 0
 }
 
+/// One byte picks a mechanism, and the rest is its messages, a line each. Only a valid login may be served.
+pub fn logins(input: &[u8]) -> bool {
+    const MECHANISMS: [&str; 4] = ["PLAIN", "OAUTHBEARER", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+    const METADATA: &[u8] = b"\0\x03\0\0\0\0\0\0\0\0\0\0\0\0";
+    let Some((choice, messages)) = input.split_first() else {
+        return false;
+    };
+    let mechanism = MECHANISMS[usize::from(*choice) % MECHANISMS.len()];
+    let mut core = Core::new(Cluster::builder().brokers(1).user("u", "secret"), 0).unwrap();
+    let connection = core.connect_with_sasl(1).unwrap();
+
+    let mut handshake = b"\0\x11\0\x01\0\0\0\0\0\0".to_vec();
+    handshake.put_u16(mechanism.len() as u16);
+    handshake.put_slice(mechanism.as_bytes());
+    let authentications = messages.split(|byte| *byte == b'\n').map(|message| {
+        let mut frame = b"\0\x24\0\x01\0\0\0\0\0\0".to_vec();
+        frame.put_u32(message.len() as u32);
+        frame.put_slice(message);
+        frame
+    });
+    let frames = [handshake].into_iter().chain(authentications);
+    let is_served = frames.chain([METADATA.into()]).all(|frame| {
+        core.request(connection, frame.into());
+        // A refusal waits, so what has no reply at once has failed.
+        let received = Vec::from_iter(core.received());
+        matches!(received[..], [(_, Received::Reply(_))])
+    });
+    finish(&mut core);
+    let has = |part: &[u8]| messages.windows(part.len()).any(|it| it == part);
+    let may_be_valid = match mechanism {
+        "PLAIN" => has(b"\0u\0secret"),
+        "OAUTHBEARER" => has(b"auth="),
+        _ => has(b",p="),
+    };
+    assert!(may_be_valid || !is_served, "a stranger was served");
+    is_served
+}
+
 /// What a cluster accepts must also print as WORDS that mean the same, since `sweep` prints them to be run again.
 pub fn words(input: &[u8]) -> bool {
     fn check_printed<T: Display + FromStr<Err = klamm::Error> + PartialEq + Debug>(value: T) {

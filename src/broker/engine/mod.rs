@@ -3,6 +3,7 @@
 mod actions;
 mod brokers;
 mod coordinators;
+mod entities;
 mod groups;
 mod input;
 mod layout;
@@ -10,6 +11,7 @@ mod logins;
 mod markers;
 mod processes;
 mod racks;
+mod reassignments;
 mod records;
 mod topics;
 mod transactions;
@@ -23,13 +25,15 @@ pub(crate) use topics::Topics;
 pub(crate) use transactions::{TxnCaller, VerificationMode};
 pub(crate) use view::BatchView;
 
+use std::collections::BTreeMap;
+
 use crate::broker::deadlines::Deadlines;
 use crate::broker::group::GroupCoordinator;
 use crate::broker::outbox::{Outbox, Watch};
 use crate::broker::partition::Partition;
 use crate::broker::sasl::Logins;
 use crate::broker::txn::TxnCoordinator;
-use crate::model::config::BrokerConfig;
+use crate::model::config::{BrokerConfig, Entity, Quotas};
 use crate::model::kafka::{Address, Name, Refusal, TopicPartition};
 use crate::model::process::Process;
 use crate::model::security::User;
@@ -55,6 +59,7 @@ pub(crate) struct Engine {
     topics: Topics,
     transactions: TxnCoordinator,
     groups: GroupCoordinator,
+    quotas: BTreeMap<Entity, Quotas>,
     processes: Processes,
     logins: Logins,
     out: Outbox,
@@ -85,6 +90,7 @@ impl Engine {
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
             groups: GroupCoordinator::new(seed),
+            quotas: BTreeMap::new(),
             processes: Processes::new(site.processes),
             logins: Logins::new(site.users, seed),
             out,

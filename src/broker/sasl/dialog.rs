@@ -5,7 +5,7 @@ use crate::model::kafka::Name;
 
 /// The broker's side of one login.
 pub(super) trait Dialog: Send {
-    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Failure>;
+    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Denial>;
 }
 
 pub(super) struct Realm<'a> {
@@ -31,14 +31,14 @@ pub(super) enum Turn {
 }
 
 #[derive(Default)]
-pub(super) struct Failure {
+pub(super) struct Denial {
     /// For the log, unless an objection has said it. It quotes no token, since that may hold a password.
     pub why: Option<String>,
     /// For the client, where Kafka has words of its own for the case.
     pub told: Option<String>,
 }
 
-impl Failure {
+impl Denial {
     pub(super) fn because(why: impl Into<String>) -> Self {
         Self {
             why: Some(why.into()),

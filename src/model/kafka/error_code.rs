@@ -96,8 +96,10 @@ error_codes! {
     ConcurrentTransactions = 51, TXN;
     TransactionCoordinatorFenced = 52, TXN;
     TransactionalIdAuthorizationFailed = 53, TXN | COORDINATOR;
+    SecurityDisabled = 54, ADMIN;
     OperationNotAttempted = 55, TXN;
     KafkaStorageError = 56, LEADER;
+    LogDirNotFound = 57, ADMIN;
     SaslAuthenticationFailed = 58, LOGIN;
     UnknownProducerId = 59, TXN;
     NonEmptyGroup = 68, GROUP;
@@ -110,8 +112,12 @@ error_codes! {
     UnsupportedCompressionType = 76, READ | WRITE;
     OffsetNotAvailable = 78, READ;
     MemberIdRequired = 79, GROUP;
+    PreferredLeaderNotAvailable = 80, ADMIN;
     GroupMaxSizeReached = 81, GROUP;
     FencedInstanceId = 82, GROUP;
+    EligibleLeadersNotAvailable = 83, ADMIN;
+    ElectionNotNeeded = 84, ADMIN;
+    NoReassignmentInProgress = 85, ADMIN;
     GroupSubscribedToTopic = 86, GROUP;
     InvalidRecord = 87, WRITE;
     UnstableOffsetCommit = 88, GROUP;

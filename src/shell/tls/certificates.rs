@@ -18,7 +18,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// The uncompressed point, with which a P-256 key's SubjectPublicKeyInfo ends.
 const POINT_BYTES: usize = 65;
 
-type Failure = Box<dyn std::error::Error>;
+type AnyError = Box<dyn std::error::Error>;
 
 pub(super) struct Issued {
     pub ca_pem: String,
@@ -31,7 +31,7 @@ pub(super) fn issue(hosts: Vec<String>) -> Result<Issued, Error> {
         .map_err(|error| Error::invalid(format!("cannot make a certificate: {error}")))
 }
 
-fn try_to_issue(hosts: Vec<String>) -> Result<Issued, Failure> {
+fn try_to_issue(hosts: Vec<String>) -> Result<Issued, AnyError> {
     let ca_key = Key::generate()?;
     let mut ca = params("klamm test CA", Vec::new(), &ca_key)?;
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -53,7 +53,7 @@ fn try_to_issue(hosts: Vec<String>) -> Result<Issued, Failure> {
     })
 }
 
-fn params(name: &str, hosts: Vec<String>, key: &Key) -> Result<CertificateParams, Failure> {
+fn params(name: &str, hosts: Vec<String>, key: &Key) -> Result<CertificateParams, AnyError> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
@@ -84,7 +84,7 @@ struct Key {
 }
 
 impl Key {
-    fn generate() -> Result<Self, Failure> {
+    fn generate() -> Result<Self, AnyError> {
         let private = SigningKey::<P256>::generate()?;
         let mut room = [0; 128];
         let info = private.to_spki_der(&mut room)?;

@@ -23,23 +23,32 @@ macro_rules! throttled {
 throttled! {
     AddOffsetsToTxnResponse
     AddPartitionsToTxnResponse
+    AlterClientQuotasResponse
     AlterConfigsResponse
+    AlterPartitionReassignmentsResponse
+    AlterReplicaLogDirsResponse
     AlterUserScramCredentialsResponse
     ApiVersionsResponse
     ConsumerGroupDescribeResponse
     ConsumerGroupHeartbeatResponse
+    CreateAclsResponse
     CreatePartitionsResponse
     CreateTopicsResponse
+    DeleteAclsResponse
     DeleteGroupsResponse
     DeleteRecordsResponse
     DeleteTopicsResponse
+    DescribeAclsResponse
+    DescribeClientQuotasResponse
     DescribeClusterResponse
     DescribeConfigsResponse
     DescribeGroupsResponse
     DescribeLogDirsResponse
     DescribeProducersResponse
+    DescribeTopicPartitionsResponse
     DescribeTransactionsResponse
     DescribeUserScramCredentialsResponse
+    ElectLeadersResponse
     EndTxnResponse
     FindCoordinatorResponse
     HeartbeatResponse
@@ -47,8 +56,10 @@ throttled! {
     InitProducerIdResponse
     JoinGroupResponse
     LeaveGroupResponse
+    ListConfigResourcesResponse
     ListGroupsResponse
     ListOffsetsResponse
+    ListPartitionReassignmentsResponse
     ListTransactionsResponse
     MetadataResponse
     OffsetCommitResponse
