@@ -5,7 +5,7 @@ use crate::model::kafka::Name;
 
 /// The broker's side of one login.
 pub(super) trait Dialog: Send {
-    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Denial>;
+    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, FailedLogin>;
 }
 
 pub(super) struct Realm<'a> {
@@ -31,14 +31,14 @@ pub(super) enum Turn {
 }
 
 #[derive(Default)]
-pub(super) struct Denial {
+pub(super) struct FailedLogin {
     /// For the log, unless an objection has said it. It quotes no token, since that may hold a password.
     pub why: Option<String>,
     /// For the client, where Kafka has words of its own for the case.
     pub told: Option<String>,
 }
 
-impl Denial {
+impl FailedLogin {
     pub(super) fn because(why: impl Into<String>) -> Self {
         Self {
             why: Some(why.into()),

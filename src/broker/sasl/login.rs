@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::dialog::{Denial, Dialog, Realm, Turn};
+use super::dialog::{Dialog, FailedLogin, Realm, Turn};
 use super::mechanisms::enabled;
 use super::users::Users;
 use crate::broker::outbox::Outbox;
@@ -205,7 +205,7 @@ impl Login {
         turn: Turn,
         config: &SaslConfig,
         out: &mut Outbox,
-    ) -> Result<Accepted, Denial> {
+    ) -> Result<Accepted, FailedLogin> {
         let (token, session_lifetime_ms) = match turn {
             Turn::Challenge(token) => (token, 0),
             Turn::Objection { token, why } => {
@@ -221,7 +221,7 @@ impl Login {
                     let told = format!(
                         "Cannot change principals during re-authentication from User.{earlier}: User.{user}"
                     );
-                    return Err(Denial::because("it has changed its user").telling(told));
+                    return Err(FailedLogin::because("it has changed its user").telling(told));
                 }
                 let left_ms = expires.map(|end| end.saturating_sub(out.timestamp).max(0));
                 let lifetime_ms = left_ms.into_iter().chain(config.max_reauth_ms).min();

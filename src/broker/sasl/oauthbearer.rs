@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 
-use super::dialog::{Denial, Dialog, Realm, Turn, split_gs2_header};
+use super::dialog::{Dialog, FailedLogin, Realm, Turn, split_gs2_header};
 
 const INVALID_TOKEN: &str = r#"{"status":"invalid_token"}"#;
 
@@ -14,18 +14,18 @@ pub(super) struct OAuthBearer {
 }
 
 impl Dialog for OAuthBearer {
-    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Denial> {
+    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, FailedLogin> {
         if self.has_objected && token == [1] {
-            return Err(Denial::default().telling(INVALID_TOKEN));
+            return Err(FailedLogin::default().telling(INVALID_TOKEN));
         }
-        let (identity, bearer) = read_message(token).ok_or_else(Denial::malformed)?;
+        let (identity, bearer) = read_message(token).ok_or_else(FailedLogin::malformed)?;
         match validate(bearer, realm) {
             Ok((user, _)) if !identity.is_empty() && identity != user => {
                 let told = format!(
                     "Authentication failed: Client requested an authorization id ({identity}) \
                      that is different from the token's principal name ({user})"
                 );
-                Err(Denial::impersonation().telling(told))
+                Err(FailedLogin::impersonation().telling(told))
             }
             Ok((user, expires)) => Ok(Turn::Success {
                 token: Vec::new(),

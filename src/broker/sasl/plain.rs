@@ -1,11 +1,11 @@
 //! PLAIN, of RFC 4616.
 
-use super::dialog::{Denial, Dialog, Realm, Turn};
+use super::dialog::{Dialog, FailedLogin, Realm, Turn};
 
 pub(super) struct Plain;
 
 impl Dialog for Plain {
-    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Denial> {
+    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, FailedLogin> {
         let token = String::from_utf8_lossy(token);
         let fields = Vec::from_iter(token.splitn(4, '\0'));
         let [identity, user, password] = fields[..] else {
@@ -13,18 +13,20 @@ impl Dialog for Plain {
                 "Invalid SASL/PLAIN response: expected 3 tokens, got {}",
                 fields.len()
             );
-            return Err(Denial::malformed().telling(told));
+            return Err(FailedLogin::malformed().telling(told));
         };
         for (what, given) in [("username", user), ("password", password)] {
             if given.is_empty() {
                 let told = format!("Authentication failed: {what} not specified");
-                return Err(Denial::because(format!("it gives no {what}")).telling(told));
+                return Err(FailedLogin::because(format!("it gives no {what}")).telling(told));
             }
         }
         let why = match realm.users.password(user) {
             None => realm.users.unknown(user),
             Some(own) if own != password => format!("the password of {user:?} is wrong"),
-            _ if !identity.is_empty() && identity != user => return Err(Denial::impersonation()),
+            _ if !identity.is_empty() && identity != user => {
+                return Err(FailedLogin::impersonation());
+            }
             _ => {
                 return Ok(Turn::Success {
                     token: Vec::new(),
@@ -33,6 +35,7 @@ impl Dialog for Plain {
                 });
             }
         };
-        Err(Denial::because(why).telling("Authentication failed: Invalid username or password"))
+        Err(FailedLogin::because(why)
+            .telling("Authentication failed: Invalid username or password"))
     }
 }

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256, Sha512};
 
-use super::dialog::{Denial, Dialog, Realm, Turn, split_gs2_header};
+use super::dialog::{Dialog, FailedLogin, Realm, Turn, split_gs2_header};
 use super::users::{SCRAM_SHA_256, SCRAM_SHA_512};
 
 const NONCE_CHARS: usize = 25;
@@ -52,20 +52,20 @@ impl Scram {
         }
     }
 
-    fn challenge(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Denial> {
-        let (identity, first) = split_gs2_header(token).ok_or_else(Denial::malformed)?;
+    fn challenge(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, FailedLogin> {
+        let (identity, first) = split_gs2_header(token).ok_or_else(FailedLogin::malformed)?;
         let (user, nonce) = attribute(first, "n=")
             .zip(attribute(first, "r="))
-            .ok_or_else(Denial::malformed)?;
+            .ok_or_else(FailedLogin::malformed)?;
         let user = user.replace("=2C", ",").replace("=3D", "=");
         let Some(credential) = realm
             .users
             .salted(&user, self.mechanism, self.salt_password)
         else {
-            return Err(Denial::because(realm.users.unknown(&user)));
+            return Err(FailedLogin::because(realm.users.unknown(&user)));
         };
         if !identity.is_empty() && identity != user {
-            return Err(Denial::impersonation());
+            return Err(FailedLogin::impersonation());
         }
         let own = std::iter::repeat_with(|| realm.nonces.alphanumeric()).take(NONCE_CHARS);
         let nonce = String::from_iter(nonce.chars().chain(own));
@@ -80,7 +80,7 @@ impl Scram {
         Ok(Turn::Challenge(challenge.into()))
     }
 
-    fn verify(&self, token: &[u8], challenged: Challenged) -> Result<Turn, Denial> {
+    fn verify(&self, token: &[u8], challenged: Challenged) -> Result<Turn, FailedLogin> {
         let Challenged {
             user,
             nonce,
@@ -90,20 +90,20 @@ impl Scram {
         let last = str::from_utf8(token)
             .ok()
             .and_then(|it| it.rsplit_once(",p="));
-        let (last, proof) = last.ok_or_else(Denial::malformed)?;
+        let (last, proof) = last.ok_or_else(FailedLogin::malformed)?;
         let proof = BASE64_STANDARD
             .decode(proof)
-            .map_err(|_| Denial::malformed())?;
+            .map_err(|_| FailedLogin::malformed())?;
         if attribute(last, "r=") != Some(&nonce) {
             let why = "its nonce is not the one that it was given; librdkafka before 2.6.1 has this fault";
-            return Err(Denial::because(why));
+            return Err(FailedLogin::because(why));
         }
         let signed = format!("{transcript},{last}");
         let client_key = (self.hmac)(&salted_password, b"Client Key");
         let signature = (self.hmac)(&(self.hash)(&client_key), signed.as_bytes());
         let expected = client_key.iter().zip(signature).map(|(a, b)| a ^ b);
         if !expected.eq(proof) {
-            return Err(Denial::because(format!(
+            return Err(FailedLogin::because(format!(
                 "the password of {user:?} is wrong"
             )));
         }
@@ -118,7 +118,7 @@ impl Scram {
 }
 
 impl Dialog for Scram {
-    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, Denial> {
+    fn answer(&mut self, token: &[u8], realm: &mut Realm<'_>) -> Result<Turn, FailedLogin> {
         match self.challenged.take() {
             None => self.challenge(token, realm),
             Some(challenged) => self.verify(token, challenged),
