@@ -39,6 +39,8 @@ pub(crate) const REQUEST_NAME_BYTES: usize = 64 << 20;
 /// So many warnings of one kind go out at once, and then one each interval.
 pub(crate) const WARNING_BURST: i64 = 20;
 pub(crate) const WARNING_INTERVAL_MS: i64 = 10_000;
+/// Beyond so many, new kinds share the ration of their place in the code.
+pub(crate) const WARNING_KINDS: usize = 200;
 pub(crate) const WARNING_CHARS: usize = 500;
 
 /// Deleted topics whose records the report can still compare. Of older ones, it keeps only the findings.

@@ -64,7 +64,8 @@ impl Summary {
             "no verdict: the program sometimes fails without any fault. That is its own flakiness; mend it first".into()
         } else if self.points == 0 && self.planned == 0 {
             "nothing was tested: the command produced and committed nothing. \
-             Does it connect to $KAFKA_BOOTSTRAP_SERVERS? If it only consumes, give --check"
+             Does it connect to $KAFKA_BOOTSTRAP_SERVERS, and get past any TLS or login? \
+             If it only consumes, give --check"
                 .into()
         } else if runs == 0 && self.stop == Some(Stop::Budget) {
             "nothing was tested: the clean runs took all of --budget".into()

@@ -80,9 +80,10 @@ fn a_truncated_frame_closes_only_its_own_connection() {
         assert_eq!(until_closed(&mut stream), b"");
         klamm.check_bystander();
     }
+    // A frame can be cut short in three ways, and each has its ration of 20.
     let lines = klamm.log().lines().count();
     assert!(
-        (20..50).contains(&lines),
+        (60..120).contains(&lines),
         "over a thousand refusals gave {lines} lines"
     );
 }

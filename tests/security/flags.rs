@@ -128,6 +128,7 @@ fn a_mistaken_flag_is_refused_with_its_reason() {
         ),
         (&["--advertise=a:1,b:2"], "give one host"),
         (&["--racks=a,,b"], "--racks takes names"),
+        (&["--racks=a b c"], "with no spaces"),
         (&["--racks=a,b,c,d"], "more than --brokers"),
     ] {
         let done = klamm(&["run"])
@@ -142,6 +143,28 @@ fn a_mistaken_flag_is_refused_with_its_reason() {
             "{flags:?}: {said}"
         );
     }
+}
+
+#[test]
+fn a_setting_that_cannot_do_what_was_meant_is_warned_about() {
+    let mechanisms = "--set=sasl.enabled.mechanisms=GSSAPI,PLAIN,SCRAM-SHA512";
+    for (flags, warning) in [
+        (&["--user=a:b", mechanisms][..], "names \"SCRAM-SHA512\""),
+        (&[mechanisms], "no effect without --user"),
+        (&["--listener=a protocol=SASL_PLAINTEXT"], "no --user"),
+        (
+            &[
+                "--racks=a,b",
+                "--set=replica.selector.class=RackAwareReplicaSelector",
+            ],
+            "org.apache.kafka.common.replica.RackAwareReplicaSelector",
+        ),
+    ] {
+        let log = serve(&mut klamm(flags), drop);
+        assert!(log.contains(warning) && log.lines().count() == 1, "{log}");
+    }
+    let no_selector = ["--racks=a,b", "--set=replica.selector.class="];
+    assert_eq!(serve(&mut klamm(&no_selector), drop), "");
 }
 
 #[test]

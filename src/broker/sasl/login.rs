@@ -11,6 +11,7 @@ use crate::model::kafka::{Api, BrokerId, ErrorCode, Name, Refusal};
 use crate::model::limits::LOGIN_BYTES;
 use crate::model::security::User;
 use crate::model::time::Time;
+use crate::model::wording::joined;
 
 /// Kafka takes a SaslHandshake that comes sooner after the last re-authentication for a stray one.
 const REAUTHENTICATION_GAP_MS: i64 = 1000;
@@ -145,13 +146,22 @@ impl Logins {
         };
         if login.user.is_some() {
             let is_hasty = |last: Time| out.now < last.after(REAUTHENTICATION_GAP_MS);
-            if login.expires.is_none() || login.reauthenticated.is_some_and(is_hasty) {
+            let objection = match login.expires {
+                None => Some("it has logged in already, and that login does not expire"),
+                Some(_) if login.reauthenticated.is_some_and(is_hasty) => Some(
+                    "as in Kafka, it may log in again only once a second; raise connections.max.reauth.ms",
+                ),
+                Some(_) => None,
+            };
+            if let Some(why) = objection {
+                login.warn(why, out);
                 return Err(ErrorCode::IllegalSaslState.into());
             }
             login.reauthenticated = Some(out.now);
         }
         let Some(mechanism) = enabled(config).find(|it| it.name == wanted) else {
-            let why = format!("{wanted:.40?} is not among sasl.enabled.mechanisms");
+            let offered = joined(enabled(config).map(|it| it.name), ", ");
+            let why = format!("{wanted:.40?} is not among sasl.enabled.mechanisms: {offered}");
             login.refuse(&why, out);
             return Err(ErrorCode::UnsupportedSaslMechanism.into());
         };

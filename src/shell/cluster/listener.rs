@@ -114,8 +114,9 @@ impl Listener {
         for (flag, first) in [("port", self.port), ("advertise", first_advertised)] {
             let flag = self.flag(flag);
             if first.checked_add(brokers - 1).is_none() {
-                let message =
-                    format!("{flag} {first} leaves no room for {brokers} brokers below port 65536");
+                let message = format!(
+                    "{flag}: a first port of {first} leaves no room for {brokers} brokers below 65536"
+                );
                 return Err(Error::invalid(message));
             }
         }

@@ -1,6 +1,7 @@
 //! The handle through which a Rust test owns a cluster.
 
 mod builder;
+mod checks;
 pub(crate) mod listener;
 mod start;
 mod supervision;

@@ -61,6 +61,11 @@ impl Builder {
     fn serve(self) -> Result<Cluster, Error> {
         let config = self.config()?;
         let listeners = self.listeners()?;
+        if self.logs_warnings {
+            for warning in self.warnings(&listeners, &config) {
+                tracing::warn!("{warning}");
+            }
+        }
         #[cfg(feature = "security")]
         let tls = self.load_tls(&listeners)?;
         let Opened {
@@ -141,13 +146,6 @@ impl Builder {
     }
 
     fn open(&self, listeners: &[Listener]) -> Result<Opened, Error> {
-        for warning in listeners
-            .iter()
-            .flat_map(Listener::warnings)
-            .filter(|_| self.logs_warnings)
-        {
-            tracing::warn!("{warning}");
-        }
         let mut opened = Opened::default();
         for process in 0..self.listener_copies {
             for listener in listeners {
@@ -193,43 +191,6 @@ impl Builder {
             )));
         }
         Ok(config)
-    }
-
-    fn check_users(&self) -> Result<(), Error> {
-        let mut names = BTreeSet::new();
-        for user in &self.users {
-            if user.name.is_empty() || user.password.is_empty() {
-                return Err(Error::invalid(
-                    "--user needs a name and a password, as in alice:secret",
-                ));
-            }
-            if !names.insert(&user.name) {
-                return Err(Error::invalid(format!(
-                    "--user names {:?} twice",
-                    user.name
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_racks(&self) -> Result<(), Error> {
-        if self
-            .racks
-            .iter()
-            .any(|rack| !(1..=255).contains(&rack.len()))
-        {
-            return Err(Error::invalid(
-                "--racks takes names of 1 to 255 bytes, as in a,b,c",
-            ));
-        }
-        if self.racks.len() > self.brokers as usize {
-            let racks = self.racks.len();
-            return Err(Error::invalid(format!(
-                "--racks names {racks} racks, which is more than --brokers"
-            )));
-        }
-        Ok(())
     }
 
     pub(crate) fn server(

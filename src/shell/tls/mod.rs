@@ -99,9 +99,15 @@ pub(crate) fn explain(error: &io::Error) -> Option<String> {
         ) => "the client does not trust the broker's certificate; give it the CA's file, and a host that the \
               certificate names"
             .into(),
-        NoCertificatesPresented => "the client has no certificate, and --tls-client-ca asks for one".into(),
+        NoCertificatesPresented => "the client has no certificate that it would send; --tls-client-ca asks for one \
+              under its CA, with an RSA, P-256, P-384 or Ed25519 key"
+            .into(),
         InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
             "the client's certificate is not signed by --tls-client-ca".into()
+        }
+        // The verifier's own error is not among those that rustls exports.
+        InvalidCertificate(why) if why.to_string().contains("UnsupportedCertVersion") => {
+            "the client's certificate is not of X.509 version 3; give `openssl x509 -req` an extension".into()
         }
         InvalidCertificate(why) => format!("the client's certificate is not valid: {why}"),
         other => format!("the TLS handshake has failed: {other}"),
@@ -140,7 +146,9 @@ fn certified_key(
     provider: &CryptoProvider,
 ) -> Result<CertifiedKey, Error> {
     let unusable = |_| {
-        Error::invalid("--tls-key must be an RSA key of 2048 bits or more, or a P-256 or P-384 key")
+        Error::invalid(
+            "--tls-key must be an RSA key of 2048 bits or more, or a P-256, P-384 or Ed25519 key",
+        )
     };
     let certified = CertifiedKey::new(
         chain,
