@@ -63,7 +63,9 @@ class Client:
 BOTH = ("classic", "consumer")
 CLIENTS = [
     Client("java", lambda: java(KAFKA_CLIENTS), protocols=BOTH, mechanism="SCRAM-SHA-512"),
-    Client("java-3", lambda: java("org.apache.kafka:kafka-clients:3.9.1"), mechanism="SCRAM-SHA-256"),
+    Client(
+        "java-3", lambda: java("org.apache.kafka:kafka-clients:3.9.1"), mechanism="SCRAM-SHA-256"
+    ),
     Client(
         "confluent-kafka",
         lambda: python("confluent_kafka"),
