@@ -24,6 +24,7 @@ pub(crate) use quotas::{Entity, EntityFilter, NameFilter, Quotas, changed_quotas
 pub(crate) use sasl::{SASL_MECHANISMS, SaslConfig};
 pub(crate) use table::Type;
 pub(crate) use topic::TopicConfig;
+#[cfg(feature = "cli")]
 pub(crate) use variables::{config_of_variable, has_effect, is_secret};
 
 /// Values by config name, as they were given.
