@@ -245,6 +245,6 @@ class Proxy:
         return [exchange for exchange in self.exchanges if exchange.api == api]
 
     def since(self, api):
-        """The APIs that were served after the last request of this one."""
+        """The exchanges after the last one of this API."""
         apis = [exchange.api for exchange in self.exchanges]
-        return apis[len(apis) - apis[::-1].index(api) :]
+        return self.exchanges[len(apis) - apis[::-1].index(api) :]

@@ -113,6 +113,11 @@ def produce_error(topic, exchange):
     return int.from_bytes(after_topic[5:7])
 
 
+def seeks_transaction_coordinator(exchange):
+    """librdkafka's FindCoordinator ends with the key's type: 0 for a group, 1 for a transaction."""
+    return exchange.api == "FindCoordinator" and exchange.request[-1] == 1
+
+
 @with_and_without_workaround
 def test_an_abort_during_a_retry_loses_the_next_transactions_record(new_app, workaround):
     app = new_app("abort_during_retry.py", workaround)
@@ -141,8 +146,12 @@ def test_a_consumer_stalls_if_its_coordinator_moves_before_offset_fetch(pair, ne
         *errors, value = app.finish()
         assert (set(errors), value) == ({"NOT_COORDINATOR"}, "one")
         return
+
+    def heartbeats():
+        return sum(exchange.api == "Heartbeat" for exchange in app.proxy.since("OffsetFetch"))
+
     wait_for(lambda: app.proxy.served("OffsetFetch"), "the first OffsetFetch")
-    wait_for(lambda: app.proxy.since("OffsetFetch").count("Heartbeat") >= 6, "six heartbeats")
+    wait_for(lambda: heartbeats() >= 6, "six heartbeats")
     assert app.kill() == ["NOT_COORDINATOR"]
     assert len(app.proxy.served("OffsetFetch")) == 1
     assert not app.proxy.served("Fetch")
@@ -263,7 +272,9 @@ def test_sending_offsets_outlasts_its_time_out_if_the_coordinator_has_left(pair,
         stuck.process.wait(6)  # Twice the call's time-out.
 
     assert not pair.second_is_up()
-    assert stuck.proxy.since("AddOffsetsToTxn") == []
+    # A timer of init_transactions asks for the transaction's coordinator once more, 500 ms later.
+    later = stuck.proxy.since("AddOffsetsToTxn")
+    assert [exchange for exchange in later if not seeks_transaction_coordinator(exchange)] == []
     assert stuck.kill() == ["sending offset 1", "committed", "sending offset 2"]
     assert cured.finish() == ["sending offset 1", "committed", "sending offset 2", "committed"]
     assert cured.topic.committed(cured.topic.name) == [2]
