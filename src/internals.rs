@@ -109,7 +109,7 @@ impl Core {
 
     /// Starts the brokers, resumes the followers, releases the markers and discards the held requests.
     pub fn heal(&mut self) {
-        self.0.heal();
+        self.0.end_program();
     }
 
     /// As on [`Cluster`].

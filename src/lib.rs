@@ -17,7 +17,10 @@
 
 #![warn(unreachable_pub)]
 // Only `run` and `sweep`, or only TLS and SCRAM, use a few parts of the core.
-#![cfg_attr(not(all(feature = "cli", feature = "security")), allow(dead_code))]
+#![cfg_attr(
+    not(all(unix, feature = "cli", feature = "security")),
+    allow(dead_code)
+)]
 
 // Each of these uses only those above it.
 mod model;
@@ -30,6 +33,8 @@ mod shell;
 
 mod sweep;
 
+mod harness;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -38,6 +43,7 @@ pub mod cli;
 #[doc(hidden)]
 pub mod internals;
 
+pub use harness::builder::Sweep;
 pub use model::config::Timing;
 pub use model::error::{Error, ErrorKind};
 pub use model::fault::{Action, Fault, Rule};

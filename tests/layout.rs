@@ -6,12 +6,13 @@ use std::path::Path;
 use regex_lite::Regex;
 
 /// In order: each may use only those before it. With each, what it must never mention.
-const FOLDERS: [(&str, &[&[&str]]); 6] = [
+const FOLDERS: [(&str, &[&[&str]]); 7] = [
     ("model", &[MACHINE, PROCESSES, WIRE]),
     ("observe", &[MACHINE, PROCESSES, WIRE]),
     ("broker", &[MACHINE, PROCESSES]),
     ("shell", &[PROCESSES, WIRE, &["engine."]]),
     ("sweep", &[PROCESSES, WIRE, &["tokio", "tracing::"]]),
+    ("harness", &[WIRE, &["clap", "tokio", "std::process"]]),
     ("cli", &[WIRE, &["crate::broker"]]),
 ];
 const MACHINE: &[&str] = &[

@@ -80,6 +80,9 @@ pub(super) struct ClusterFlags {
     /// Show keys, values and headers in the trace, the report and the timeline
     #[arg(long)]
     payloads: bool,
+    /// Stop, as on SIGTERM, when the process that started klamm has ended or was killed
+    #[arg(long)]
+    pub exit_with_parent: bool,
 }
 
 impl ClusterFlags {

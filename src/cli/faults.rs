@@ -34,7 +34,7 @@ pub(super) enum FaultCommand {
         #[arg(long, value_name = "N", default_value_t = 1)]
         hits: u64,
         /// How long to wait
-        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = super::run_flags::duration)]
+        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = super::judge_flags::duration)]
         timeout: Duration,
     },
 }

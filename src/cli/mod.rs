@@ -5,18 +5,14 @@ mod cluster_flags;
 mod console;
 mod faults;
 mod inspect;
-mod jobs;
-mod launch;
-mod output;
-mod program;
-mod repeat;
-mod run;
-mod run_flags;
-mod scratch;
+mod judge_flags;
+mod parent;
+mod plan_flags;
+#[cfg(unix)]
+mod processes;
+mod ready;
 mod serve;
-mod services;
-mod supervise;
-mod sweep;
+mod sweep_test;
 mod trace;
 mod variables;
 
@@ -28,7 +24,7 @@ use self::client::ControlClient;
 use self::cluster_flags::ClusterFlags;
 use self::console::say;
 use self::faults::FaultCommand;
-use crate::model::error::ErrorKind;
+use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::Verb;
 use crate::model::table::escape;
 
@@ -47,9 +43,20 @@ enum Command {
     /// Serve until SIGINT or SIGTERM (the default)
     Serve(ClusterFlags),
     /// Run a command against a fresh cluster, and judge what it did
-    Run(run::RunArguments),
+    #[cfg(unix)]
+    Run(processes::run::RunArguments),
     /// Run a command once for each fault that could strike it, and show those that break it
-    Sweep(sweep::SweepArguments),
+    #[cfg(unix)]
+    Sweep(processes::sweep::SweepArguments),
+    /// Run or sweep a command; both need Unix
+    #[cfg(not(unix))]
+    #[command(visible_alias = "sweep")]
+    Run {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<std::ffi::OsString>,
+    },
+    /// Sweep one test for a test framework, which speaks JSON Lines on standard input and output
+    SweepTest(sweep_test::SweepTestArguments),
     /// Add, list, remove or wait for a running cluster's fault rules
     Fault {
         #[command(flatten)]
@@ -80,6 +87,45 @@ enum Command {
     Trace(trace::TraceFlags),
     /// Show duplicates, losses and other findings, with the totals
     Report(trace::ReportFlags),
+}
+
+impl Command {
+    fn cluster(&self) -> Option<&ClusterFlags> {
+        match self {
+            Self::Serve(flags) => Some(flags),
+            #[cfg(unix)]
+            Self::Run(arguments) => Some(&arguments.cluster),
+            #[cfg(unix)]
+            Self::Sweep(arguments) => Some(&arguments.cluster),
+            Self::SweepTest(arguments) => Some(&arguments.cluster),
+            _ => None,
+        }
+    }
+
+    fn carry_out(self) -> Result<ExitCode, Error> {
+        if self.cluster().is_some_and(|flags| flags.exit_with_parent) {
+            parent::exit_with_parent()?;
+        }
+        let success = |()| ExitCode::SUCCESS;
+        match self {
+            Self::Serve(flags) => serve::serve(&flags),
+            #[cfg(unix)]
+            Self::Run(arguments) => processes::run::run(&arguments),
+            #[cfg(unix)]
+            Self::Sweep(arguments) => processes::sweep::sweep(&arguments),
+            #[cfg(not(unix))]
+            Self::Run { .. } => Err(Error::invalid(
+                "`run` and `sweep` need Unix, such as WSL: they supervise processes with signals",
+            )),
+            Self::SweepTest(arguments) => sweep_test::sweep_test(&arguments),
+            Self::Fault { client, command } => faults::fault(&client, command).map(success),
+            Self::Do { client, words } => faults::act(&client, &words).map(success),
+            Self::State(client) => inspect::state(&client).map(success),
+            Self::Log { client, place } => inspect::log(&client, &place).map(success),
+            Self::Trace(flags) => trace::trace(&flags).map(success),
+            Self::Report(flags) => trace::report(&flags).map(success),
+        }
+    }
 }
 
 /// Exits with clap's message, and with its likely cause if a word is out of place.
@@ -114,19 +160,8 @@ pub fn main() -> ExitCode {
         .with_target(false)
         .without_time()
         .init();
-    let success = |()| ExitCode::SUCCESS;
     let serve = Command::Serve(arguments.cluster);
-    let result = match arguments.command.unwrap_or(serve) {
-        Command::Serve(flags) => serve::serve(&flags),
-        Command::Run(arguments) => run::run(&arguments),
-        Command::Sweep(arguments) => sweep::sweep(&arguments),
-        Command::Fault { client, command } => faults::fault(&client, command).map(success),
-        Command::Do { client, words } => faults::act(&client, &words).map(success),
-        Command::State(client) => inspect::state(&client).map(success),
-        Command::Log { client, place } => inspect::log(&client, &place).map(success),
-        Command::Trace(flags) => trace::trace(&flags).map(success),
-        Command::Report(flags) => trace::report(&flags).map(success),
-    };
+    let result = arguments.command.unwrap_or(serve).carry_out();
     result.unwrap_or_else(|error| {
         say(format_args!("klamm: {}", escape(&error.to_string())));
         ExitCode::from(match error.kind() {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::repeat::command_line;
 use crate::model::config::{config_of_variable, has_effect};
+use crate::model::quoting::command_line;
 use crate::model::wording::joined;
 
 /// The configs, by how their names begin, for which klamm has flags of its own.

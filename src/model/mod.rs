@@ -7,6 +7,7 @@ pub(crate) mod input;
 pub(crate) mod kafka;
 pub(crate) mod limits;
 pub(crate) mod process;
+pub(crate) mod quoting;
 pub(crate) mod records;
 pub(crate) mod request;
 pub(crate) mod security;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::form::Form;
 use crate::model::kafka::{Api, ErrorCode, Name};
 use crate::model::request::{RequestSummary, Session};
 use crate::model::wording::{duration, joined, listed};
@@ -90,7 +91,7 @@ impl Activity {
         )
     }
 
-    pub(super) fn waiting(&self, page: &Page) -> Waiting {
+    pub(super) fn waiting(&self, page: &Page, form: Form) -> Waiting {
         let steps = self
             .latest
             .values()
@@ -99,9 +100,10 @@ impl Activity {
         let last_step = last.map(|last| last.step(&page.events));
         let mut sentences = Vec::new();
         if self.requests == 0 {
-            sentences.push(
-                "It has sent no request: does it connect to $KAFKA_BOOTSTRAP_SERVERS?".into(),
-            );
+            let address = form.address();
+            sentences.push(format!(
+                "It has sent no request: does it connect to {address}?"
+            ));
         }
         if let (Some(last), Some(step)) = (last, &last_step) {
             let outcome = match step.error {

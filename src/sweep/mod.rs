@@ -3,6 +3,7 @@
 mod activity;
 mod compacted_input;
 mod expected;
+pub(crate) mod form;
 pub(crate) mod judge;
 pub(crate) mod junit;
 mod knowledge;
@@ -25,8 +26,10 @@ pub(crate) mod verdict;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use self::form::Form;
 use self::judge::Judge;
 use self::knowledge::Knowledge;
+use self::plan::Case;
 use self::plan::census::Census;
 use self::plan::kind::FaultKind;
 use self::plan::pairs::Pairing;
@@ -56,7 +59,8 @@ pub(crate) const SERVICES_OVERDUE: Duration = Duration::from_secs(25);
 /// Takes lines for people.
 type Say<'a> = &'a (dyn Fn(&str) + Sync);
 
-pub(crate) struct Sweep {
+/// What a sweep is asked to do.
+pub(crate) struct Planner {
     /// Its faults are added to every run but the clean ones. Its trace file is numbered for each failure.
     pub setup: Setup,
     pub judge: Judge,
@@ -71,9 +75,28 @@ pub(crate) struct Sweep {
     pub shard: Option<Shard>,
     pub fail_fast: bool,
     pub budget: Option<Duration>,
+    /// The one run to make, in place of the plan.
+    pub only: Option<Case>,
 }
 
-impl Sweep {
+impl Planner {
+    /// With the defaults, but for the faults to try.
+    pub(crate) fn new(setup: Setup, judge: Judge, kinds: BTreeSet<FaultKind>) -> Self {
+        Self {
+            setup,
+            judge,
+            has_check: false,
+            kinds,
+            stall: Duration::from_secs(3),
+            tries_pairs: false,
+            max_runs: None,
+            shard: None,
+            fail_fast: false,
+            budget: None,
+            only: None,
+        }
+    }
+
     /// Makes the clean runs, and works out what to try.
     pub(crate) fn plan<P: Program>(
         mut self,
@@ -86,12 +109,12 @@ impl Sweep {
             fail_fast: self.fail_fast,
             deadline: self.budget.map(|budget| Instant::now() + budget),
             seed: self.setup.cluster.seed,
+            only: self.only.clone(),
         };
         let implied = Vec::from_iter(DENIED.into_iter().filter(|_| self.judge.deny.is_empty()));
         self.judge.deny.extend(&implied);
-        let (standard, census) = clean_runs(program, &self.setup, &self.judge, say)?;
+        let (standard, census, took) = clean_runs(program, &self.setup, &self.judge, say)?;
         self.setup.learn(standard.first(), standard.judge());
-        let took = standard.first().took;
         let mut notes = check_identity(standard.first(), &self.judge)?;
         notes.extend(standard.first().caveats.iter().cloned());
         notes.extend(plan::thinning(&census, &self.kinds));
@@ -103,7 +126,7 @@ impl Sweep {
         } else {
             Vec::new()
         };
-        let pairing = self.tries_pairs.then_some(Pairing {
+        let pairing = (self.tries_pairs && self.only.is_none()).then_some(Pairing {
             clean: census,
             kinds: self.kinds,
         });
@@ -119,6 +142,7 @@ impl Sweep {
             patience,
             stall_ms: self.stall.as_millis() as u32,
             pairing,
+            checks_failures: self.only.is_none(),
         };
         let trials = Trials::new(trial, limits, cases, points, notes);
         say(&format!(
@@ -138,19 +162,19 @@ pub(crate) fn compare<P: Program>(
     judge: &Judge,
     say: Say<'_>,
 ) -> Result<Judge, P::Abort> {
-    let (standard, _) = clean_runs(program, &setup.silent(), judge, say)?;
+    let (standard, ..) = clean_runs(program, &setup.silent(), judge, say)?;
     standard.learnt().1.iter().for_each(|note| say(note));
     setup.learn(standard.first(), standard.judge());
     Ok(standard.judge())
 }
 
-/// Two, to learn what varies. Both must pass.
+/// Two, to learn what varies. Both must pass. With how long a run takes.
 fn clean_runs<P: Program>(
     program: &mut P,
     setup: &Setup,
     judge: &Judge,
     say: Say<'_>,
-) -> Result<(Standard, Census), P::Abort> {
+) -> Result<(Standard, Census, Duration), P::Abort> {
     if !setup.cluster.faults.is_empty() {
         // A mistaken rule is refused now, rather than after a long run.
         let mut builder = setup.cluster.clone();
@@ -177,7 +201,6 @@ fn clean_runs<P: Program>(
         services.habits = Some(first.habits);
         first = Run::execute(program, &setup, reminder(overdue))?;
     }
-    let mut census = first.census.clone();
     let mut standard = Standard::new(judge.clone(), first);
     if let Some(path) = &setup.cluster.trace {
         let verdict = standard.first().verdict(&standard.judge());
@@ -187,7 +210,7 @@ fn clean_runs<P: Program>(
     }
     require_pass(standard.first(), &standard.judge(), "the run", say)?;
     // A name may hold the time in seconds, and would then seem to stay the same.
-    if census.has_numbered_name() {
+    if standard.first().census.has_numbered_name() {
         std::thread::sleep(Duration::from_secs(1));
     }
     overdue += 2 * standard.first().took;
@@ -199,8 +222,15 @@ fn clean_runs<P: Program>(
         let message = "the runs without faults differ in the writes that they lose: the program's own flakiness";
         return Err(Error::invalid(message).into());
     }
-    census.merge(&second.census);
-    Ok((standard, census))
+    // A test's process is cold in its first run only, so the second shows when things will happen.
+    let (typical, other) = match setup.form {
+        Form::Command => (standard.first(), &second),
+        Form::Test => (&second, standard.first()),
+    };
+    let mut census = typical.census.clone();
+    census.merge(&other.census);
+    let took = typical.took;
+    Ok((standard, census, took))
 }
 
 fn require_pass(run: &Run, judge: &Judge, which: &str, say: Say<'_>) -> Result<(), Error> {

@@ -14,6 +14,7 @@ use crate::model::input::Input;
 use crate::model::process::Process;
 
 use super::activity::{Activity, Waiting};
+use super::form::Form;
 use super::judge::{Flag, Judge};
 use super::plan::census::Census;
 use super::traffic::Traffic;
@@ -26,6 +27,9 @@ use crate::observe::page::Page;
 use crate::observe::report::Report;
 use crate::observe::trace::{EventKind, ORPHAN_WAITED_FOR};
 use crate::shell::cluster::{Builder, Cluster};
+
+/// The name of each run without a fault.
+pub(crate) const CLEAN_RUN: &str = "clean run";
 
 /// A clean run has no time-out, so it says how it stands once it is overdue, and then ever more seldom.
 #[derive(Clone, Copy)]
@@ -50,8 +54,8 @@ pub(crate) trait Program: Send {
     /// What a person would call it.
     fn name(&self) -> String;
 
-    /// How a person repeats a run, which `flags` describe as those of `klamm run` would.
-    fn repeat_line(&self, flags: &[Flag]) -> String;
+    /// How a person repeats the run of this name, which `flags` describe as those of `klamm run` would.
+    fn repeat_line(&self, run: &str, flags: &[Flag]) -> String;
 }
 
 /// How a command or a check ended.
@@ -78,6 +82,9 @@ pub(crate) struct Endings {
 /// How to make a run.
 #[derive(Clone)]
 pub(crate) struct Setup {
+    pub form: Form,
+    /// The run's, for people.
+    pub name: String,
     pub cluster: Builder,
     pub timeout: Option<Duration>,
     pub inputs: Vec<Input>,
@@ -93,6 +100,21 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
+    pub(crate) fn new(form: Form, cluster: Builder) -> Self {
+        Self {
+            form,
+            name: CLEAN_RUN.into(),
+            cluster,
+            timeout: None,
+            inputs: Vec::new(),
+            services: None,
+            expire_orphans: false,
+            own_rules: Vec::new(),
+            excusing_rules: Vec::new(),
+            takes_census: false,
+        }
+    }
+
     /// From now on, the services are waited for as a clean run has shown them to work.
     pub(super) fn learn(&mut self, clean: &Run, judge: Judge) {
         if let Some(services) = &mut self.services {
@@ -104,6 +126,7 @@ impl Setup {
 
     pub(super) fn faultless(&self) -> Self {
         let mut setup = self.clone();
+        setup.name = CLEAN_RUN.into();
         setup.cluster.faults.clear();
         setup.own_rules.clear();
         setup.excusing_rules.clear();
@@ -174,8 +197,13 @@ impl Host<'_> {
             }
         };
         self.cluster.arm_faults(false)?;
+        self.cluster.make_optional(&self.setup.own_rules)?;
         self.cluster
             .watch_requests(Box::new(witness), takes_census || self.conduct.is_some())
+    }
+
+    pub(crate) fn run_name(&self) -> &str {
+        &self.setup.name
     }
 
     /// From here on, faults strike and requests count.
@@ -221,17 +249,26 @@ impl Host<'_> {
         // A cluster that has failed is reported when the run ends.
         if let Ok(page) = self.cluster.page() {
             let mut notes = lock(&self.notes);
-            let waiting = notes.activity.waiting(&page);
+            let waiting = notes.activity.waiting(&page, self.setup.form);
             // A check that runs out of time as well adds nothing.
             notes.waiting.get_or_insert(waiting);
         }
+    }
+
+    /// What it was waiting for when its time was up.
+    pub(crate) fn last_words(&self) -> String {
+        let waiting = &lock(&self.notes).waiting;
+        waiting
+            .as_ref()
+            .map(|it| it.words.clone())
+            .unwrap_or_default()
     }
 
     /// Disarms the faults, and heals the cluster.
     pub(crate) fn end(&self, command: &Ending) -> Result<(), Error> {
         let ms = lock(&self.notes).elapsed_ms();
         let orphans = self.cluster.orphans()?;
-        self.cluster.heal()?;
+        self.cluster.end_program()?;
         for orphan in orphans.iter().filter(|_| self.setup.expire_orphans) {
             let id = &orphan.transactional_id;
             // It may have timed out by itself meanwhile.
@@ -275,15 +312,19 @@ impl Host<'_> {
             none if none.is_empty() => none,
             tally => format!(" Its requests so far: {tally}."),
         };
-        Some(format!(
-            "{news}{sent} {} A sweep waits for its command to end. Give one that never does as \
-             --service CMD.",
-            notes.activity.waiting(&page).words
-        ))
+        let advice = match self.setup.form {
+            Form::Command => {
+                " A sweep waits for its command to end. Give one that never does as --service CMD."
+            }
+            Form::Test => "",
+        };
+        let waiting = notes.activity.waiting(&page, self.setup.form);
+        Some(format!("{news}{sent} {}{advice}", waiting.words))
     }
 }
 
 pub(crate) struct Run {
+    pub(super) form: Form,
     /// The cluster as the run left it.
     pub(super) page: Page,
     pub(super) report: Report,
@@ -337,14 +378,13 @@ impl Run {
         let Host { notes, conduct, .. } = host;
         let mut cluster = cluster.into_healthy()?;
         let endings = endings?;
-        let mut page = cluster.page()?;
-        let rules = &mut page.snapshot.rules;
-        let idle_hits: u64 = rules
+        let page = cluster.page()?;
+        let idle_hits: u64 = cluster
+            .rules()?
             .iter()
             .filter(|it| !it.has_struck())
             .map(|it| it.hits)
             .sum();
-        rules.retain(|it| it.has_struck() || !setup.own_rules.contains(&it.id));
         let streamed = cluster.close_trace();
         drop(cluster);
         let mut notes = std::mem::take(&mut *lock(&notes));
@@ -360,6 +400,7 @@ impl Run {
         input_topics.retain(|_| setup.services.is_some());
         let report = page.snapshot.report(&setup.cluster.identity);
         Ok(Self {
+            form: setup.form,
             is_faultless: report.counts.faults_fired == idle_hits,
             report,
             page,

@@ -5,14 +5,19 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::form::Form;
 use super::outcome::{CaseResult, Failure, heading};
 use crate::model::error::Error;
 use crate::model::table::{escape, table};
 use crate::model::wording::{counted, joined};
 
+/// The variable that names the one run of a test's sweep that is to be made.
+pub(crate) const ONLY: &str = "KLAMM_ONLY";
+
 /// Why not all the planned runs were made.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stop {
+    Only,
     Shard,
     Sample,
     FirstFailure,
@@ -21,6 +26,7 @@ pub(super) enum Stop {
 }
 
 pub(crate) struct Summary {
+    pub(super) form: Form,
     pub(super) results: Vec<CaseResult>,
     pub(super) planned: usize,
     pub(super) points: u64,
@@ -35,6 +41,18 @@ impl Summary {
         let results = self.results.iter();
         let failures = results.filter_map(|result| Some((result, result.failure.as_ref()?)));
         failures.filter(move |(_, failure)| failure.is_own == own)
+    }
+
+    /// The name of the run that is explained first, if any has failed.
+    pub(crate) fn example(&self) -> Option<String> {
+        let groups = [false, true].map(|own| self.groups(own)).concat();
+        Some(surest(groups.first()?).0.case.to_string())
+    }
+
+    /// By their gravest offence, from which the lesser ones mostly follow.
+    fn groups(&self, own: bool) -> Vec<Vec<(&CaseResult, &Failure)>> {
+        let groups = grouped(self.failures(own), |(_, it)| &it.offences[0].title);
+        groups.into_iter().map(|(_, group)| group).collect()
     }
 
     fn not_reached(&self) -> usize {
@@ -58,22 +76,30 @@ impl Summary {
     pub(crate) fn passed(&self) -> Result<bool, Error> {
         let runs = self.results.len();
         let reached = runs - self.not_reached();
+        let noun = self.form.noun();
         let why = if self.failures(false).next().is_some() {
             return Ok(false);
         } else if self.failures(true).next().is_some() {
             "no verdict: the program sometimes fails without any fault. That is its own flakiness; mend it first".into()
         } else if self.points == 0 && self.planned == 0 {
-            "nothing was tested: the command produced and committed nothing. \
-             Does it connect to $KAFKA_BOOTSTRAP_SERVERS, and get past any TLS or login? \
-             If it only consumes, give --check"
-                .into()
+            let advice = match self.form {
+                Form::Command => " If it only consumes, give --check",
+                Form::Test => "",
+            };
+            format!(
+                "nothing was tested: the {noun} produced and committed nothing. \
+                 Does it connect to {}, and get past any TLS or login?{advice}",
+                self.form.address()
+            )
         } else if runs == 0 && self.stop == Some(Stop::Budget) {
             "nothing was tested: the clean runs took all of --budget".into()
         } else if self.planned == 0 {
             "nothing was tested: no fault of --try can strike these requests".into()
+        } else if self.stop == Some(Stop::Only) && reached == 0 {
+            format!("nothing was tested: the {noun} never reached the fault of {ONLY}")
         } else if 2 * reached < runs {
             format!(
-                "too little was tested: only {reached} of {runs} runs reached their fault, so the command's requests \
+                "too little was tested: only {reached} of {runs} runs reached their fault, so the {noun}'s requests \
                  do not repeat. Use fixed topics, keys or partitions, and flush after each step"
             )
         } else {
@@ -93,10 +119,15 @@ impl Summary {
         }
         let gave_up = self.survivors(true);
         if gave_up > 0 {
+            let advice = match self.form {
+                Form::Command => "--restarts tests what comes after, and ",
+                Form::Test => "",
+            };
             notes.push(format!(
-                "In {}, the command gave up: it failed aloud under a fault that allows that, so only what it had \
-                 written was judged. --restarts tests what comes after, and --deny gave-up makes it a failure.",
-                counted(gave_up as u64, "run")
+                "In {}, the {} gave up: it failed aloud under a fault that allows that, so only what it had \
+                 written was judged. {advice}--deny gave-up makes it a failure.",
+                counted(gave_up as u64, "run"),
+                self.form.noun()
             ));
         }
         notes
@@ -121,9 +152,9 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for own in [false, true] {
-            // The lesser offences of a run mostly follow from its gravest.
-            for (title, failures) in grouped(self.failures(own), |(_, it)| &it.offences[0].title) {
-                writeln!(f, "\n{}: {title}", heading(failures[0].1))?;
+            for failures in self.groups(own) {
+                let (_, first) = failures[0];
+                writeln!(f, "\n{}: {}", heading(first), first.offences[0].title)?;
                 write_group(f, &failures)?;
             }
         }
@@ -135,6 +166,7 @@ impl fmt::Display for Summary {
         let mut runs = counted(self.results.len() as u64, "run");
         if let Some(stop) = self.stop.filter(|_| !self.is_complete()) {
             let why = match stop {
+                Stop::Only => ONLY,
                 Stop::Shard => "one shard",
                 Stop::Sample => "a sample",
                 Stop::FirstFailure => "stopped at the first failure",
@@ -162,10 +194,14 @@ impl fmt::Display for Summary {
     }
 }
 
+fn surest<'a>(failures: &[(&'a CaseResult, &'a Failure)]) -> (&'a CaseResult, &'a Failure) {
+    let sure = failures.iter().find(|(it, _)| it.caveat().is_empty());
+    *sure.unwrap_or(&failures[0])
+}
+
 /// The failures that have one cause: the surest one explained, and a table of all.
 fn write_group(f: &mut fmt::Formatter<'_>, failures: &[(&CaseResult, &Failure)]) -> fmt::Result {
-    let surest = failures.iter().find(|(it, _)| it.caveat().is_empty());
-    let (shown, example) = surest.unwrap_or(&failures[0]);
+    let (shown, example) = surest(failures);
     let explanations = example.explanations(&shown.case);
     // The others broke the same thing, but perhaps in another way.
     if failures.len() > 1 && !explanations.is_empty() {

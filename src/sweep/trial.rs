@@ -29,6 +29,8 @@ pub(super) struct Trial {
     pub patience: Duration,
     pub stall_ms: u32,
     pub pairing: Option<Pairing>,
+    /// Off where a person repeats one run, and wants no others.
+    pub checks_failures: bool,
 }
 
 impl Trial {
@@ -44,6 +46,7 @@ impl Trial {
 
     fn setup_for(&self, case: &Case) -> Setup {
         let mut setup = self.setup.silent();
+        setup.name = case.to_string();
         setup.timeout.get_or_insert(self.patience);
         for strike in &case.0 {
             for rule in strike.rules(self.stall_ms) {
@@ -87,7 +90,7 @@ impl Trial {
         if let Some(gravest) = first_sight.offences.first() {
             if run.is_faultless {
                 self.knowledge().learn(&run);
-            } else if self.knowledge().wants_clean_run(&gravest.title) {
+            } else if self.checks_failures && self.knowledge().wants_clean_run(&gravest.title) {
                 let clean = Run::execute(program, &setup.faultless(), None)?;
                 self.knowledge().learn(&clean);
             }
@@ -119,7 +122,7 @@ impl Trial {
         failed: &Run,
         judge: &Judge,
     ) -> Result<Option<(Case, Run)>, P::Abort> {
-        if pair.0.len() < 2 {
+        if pair.0.len() < 2 || !self.checks_failures {
             return Ok(None);
         }
         let wanted = failed.verdict(judge);
@@ -144,7 +147,7 @@ impl Trial {
     ) -> Result<Failure, P::Abort> {
         let verdict = run.verdict(&judge);
         let mut failure = Failure {
-            line: program.repeat_line(&self.flags(setup, &run, &verdict, &judge)),
+            line: program.repeat_line(&setup.name, &self.flags(setup, &run, &verdict, &judge)),
             faults: setup.cluster.faults.iter().map(Fault::to_string).collect(),
             trace: self.setup.cluster.trace.as_deref().map(|path| {
                 let path = numbered(path, number);
@@ -159,7 +162,8 @@ impl Trial {
             failed: 1,
         };
         failure.is_own |= self.knowledge().is_own(&failure);
-        while !failure.is_own
+        while self.checks_failures
+            && !failure.is_own
             && failure.tries < TRIES
             && (failure.tries < 2 || failure.is_sporadic())
         {

@@ -25,6 +25,8 @@ pub(super) struct Limits {
     pub fail_fast: bool,
     pub deadline: Option<Instant>,
     pub seed: u64,
+    /// The one case that is run, in place of the plan.
+    pub only: Option<Case>,
 }
 
 impl Limits {
@@ -50,6 +52,24 @@ pub(crate) enum Progress<'a> {
     Again(usize),
     /// So many pairs of faults come next.
     Pairs(usize),
+}
+
+impl Progress<'_> {
+    /// For people.
+    pub(crate) fn line(&self) -> Option<String> {
+        Some(match *self {
+            Self::Started(_) => return None,
+            Self::Ended(result, runs) => format!("[{}/{runs}] {result}", result.number),
+            Self::Again(count) => {
+                let failures = counted(count as u64, "failure");
+                format!("The program also varies without a fault: trying {failures} again")
+            }
+            Self::Pairs(count) => {
+                let pairs = counted(count as u64, "pair");
+                format!("Now with a second fault: trying {pairs}")
+            }
+        })
+    }
 }
 
 /// A sweep that has made its clean runs, and knows what to try.
@@ -79,6 +99,10 @@ impl Trials {
         if let Some(shard) = limits.shard {
             shard.keep_own(&mut cases);
             stop = Some(Stop::Shard);
+        }
+        if let Some(only) = &limits.only {
+            cases = vec![only.clone()];
+            stop = Some(Stop::Only);
         }
         // Half of a sample is kept for the pairs.
         let share = if trial.pairing.is_some() { 2 } else { 1 };
@@ -288,6 +312,7 @@ impl Trials {
             }
         }
         Summary {
+            form: self.trial.setup.form,
             results,
             planned: self.planned,
             points: self.points,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::form::Form;
 use super::judge::Judge;
 use super::known_faults;
 use super::run::{Ending, Run};
@@ -145,10 +146,9 @@ impl Run {
     }
 
     fn failed(&self, culprit: Culprit, ending: &Ending) -> Option<Offence> {
-        let name = if culprit == Culprit::Check {
-            "check"
-        } else {
-            "command"
+        let name = match self.form {
+            Form::Command if culprit == Culprit::Check => "check",
+            form => form.noun(),
         };
         match ending {
             Ending::Passed => None,

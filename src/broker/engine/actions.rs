@@ -69,6 +69,7 @@ impl Engine {
             Verb::CrashClient | Verb::FreezeClient | Verb::ThawClient => {
                 self.strike_process(action)?
             }
+            Verb::Heal => self.heal(),
             Verb::Release => {}
         }
         Ok(())

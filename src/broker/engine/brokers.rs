@@ -219,11 +219,9 @@ impl Engine {
         self.start_broker(id);
     }
 
-    /// Starts the brokers, resumes the followers and the processes, and releases the markers.
+    /// Starts the brokers, resumes the followers, and releases the markers.
     pub(crate) fn heal(&mut self) {
-        self.heal_processes();
-        self.markers.heal();
-        self.transactions.forget_orphans();
+        self.markers.hold(None, false);
         for id in Vec::from_iter(self.brokers.iter().map(|broker| broker.id)) {
             if !self.brokers.is_running(id) {
                 self.restart_broker(id);

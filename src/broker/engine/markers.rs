@@ -42,10 +42,9 @@ impl Markers {
         }
     }
 
-    /// From now on, nothing keeps a marker back.
-    pub(super) fn heal(&mut self) {
+    /// From now on, they do not take their time as Kafka's do.
+    pub(super) fn hurry(&mut self) {
         self.are_delayed = false;
-        self.hold(None, false);
     }
 
     pub(super) fn hold(&mut self, transactional_id: Option<&str>, held: bool) {

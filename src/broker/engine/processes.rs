@@ -120,8 +120,16 @@ impl Engine {
             .expire_all_members(chosen, "was killed", &self.config.group, &mut self.out);
     }
 
-    pub(super) fn heal_processes(&mut self) {
+    /// The program has ended, and what comes next is its check.
+    pub(crate) fn end_program(&mut self) {
         self.processes.conditions.fill(Condition::Running);
+        self.markers.hurry();
+        self.transactions.forget_orphans();
+    }
+
+    /// Whether a broker has yet to fail over.
+    pub(crate) fn is_disturbed(&self) -> bool {
+        self.brokers.next_deadline().is_some()
     }
 
     pub(crate) fn standing(&self) -> Standing {
@@ -138,7 +146,7 @@ impl Engine {
                 .map(|it| (it.id.clone(), it.standing()))
                 .collect(),
             transactions: live.map(|it| (it.id.clone(), it.process)).collect(),
-            is_disturbed: self.brokers.next_deadline().is_some(),
+            is_disturbed: self.is_disturbed(),
         }
     }
 }

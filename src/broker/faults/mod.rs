@@ -51,6 +51,10 @@ pub(crate) struct Faults {
     chance: fastrand::Rng,
     /// While false, no rule matches or counts anything.
     pub(super) armed: bool,
+    /// The last id of the rules that `heal` has ended.
+    retired: Option<u64>,
+    /// The ids of the rules that need not fire.
+    pub(super) optional: Vec<u64>,
     pub(super) witness: Option<Witness>,
     pub(super) witness_wants_deliveries: bool,
 }
@@ -62,6 +66,8 @@ impl Faults {
             last_id: 0,
             chance: fastrand::Rng::with_seed(seed),
             armed: true,
+            retired: None,
+            optional: Vec::new(),
             witness: None,
             witness_wants_deliveries: false,
         }
@@ -87,6 +93,22 @@ impl Faults {
 
     pub(crate) fn rules(&self) -> &[Rule] {
         &self.rules
+    }
+
+    /// Those that a report is about.
+    pub(super) fn reported(&self) -> Vec<Rule> {
+        let is_reported = |rule: &&Rule| rule.has_struck() || !self.optional.contains(&rule.id);
+        self.rules.iter().filter(is_reported).cloned().collect()
+    }
+
+    /// The rules so far fire no more, and a sweep finds no further points.
+    pub(super) fn retire(&mut self) {
+        self.retired = Some(self.last_id);
+        self.witness = None;
+    }
+
+    pub(crate) fn were_retired(&self) -> bool {
+        self.retired.is_some()
     }
 
     pub(crate) fn get(&self, id: u64) -> Result<&Rule, Error> {
@@ -144,7 +166,7 @@ impl Faults {
         let mut decided = false;
         for rule in &mut self.rules {
             let fault = &rule.fault;
-            if !matching::matches(fault, request) {
+            if Some(rule.id) <= self.retired || !matching::matches(fault, request) {
                 continue;
             }
             let decides = fault.effect.decides();

@@ -25,10 +25,6 @@ impl Agenda {
         self.waiting.keys().next().map(|(due, _)| *due)
     }
 
-    pub(super) fn clear(&mut self) {
-        self.waiting.clear();
-    }
-
     fn add(&mut self, due: Time, action: Action, rule: Option<u64>) -> Result<(), Error> {
         if self.waiting.len() >= WAITING_ACTIONS {
             let message = format!("at most {WAITING_ACTIONS} actions can wait for their after_ms");
@@ -101,12 +97,26 @@ impl Server {
         self.out().record(EventKind::action(action, None));
         let result = match action.verb {
             Verb::Release => self.release(action),
+            Verb::Heal => {
+                self.faults.retire();
+                self.discard_what_waits();
+                self.engine.act(action)
+            }
             verb if verb.strikes_a_process() => self.strike_process(action),
             _ => self.engine.act(action),
         };
         result.inspect_err(|_| self.out().trace.retract())?;
         rule.inspect(|id| self.faults.note_acted(*id));
         Ok(())
+    }
+
+    /// The requests that faults keep back, and the actions that have yet to run.
+    pub(super) fn discard_what_waits(&mut self) {
+        for discarded in self.parked.disarm() {
+            self.close(discarded.connection);
+        }
+        self.close_all(|open| open.has_hung_up);
+        self.agenda.waiting.clear();
     }
 
     fn release(&mut self, action: &Action) -> Result<(), Error> {

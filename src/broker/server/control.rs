@@ -67,7 +67,7 @@ impl Server {
         Snapshot::new(
             self.ledger.clone(),
             self.trace(),
-            self.faults.rules(),
+            &self.faults.reported(),
             timestamp,
             copy,
         )
@@ -101,16 +101,5 @@ impl Server {
     pub(crate) fn remove_fault(&mut self, id: u64) -> Result<Rule, Error> {
         self.parked.take_held(Holder::Rule(id));
         self.faults.remove(id)
-    }
-
-    /// Undoes what faults and actions have broken, and discards the requests and actions that still wait.
-    pub(crate) fn heal(&mut self) {
-        for discarded in self.parked.disarm() {
-            self.close(discarded.connection);
-        }
-        self.close_all(|open| open.has_hung_up);
-        self.agenda.clear();
-        self.engine.heal();
-        self.settle();
     }
 }

@@ -39,8 +39,34 @@ impl Server {
 
     pub(crate) fn standing(&self) -> Standing {
         let mut standing = self.engine.standing();
-        standing.is_disturbed |= self.agenda.next_deadline().is_some() || self.parked.has_delays();
+        standing.is_disturbed = self.is_disturbed();
         standing
+    }
+
+    /// Whether a fault is still running its course.
+    pub(crate) fn is_disturbed(&self) -> bool {
+        self.engine.is_disturbed()
+            || self.agenda.next_deadline().is_some()
+            || self.parked.has_delays()
+    }
+
+    /// No report shows these rules unless they have struck.
+    pub(crate) fn make_optional(&mut self, rules: &[u64]) {
+        self.faults.optional = rules.to_vec();
+    }
+
+    /// Undoes all that faults and actions have broken, for the program's check.
+    pub(crate) fn end_program(&mut self) {
+        self.faults.armed = false;
+        self.discard_what_waits();
+        self.engine.end_program();
+        self.engine.heal();
+        self.settle();
+    }
+
+    pub(crate) fn close_connections(&mut self) {
+        self.close_all(|_| true);
+        self.settle();
     }
 
     /// Of those that a process has open, or 0. Ids rise with time, from 1.

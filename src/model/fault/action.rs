@@ -99,6 +99,8 @@ kinds!(Action, Verb {
     FreezeClient "freeze-client" freeze_client [process zombie],
     /// Lets a frozen `process` go on.
     ThawClient "thaw-client" thaw_client [process],
+    /// Ends the faults: the rules so far fire no more, brokers start, followers resume and markers are released.
+    Heal "heal" heal [],
 });
 
 impl Verb {
@@ -144,6 +146,9 @@ impl Action {
             return Err(Error::invalid(
                 "stop-broker takes failover=false or failover_ms, not both",
             ));
+        }
+        if self.verb == Verb::Heal && from_rule.is_some() {
+            return Err(Error::invalid("heal is for the test to do, not for a rule"));
         }
         let needed: &[&str] = match self.verb {
             Verb::PauseFollower | Verb::ResumeFollower if from_rule.is_none() => &["broker"],

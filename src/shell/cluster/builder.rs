@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::listener::Listener;
 use crate::model::config::Timing;
@@ -45,6 +46,8 @@ pub struct Builder {
     pub(crate) logs_warnings: bool,
     /// The one that reports will most likely be asked for.
     pub(crate) identity: Identity,
+    /// For how long at most the state, the records and the report wait until no fault is running its course.
+    pub(crate) calm_wait: Option<Duration>,
 }
 
 impl Builder {
@@ -69,6 +72,7 @@ impl Builder {
             processes: Vec::new(),
             logs_warnings: true,
             identity: Identity::Record,
+            calm_wait: None,
         }
     }
 

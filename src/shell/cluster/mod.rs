@@ -52,6 +52,7 @@ pub struct Cluster {
     control: String,
     ca_pem: Option<Arc<str>>,
     trace_file: Option<TraceFile>,
+    /// `None` in a handle that is only lent.
     thread: Option<(tokio::sync::oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -93,6 +94,13 @@ impl Cluster {
             .unwrap_or_else(|failure| panic!("{failure}"))
     }
 
+    /// Under a sweep, a test sees the cluster only once the fault has run its course.
+    fn await_calm(&self) {
+        if let Some(patience) = self.hub.calm_wait {
+            block_on(self.hub.watch(|server| !server.is_disturbed()), patience);
+        }
+    }
+
     /// Adds a rule, and gives its id.
     pub fn add_fault(&self, fault: Fault) -> Result<u64, Error> {
         Ok(self.hub.step(|server| server.add_fault(fault))??.id)
@@ -131,6 +139,7 @@ impl Cluster {
 
     /// The brokers, partitions, transactions and groups, as they are now.
     pub fn state(&self) -> State {
+        self.await_calm();
         self.look(|server| server.state())
     }
 
@@ -158,6 +167,7 @@ impl Cluster {
 
     /// Every offset of the leader's log, markers and aborted records included.
     pub fn records(&self, topic: &str, partition: i32) -> Result<Vec<Record>, Error> {
+        self.await_calm();
         let all = |server: &mut Server| server.batches(topic, Some(partition), 0, usize::MAX);
         let batches = self.hub.step(all)??;
         Ok(batches.iter().flat_map(BatchView::records).collect())
@@ -176,6 +186,7 @@ impl Cluster {
 
     /// What went wrong so far, with `identity` to name an operation.
     pub fn report_with(&self, identity: Identity) -> Report {
+        self.await_calm();
         self.look(|server| server.snapshot()).report(&identity)
     }
 
@@ -209,16 +220,17 @@ impl fmt::Debug for Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
+        let Some((stop, thread)) = self.thread.take() else {
+            return;
+        };
         let health = self.hub.step(|_| ());
         if let Err(error) = self.finish_trace() {
             tracing::error!("{error}");
         }
         self.hub.close_ports();
-        if let Some((stop, thread)) = self.thread.take() {
-            drop(stop);
-            // The thread only drops its tasks, so this is brief, and no connection outlives the test.
-            drop(thread.join());
-        }
+        drop(stop);
+        // The thread only drops its tasks, so this is brief, and no connection outlives the test.
+        drop(thread.join());
         if let (Err(failure), false) = (health, thread::panicking()) {
             panic!("{failure}");
         }

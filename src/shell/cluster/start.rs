@@ -82,7 +82,7 @@ impl Builder {
         // Last, so that a start that fails leaves an earlier trace alone.
         let trace_file = self.trace.map(|path| TraceFile::create(path, &mut server));
         let trace_file = trace_file.transpose()?;
-        let hub = Hub::new(server, ports, clock, self.logs_warnings);
+        let hub = Hub::new(server, ports, clock, self.logs_warnings, self.calm_wait);
         // So that the warnings about these settings are out before the caller goes on.
         hub.step(|_| ())?;
         tokio::spawn(control::serve(hub.clone(), first.host.is_loopback()));

@@ -30,9 +30,34 @@ impl Cluster {
     }
 
     /// Disarms the faults, and undoes what they have broken.
-    pub(crate) fn heal(&self) -> Result<(), Error> {
-        self.arm_faults(false)?;
-        self.hub.step(Server::heal)
+    pub(crate) fn end_program(&self) -> Result<(), Error> {
+        self.hub.step(Server::end_program)
+    }
+
+    /// Whether the program has carried out the action `heal`.
+    pub(crate) fn was_healed(&self) -> Result<bool, Error> {
+        self.hub.step(|server| server.faults().were_retired())
+    }
+
+    /// No report shows these rules unless they have struck.
+    pub(crate) fn make_optional(&self, rules: &[u64]) -> Result<(), Error> {
+        self.hub.step(|server| server.make_optional(rules))
+    }
+
+    pub(crate) fn close_connections(&self) -> Result<(), Error> {
+        self.hub.step(Server::close_connections)
+    }
+
+    /// A handle that may outlive this one, and whose drop stops nothing.
+    pub(crate) fn lend(&self) -> Self {
+        Self {
+            hub: self.hub.clone(),
+            bootstraps: self.bootstraps.clone(),
+            control: self.control.clone(),
+            ca_pem: self.ca_pem.clone(),
+            trace_file: None,
+            thread: None,
+        }
     }
 
     /// Gives the conditions of the processes once they are not the `known` ones, and fails if the core panics first.

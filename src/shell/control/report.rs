@@ -26,13 +26,19 @@ pub(super) async fn trace(hub: &Hub, query: &QueryString) -> Result<Reply, Error
 
 pub(super) async fn report(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
+    let as_text = query.get("text")?.unwrap_or(false);
     let snapshot = hub.step(|server| server.snapshot())?;
-    off_thread(move || json(&snapshot.report(&identity))).await
+    let render = move || match snapshot.report(&identity) {
+        report if as_text => reply("text/plain; charset=utf-8", format!("{report}\n")),
+        report => json(&report),
+    };
+    off_thread(render).await
 }
 
 pub(super) async fn page(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
+    let live = query.get("live")?.unwrap_or(true);
     let page = hub.step(|server| server.page())?;
-    let render = move || page.render(&identity, true, None);
+    let render = move || page.render(&identity, live, None);
     off_thread(move || reply("text/html; charset=utf-8", render())).await
 }

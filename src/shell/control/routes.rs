@@ -1,5 +1,6 @@
 //! What each route of the control API does.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use hyper::StatusCode;
@@ -22,6 +23,8 @@ const ROUTES: &[&str] = &[
     "/v1/report",
     "/",
 ];
+/// Under a sweep, a test sees these only once the fault has run its course.
+const LOOKS: [&str; 3] = ["/v1/state", "/v1/records", "/v1/report"];
 const DEFAULT_WAIT_MS: u32 = 30_000;
 
 pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply, HttpError> {
@@ -36,14 +39,14 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
         None => (path, None),
     };
     let takes = |names| QueryString::parse(head.uri.query().unwrap_or_default(), names);
-    let body = || {
-        serde_json::from_slice::<Value>(body)
-            .map_err(|error| Error::invalid(format!("the body is not JSON: {error}")))
-    };
+    if let Some(patience) = hub.calm_wait.filter(|_| LOOKS.contains(&path)) {
+        // A fault that outlasts it is the test's own.
+        let _ = tokio::time::timeout(patience, hub.watch(|server| !server.is_disturbed())).await;
+    }
     Ok(match (method, path, id) {
         ("POST", "/v1/faults", None) => {
             takes(&[])?;
-            let fault = Fault::from_json(&body()?)?;
+            let fault = read_body(body, Fault::from_json)?;
             json(&rule_json(&hub.step(|server| server.add_fault(fault))??))
         }
         ("GET", "/v1/faults", Some(id)) => {
@@ -61,7 +64,7 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
         }
         ("POST", "/v1/actions", _) => {
             takes(&[])?;
-            let action = Action::from_json(&body()?)?;
+            let action = read_body(body, Action::from_json)?;
             hub.act(&action)?;
             json(&action.to_json())
         }
@@ -73,8 +76,8 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
             records::page(hub, &takes(&["topic", "partition", "from", "limit"])?).await?
         }
         ("GET", "/v1/trace", _) => report::trace(hub, &takes(&["since", "wait_ms"])?).await?,
-        ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity"])?).await?,
-        ("GET", "/", _) => report::page(hub, &takes(&["identity"])?).await?,
+        ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity", "text"])?).await?,
+        ("GET", "/", _) => report::page(hub, &takes(&["identity", "live"])?).await?,
         _ if ROUTES.contains(&path) => {
             let message = format!("{method} does not apply to this route");
             return Err(HttpError(StatusCode::METHOD_NOT_ALLOWED, message));
@@ -84,6 +87,20 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
             return Err(HttpError(StatusCode::NOT_FOUND, message));
         }
     })
+}
+
+/// A fault or an action: a JSON object of its fields, or a JSON string of its WORDS.
+fn read_body<T: FromStr<Err = Error>>(
+    body: &[u8],
+    from_json: fn(&Value) -> Result<T, Error>,
+) -> Result<T, Error> {
+    // Some editors and shells on Windows begin every file with it.
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    match serde_json::from_slice(body) {
+        Ok(Value::String(words)) => words.parse(),
+        Ok(json) => from_json(&json),
+        Err(error) => Err(Error::invalid(format!("the body is not JSON: {error}"))),
+    }
 }
 
 fn rule_json(rule: &Rule) -> Value {

@@ -38,9 +38,10 @@ pub(super) type Mailbox = mpsc::UnboundedReceiver<Delivery>;
 /// Shared by the connections, the control API and the user's handle.
 pub(crate) struct Hub {
     pub buffers: Arc<Buffers>,
+    /// For how long at most a look at the cluster waits until no fault is running its course.
+    pub calm_wait: Option<Duration>,
     shared: Mutex<Shared>,
     clock: Clock,
-
     logs_warnings: bool,
     runtime: Handle,
     rearm: Notify,
@@ -67,8 +68,8 @@ impl Hub {
         server: Server,
         ports: BTreeMap<Endpoint, Port>,
         clock: Clock,
-
         logs_warnings: bool,
+        calm_wait: Option<Duration>,
     ) -> Arc<Self> {
         let shared = Shared {
             server,
@@ -81,6 +82,7 @@ impl Hub {
         };
         Arc::new(Self {
             buffers: Arc::default(),
+            calm_wait,
             shared: Mutex::new(shared),
             clock,
             logs_warnings,

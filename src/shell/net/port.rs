@@ -1,8 +1,10 @@
 //! A listening port that can refuse connections for a while. On Linux, no other process can take it meanwhile.
 
+use std::collections::VecDeque;
 use std::io;
 use std::io::ErrorKind::{AddrInUse, AddrNotAvailable};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
+use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use socket2::{Domain, SockRef, Socket, Type};
@@ -11,8 +13,13 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::model::error::Error;
 
 const BACKLOG: i32 = 4096;
-/// Tries at finding a port that is free on both loopback addresses.
+/// Tries at finding a new port that is free on both loopback addresses.
 const TRIES: usize = 20;
+/// So many of the ports that this process has had are not taken again.
+const REMEMBERED: usize = 4096;
+
+/// A client that an earlier test left open goes on calling its old ports, and must not find another cluster there.
+static FORMER_PORTS: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
 
 pub(crate) struct Port {
     addresses: Vec<SocketAddr>,
@@ -49,15 +56,36 @@ fn open(host: IpAddr, port: u16) -> io::Result<Vec<TcpListener>> {
     }
 }
 
+/// Remembers the port, and gives whether it is new.
+fn claim(listener: &TcpListener) -> bool {
+    let port = listener.local_addr().map_or(0, |address| address.port());
+    let mut former = FORMER_PORTS.lock().unwrap_or_else(PoisonError::into_inner);
+    if former.contains(&port) {
+        return false;
+    }
+    former.truncate(REMEMBERED - 1);
+    former.push_front(port);
+    true
+}
+
+fn open_any(host: IpAddr) -> io::Result<Vec<TcpListener>> {
+    for _ in 1..TRIES {
+        match open(host, 0) {
+            Err(error) if error.kind() == AddrInUse => {}
+            Ok(listeners) if !claim(&listeners[0]) => {}
+            opened => return opened,
+        }
+    }
+    open(host, 0)
+}
+
 impl Port {
     /// Listens on `port`, or with 0 on any free one. `flag` is what sets it, for the error.
     pub(crate) fn open(host: IpAddr, port: u16, flag: &str) -> Result<Self, Error> {
-        let mut opened = open(host, port);
-        for _ in 1..TRIES {
-            if port == 0 && matches!(&opened, Err(error) if error.kind() == AddrInUse) {
-                opened = open(host, port);
-            }
-        }
+        let opened = match port {
+            0 => open_any(host),
+            _ => open(host, port),
+        };
         let listeners = opened.map_err(|error| {
             let advice = match error.kind() {
                 AddrInUse => format!(

@@ -100,6 +100,10 @@ impl FaultKind {
             && !matches!(self, Refused | RetryRefused | Deposed)
     }
 
+    pub(crate) fn strikes_a_process(self) -> bool {
+        matches!(self.family(), "crash" | "zombie")
+    }
+
     pub(super) fn kills(self) -> bool {
         self.family() == "crash"
     }
@@ -140,6 +144,12 @@ impl FaultKind {
     pub(super) fn rank(self) -> usize {
         let place = MOST_TELLING.iter().position(|kind| *kind == self);
         place.unwrap_or(MOST_TELLING.len() + self as usize)
+    }
+
+    /// Those that are displayed so. A later one is tried in place of an earlier.
+    pub(super) fn displayed_as(text: &str) -> impl DoubleEndedIterator<Item = Self> {
+        let all = KINDS.into_iter().map(|(kind, ..)| kind);
+        all.filter(move |kind| kind.to_string() == text)
     }
 
     /// A family, or one fault.

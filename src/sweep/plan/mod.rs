@@ -3,6 +3,7 @@
 pub(super) mod census;
 pub(crate) mod kind;
 pub(super) mod pairs;
+mod reading;
 pub(crate) mod selection;
 mod strike;
 mod target;

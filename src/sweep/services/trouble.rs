@@ -9,6 +9,7 @@ use crate::model::kafka::ProcessId;
 
 use crate::observe::page::Page;
 use crate::sweep::activity::Waiting;
+use crate::sweep::form::Form;
 
 pub(in crate::sweep) struct Trouble {
     /// The same in every run that fails in this way.
@@ -39,7 +40,7 @@ impl Suspect {
     pub(super) fn new(conduct: &Conduct, page: &Page, process: ProcessId, output: String) -> Self {
         Self {
             name: conduct.processes[process].name.clone(),
-            waiting: conduct.lives[process].activity.waiting(page),
+            waiting: conduct.lives[process].activity.waiting(page, Form::Command),
             output,
         }
     }

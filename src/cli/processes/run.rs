@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::cluster_flags::ClusterFlags;
-use super::console::say;
 use super::launch::Abort;
 use super::program::Commands;
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, Mode, exit_by_signal};
+use crate::cli::cluster_flags::ClusterFlags;
+use crate::cli::console::say;
 use crate::model::error::Error;
 use crate::model::table::escape;
 use crate::observe::finding::FindingKind;
@@ -19,7 +19,7 @@ use crate::sweep::run::{Program, Reminder, Run};
 use crate::sweep::verdict::{Culprit, Verdict};
 
 #[derive(Args)]
-pub(super) struct RunArguments {
+pub(in crate::cli) struct RunArguments {
     /// First make two clean runs, and hold this one to what they have in common, as a sweep does
     #[arg(long)]
     compare: bool,
@@ -27,12 +27,12 @@ pub(super) struct RunArguments {
     #[arg(long)]
     may_give_up: bool,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub cluster: ClusterFlags,
     #[command(flatten)]
     flags: RunFlags,
 }
 
-pub(super) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
+pub(in crate::cli) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
     match arguments.carry_out() {
         Ok(status) => Ok(status.into()),
         Err(Abort::Error(error)) => Err(error),
@@ -54,7 +54,7 @@ impl RunArguments {
                 .extend(1..=setup.cluster.faults.len() as u64);
         }
 
-        let mut judge = self.flags.judge();
+        let mut judge = self.flags.judging.judge();
         if self.compare {
             let mut commands = Commands::new(&self.flags, Mode::Captured)?;
             judge = sweep::compare(&mut commands, &mut setup, &judge, &|line| say(line))?;

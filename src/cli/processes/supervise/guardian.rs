@@ -27,7 +27,7 @@ rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }
 
 /// It is dismissed once every clone is dropped.
 #[derive(Clone)]
-pub(in crate::cli) struct Guardian(Arc<Mutex<Sentry>>);
+pub(in crate::cli::processes) struct Guardian(Arc<Mutex<Sentry>>);
 
 struct Sentry {
     shell: Child,
@@ -35,7 +35,7 @@ struct Sentry {
 }
 
 impl Guardian {
-    pub(in crate::cli) fn start(folder: &Path) -> io::Result<Self> {
+    pub(in crate::cli::processes) fn start(folder: &Path) -> io::Result<Self> {
         let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "klamm-guardian"])
             .arg(folder)

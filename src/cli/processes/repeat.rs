@@ -1,9 +1,7 @@
 //! The `klamm run` line that repeats a run of the sweep.
 
-use std::borrow::Cow;
-
 use crate::model::config::is_secret;
-use crate::model::wording::joined;
+use crate::model::quoting::{command_line, quote};
 use crate::sweep::judge::Flag;
 
 /// The flags that `run` does not take, or that would overwrite a file, and whether each has a value.
@@ -75,33 +73,4 @@ fn password_start(earlier: &str, word: &str) -> Option<usize> {
         _ => return None,
     };
     Some(word.len() - password.len())
-}
-
-pub(super) fn command_line(words: &[impl AsRef<str>]) -> String {
-    joined(words.iter().map(|word| quote(word.as_ref())), " ")
-}
-
-/// Quotes less than `shlex` does, and never with `"`, inside which an interactive shell expands `!`.
-fn quote(word: &str) -> Cow<'_, str> {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,=@+".contains(c);
-    if word.chars().all(plain) && !word.is_empty() && !word.starts_with('=') {
-        word.into()
-    } else {
-        format!("'{}'", String::from_iter(word.chars().map(within_quotes))).into()
-    }
-}
-
-/// A client's id may hold characters that would steer the terminal on which the line is printed.
-fn within_quotes(c: char) -> String {
-    match c {
-        '\'' => r"'\''".into(),
-        _ if c == '\n' || c == '\t' || !c.is_control() => c.into(),
-        _ => {
-            let octal = joined(
-                c.to_string().bytes().map(|byte| format!("\\{byte:03o}")),
-                "",
-            );
-            format!(r#"'"$(printf '{octal}')"'"#)
-        }
-    }
 }

@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use rustix::process::Signal;
 
-use crate::cli::launch::{Abort, DRAIN, Launcher};
-use crate::cli::output::LabelledOutput;
-use crate::cli::supervise::{Family, ProcessGroup, Strays};
+use crate::cli::processes::launch::{Abort, DRAIN, Launcher};
+use crate::cli::processes::output::LabelledOutput;
+use crate::cli::processes::supervise::{Family, ProcessGroup, Strays};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Process;
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::console::say;
 use super::supervise::{Guardian, Strays};
+use crate::cli::console::say;
 
 /// How much of a run's output is shown.
 const TAIL_BYTES: u64 = 8 << 10;

@@ -26,10 +26,13 @@ fn leaders() -> MutexGuard<'static, Leaders> {
 }
 
 /// A command and whatever it starts. They are all dead once this is dropped.
-pub(in crate::cli) struct ProcessGroup(pub(super) Pid, Guardian);
+pub(in crate::cli::processes) struct ProcessGroup(pub(super) Pid, Guardian);
 
 impl ProcessGroup {
-    pub(in crate::cli) fn start(mut command: Command, guardian: &Guardian) -> io::Result<Self> {
+    pub(in crate::cli::processes) fn start(
+        mut command: Command,
+        guardian: &Guardian,
+    ) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         {
             // Orphans become klamm's children, so that it can find them and wait for them.
@@ -43,11 +46,11 @@ impl ProcessGroup {
         Ok(Self(leader, guardian.clone()))
     }
 
-    pub(in crate::cli) fn signal(&self, signal: Signal) {
+    pub(in crate::cli::processes) fn signal(&self, signal: Signal) {
         process::kill_process_group(self.0, signal).ok();
     }
 
-    pub(in crate::cli) fn has_members(&self) -> bool {
+    pub(in crate::cli::processes) fn has_members(&self) -> bool {
         process::test_kill_process_group(self.0).is_ok()
     }
 
@@ -59,7 +62,7 @@ impl ProcessGroup {
     }
 
     /// With its whole [`Family`].
-    pub(in crate::cli) fn freeze(&self, is_frozen: bool, strays: &Strays) {
+    pub(in crate::cli::processes) fn freeze(&self, is_frozen: bool, strays: &Strays) {
         let signal = if is_frozen {
             Signal::STOP
         } else {
@@ -71,7 +74,7 @@ impl ProcessGroup {
     }
 
     /// For a group that is not lent the terminal.
-    pub(in crate::cli) fn exit(&self) -> Option<Exit> {
+    pub(in crate::cli::processes) fn exit(&self) -> Option<Exit> {
         let news = self.news()?;
         match news.stopping_signal().and_then(Signal::from_named_raw) {
             Some(Signal::TTIN | Signal::TTOU) => Some(Exit::WantedTerminal),
@@ -102,10 +105,10 @@ impl Drop for ProcessGroup {
 }
 
 /// The process groups of a command: its own, and those that it has made, as `timeout` and supervisors do.
-pub(in crate::cli) struct Family(Vec<Pid>);
+pub(in crate::cli::processes) struct Family(Vec<Pid>);
 
 impl Family {
-    pub(in crate::cli) fn of(group: &ProcessGroup, strays: &Strays) -> Self {
+    pub(in crate::cli::processes) fn of(group: &ProcessGroup, strays: &Strays) -> Self {
         let mut unvisited = Vec::from_iter(strays.unspared(&leaders()));
         unvisited.push(group.0);
         let mut groups = vec![group.0];
@@ -117,13 +120,13 @@ impl Family {
         Self(groups)
     }
 
-    pub(in crate::cli) fn signal(&self, signal: Signal) {
+    pub(in crate::cli::processes) fn signal(&self, signal: Signal) {
         self.0
             .iter()
             .for_each(|group| _ = process::kill_process_group(*group, signal));
     }
 
-    pub(in crate::cli) fn has_members(&self) -> bool {
+    pub(in crate::cli::processes) fn has_members(&self) -> bool {
         reap(&mut leaders());
         self.0
             .iter()
@@ -133,13 +136,13 @@ impl Family {
 
 /// The orphans of one run, which may have left their group, as daemons do. They are known by their `KLAMM_TMP`.
 /// There are none to be found without `/proc`.
-pub(in crate::cli) struct Strays {
+pub(in crate::cli::processes) struct Strays {
     marks: Vec<Vec<u8>>,
     spared_groups: Vec<Pid>,
 }
 
 impl Strays {
-    pub(in crate::cli) fn of(folder: &Path) -> Self {
+    pub(in crate::cli::processes) fn of(folder: &Path) -> Self {
         Self {
             marks: vec![[b"KLAMM_TMP=", folder.as_os_str().as_encoded_bytes()].concat()],
             spared_groups: Vec::new(),
@@ -147,7 +150,7 @@ impl Strays {
     }
 
     /// Only those of one process among several.
-    pub(in crate::cli) fn of_process(mut self, name: &str) -> Self {
+    pub(in crate::cli::processes) fn of_process(mut self, name: &str) -> Self {
         self.marks.push(format!("KLAMM_PROCESS={name}").into());
         self
     }
@@ -165,7 +168,7 @@ impl Strays {
     }
 
     /// From now on, `kill` leaves alone the groups of those that are there now.
-    pub(in crate::cli) fn spare(&mut self) {
+    pub(in crate::cli::processes) fn spare(&mut self) {
         self.spared_groups = self.find(&leaders()).map(|(_, group)| group).collect();
     }
 
@@ -176,7 +179,7 @@ impl Strays {
         unspared.map(|(stray, _)| stray)
     }
 
-    pub(in crate::cli) fn kill(&self) {
+    pub(in crate::cli::processes) fn kill(&self) {
         let leaders = leaders();
         // Each death may bring new orphans.
         while let Some(stray) = self

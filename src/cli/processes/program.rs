@@ -6,7 +6,6 @@ use std::io::{self, Seek};
 
 use tokio::time::Instant;
 
-use super::console::say;
 use super::jobs::Jobs;
 use super::launch::{Abort, DRAIN, Launcher, shell};
 use super::repeat;
@@ -14,6 +13,7 @@ use super::run_flags::RunFlags;
 use super::scratch::{Scratch, tail_of};
 use super::services::Crew;
 use super::supervise::{Exit, Mode, ProcessGroup, Strays, Supervisor};
+use crate::cli::console::say;
 use crate::model::error::Error;
 use crate::model::process::Condition;
 use crate::sweep::judge::Flag;
@@ -101,7 +101,7 @@ impl Program for Commands<'_> {
         self.flags.name()
     }
 
-    fn repeat_line(&self, flags: &[Flag]) -> String {
+    fn repeat_line(&self, _: &str, flags: &[Flag]) -> String {
         repeat::run_line(flags)
     }
 }

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::cli::launch::{Abort, Launcher, shell};
-use crate::cli::scratch::tail_of;
-use crate::cli::supervise::{Exit, ProcessGroup};
+use crate::cli::processes::launch::{Abort, Launcher, shell};
+use crate::cli::processes::scratch::tail_of;
+use crate::cli::processes::supervise::{Exit, ProcessGroup};
 use crate::model::error::Error;
 
 /// Between two tries. The pause is longer for a command that takes longer.

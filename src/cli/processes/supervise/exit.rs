@@ -7,7 +7,7 @@ use rustix::process::WaitStatus;
 use crate::sweep::run::Ending;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::cli) enum Exit {
+pub(in crate::cli::processes) enum Exit {
     Exited(i32),
     Killed(i32),
     TimedOut,
@@ -17,7 +17,7 @@ pub(in crate::cli) enum Exit {
 }
 
 impl Exit {
-    pub(in crate::cli) const SUCCESS: Self = Self::Exited(0);
+    pub(in crate::cli::processes) const SUCCESS: Self = Self::Exited(0);
 
     pub(super) fn of(status: WaitStatus) -> Option<Self> {
         let killed = status.terminating_signal().map(Self::Killed);
@@ -25,7 +25,7 @@ impl Exit {
     }
 
     /// As a shell would give it.
-    pub(in crate::cli) fn status(self) -> u8 {
+    pub(in crate::cli::processes) fn status(self) -> u8 {
         match self {
             Self::Exited(status) => status as u8,
             Self::Killed(signal) => 128 + signal as u8,
@@ -35,7 +35,7 @@ impl Exit {
     }
 
     /// `output` is the end of what the process wrote.
-    pub(in crate::cli) fn ending(self, output: String) -> Ending {
+    pub(in crate::cli::processes) fn ending(self, output: String) -> Ending {
         match self {
             Self::SUCCESS => Ending::Passed,
             Self::TimedOut => Ending::TimedOut,

@@ -1,0 +1,116 @@
+//! The flags that say how a run is judged.
+
+use std::time::Duration;
+
+use clap::Args;
+
+use super::cluster_flags::ClusterFlags;
+use crate::model::spelling;
+use crate::observe::finding::FindingKind;
+use crate::observe::report::Identity;
+use crate::sweep::form::Form;
+use crate::sweep::judge::{ALWAYS_DENIED, ANY, Judge};
+use crate::sweep::run::Setup;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Denial {
+    Finding(FindingKind),
+    GivingUp,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct JudgeFlags {
+    /// Fail on these findings, or on gave-up
+    /// [default: none for run; duplicate,lost,open-transaction,reordered for sweep]
+    #[arg(long, value_name = "KIND,…", value_delimiter = ',', value_parser = denial)]
+    deny: Vec<Denial>,
+    /// Tolerate up to N, or `any`, of a denied kind in a topic or glob; may be repeated
+    #[arg(long, value_name = "KIND:TOPIC:N", value_parser = allowance)]
+    allow: Vec<(FindingKind, String, u64)>,
+    /// Fail if a topic or glob has fewer than N distinct committed operations; may be repeated
+    #[arg(long, value_name = "TOPIC:N", value_parser = expectation)]
+    expect: Vec<(String, u64)>,
+    /// Do not judge the topics that match, such as 'connect-*'; may be repeated
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
+    ignore: Vec<String>,
+    /// What makes two records the same operation: record, key, value or header:NAME
+    #[arg(long, value_name = "ID", default_value = "record")]
+    identity: Identity,
+    /// End a run after this long, such as 90s, restarts included; its set-up and its check each get as long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
+impl JudgeFlags {
+    pub(super) fn judge(&self) -> Judge {
+        let mut judge = Judge::default();
+        for denial in &self.deny {
+            match denial {
+                Denial::Finding(kind) => judge.deny.push(*kind),
+                Denial::GivingUp => judge.denies_giving_up = true,
+            }
+        }
+        judge.allow.clone_from(&self.allow);
+        judge.expect.clone_from(&self.expect);
+        judge.ignore.clone_from(&self.ignore);
+        judge.identity = self.identity.clone();
+        judge
+    }
+
+    pub(super) fn setup(&self, form: Form, cluster: &ClusterFlags) -> Setup {
+        let mut setup = Setup::new(form, cluster.builder(0));
+        setup.cluster.identity = self.identity.clone();
+        setup.inputs = cluster.inputs();
+        setup.timeout = self.timeout;
+        setup
+    }
+}
+
+fn denial(text: &str) -> Result<Denial, String> {
+    if spelling::choose("", text, &["gave-up"]).is_ok() {
+        return Ok(Denial::GivingUp);
+    }
+    let kind = text
+        .parse()
+        .map_err(|error| format!("{error} --deny also takes gave-up"))?;
+    Ok(Denial::Finding(kind))
+}
+
+fn glob(text: &str) -> Result<String, &'static str> {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-*?".contains(c);
+    let glob = Some(text.trim().to_owned());
+    glob.filter(|glob| !glob.is_empty() && glob.chars().all(is_legal))
+        .ok_or("give a topic's name, with * for any characters and ? for one")
+}
+
+fn expectation(text: &str) -> Result<(String, u64), &'static str> {
+    text.split_once(':')
+        .filter(|(topic, _)| !topic.is_empty())
+        .and_then(|(topic, count)| Some((topic.to_owned(), count.parse().ok()?)))
+        .ok_or("give TOPIC:N, such as orders:100")
+}
+
+fn allowance(text: &str) -> Result<(FindingKind, String, u64), String> {
+    const HELP: &str = "give KIND:TOPIC:N, such as duplicate:orders:2 or duplicate:orders:any";
+    let (kind, rest) = text.split_once(':').ok_or(HELP)?;
+    let (topic, count) = match rest.split_once(':') {
+        Some((topic, count)) if count.eq_ignore_ascii_case("any") => (glob(topic)?, ANY),
+        _ => expectation(rest).map_err(|_| HELP)?,
+    };
+    match kind.parse() {
+        Ok(kind) if ALWAYS_DENIED.contains(&kind) => Err(format!("{kind} is always denied")),
+        Ok(kind) => Ok((kind, topic, count)),
+        Err(error) => Err(format!("{error}")),
+    }
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .filter(|duration| (1..=u32::MAX.into()).contains(&duration.as_millis()))
+        .ok_or("give a time from 1ms to 49 days, such as 500ms, 90s or 5m")
+}

@@ -1,0 +1,93 @@
+//! The flags that say which runs a sweep makes.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::judge_flags::duration;
+use crate::model::error::Error;
+use crate::sweep::Planner;
+use crate::sweep::judge::Judge;
+use crate::sweep::junit::junit;
+use crate::sweep::plan::kind::FaultKind;
+use crate::sweep::plan::selection::Shard;
+use crate::sweep::run::Setup;
+use crate::sweep::summary::Summary;
+
+#[derive(Args)]
+pub(super) struct PlanFlags {
+    /// The families of faults to try (basic, broker, errors, groups, crash, zombie, replicas), or single ones such
+    /// as response-lost; -NAME takes one out [default: basic,broker,errors,groups; with --service also crash, and
+    /// with --instances also zombie]
+    #[arg(
+        long = "try",
+        value_name = "NAME,…",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    faults_to_try: Vec<String>,
+    /// How long a late reply or an outage lasts; make it longer than the program waits
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = duration)]
+    stall: Duration,
+    /// With 2, also try a second fault in the recovery from each first one
+    #[arg(long, value_name = "1|2", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=2))]
+    depth: u8,
+    /// Try the most telling faults first, and stop at the first failure
+    #[arg(long)]
+    fail_fast: bool,
+    /// Try the most telling faults first, and start no run after this long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    budget: Option<Duration>,
+    /// Make only the Ith of N shares of the runs, such as 2/4
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Make only this many runs, drawn from --seed
+    #[arg(long, value_name = "N")]
+    max_runs: Option<NonZeroUsize>,
+    /// Also write the result as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+impl PlanFlags {
+    /// `crash` adds that family. `instances` is 0 without services.
+    pub(super) fn planner(
+        &self,
+        setup: Setup,
+        judge: Judge,
+        crash: bool,
+        instances: u16,
+    ) -> Result<Planner, Error> {
+        let kinds = FaultKind::chosen(&self.faults_to_try, crash, instances)?;
+        Ok(Planner {
+            stall: self.stall,
+            tries_pairs: self.depth == 2,
+            max_runs: self.max_runs.map(NonZeroUsize::get),
+            shard: self.shard,
+            fail_fast: self.fail_fast,
+            budget: self.budget,
+            ..Planner::new(setup, judge, kinds)
+        })
+    }
+
+    /// A file that cannot be written is refused now, and none from an earlier sweep is left to be taken for this one's.
+    pub(super) fn reserve_junit(&self, program: &str) -> Result<(), Error> {
+        let unfinished = Error::invalid("the sweep has not ended");
+        self.write_junit(program, None, Some(&unfinished))
+    }
+
+    pub(super) fn write_junit(
+        &self,
+        program: &str,
+        summary: Option<&Summary>,
+        problem: Option<&Error>,
+    ) -> Result<(), Error> {
+        let Some(path) = &self.junit else {
+            return Ok(());
+        };
+        std::fs::write(path, junit(program, summary, problem))
+            .map_err(|error| Error::io(format!("cannot write {}: {error}", path.display())))
+    }
+}

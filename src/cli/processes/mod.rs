@@ -1,0 +1,13 @@
+//! `klamm run` and `klamm sweep`, and the processes that they supervise. These need Unix.
+
+mod jobs;
+mod launch;
+mod output;
+mod program;
+mod repeat;
+pub(super) mod run;
+mod run_flags;
+mod scratch;
+mod services;
+mod supervise;
+pub(super) mod sweep;

@@ -1,0 +1,123 @@
+//! `klamm sweep`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::jobs::Jobs;
+use super::launch::Abort;
+use super::program::Commands;
+use super::run_flags::RunFlags;
+use super::supervise::{Mode, exit_by_signal};
+use crate::cli::cluster_flags::ClusterFlags;
+use crate::cli::console::{print, say};
+use crate::cli::plan_flags::PlanFlags;
+use crate::model::error::Error;
+use crate::sweep::Planner;
+use crate::sweep::summary::Summary;
+use crate::sweep::trials::Progress;
+
+#[derive(Args)]
+pub(in crate::cli) struct SweepArguments {
+    #[command(flatten)]
+    plan: PlanFlags,
+    /// Also kill COMMAND before and after each point and while it works, and start it again
+    #[arg(long)]
+    crash: bool,
+    /// How many runs at a time; auto starts another whenever a core is idle
+    #[arg(long, value_name = "N|auto", default_value = "1")]
+    jobs: Jobs,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Error> {
+    if arguments.jobs != Jobs::ONE && arguments.cluster.has_fixed_ports() {
+        let message = "runs cannot share ports: leave out --jobs, or --port and --control-port";
+        return Err(Error::invalid(message));
+    }
+    let SweepArguments { plan, flags, .. } = arguments;
+    let setup = flags.setup(&arguments.cluster);
+    let mut planner = plan.planner(
+        setup,
+        flags.judging.judge(),
+        arguments.crash,
+        flags.instances(),
+    )?;
+    planner.has_check = flags.check.is_some();
+    plan.reserve_junit(&flags.name())?;
+    let (summary, abort) = match arguments.carry_out(planner) {
+        Ok((summary, abort)) => (Some(summary), abort),
+        Err(abort) => (None, Some(abort)),
+    };
+    let mut signal = None;
+    let passed = match abort {
+        None => summary.as_ref().map_or(Ok(false), Summary::passed),
+        Some(Abort::Error(error)) => Err(error),
+        Some(Abort::NotStarted(what, error)) => Err(Error::invalid(format!("{what}: {error}"))),
+        Some(Abort::Interrupted(by)) => {
+            signal = Some(by);
+            Err(Error::invalid("the sweep was interrupted"))
+        }
+    };
+    let written = plan.write_junit(&flags.name(), summary.as_ref(), passed.as_ref().err());
+    if let Some(signal) = signal {
+        return Ok(exit_by_signal(signal));
+    }
+    if passed? {
+        return written.map(|()| ExitCode::SUCCESS);
+    }
+    written.unwrap_or_else(|error| say(format_args!("klamm: {error}")));
+    Ok(3.into())
+}
+
+impl SweepArguments {
+    fn job(&self) -> Result<Commands<'_>, Error> {
+        let mut commands = Commands::new(&self.flags, Mode::Captured)?;
+        commands.jobs = self.jobs;
+        Ok(commands)
+    }
+
+    /// Prints the summary, even of a sweep that is cut short.
+    fn carry_out(&self, planner: Planner) -> Result<(Summary, Option<Abort>), Abort> {
+        let mut jobs = vec![self.job()?];
+        let trials = planner.plan(&mut jobs[0], &|line| say(line))?;
+        let runs = trials.runs();
+        for _ in 1..self.jobs.most(self.flags.processes().len()).min(runs) {
+            jobs.push(self.job()?);
+        }
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+        let bar = ProgressBar::new(runs as u64).with_style(style.expect("the template is valid"));
+        bar.enable_steady_tick(Duration::from_millis(500));
+        let (summary, abort) = trials.try_all(&mut jobs, |progress| show(&bar, progress));
+        bar.finish_and_clear();
+        print(&match self.json {
+            true => format!("{}\n", summary.json()),
+            false => format!("{summary}\n"),
+        });
+        Ok((summary, abort))
+    }
+}
+
+fn show(bar: &ProgressBar, progress: Progress<'_>) {
+    match progress {
+        Progress::Started(case) => bar.set_message(case.to_string()),
+        Progress::Again(count) | Progress::Pairs(count) => bar.inc_length(count as u64),
+        Progress::Ended(result, _) => {
+            bar.inc(1);
+            if !bar.is_hidden() && result.failure.is_none() {
+                return;
+            }
+        }
+    }
+    if let Some(line) = progress.line() {
+        bar.suspend(|| say(line));
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads a case back from its name.
+
+use std::collections::BTreeSet;
+
+use super::Case;
+use super::kind::FaultKind;
+use super::strike::Strike;
+use super::target::{Subject, Target};
+use crate::model::kafka::Api;
+
+impl Case {
+    /// `kinds` are those of the sweep, which settle a name that two faults share.
+    pub(crate) fn named(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<Self> {
+        let strikes = name.trim().split("; then ").map(|it| strike(it, kinds));
+        strikes.collect::<Option<_>>().map(Self)
+    }
+}
+
+fn strike(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<Strike> {
+    let (point, rest) = name.rsplit_once(" #")?;
+    let (ordinal, fault) = rest.split_once(", ")?;
+    let (kind, after_ms) = match fault.split_once(", ") {
+        Some((kind, later)) => (kind, Some(later.strip_suffix(" ms later")?.parse().ok()?)),
+        None => (fault, None),
+    };
+    let tried = FaultKind::displayed_as(kind).rfind(|kind| kinds.contains(kind));
+    Some(Strike {
+        target: target(point)?,
+        ordinal: ordinal.parse().ok().filter(|ordinal| *ordinal > 0)?,
+        kind: tried.or(FaultKind::displayed_as(kind).next_back())?,
+        after_ms,
+    })
+}
+
+fn target(name: &str) -> Option<Target> {
+    let (api, subject) = name.split_once(' ').unwrap_or((name, ""));
+    let api = match api {
+        "Delivery" => Api::Fetch,
+        _ => api.parse().ok()?,
+    };
+    let topic = |topic: &str| (topic != "*").then(|| topic.into());
+    let subject = match api {
+        Api::Fetch => Subject::Partition(topic(subject), None),
+        Api::Produce => match subject.split_once('/')? {
+            (name, "*") => Subject::Partition(topic(name), None),
+            (name, index) => Subject::Partition(topic(name), Some(index.parse().ok()?)),
+        },
+        _ if subject.is_empty() => Subject::Any,
+        Api::OffsetCommit => Subject::Group(subject.into()),
+        _ => Subject::Transaction(subject.into()),
+    };
+    Some(Target { api, subject })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_gives_back_its_rules() {
+        let kinds = FaultKind::chosen(&[], false, 0).unwrap();
+        for (name, rules) in [
+            (
+                "Produce orders/1 #2, response lost",
+                "drop-response api=Produce topic=orders partition=1 skip=1",
+            ),
+            ("Produce */* #1, request lost", "drop-request api=Produce"),
+            (
+                "EndTxn a #1, b #1, request lost",
+                "drop-request api=EndTxn transactional_id=\"a #1, b\"",
+            ),
+            (
+                "OffsetCommit g #1, request lost; then InitProducerId #2, response lost",
+                "drop-request api=OffsetCommit group=g; drop-response api=InitProducerId skip=1",
+            ),
+            (
+                "Delivery orders #1, rebalance, 7 ms later",
+                "observe api=Fetch topic=orders delivery=true then=rebalance then.after_ms=7",
+            ),
+        ] {
+            let case = Case::named(name, &kinds).unwrap();
+            let all = case.0.iter().flat_map(|strike| strike.rules(1));
+            assert_eq!(
+                Vec::from_iter(all.map(|it| it.to_string())).join("; "),
+                rules
+            );
+            assert_eq!(case.to_string(), name);
+        }
+        for name in [
+            "",
+            "EndTxn #0, refused",
+            "EndTxn #1, lost",
+            "Produce t #1, refused",
+        ] {
+            assert!(Case::named(name, &kinds).is_none(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_late_commit_may_be_given_up_only_where_the_sweep_allowed_that() {
+        let may_give_up = |family: &str| {
+            let kinds = FaultKind::chosen(&[family.into()], false, 0).unwrap();
+            let case = Case::named("EndTxn #1, response late", &kinds).unwrap();
+            case.last().kind.allows_giving_up()
+        };
+        assert!(may_give_up("broker") && !may_give_up("basic"));
+    }
+}
