@@ -2,12 +2,22 @@
 
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::query::QueryString;
 use super::{Reply, json, off_thread, reply};
 use crate::model::error::Error;
-use crate::observe::report::Identity;
+use crate::observe::report::{Identity, Report};
 use crate::observe::trace;
 use crate::shell::net::Hub;
+
+#[derive(Serialize)]
+struct WordedReport {
+    #[serde(flatten)]
+    report: Report,
+    /// As `klamm report` prints it.
+    text: String,
+}
 
 pub(super) async fn trace(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let since: u64 = query.get("since")?.unwrap_or(0);
@@ -26,11 +36,13 @@ pub(super) async fn trace(hub: &Hub, query: &QueryString) -> Result<Reply, Error
 
 pub(super) async fn report(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
-    let as_text = query.get("text")?.unwrap_or(false);
     let snapshot = hub.step(|server| server.snapshot())?;
-    let render = move || match snapshot.report(&identity) {
-        report if as_text => reply("text/plain; charset=utf-8", format!("{report}\n")),
-        report => json(&report),
+    let render = move || {
+        let report = snapshot.report(&identity);
+        json(&WordedReport {
+            text: report.to_string(),
+            report,
+        })
     };
     off_thread(render).await
 }

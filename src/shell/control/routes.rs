@@ -76,7 +76,7 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
             records::page(hub, &takes(&["topic", "partition", "from", "limit"])?).await?
         }
         ("GET", "/v1/trace", _) => report::trace(hub, &takes(&["since", "wait_ms"])?).await?,
-        ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity", "text"])?).await?,
+        ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity"])?).await?,
         ("GET", "/", _) => report::page(hub, &takes(&["identity", "live"])?).await?,
         _ if ROUTES.contains(&path) => {
             let message = format!("{method} does not apply to this route");
