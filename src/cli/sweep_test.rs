@@ -1,5 +1,5 @@
 //! `klamm sweep-test`: the sweep of a test in another process, which speaks JSON Lines with klamm.
-//! docs/test-protocol.md describes them.
+//! docs/sweep-test.md describes them.
 
 use std::io::{self, BufRead, Read};
 use std::process::ExitCode;
@@ -49,8 +49,7 @@ enum TestMessage {
     End {
         assertion: Option<String>,
         exception: Option<String>,
-        #[serde(default)]
-        message: String,
+        message: Option<String>,
     },
 }
 
@@ -143,22 +142,27 @@ impl RemoteTest<'_> {
         let Some(message) = self.receive(host.timeout)? else {
             return self.stop(host).map(Some);
         };
-        Ok(match message {
-            TestMessage::Begin {} => None,
-            TestMessage::End {
-                assertion: Some(message),
-                ..
-            } => Some(TestEnding::Assertion(message)),
-            TestMessage::End {
-                exception: Some(name),
-                message,
-                ..
-            } => Some(TestEnding::Failed {
+        let TestMessage::End {
+            assertion,
+            exception,
+            message,
+        } = message
+        else {
+            return Ok(None);
+        };
+        Ok(Some(match (assertion, exception, message) {
+            (None, None, None) => TestEnding::Passed,
+            (Some(message), None, None) => TestEnding::Assertion(message),
+            (None, Some(name), message) => TestEnding::Failed {
                 how: format!("raised {name:.100}"),
-                message,
-            }),
-            TestMessage::End { .. } => Some(TestEnding::Passed),
-        })
+                message: message.unwrap_or_default(),
+            },
+            _ => {
+                let why =
+                    "the test sent an \"end\" that is not a pass, an assertion or an exception";
+                return Err(Error::invalid(why));
+            }
+        }))
     }
 
     /// The next run cannot begin while the test is still in this one.

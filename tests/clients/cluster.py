@@ -20,6 +20,23 @@ def wait_for(condition, what):
     return value
 
 
+def is_running(pid):
+    """A zombie is not, since an orphan may have nobody to collect it."""
+    try:
+        with open(f"/proc/{pid}/stat") as stat:
+            return stat.read().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def tell_pid(binary, folder):
+    """Makes a `klamm` in the folder, which leaves its process id in the file `pid` beside it."""
+    wrapper = folder / "klamm"
+    wrapper.write_text(f'#!/bin/sh\necho $$ >{folder}/pid\nexec {binary} "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper
+
+
 class Klamm:
     """A cluster on free ports. Its log goes to the test's standard error."""
 

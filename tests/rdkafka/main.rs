@@ -11,5 +11,6 @@ mod report;
 mod retries;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;
 mod trace;
 mod transactions;

@@ -2,6 +2,8 @@
 
 mod desk;
 mod input;
+mod parent;
+mod protocol;
 mod services;
 #[path = "../support/mod.rs"]
 mod support;
