@@ -42,7 +42,9 @@ def environment_with_the_wheel():
         run(*pip, *install, env={"PATH": "/nowhere"})
         [packages] = folder.glob("lib/*/site-packages")
         (packages / "tests.pth").write_text(sysconfig.get_path("purelib"))
-        (folder / "bin" / "pytest").write_text(f'#!/bin/sh\nexec {folder}/bin/python -m pytest "$@"')
+        (folder / "bin" / "pytest").write_text(
+            f'#!/bin/sh\nexec {folder}/bin/python -m pytest "$@"'
+        )
         (folder / "bin" / "pytest").chmod(0o755)
 
     return cached("wheel", [*product(), *tracked("sdk/python")], install)

@@ -48,9 +48,9 @@ class Project:
         (self.folder / "test_it.py").write_text(PRELUDE + textwrap.dedent(source))
 
     def shell(self, line, status=0):
-        options = {"cwd": self.folder, "env": self.env, "text": True, "check": False}
+        options = {"cwd": self.folder, "env": self.env, "text": True}
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        done = subprocess.run(line, shell=True, **options, **streams)
+        done = subprocess.run(line, shell=True, check=False, **options, **streams)
         assert done.returncode == status, f"{line}\n{done.stdout}"
         return done.stdout
 

@@ -82,7 +82,7 @@ class Klamm:
             with contextlib.suppress(KlammError):
                 rule.remove()
 
-    def __enter__(self) -> Klamm:
+    def __enter__(self) -> Klamm:  # noqa: PYI034 (Python 3.10 has no `Self`)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -107,7 +107,8 @@ class SweptTest:
         except KlammError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         with contextlib.closing(self._sweep), self._alarm():
-            for name, self.cluster in self._sweep.runs():
+            for name, cluster in self._sweep.runs():
+                self.cluster = cluster
                 self._show_progress()
                 self._run(name)
         self._show_progress()
