@@ -58,6 +58,9 @@ impl JudgeFlags {
     }
 
     pub(super) fn setup(&self, form: Form, cluster: &ClusterFlags) -> Setup {
+        for mistake in self.judge().mistakes() {
+            tracing::warn!("{mistake}");
+        }
         let mut setup = Setup::new(form, cluster.builder(0));
         setup.cluster.identity = self.identity.clone();
         setup.inputs = cluster.inputs();

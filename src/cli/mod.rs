@@ -1,17 +1,19 @@
 //! The command line.
 
+mod address;
 mod client;
 mod cluster_flags;
 mod console;
 mod faults;
-mod inspect;
 mod judge_flags;
+mod log;
 mod parent;
 mod plan_flags;
 #[cfg(unix)]
 mod processes;
 mod ready;
 mod serve;
+mod state;
 mod sweep_test;
 mod trace;
 mod variables;
@@ -120,8 +122,8 @@ impl Command {
             Self::SweepTest(arguments) => sweep_test::sweep_test(&arguments),
             Self::Fault { client, command } => faults::fault(&client, command).map(success),
             Self::Do { client, words } => faults::act(&client, &words).map(success),
-            Self::State(client) => inspect::state(&client).map(success),
-            Self::Log { client, place } => inspect::log(&client, &place).map(success),
+            Self::State(client) => state::state(&client).map(success),
+            Self::Log { client, place } => log::log(&client, &place).map(success),
             Self::Trace(flags) => trace::trace(&flags).map(success),
             Self::Report(flags) => trace::report(&flags).map(success),
         }
@@ -132,8 +134,12 @@ impl Command {
 fn exit_with_usage(error: &clap::Error) -> ! {
     use clap::error::ErrorKind::{ArgumentConflict, InvalidSubcommand, UnknownArgument};
     use clap::error::{ContextKind, ContextValue};
-    // There is nowhere left to complain to.
-    let _ = error.print();
+    if let Err(unwritten) = error.print()
+        && unwritten.kind() != std::io::ErrorKind::BrokenPipe
+    {
+        say(format_args!("klamm: cannot write the output: {unwritten}"));
+        std::process::exit(2);
+    }
     let misplaced = [ArgumentConflict, InvalidSubcommand, UnknownArgument].contains(&error.kind());
     let subcommand = error.get(ContextKind::InvalidSubcommand);
     let culprit = subcommand.or(error.get(ContextKind::InvalidArg));

@@ -22,9 +22,12 @@ pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
         let cluster = flags.builder(9092).start()?;
         cluster.write_inputs(&flags.inputs())?;
         let ready = ReadyLine::of(&cluster)?;
-        let is_heard = print(&format!("{}\n", ready.json));
+        let printed = print(&format!("{}\n", ready.json));
+        if let Err(error) = &printed {
+            tracing::warn!("{error}");
+        }
         // Nobody need listen, but a parent that died before klamm could learn its id shows only in this.
-        if is_heard || !flags.exit_with_parent {
+        if printed != Ok(false) || !flags.exit_with_parent {
             tokio::select! {
                 () = told_to_stop => {}
                 _ = cluster.alarm(&[]) => {}

@@ -93,7 +93,7 @@ fn gone() -> Error {
 }
 
 fn send(message: &Value) -> Result<(), Error> {
-    print(&format!("{message}\n"))
+    print(&format!("{message}\n"))?
         .then_some(())
         .ok_or_else(gone)
 }

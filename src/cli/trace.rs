@@ -12,6 +12,8 @@ use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
 
 const FOLLOW_WAIT_MS: &str = "30000";
+/// So many are held at a time.
+const PAGE_EVENTS: usize = 1000;
 
 #[derive(Args)]
 pub(super) struct TraceFlags {
@@ -43,7 +45,11 @@ pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
     let client = &flags.client;
     let mut since = flags.since;
     let ask = |since: u64, wait_ms| {
-        let query = [("since", &*since.to_string()), ("wait_ms", wait_ms)];
+        let query = [
+            ("since", &*since.to_string()),
+            ("limit", &PAGE_EVENTS.to_string()),
+            ("wait_ms", wait_ms),
+        ];
         client.get("/v1/trace", &query)
     };
     let mut answer = ask(since, "")?;
@@ -75,12 +81,13 @@ pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
                 false => describe(&event),
             };
         }
-        if !print(&std::mem::take(&mut text)) || !flags.follow {
+        let is_last = !flags.follow && answer.lines().count() < PAGE_EVENTS;
+        if !print(&std::mem::take(&mut text))? || is_last {
             return Ok(());
         }
-        answer = match ask(since, FOLLOW_WAIT_MS) {
+        answer = match ask(since, if flags.follow { FOLLOW_WAIT_MS } else { "" }) {
             // It has answered before, so this is its end.
-            Err(error) if error.kind() == ErrorKind::Io => {
+            Err(error) if flags.follow && error.kind() == ErrorKind::Io => {
                 say("klamm: the cluster has stopped");
                 return Ok(());
             }

@@ -81,8 +81,7 @@ impl Sweep {
 
     /// `--try`: families or single faults in place of the default, such as `"basic,errors"` or `"-outage"`.
     pub fn faults(mut self, names: &str) -> Self {
-        self.faults
-            .extend(names.split(',').map(|name| name.trim().into()));
+        self.faults.extend(names.split(',').map(String::from));
         self
     }
 
@@ -190,6 +189,9 @@ impl Sweep {
         }
         if self.jobs == 0 {
             return Err(Error::invalid("a sweep needs at least 1 job"));
+        }
+        if let Some(mistake) = self.planner.judge.mistakes().next() {
+            return Err(Error::invalid(mistake));
         }
         let mut planner = self.planner;
         planner.kinds = FaultKind::chosen(&self.faults, false, 0)?;

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use crate::model::error::Error;
 
 fn plain(name: &str) -> String {
-    name.replace(['-', '_'], "").to_ascii_lowercase()
+    name.trim().replace(['-', '_'], "").to_ascii_lowercase()
 }
 
 /// The one of `known` that `text` names, in any letter case, with or without `-` and `_`.

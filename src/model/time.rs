@@ -27,3 +27,23 @@ impl Moment {
         Self { time, timestamp }
     }
 }
+
+/// A number of milliseconds, which may also be written with a unit.
+#[derive(Clone, Copy)]
+pub(crate) struct Millis(pub u32);
+
+impl std::str::FromStr for Millis {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let with_unit = || {
+            let nanos = humantime::parse_duration(text).ok()?.as_nanos();
+            u32::try_from(nanos / 1_000_000)
+                .ok()
+                .filter(|_| nanos % 1_000_000 == 0)
+        };
+        let ms = text.trim().parse().ok().or_else(with_unit);
+        ms.map(Self)
+            .ok_or("a whole number from 0 to 4294967295, or a time such as 2s")
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::names::{TopicNames, matches};
 use super::order::Order;
+use crate::model::kafka::{TOPIC_NAMES, is_topic_name};
 use crate::observe::finding::{Finding, FindingKind};
 use crate::observe::report::{Contents, Identity, Report};
 
@@ -48,6 +49,19 @@ pub(super) enum Measure {
 }
 
 impl Judge {
+    /// The topics that it names, and that cannot exist.
+    pub(crate) fn mistakes(&self) -> impl Iterator<Item = String> {
+        let allowed = self.allow.iter().map(|(_, glob, _)| ("--allow", glob));
+        let expected = self.expect.iter().map(|(glob, _)| ("--expect", glob));
+        let ignored = self.ignore.iter().map(|glob| ("--ignore", glob));
+        let named = allowed.chain(expected).chain(ignored);
+        named
+            .filter(|(_, glob)| !is_topic_name(&glob.replace(['*', '?'], "x")))
+            .map(|(flag, glob)| {
+                format!("{flag}: no topic can be called {glob:.100?}: {TOPIC_NAMES}")
+            })
+    }
+
     pub(super) fn ignores(&self, topic: &str) -> bool {
         self.ignore.iter().any(|glob| matches(glob, topic))
     }

@@ -4,6 +4,8 @@ mod commands;
 mod effects;
 mod http;
 mod listeners;
+mod output;
+mod reading;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace;

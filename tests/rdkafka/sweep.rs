@@ -202,5 +202,9 @@ fn a_sweep_without_a_verdict_fails_and_says_why() {
     assert_says(&failure(sweep("basic"), idle), &["nothing was tested"]);
     assert_says(&failure(sweep("crash"), idle), &["cannot be killed"]);
     assert_says(&failure(sweep("basik"), idle), &["does not know \"basik\""]);
+    assert_says(
+        &failure(sweep("basic").ignore("a,b"), idle),
+        &["no topic can be called"],
+    );
     assert_says(&failure(sweep("basic").jobs(0), idle), &["at least 1 job"]);
 }

@@ -372,3 +372,53 @@ fn an_interrupted_sweep_ends_all_its_runs() {
     assert_eq!(sweep.end().signal(), Some(Signal::INT.as_raw()));
     desk.assert_tidy();
 }
+
+#[test]
+fn a_sweep_keeps_only_the_end_of_what_is_written() {
+    // With this limit on files, spooling a megabyte would end the writer.
+    let flood = "yes | head -c 20000000 && echo last words && false";
+    let desk = Desk::new();
+    desk.write("flood", flood);
+    for rest in [
+        "sweep -- sh flood",
+        "sweep --check 'sh flood' -- true",
+        "sweep --before 'sh flood' -- true",
+        "sweep --service 'exec sleep 600' --until 'sh flood; exit 127'",
+    ] {
+        let (_, stderr) = desk.expect(2, &format!("ulimit -f 2000; klamm {rest}"));
+        assert!(
+            stderr.contains("last words") && stderr.len() < 20_000,
+            "{rest}: {stderr}"
+        );
+    }
+    let line = "ulimit -f 2000; klamm run --trace t.html --check 'sh flood' -- true >/dev/null";
+    desk.expect(3, line);
+    assert!(desk.read("t.html").contains("y / y / last words"));
+}
+
+#[test]
+fn a_sweep_whose_summary_cannot_be_written_does_not_pass() {
+    let desk = Desk::new();
+    for (status, fault) in [(2, "request-lost"), (3, "response-lost")] {
+        for format in ["", "--json"] {
+            let command = "sh -c 'bash send a || bash send a'";
+            let line =
+                format!("klamm sweep {SMALL} {format} --try {fault} -- {command} >/dev/full");
+            assert!(
+                desk.expect(status, &line)
+                    .1
+                    .contains("cannot write the output")
+            );
+        }
+    }
+}
+
+#[test]
+fn a_topic_that_cannot_exist_is_warned_of_in_the_flags_of_the_verdict() {
+    for (status, flag) in [(3, "--expect a,b:1"), (0, "--allow 'duplicate:a :1'")] {
+        let (_, stderr) = Desk::new().expect(status, &format!("klamm run {flag} -- true"));
+        assert!(stderr.contains("no topic can be called"), "{stderr}");
+    }
+    let (_, stderr) = Desk::new().expect(0, "klamm run --allow 'duplicate:a*:1' -- true");
+    assert!(!stderr.contains("WARN"), "{stderr}");
+}

@@ -9,8 +9,8 @@ use crate::broker::partition::Partition;
 use crate::model::config::{BrokerConfig, Settings, Timing, TopicConfig};
 use crate::model::error::Error;
 use crate::model::kafka::{
-    ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TRANSACTION_STATE_TOPIC,
-    TopicPartition,
+    ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TOPIC_NAMES, TRANSACTION_STATE_TOPIC,
+    TopicPartition, is_topic_name,
 };
 use crate::model::limits::PARTITIONS;
 use crate::model::spelling;
@@ -118,13 +118,8 @@ impl Topics {
     }
 
     pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
-        let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
-        if !(1..=249).contains(&name.len())
-            || matches!(name, "." | "..")
-            || !name.bytes().all(legal)
-        {
-            return Err(ErrorCode::InvalidTopicException
-                .because("a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-'"));
+        if !is_topic_name(name) {
+            return Err(ErrorCode::InvalidTopicException.because(TOPIC_NAMES));
         }
         Ok(())
     }

@@ -46,6 +46,9 @@ impl Server {
         self.engine.processes().check(action)?;
         action.check(None)?;
         let result = self.perform(action, None);
+        for warning in action.warnings().iter().filter(|_| result.is_ok()) {
+            self.warn(format_args!("{warning}"));
+        }
         self.settle();
         result
     }

@@ -91,8 +91,8 @@ impl Server {
             self.engine.brokers().find(*broker)?;
         }
         let rule = self.faults.add(fault)?;
-        if let Some(why) = rule.fault.why_never_fires() {
-            self.warn(format_args!("fault rule {} can never fire: {why}", rule.id));
+        for warning in rule.warnings() {
+            self.warn(format_args!("{warning}"));
         }
         Ok(rule)
     }

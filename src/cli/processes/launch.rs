@@ -81,11 +81,11 @@ impl Launcher<'_> {
                 // That of an outer klamm.
                 None => command.env_remove("KLAMM_CA"),
             };
-            if let Some(file) = &self.scratch.output {
+            if let Some(output) = &self.scratch.output {
                 command
                     .stdin(Stdio::null())
-                    .stdout(file.try_clone()?)
-                    .stderr(file.try_clone()?);
+                    .stdout(output.writer()?)
+                    .stderr(output.writer()?);
             }
             adjust(&mut command)?;
             ProcessGroup::start(command, &self.scratch.guardian)

@@ -1,5 +1,6 @@
 //! `klamm run` and `klamm sweep`, and the processes that they supervise. These need Unix.
 
+mod capture;
 mod jobs;
 mod launch;
 mod output;

@@ -1,16 +1,16 @@
 //! The program that `run` and `sweep` test: `--before`, COMMAND with its crashes and restarts, and `--check`.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Seek};
+use std::io;
 
 use tokio::time::Instant;
 
+use super::capture::Capture;
 use super::jobs::Jobs;
 use super::launch::{Abort, DRAIN, Launcher, shell};
 use super::repeat;
 use super::run_flags::RunFlags;
-use super::scratch::{Scratch, tail_of};
+use super::scratch::Scratch;
 use super::services::Crew;
 use super::supervise::{Exit, Mode, ProcessGroup, Strays, Supervisor};
 use crate::cli::console::say;
@@ -161,33 +161,27 @@ impl Steps<'_> {
         }
     }
 
-    /// To be quoted where nothing is captured, its output waits in files until it has ended.
+    /// To be quoted where nothing is captured, its output goes through klamm.
     fn check(&mut self, script: &OsStr, quoted: bool) -> Result<(Exit, Ending), Abort> {
         if !quoted {
             let position = self.scratch.position();
             let exit = self.shell(script, None)?;
             return Ok((exit, exit.ending(self.scratch.since(position))));
         }
-        let no_file = |error| Error::io(format!("cannot make a temporary file: {error}"));
-        let mut out = tempfile::tempfile().map_err(no_file)?;
-        let mut err = tempfile::tempfile().map_err(no_file)?;
+        let no_pipe = |error| Error::io(format!("cannot capture the output of --check: {error}"));
+        let out = Capture::new(io::stdout()).map_err(no_pipe)?;
+        let err = Capture::new(io::stderr()).map_err(no_pipe)?;
         let exit = self.shell(script, Some([&out, &err]))?;
-        // Nobody may be reading, and the verdict does not depend on it.
-        let _ = out.rewind().and(io::copy(&mut out, &mut io::stdout()));
-        let _ = err.rewind().and(io::copy(&mut err, &mut io::stderr()));
-        Ok((
-            exit,
-            exit.ending(tail_of(&out, 0) + "\n" + &tail_of(&err, 0)),
-        ))
+        Ok((exit, exit.ending(out.since(0) + "\n" + &err.since(0))))
     }
 
     /// `streams` take its standard output and standard error, in place of what it would have.
-    fn shell(&mut self, script: &OsStr, streams: Option<[&File; 2]>) -> Result<Exit, Abort> {
+    fn shell(&mut self, script: &OsStr, streams: Option<[&Capture; 2]>) -> Result<Exit, Abort> {
         let process = self.launcher.bystander();
         let older = self.host.cluster.newest_connection(process)?;
         let group = self.launcher.start(&shell(script), process, |command| {
             if let Some([out, err]) = streams {
-                command.stdout(out.try_clone()?).stderr(err.try_clone()?);
+                command.stdout(out.writer()?).stderr(err.writer()?);
             }
             Ok(())
         })?;

@@ -1,15 +1,15 @@
-//! What the commands of one run share: a folder, and a file for their output. Neither outlasts the run.
+//! What the commands of one run share: a folder, and the end of their output. Neither outlasts the run.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::capture::{Capture, TAIL_BYTES};
 use super::supervise::{Guardian, Strays};
 use crate::cli::console::say;
 
 /// How much of a run's output is shown.
-const TAIL_BYTES: u64 = 8 << 10;
 const TAIL_LINES: usize = 30;
 
 pub(super) struct Scratch {
@@ -17,13 +17,13 @@ pub(super) struct Scratch {
     /// The file of the brokers' CA, if they have one.
     pub ca: Option<PathBuf>,
     /// `None` if the commands write to klamm's own streams.
-    pub output: Option<File>,
+    pub output: Option<Capture>,
     pub guardian: Guardian,
 }
 
 impl Scratch {
     pub(super) fn new(captures: bool, ca_pem: Option<&str>) -> io::Result<Self> {
-        let output = captures.then(tempfile::tempfile).transpose()?;
+        let output = captures.then(|| Capture::new(io::sink())).transpose()?;
         let mut folder = tempfile::Builder::new();
         folder.prefix("klamm-").permissions(owner_only());
         let folder = folder.tempdir()?;
@@ -43,41 +43,31 @@ impl Scratch {
 
     /// Puts a line of klamm's among the commands' output.
     pub(super) fn note(&self, line: &str) {
-        match self.output.as_ref() {
-            Some(mut output) => _ = output.write_all(format!("{line}\n").as_bytes()),
+        match &self.output {
+            Some(output) => output.add(&format!("{line}\n")),
             None => say(line),
         }
     }
 
     /// How much has been captured.
     pub(super) fn position(&self) -> u64 {
-        let file = self.output.as_ref().and_then(|it| it.metadata().ok());
-        file.map_or(0, |file| file.len())
+        self.output.as_ref().map_or(0, Capture::position)
     }
 
     /// The end of what was captured after `position`.
     pub(super) fn since(&self, position: u64) -> String {
         let captured = self.output.as_ref();
-        captured.map(|it| tail_of(it, position)).unwrap_or_default()
+        captured.map(|it| it.since(position)).unwrap_or_default()
     }
 
     /// The end of all that was captured, indented.
     pub(super) fn tail(&self) -> String {
         let text = self.since(0);
         let skipped = text.lines().count().saturating_sub(TAIL_LINES);
-        let gap = (self.position() > TAIL_BYTES || skipped > 0).then_some("…");
+        let gap = (self.position() > TAIL_BYTES as u64 || skipped > 0).then_some("…");
         let lines = gap.into_iter().chain(text.lines().skip(skipped));
         lines.flat_map(|line| ["    | ", line, "\n"]).collect()
     }
-}
-
-/// It does not move the file's position, at which a process may still be writing.
-pub(super) fn tail_of(file: &File, position: u64) -> String {
-    let size = file.metadata().map_or(0, |file| file.len());
-    let start = size.saturating_sub(TAIL_BYTES).max(position);
-    let mut bytes = vec![0; size.saturating_sub(start) as usize];
-    let read = file.read_at(&mut bytes, start).unwrap_or(0);
-    String::from_utf8_lossy(&bytes[..read]).into_owned()
 }
 
 impl Drop for Scratch {

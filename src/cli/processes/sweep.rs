@@ -57,6 +57,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
         Ok((summary, abort)) => (Some(summary), abort),
         Err(abort) => (None, Some(abort)),
     };
+    let printed = summary.iter().try_for_each(|it| arguments.print(it));
     let mut signal = None;
     let passed = match abort {
         None => summary.as_ref().map_or(Ok(false), Summary::passed),
@@ -68,6 +69,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
         }
     };
     let written = plan.write_junit(&flags.name(), summary.as_ref(), passed.as_ref().err());
+    let written = written.and(printed);
     if let Some(signal) = signal {
         return Ok(exit_by_signal(signal));
     }
@@ -85,7 +87,15 @@ impl SweepArguments {
         Ok(commands)
     }
 
-    /// Prints the summary, even of a sweep that is cut short.
+    fn print(&self, summary: &Summary) -> Result<(), Error> {
+        let text = match self.json {
+            true => summary.json().to_string(),
+            false => summary.to_string(),
+        };
+        print(&(text + "\n")).map(drop)
+    }
+
+    /// Gives a summary even of a sweep that is cut short.
     fn carry_out(&self, planner: Planner) -> Result<(Summary, Option<Abort>), Abort> {
         let mut jobs = vec![self.job()?];
         let trials = planner.plan(&mut jobs[0], &|line| say(line))?;
@@ -98,10 +108,6 @@ impl SweepArguments {
         bar.enable_steady_tick(Duration::from_millis(500));
         let (summary, abort) = trials.try_all(&mut jobs, |progress| show(&bar, progress));
         bar.finish_and_clear();
-        print(&match self.json {
-            true => format!("{}\n", summary.json()),
-            false => format!("{summary}\n"),
-        });
         Ok((summary, abort))
     }
 }

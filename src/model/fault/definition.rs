@@ -6,6 +6,7 @@ use super::action::Action;
 use super::fields::{self, Field, fields, kinds};
 use crate::model::error::Error;
 use crate::model::kafka::{Api, ErrorCode};
+use crate::model::spelling;
 
 fields! {
     /// A rule that strikes matching requests. Start from its effect, then narrow it with selectors and a schedule.
@@ -89,7 +90,7 @@ impl Effect {
 }
 
 /// The selectors that only some APIs have.
-const API_SELECTORS: &[&str] = &["topic", "partition", "transactional_id", "group"];
+pub(super) const API_SELECTORS: &[&str] = &["topic", "partition", "transactional_id", "group"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Times {
@@ -107,7 +108,9 @@ impl Field for Times {
     fn read(value: &Value) -> Result<Self, Error> {
         match u64::read(value) {
             Ok(count) => Ok(Self::Count(count)),
-            Err(_) if value == "always" => Ok(Self::Always),
+            Err(_) if spelling::choose("", &fields::as_text(value), &["always"]).is_ok() => {
+                Ok(Self::Always)
+            }
             Err(_) => Err(fields::expected("a count or \"always\"", value)),
         }
     }
@@ -154,24 +157,12 @@ impl Fault {
         fields::check_field(self.effect.name(), field, &taken, Self::FIELDS)
     }
 
-    /// Why it can never fire, if it selects by a field that its API lacks.
-    pub(crate) fn why_never_fires(&self) -> Option<String> {
-        let api = self.api?;
-        let selectors = self.selectors();
-        let lacks = |field| API_SELECTORS.contains(field) && !selectors.contains(field);
-        let given = self.given();
-        let (field, _) = given.iter().find(|(field, _)| lacks(field))?;
-        let all = [selectors, &["broker", "client_id"]].concat();
-        let all = all.join(", ");
-        Some(format!("{api} names no {field}; its selectors are {all}"))
-    }
-
     pub(crate) fn is_for_deliveries(&self) -> bool {
         self.delivery == Some(true)
     }
 
     /// Which of the [`API_SELECTORS`] its requests can have.
-    fn selectors(&self) -> &'static [&'static str] {
+    pub(super) fn selectors(&self) -> &'static [&'static str] {
         match self.api {
             _ if self.is_for_deliveries() => &["topic", "partition", "group"],
             Some(api) => api.selectors(),

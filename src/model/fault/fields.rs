@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::model::error::Error;
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::spelling;
+use crate::model::time::Millis;
 
 /// The type of a field. It reads from its JSON type or, since WORDS has no other, from a string.
 pub(super) trait Field: Sized {
@@ -34,7 +35,7 @@ macro_rules! parsed_field {
     ($type:ty $(, $what:literal)?) => {
         impl Field for $type {
             fn read(value: &Value) -> Result<Self, Error> {
-                as_text(value).parse()$(.map_err(|_| expected($what, value)))?
+                as_text(value).trim().parse()$(.map_err(|_| expected($what, value)))?
             }
 
             fn write(&self) -> Value {
@@ -44,12 +45,35 @@ macro_rules! parsed_field {
     };
 }
 parsed_field!(i32, "a whole number");
-parsed_field!(u32, "a whole number from 0 to 4294967295");
 parsed_field!(u64, "a whole number from 0");
 parsed_field!(f64, "a number");
-parsed_field!(bool, "true or false");
 parsed_field!(Api);
 parsed_field!(ErrorCode);
+
+/// Every field of this type is in milliseconds.
+impl Field for u32 {
+    fn read(value: &Value) -> Result<Self, Error> {
+        let Millis(ms) = as_text(value)
+            .parse()
+            .map_err(|what| expected(what, value))?;
+        Ok(ms)
+    }
+
+    fn write(&self) -> Value {
+        json!(self)
+    }
+}
+
+impl Field for bool {
+    fn read(value: &Value) -> Result<Self, Error> {
+        let truth = spelling::choose("", &as_text(value), &[true, false]);
+        truth.map_err(|_| expected("true or false", value))
+    }
+
+    fn write(&self) -> Value {
+        json!(self)
+    }
+}
 
 impl Field for String {
     fn read(value: &Value) -> Result<Self, Error> {

@@ -4,6 +4,7 @@ mod action;
 mod definition;
 mod fields;
 mod json;
+mod warnings;
 mod words;
 
 use std::sync::Arc;

@@ -162,3 +162,11 @@ pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(crate) const TRANSACTION_STATE_TOPIC: &str = "__transaction_state";
 /// 22 characters of base64, as Kafka's own are.
 pub(crate) const CLUSTER_ID: &str = "klamm-test-cluster-00A";
+
+pub(crate) const TOPIC_NAMES: &str =
+    "a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-'";
+
+pub(crate) fn is_topic_name(name: &str) -> bool {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'-');
+    (1..=249).contains(&name.len()) && !matches!(name, "." | "..") && name.bytes().all(is_legal)
+}

@@ -72,11 +72,14 @@ impl FromStr for Identity {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        match (text, text.strip_prefix("header:")) {
-            ("record", _) => Ok(Self::Record),
-            ("key", _) => Ok(Self::Key),
-            ("value", _) => Ok(Self::Value),
-            (_, Some(name)) if !name.is_empty() => Ok(Self::Header(name.into())),
+        let (kind, name) = text
+            .split_once(':')
+            .map_or((text, None), |(kind, name)| (kind, Some(name)));
+        match (kind.trim().to_ascii_lowercase().as_str(), name) {
+            ("record", None) => Ok(Self::Record),
+            ("key", None) => Ok(Self::Key),
+            ("value", None) => Ok(Self::Value),
+            ("header", Some(name)) if !name.is_empty() => Ok(Self::Header(name.into())),
             _ => Err(Error::invalid(format!(
                 "unknown identity {text:?}; it is record, key, value or header:NAME"
             ))),

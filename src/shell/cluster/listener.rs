@@ -153,7 +153,8 @@ impl Listener {
 }
 
 pub(crate) fn parse_host(text: &str) -> Result<IpAddr, &'static str> {
-    if text == "localhost" {
+    let text = text.trim().trim_matches(['[', ']']);
+    if text.eq_ignore_ascii_case("localhost") {
         return Ok(Ipv4Addr::LOCALHOST.into());
     }
     text.parse()

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::query::QueryString;
 use super::{Reply, json, off_thread, reply};
 use crate::model::error::Error;
+use crate::model::time::Millis;
 use crate::observe::report::{Identity, Report};
 use crate::observe::trace;
 use crate::shell::net::Hub;
@@ -21,12 +22,16 @@ struct WordedReport {
 
 pub(super) async fn trace(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let since: u64 = query.get("since")?.unwrap_or(0);
-    if let Some(wait_ms) = query.get::<u32>("wait_ms")? {
+    let limit = query.get("limit")?.unwrap_or(usize::MAX);
+    if let Some(Millis(wait_ms)) = query.get("wait_ms")? {
         let new_event = hub.watch(|server| server.trace().last_seq() > since);
         // Running out of time is no error: the answer is then empty.
         let _ = tokio::time::timeout(Duration::from_millis(wait_ms.into()), new_event).await;
     }
-    let (events, dropped) = hub.step(|server| (server.events(since), server.trace().dropped()))?;
+    let (events, dropped) = hub.step(|server| {
+        let events = server.trace().since(since).take(limit);
+        (Vec::from_iter(events.cloned()), server.trace().dropped())
+    })?;
     let render = move || reply("application/x-ndjson", trace::lines(&events));
     let mut reply = off_thread(render).await?;
     let headers = reply.headers_mut();

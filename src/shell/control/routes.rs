@@ -12,6 +12,7 @@ use super::{HttpError, Reply, json, records, report};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
 use crate::model::spelling;
+use crate::model::time::Millis;
 use crate::shell::net::Hub;
 
 const ROUTES: &[&str] = &[
@@ -25,7 +26,7 @@ const ROUTES: &[&str] = &[
 ];
 /// Under a sweep, a test sees these only once the fault has run its course.
 const LOOKS: [&str; 3] = ["/v1/state", "/v1/records", "/v1/report"];
-const DEFAULT_WAIT_MS: u32 = 30_000;
+const DEFAULT_WAIT: Millis = Millis(30_000);
 
 pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply, HttpError> {
     let method = head.method.as_str();
@@ -47,7 +48,8 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
         ("POST", "/v1/faults", None) => {
             takes(&[])?;
             let fault = read_body(body, Fault::from_json)?;
-            json(&rule_json(&hub.step(|server| server.add_fault(fault))??))
+            let rule = hub.step(|server| server.add_fault(fault))??;
+            warned(rule_json(&rule), rule.warnings())
         }
         ("GET", "/v1/faults", Some(id)) => {
             let query = takes(&["wait_hits", "timeout_ms"])?;
@@ -66,7 +68,7 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
             takes(&[])?;
             let action = read_body(body, Action::from_json)?;
             hub.act(&action)?;
-            json(&action.to_json())
+            warned(action.to_json().into(), action.warnings())
         }
         ("GET", "/v1/state", _) => {
             takes(&[])?;
@@ -75,7 +77,9 @@ pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply,
         ("GET", "/v1/records", _) => {
             records::page(hub, &takes(&["topic", "partition", "from", "limit"])?).await?
         }
-        ("GET", "/v1/trace", _) => report::trace(hub, &takes(&["since", "wait_ms"])?).await?,
+        ("GET", "/v1/trace", _) => {
+            report::trace(hub, &takes(&["since", "limit", "wait_ms"])?).await?
+        }
         ("GET", "/v1/report", _) => report::report(hub, &takes(&["identity"])?).await?,
         ("GET", "/", _) => report::page(hub, &takes(&["identity", "live"])?).await?,
         _ if ROUTES.contains(&path) => {
@@ -103,6 +107,13 @@ fn read_body<T: FromStr<Err = Error>>(
     }
 }
 
+fn warned(mut answer: Value, warnings: Vec<String>) -> Reply {
+    if !warnings.is_empty() {
+        answer["warnings"] = warnings.into();
+    }
+    json(&answer)
+}
+
 fn rule_json(rule: &Rule) -> Value {
     let mut object = rule.fault.to_json();
     object.insert("id".into(), rule.id.into());
@@ -111,7 +122,7 @@ fn rule_json(rule: &Rule) -> Value {
 }
 
 async fn wait_for_rule(hub: &Hub, id: u64, query: &QueryString) -> Result<Rule, Error> {
-    let timeout_ms = query.get("timeout_ms")?.unwrap_or(DEFAULT_WAIT_MS);
+    let Millis(timeout_ms) = query.get("timeout_ms")?.unwrap_or(DEFAULT_WAIT);
     let hits = query.get("wait_hits")?.unwrap_or(0);
     let fired = hub.watch(|server| !server.faults().is_short_of(id, hits));
     // The rule itself says whether the wait ran out.

@@ -179,12 +179,8 @@ impl FaultKind {
         crash: bool,
         instances: u16,
     ) -> Result<BTreeSet<Self>, Error> {
-        let mut added = Vec::from_iter(
-            names
-                .iter()
-                .map(String::as_str)
-                .filter(|it| !it.starts_with('-')),
-        );
+        let names = names.iter().map(|name| name.trim());
+        let mut added = Vec::from_iter(names.clone().filter(|it| !it.starts_with('-')));
         if added.is_empty() {
             added.extend(DEFAULT_FAMILIES);
             added.extend((instances > 0).then_some("crash"));
@@ -195,7 +191,7 @@ impl FaultKind {
         for name in added {
             kinds.extend(Self::named(name)?);
         }
-        for name in names.iter().filter_map(|name| name.strip_prefix('-')) {
+        for name in names.filter_map(|name| name.strip_prefix('-')) {
             let removed = Self::named(name)?;
             kinds.retain(|kind| !removed.contains(kind));
         }

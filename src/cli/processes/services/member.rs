@@ -65,8 +65,8 @@ impl<'a> Member<'a> {
                 .stdin(Stdio::null());
         }
         let (out, err) = match &launcher.scratch.output {
-            Some(file) => {
-                let pipe = self.output.pipe_to(file.try_clone()?)?;
+            Some(captured) => {
+                let pipe = self.output.pipe_to(captured.writer()?)?;
                 (pipe.try_clone()?, pipe)
             }
             None => (

@@ -1,12 +1,12 @@
 //! `--until`, run again and again while the services work.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::io;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use crate::cli::processes::capture::Capture;
 use crate::cli::processes::launch::{Abort, Launcher, shell};
-use crate::cli::processes::scratch::tail_of;
 use crate::cli::processes::supervise::{Exit, ProcessGroup};
 use crate::model::error::Error;
 
@@ -17,7 +17,7 @@ const NOT_RUN: [i32; 2] = [126, 127];
 
 pub(super) struct Until<'a> {
     script: &'a OsStr,
-    running: Option<(ProcessGroup, File, Instant)>,
+    running: Option<(ProcessGroup, Capture, Instant)>,
     due: Instant,
     /// What it wrote when it last failed.
     pub output: String,
@@ -52,7 +52,7 @@ impl<'a> Until<'a> {
         self.output = if exit == Exit::SUCCESS {
             String::new()
         } else {
-            tail_of(output, 0)
+            output.since(0)
         };
         self.due = Instant::now() + started.elapsed().clamp(PAUSES[0], PAUSES[1]);
         self.running = None;
@@ -63,13 +63,13 @@ impl<'a> Until<'a> {
     }
 
     fn start(&mut self, launcher: Launcher<'_>) -> Result<(), Abort> {
-        let output = tempfile::tempfile()
-            .map_err(|error| Error::io(format!("cannot make a temporary file: {error}")))?;
+        let output = Capture::new(io::sink())
+            .map_err(|error| Error::io(format!("cannot capture the output of --until: {error}")))?;
         let group = launcher.start(&shell(self.script), launcher.bystander(), |command| {
             command
                 .stdin(Stdio::null())
-                .stdout(output.try_clone()?)
-                .stderr(output.try_clone()?);
+                .stdout(output.writer()?)
+                .stderr(output.writer()?);
             Ok(())
         })?;
         self.running = Some((group, output, Instant::now()));
