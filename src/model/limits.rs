@@ -13,6 +13,16 @@ pub(crate) const REQUEST_BYTES: usize = 4 << 20;
 pub(crate) const REQUEST_FIELDS: usize = 1_000_000;
 /// Topics plus partitions.
 pub(crate) const PRODUCE_ENTRIES: usize = 2 * PARTITIONS;
+/// In one WriteTxnMarkers.
+pub(crate) const FORCED_MARKERS: usize = PARTITIONS;
+/// Of one reply on the wire, apart from the records of a Fetch.
+pub(crate) const REPLY_BYTES: usize = 64 << 20;
+/// The bad records that one reply to Produce points at.
+pub(crate) const RECORD_ERRORS: usize = 100_000;
+/// Once a Fetch's reply lists so many, its further partitions wait for the next.
+pub(crate) const ABORTED_TRANSACTIONS: usize = 100_000;
+/// Replies that no connection has yet: those that faults delay, and those that one change completes together.
+pub(crate) const READY_REPLY_BYTES: usize = 256 << 20;
 /// Of one record, where a test looks at the log. Consumers get them all.
 pub(crate) const SHOWN_HEADERS: usize = 10_000;
 pub(crate) const DECOMPRESSED_BATCH_BYTES: usize = 128 << 20;
@@ -34,6 +44,8 @@ pub(crate) const CONTROL_BODY_BYTES: usize = 1 << 20;
 pub(crate) const CONTROL_CONNECTIONS: usize = 1_000;
 /// Partial frames, unsent replies and waiting requests, over all connections.
 pub(crate) const CONNECTION_BYTES: usize = 512 << 20;
+/// So small a reply needs no room under `READY_REPLY_BYTES`: `max.connections` bounds those.
+pub(crate) const SMALL_REPLY_BYTES: usize = 16 << 10;
 /// A topic's name counts once for each partition that a request names, as it does in the work of answering.
 pub(crate) const REQUEST_NAME_BYTES: usize = 64 << 20;
 /// So many warnings of one kind go out at once, and then one each interval.
@@ -47,5 +59,7 @@ pub(crate) const WARNING_CHARS: usize = 500;
 pub(crate) const DELETED_TOPIC_BYTES: usize = 64 << 20;
 /// Batches that were never stored, and that the report looks for in the logs.
 pub(crate) const UNSTORED_BYTES: usize = 32 << 20;
+/// Once a partition has lost so many writes, those that nothing can bring back are only counted.
+pub(crate) const LOST_WRITES: usize = 256;
 /// For the keys that one round of the cleaner tells apart. It is Kafka's `log.cleaner.dedupe.buffer.size`.
 pub(crate) const OFFSET_MAP_BYTES: usize = 128 << 20;

@@ -13,9 +13,13 @@ use crate::model::kafka::Api;
 use crate::model::limits::REQUEST_NAME_BYTES;
 use crate::model::request::{RequestSummary, Session};
 
+/// The most that a field takes once it is decoded and described, roughly.
+const FIELD_BYTES: usize = 128;
+
 pub(crate) struct Request {
     pub job: Box<dyn Job>,
     pub summary: RequestSummary,
+    /// Roughly the memory that it takes until it is handled.
     pub size: usize,
 }
 
@@ -59,11 +63,11 @@ pub(crate) fn decode(
     };
     let api = served.api;
     let VersionRange { min, max } = served.versions;
-    let job = if (min..=max).contains(&version) {
+    let (job, fields) = if (min..=max).contains(&version) {
         (served.read)(header, frame)
             .map_err(|reason| format!("a malformed {api} v{version}: {reason}"))?
     } else if api == Api::ApiVersions {
-        Box::new(TooNewApiVersions(header))
+        (Box::new(TooNewApiVersions(header)) as _, 0)
     } else {
         let reason = format!("{api} v{version} is not served; the versions are {min} to {max}");
         return Err(reason);
@@ -73,6 +77,7 @@ pub(crate) fn decode(
     summary.quiet = job.is_quiet();
     job.describe(engine, &mut summary);
     check_names(&summary)?;
+    let size = size + fields * FIELD_BYTES;
     Ok(Request { job, summary, size })
 }
 

@@ -13,8 +13,8 @@ use kafka_protocol::messages;
 use kafka_protocol::protocol::{Message, VersionRange};
 
 pub(crate) use decode::{Request, decode};
-pub(crate) use wire::{Call, Encoded, Frame, Job, Outcome, Wait, frame_size, waiting_size};
-use wire::{Handler, Header};
+pub(crate) use wire::{Call, Encoded, Frame, Job, Outcome, Wait, frame_size};
+use wire::{Decoded, Handler, Header};
 
 use crate::model::kafka::Api;
 
@@ -22,7 +22,7 @@ use crate::model::kafka::Api;
 struct ServedApi {
     api: Api,
     versions: VersionRange,
-    read: fn(Header, Bytes) -> Result<Box<dyn Job>, String>,
+    read: fn(Header, Bytes) -> Decoded,
 }
 
 const fn served<H: Handler + Message>(api: Api) -> ServedApi {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use crate::broker::api::Call;
 use crate::model::fault::{Effect, Rule};
+use crate::model::kafka::Name;
 use crate::model::request::RequestSummary;
-use crate::observe::trace::{Cause, EventKind};
+use crate::observe::trace::{Answer, Cause, EventKind};
 
 pub(crate) type ConnectionId = u64;
 
 pub(super) struct Exchange {
     pub number: u64,
+    /// Roughly the memory that it takes until it is applied.
     pub size: usize,
     /// The rules that fired on it.
     pub fired: Vec<Rule>,
@@ -20,9 +22,14 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    /// Roughly what it takes while it waits.
+    /// Roughly what it takes by itself.
     pub(super) fn memory(&self) -> usize {
-        1024 + 512 * self.summary.partitions.len()
+        let summary = &self.summary;
+        let ids = summary.transactional_ids.iter().chain(&summary.groups);
+        let names = ids.chain(&summary.session.client_id);
+        let names: usize = names.map(|name| 2 * size_of::<Name>() + name.len()).sum();
+        let rows = summary.partitions.capacity() + self.call.answers.capacity();
+        1024 + names + rows * size_of::<Answer>()
     }
 
     pub(super) fn decider(&self) -> Option<&Rule> {

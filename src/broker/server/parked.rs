@@ -10,6 +10,9 @@ use crate::model::kafka::ProcessId;
 use crate::model::limits;
 use crate::model::time::Time;
 
+/// What it takes to watch something that no other request watches, roughly.
+const WATCH_BYTES: usize = 256;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Holder {
     Rule(u64),
@@ -27,6 +30,18 @@ pub(super) enum Stage {
     Ending(Outcome<Encoded>),
 }
 
+impl Stage {
+    /// Roughly what a request takes at this stage.
+    pub(super) fn memory(&self, exchange: &Exchange) -> usize {
+        match self {
+            Self::Delayed(_) | Self::Held(..) => exchange.size,
+            Self::Waiting(wait) => exchange.memory() + wait.memory + wait.watch.len() * WATCH_BYTES,
+            Self::Ending(Outcome::Reply(Ok(frame))) => exchange.memory() + frame.memory(),
+            Self::Ending(_) => exchange.memory(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Parked {
     requests: BTreeMap<u64, (Exchange, Stage)>,
@@ -35,8 +50,10 @@ pub(super) struct Parked {
     /// The requests that are not yet applied, and so keep their frames.
     unapplied: usize,
     unapplied_bytes: usize,
-    /// The requests that wait on for a client that has gone.
-    abandoned: BTreeSet<u64>,
+    /// Of the requests that are done, and keep their replies.
+    ending_memory: usize,
+    /// The requests that wait on for a client that has gone, each with its memory.
+    abandoned: BTreeMap<u64, usize>,
     abandoned_memory: usize,
 }
 
@@ -52,6 +69,9 @@ impl Parked {
             self.unapplied += 1;
             self.unapplied_bytes += exchange.size;
         }
+        if let Stage::Ending(_) = stage {
+            self.ending_memory += stage.memory(&exchange);
+        }
         self.deadlines.set(&exchange.number, deadline);
         self.requests.insert(exchange.number, (exchange, stage));
     }
@@ -60,11 +80,22 @@ impl Parked {
         self.requests.get_mut(&request)
     }
 
+    /// 0 for a request that is not parked.
+    pub(super) fn memory_of(&self, request: u64) -> usize {
+        let parked = self.requests.get(&request);
+        parked.map_or(0, |(exchange, stage)| stage.memory(exchange))
+    }
+
+    pub(super) fn ending_memory(&self) -> usize {
+        self.ending_memory
+    }
+
     pub(super) fn take(&mut self, request: u64) -> Option<(Exchange, Stage)> {
         let parked = self.requests.remove(&request)?;
         self.deadlines.set(&request, None);
-        if self.abandoned.remove(&request) {
-            self.abandoned_memory -= parked.0.memory();
+        self.abandoned_memory -= self.abandoned.remove(&request).unwrap_or(0);
+        if let (exchange, stage @ Stage::Ending(_)) = &parked {
+            self.ending_memory -= stage.memory(exchange);
         }
         if let (exchange, Stage::Delayed(_) | Stage::Held(..)) = &parked {
             self.unapplied -= 1;
@@ -92,12 +123,12 @@ impl Parked {
             // A reply that only waits for its time has nothing left to wait for.
             Some((_, Stage::Ending(_))) => self.deadlines.set(&request, Some(now)),
             // It goes on, so that the trace tells how it ended, but no connection bounds such requests.
-            Some((exchange, Stage::Waiting(_))) => {
-                let memory = exchange.memory();
+            Some((exchange, stage @ Stage::Waiting(_))) => {
+                let memory = stage.memory(exchange);
                 if self.abandoned_memory + memory > limits::ABANDONED_BYTES {
                     return self.deadlines.set(&request, Some(now));
                 }
-                self.abandoned.insert(request);
+                self.abandoned.insert(request, memory);
                 self.abandoned_memory += memory;
             }
             _ => {}

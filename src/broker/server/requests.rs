@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::exchange::{ConnectionId, Exchange};
 use super::parked::{Holder, Stage};
 use super::{Delivery, Output, Server};
-use crate::broker::api::{Call, Encoded, Job, Outcome, Request};
+use crate::broker::api::{Call, Encoded, Frame, Job, Outcome, Request};
 use crate::broker::engine::Shutdown;
 use crate::broker::faults::Injection;
 use crate::model::fault::{Action, Effect, Rule};
 use crate::model::kafka::{Api, TopicPartition};
-use crate::model::limits::{HELD_BYTES, HELD_REQUESTS};
+use crate::model::limits::{HELD_BYTES, HELD_REQUESTS, READY_REPLY_BYTES, SMALL_REPLY_BYTES};
 use crate::model::process::Condition;
 use crate::model::request::RequestSummary;
 use crate::observe::trace::EventKind;
@@ -188,8 +188,28 @@ impl Server {
         self.end(exchange, if answered { outcome } else { Outcome::NoReply });
     }
 
+    /// Roughly what a connection's request in progress takes.
+    pub(crate) fn request_memory(&self, connection: ConnectionId) -> usize {
+        let request = self.connections.get(&connection).and_then(|it| it.request);
+        request.map_or(0, |request| self.parked.memory_of(request))
+    }
+
+    /// A connection bounds a reply only once it has it, and one change can complete the requests of them all.
+    fn has_room_for_reply(&self, frame: &Frame) -> bool {
+        let ready = self.outputs.iter().map(|output| match output {
+            Output::Connection(_, Delivery::Reply(frame)) => frame.memory(),
+            _ => 0,
+        });
+        frame.memory() <= SMALL_REPLY_BYTES
+            || ready.sum::<usize>() + self.parked.ending_memory() < READY_REPLY_BYTES
+    }
+
     /// The reply is ready.
-    fn finish(&mut self, mut exchange: Exchange, outcome: Outcome<Encoded>) {
+    fn finish(&mut self, mut exchange: Exchange, mut outcome: Outcome<Encoded>) {
+        if matches!(&outcome, Outcome::Reply(Ok(frame)) if !self.has_room_for_reply(frame)) {
+            let reason = format!("other replies that are ready take {READY_REPLY_BYTES} bytes");
+            outcome = Outcome::Close(reason);
+        }
         if !exchange.is_intercepted() {
             self.run_actions(&exchange.fired, &exchange.summary);
         }

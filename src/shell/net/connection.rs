@@ -252,10 +252,10 @@ impl Connection {
                 // Let the large buffer go with its frame.
                 self.shrink_input();
             }
-            self.request_bytes = api::waiting_size(&frame);
             // Through the mailbox, an answer that is ready at once would wake this very task again.
             let answer = self.hub.step(|server| {
                 server.request(self.id, frame);
+                self.request_bytes = server.request_memory(self.id);
                 server.take_delivery(self.id)
             });
             match answer {

@@ -41,8 +41,7 @@ impl Handler for CreateTopicsRequest {
             });
             let code = code(&result);
             let message = message(&result);
-            result
-                .unwrap_or_default()
+            call.count(result.unwrap_or_default())
                 .with_name(text(name))
                 .with_error_code(code)
                 .with_error_message(message)

@@ -59,7 +59,7 @@ impl Handler for DescribeConfigsRequest {
             let entries = result.into_iter().flatten();
             let wanted = entries.filter(|entry| keys.is_empty() || keys.contains(entry.name));
             let configs = wanted.map(|entry| on_wire(entry, self.include_synonyms));
-            answer.with_configs(configs.collect())
+            call.count(answer.with_configs(configs.collect()))
         });
         Outcome::Reply(DescribeConfigsResponse::default().with_results(results.collect()))
     }

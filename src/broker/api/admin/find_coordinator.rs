@@ -46,7 +46,7 @@ impl Handler for FindCoordinatorRequest {
                 return found.with_node_id((-1).into()).with_port(-1);
             };
             (found.host, found.port, _) = call.address_of(broker);
-            found.with_node_id(broker.id.into())
+            call.count(found.with_node_id(broker.id.into()))
         };
         let response = FindCoordinatorResponse::default();
         Outcome::Reply(if version >= 4 {

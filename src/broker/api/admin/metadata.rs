@@ -108,7 +108,7 @@ fn describe_topic(
     if request.include_topic_authorized_operations {
         described.topic_authorized_operations = TOPIC_OPERATIONS;
     }
-    described
+    call.count(described)
 }
 
 fn describe_partition(

@@ -38,8 +38,7 @@ impl Handler for ConsumerGroupDescribeRequest {
             });
             let code = code(&result);
             let message = message(&result);
-            result
-                .unwrap_or_default()
+            call.count(result.unwrap_or_default())
                 .with_group_id(text(id))
                 .with_error_code(code)
                 .with_error_message(message)

@@ -41,7 +41,9 @@ impl Handler for DescribeGroupsRequest {
                 }
                 Err(_) => DescribedGroup::default(),
             };
-            described.with_group_id(text(id)).with_error_code(code)
+            call.count(described)
+                .with_group_id(text(id))
+                .with_error_code(code)
         });
         Outcome::Reply(DescribeGroupsResponse::default().with_groups(groups.collect()))
     }

@@ -121,7 +121,7 @@ fn fetch(
             row.committed_leader_epoch = position.leader_epoch;
             row.metadata = Some(text(&position.metadata));
         }
-        (id.topic, row)
+        (id.topic, call.count(row))
     });
     let topics = by_topic(rows).map(|(name, rows)| {
         OffsetFetchResponseTopics::default()

@@ -1,7 +1,10 @@
 //! Fetch. There are no fetch sessions, which Kafka's protocol allows:
 //! every reply has session id 0 and every partition.
 
+use std::collections::BTreeMap;
+
 use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::fetch_request::FetchTopic;
 use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, FetchableTopicResponse, NodeEndpoint, PartitionData,
 };
@@ -12,17 +15,24 @@ use uuid::Uuid;
 use super::redirect::Redirects;
 use crate::broker::api::wire::{
     Call, Engine, Frame, Handler, Outcome, RequestSummary, Response, Throttled, code,
-    partitions_of, text, topic_name,
+    decode_guarded, partitions_of, text, topic_name,
 };
 use crate::broker::outbox::Watch;
 use crate::broker::partition::{Read, Reading};
 use crate::model::kafka::{BrokerId, ErrorCode, Isolation, Refusal, TopicPartition};
+use crate::model::limits::ABORTED_TRANSACTIONS;
 use crate::model::time::Time;
 use crate::model::varint;
 
 impl Handler for FetchRequest {
     type Response = Fetched;
     const QUIET: bool = true;
+
+    fn read(body: Bytes, version: i16) -> Result<(Self, usize), String> {
+        let (mut request, fields) = decode_guarded::<Self>(body, version)?;
+        merge_repeats(&mut request.topics);
+        Ok((request, fields))
+    }
 
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
         for topic in &self.topics {
@@ -90,10 +100,38 @@ impl Handler for FetchRequest {
         }
         let watch = fetch.wanted.iter().map(|wanted| wanted.id.clone());
         let watch = watch.map(Watch::Partition).collect();
+        let memory = fetch.memory();
         Outcome::wait(watch, Some(fetch.deadline), move |engine, call| {
             fetch.poll(engine, call)
         })
+        .holding(memory)
     }
+}
+
+/// As in Kafka, a partition is read once: in the place of its first mention, and as its last one asks.
+fn merge_repeats(topics: &mut Vec<FetchTopic>) {
+    if topics.iter().map(|it| it.partitions.len()).sum::<usize>() < 2 {
+        return;
+    }
+    let mut places = BTreeMap::<_, BTreeMap<i32, (usize, usize)>>::new();
+    let mut merged = Vec::<FetchTopic>::with_capacity(topics.len());
+    for mut topic in topics.drain(..) {
+        let name = (topic.topic.clone(), topic.topic_id);
+        let places = places.entry(name).or_default();
+        let mentions = std::mem::take(&mut topic.partitions);
+        let was_empty = mentions.is_empty();
+        let own = merged.len();
+        merged.push(topic);
+        for mention in mentions {
+            let next = (own, merged[own].partitions.len());
+            match *places.entry(mention.partition).or_insert(next) {
+                place if place == next => merged[own].partitions.push(mention),
+                (topic, row) => merged[topic].partitions[row] = mention,
+            }
+        }
+        merged.pop_if(|topic| topic.partitions.is_empty() && !was_empty);
+    }
+    *topics = merged;
 }
 
 struct WantedPartition {
@@ -116,16 +154,29 @@ struct Fetch {
 }
 
 impl Fetch {
+    fn memory(&self) -> usize {
+        // The name of a topic that does not exist is copied for its partitions and for the summary too.
+        let topic = |(name, ..): &(TopicName, _, _)| size_of::<FetchTopic>() + 3 * name.len();
+        let topics: usize = self.topics.iter().map(topic).sum();
+        topics + self.wanted.capacity() * size_of::<WantedPartition>()
+    }
+
     fn poll(&self, engine: &mut Engine, call: &mut Call) -> Option<Fetched> {
         let timed_out = engine.now() >= self.deadline;
         let mut ready = timed_out || !self.wanted.iter().any(|wanted| wanted.known);
         let mut size = 0;
+        let mut aborted = 0;
         let mut reads = Vec::with_capacity(self.wanted.len());
         for wanted in &self.wanted {
-            let read = self.read(wanted, size, engine, call);
+            let room = match aborted {
+                ..ABORTED_TRANSACTIONS => self.max_bytes.saturating_sub(size),
+                _ => 0,
+            };
+            let read = Self::read(wanted, room, size == 0, engine, call);
             match &read {
                 Ok(read) => {
                     size += read.size;
+                    aborted += read.aborted.as_ref().map_or(0, Vec::len);
                     ready |= read.complete || read.diverging.is_some() || wanted.follower.is_some();
                 }
                 Err(_) => ready |= wanted.known,
@@ -161,11 +212,11 @@ impl Fetch {
         Some(fetched)
     }
 
-    /// The partitions before this one have taken `size` bytes of the reply.
+    /// The partitions before this one have left `room` for so many bytes of records.
     fn read(
-        &self,
         wanted: &WantedPartition,
-        size: usize,
+        room: usize,
+        at_least_one: bool,
         engine: &Engine,
         call: &Call,
     ) -> Result<Read, Refusal> {
@@ -179,10 +230,9 @@ impl Fetch {
         if wanted.follower.is_some() {
             return partition.read_bounds(wanted.reading);
         }
-        let room = self.max_bytes.saturating_sub(size);
         partition.read(Reading {
             max_bytes: wanted.reading.max_bytes.min(room),
-            at_least_one: size == 0,
+            at_least_one,
             ..wanted.reading
         })
     }

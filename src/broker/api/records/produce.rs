@@ -21,7 +21,7 @@ use crate::broker::log::{self, Rejection};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Appended;
 use crate::model::kafka::{ErrorCode, Offset, Refusal, TopicPartition};
-use crate::model::limits::PRODUCE_ENTRIES;
+use crate::model::limits::{PRODUCE_ENTRIES, RECORD_ERRORS};
 use crate::model::records::batch::Batch;
 use crate::model::records::codec::Compression;
 use crate::model::time::Time;
@@ -45,7 +45,7 @@ impl PartitionWrite {
 impl Handler for ProduceRequest {
     type Response = ProduceResponse;
 
-    fn read(body: Bytes, version: i16) -> Result<Self, String> {
+    fn read(body: Bytes, version: i16) -> Result<(Self, usize), String> {
         read(&body, version).ok_or_else(|| {
             format!(
                 "a field is cut short or invalid, \
@@ -73,8 +73,14 @@ impl Handler for ProduceRequest {
         if let Some(id) = &self.transactional_id {
             verify(id, &mut writes, engine, call);
         }
+        let mut errors_left = RECORD_ERRORS;
         for write in &mut writes {
             append(write, self.acks, engine, call);
+            if let Some(Err(Rejection { record_errors, .. })) = &mut write.result {
+                record_errors.truncate(errors_left);
+                record_errors.shrink_to_fit();
+                errors_left -= record_errors.len();
+            }
         }
         let mut topics = self.topic_data;
         let deadline = engine.now().after(self.timeout_ms);
@@ -85,10 +91,12 @@ impl Handler for ProduceRequest {
             }
             let watch = writes.iter().map(|write| write.id.clone());
             let watch = watch.map(Watch::Partition).collect();
-            return Outcome::wait(watch, Some(deadline), move |engine, call| {
+            let memory = memory(&topics, &writes);
+            let wait = Outcome::wait(watch, Some(deadline), move |engine, call| {
                 let settled = settle(&mut writes, engine, call, deadline);
                 settled.then(|| respond(take(&mut topics), take(&mut writes), engine, call))
             });
+            return wait.holding(memory);
         }
         let response = respond(topics, writes, engine, call);
         match (self.acks, call.error) {
@@ -100,8 +108,24 @@ impl Handler for ProduceRequest {
     }
 }
 
+/// What a request keeps once it has handed its batches to the logs.
+fn memory(topics: &[TopicProduceData], writes: &[PartitionWrite]) -> usize {
+    // The name of a topic that does not exist is copied for its partitions and for the summary too.
+    let topic = |topic: &TopicProduceData| {
+        let rows = topic.partition_data.capacity() * size_of::<PartitionProduceData>();
+        size_of::<TopicProduceData>() + 3 * topic.name.len() + rows
+    };
+    let rejections = writes
+        .iter()
+        .filter_map(|it| it.result.as_ref()?.as_ref().err());
+    let rejections = rejections.map(|it| {
+        size_of_val(&it.record_errors[..]) + it.refusal.reason.as_ref().map_or(0, String::capacity)
+    });
+    topics.iter().map(topic).chain(rejections).sum::<usize>() + size_of_val(writes)
+}
+
 /// The crate's decoder would reserve up to 9 GB for the counts that fit in a frame of this size.
-fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
+fn read(body: &Bytes, version: i16) -> Option<(ProduceRequest, usize)> {
     let mut reader = Reader::new(body, version >= 9);
     let string = |bytes: &[u8]| StrBytes::from_utf8(body.slice_ref(bytes)).ok();
     let mut budget = PRODUCE_ENTRIES;
@@ -134,7 +158,8 @@ fn read(body: &Bytes, version: i16) -> Option<ProduceRequest> {
         reader.skip_tags()?;
     }
     reader.skip_tags()?;
-    Some(request)
+    // Each entry has a name or an index, and partitions or records.
+    Some((request, 2 * (PRODUCE_ENTRIES - budget)))
 }
 
 /// Finds each partition and its batch.

@@ -33,11 +33,12 @@ impl Handler for DescribeProducersRequest {
             let once = named(topic).filter(|id| seen.insert(id.clone()));
             let partitions = once.map(|id| {
                 let result = call.attempt_partition(&id, || producers(engine, broker, &id));
-                PartitionResponse::default()
+                let row = PartitionResponse::default()
                     .with_partition_index(id.partition)
                     .with_error_code(code(&result))
                     .with_error_message(message(&result))
-                    .with_active_producers(result.unwrap_or_default())
+                    .with_active_producers(result.unwrap_or_default());
+                call.count(row)
             });
             TopicResponse::default()
                 .with_name(topic.name.clone())

@@ -31,8 +31,7 @@ impl Handler for DescribeTransactionsRequest {
                 ))
             });
             let code = code(&result);
-            result
-                .unwrap_or_default()
+            call.count(result.unwrap_or_default())
                 .with_transactional_id(id.clone())
                 .with_error_code(code)
         });

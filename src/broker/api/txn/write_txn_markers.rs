@@ -12,6 +12,7 @@ use crate::broker::api::wire::{
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Appended;
 use crate::model::kafka::{BrokerId, ErrorCode, Producer, Refusal, TopicPartition};
+use crate::model::limits::FORCED_MARKERS;
 use crate::model::records::batch::Marker;
 
 /// Kafka's default `request.timeout.ms`: this request brings no timeout of its own.
@@ -54,6 +55,15 @@ impl Handler for WriteTxnMarkersRequest {
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+        let topics = self.markers.iter().flat_map(|marker| &marker.topics);
+        if topics
+            .clone()
+            .map(|it| it.partition_indexes.len())
+            .sum::<usize>()
+            > FORCED_MARKERS
+        {
+            return Outcome::Close(format!("it has more than {FORCED_MARKERS} markers"));
+        }
         let mut writes = Vec::new();
         for given in &self.markers {
             let producer = Producer::new(given.producer_id.0, given.producer_epoch);
@@ -75,6 +85,9 @@ impl Handler for WriteTxnMarkersRequest {
         }
         let ids = distinct(writes.iter().map(|write| write.id.clone()));
         let watch = ids.map(Watch::Partition).collect();
+        // Each name is copied for the summary too.
+        let names: usize = topics.map(|topic| 2 * topic.name.len()).sum();
+        let memory = names + writes.capacity() * size_of::<MarkerWrite>();
         let deadline = engine.now().after(TIMEOUT_MS);
         let mut poll = move |engine: &mut Engine, call: &mut Call| {
             let mut settled = true;
@@ -85,7 +98,7 @@ impl Handler for WriteTxnMarkersRequest {
         };
         match poll(engine, call) {
             Some(response) => Outcome::Reply(response),
-            None => Outcome::wait(watch, Some(deadline), poll),
+            None => Outcome::wait(watch, Some(deadline), poll).holding(memory),
         }
     }
 }

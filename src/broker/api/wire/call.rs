@@ -1,6 +1,6 @@
-//! The context in which a request is handled. It is where faults inject their errors.
+//! The context in which a request is handled. It is where faults inject their errors, and replies are bounded.
 
-use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::protocol::{Encodable, StrBytes};
 
 use super::fields::text;
 use crate::broker::engine::Broker;
@@ -8,6 +8,7 @@ use crate::broker::faults::Injection;
 use crate::model::kafka::{
     BrokerId, ErrorCode, ListenerId, Name, ProcessId, Refusal, TopicPartition,
 };
+use crate::model::limits::REPLY_BYTES;
 use crate::model::request::Session;
 use crate::model::security::SecurityProtocol;
 use crate::observe::trace::Answer;
@@ -26,6 +27,8 @@ pub(crate) struct Call {
     /// The first error in the reply, and what it says of each partition, for the trace.
     pub error: Option<ErrorCode>,
     pub answers: Vec<Answer>,
+    /// Of the rows that were counted so far.
+    reply_bytes: usize,
 }
 
 impl Call {
@@ -42,7 +45,20 @@ impl Call {
             throttle_ms: 0,
             error: None,
             answers: Vec::new(),
+            reply_bytes: 0,
         }
+    }
+
+    /// For each row of a reply that copies something stored. Once they are too many, no attempt does any work.
+    pub(crate) fn count<T: Encodable>(&mut self, row: T) -> T {
+        // A row that cannot be encoded fails with its reply.
+        self.reply_bytes += row.compute_size(self.version).unwrap_or(0);
+        row
+    }
+
+    /// If so, the reply is never sent.
+    pub(crate) fn is_reply_too_large(&self) -> bool {
+        self.reply_bytes > REPLY_BYTES
     }
 
     /// The host and port at which this client reaches a broker, and its rack.
@@ -89,6 +105,7 @@ impl Call {
         partition: Option<i32>,
     ) -> Result<(), Refusal> {
         match &self.injection {
+            _ if self.is_reply_too_large() => Err(ErrorCode::PolicyViolation.into()),
             Some(injection) if !injection.is_after_apply() => injection.strike(topic, partition),
             _ => Ok(()),
         }
@@ -111,6 +128,7 @@ impl Call {
         };
         if let Err(refusal) = &result {
             self.error.get_or_insert(refusal.error);
+            self.reply_bytes += refusal.reason.as_ref().map_or(0, String::len);
         }
         result
     }

@@ -5,6 +5,7 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::Encodable;
 
 use super::throttle::Throttled;
+use crate::model::limits::REPLY_BYTES;
 
 /// Below this size, copying a batch costs less than giving the kernel one more slice.
 const SPLICE_BYTES: usize = 1024;
@@ -21,8 +22,9 @@ pub(crate) struct Header {
 pub(crate) struct Frame {
     pieces: Vec<Bytes>,
     head: Option<BytesMut>,
+    size_before_tail: usize,
     pub(crate) tail: BytesMut,
-    /// The bytes that it shares with the logs.
+    /// The bytes that it shares with the logs, less what it takes to point at them.
     pub spliced: usize,
 }
 
@@ -36,6 +38,7 @@ impl Frame {
         Self {
             pieces: Vec::new(),
             head: None,
+            size_before_tail: 0,
             spliced: 0,
             tail,
         }
@@ -52,7 +55,8 @@ impl Frame {
         if bytes.len() < SPLICE_BYTES {
             return self.tail.put_slice(&bytes);
         }
-        self.spliced += bytes.len();
+        self.spliced += bytes.len() - size_of::<Bytes>();
+        self.size_before_tail += self.tail.len() + bytes.len();
         match self.head {
             None => self.head = Some(self.tail.split()),
             Some(_) if self.tail.is_empty() => {}
@@ -65,6 +69,15 @@ impl Frame {
         message
             .encode(&mut self.tail, version)
             .map_err(|error| format!("its response cannot be encoded: {error}"))
+    }
+
+    fn size(&self) -> usize {
+        self.size_before_tail + self.tail.len()
+    }
+
+    /// What it does not share with the logs.
+    pub(crate) fn memory(&self) -> usize {
+        self.size() - self.spliced
     }
 
     pub(crate) fn into_pieces(self) -> impl Iterator<Item = Bytes> {
@@ -80,8 +93,18 @@ pub(crate) trait Response: Throttled {
 
 impl<T: Encodable + Throttled> Response for T {
     fn write(self, frame: &mut Frame, version: i16) -> Result<(), String> {
+        // It may share bytes with what is stored, and so far have cost nothing.
+        let size = self.compute_size(version).unwrap_or(0);
+        if size > REPLY_BYTES {
+            return Err(too_large());
+        }
+        frame.tail.reserve(size);
         frame.put(&self, version)
     }
+}
+
+pub(super) fn too_large() -> String {
+    format!("its reply would have more than {REPLY_BYTES} bytes")
 }
 
 pub(crate) fn encode(header: Header, response: impl Response) -> Encoded {
@@ -91,9 +114,7 @@ pub(crate) fn encode(header: Header, response: impl Response) -> Encoded {
         frame.tail.put_u8(0);
     }
     response.write(&mut frame, header.version)?;
-    let size = frame.head.as_ref().map_or(0, BytesMut::len)
-        + frame.pieces.iter().map(Bytes::len).sum::<usize>()
-        + frame.tail.len();
+    let size = frame.size();
     let length =
         i32::try_from(size - 4).map_err(|_| "its response is larger than a frame can be")?;
     frame.head.as_mut().unwrap_or(&mut frame.tail)[..4].copy_from_slice(&length.to_be_bytes());

@@ -9,14 +9,20 @@ use kafka_protocol::protocol::buf::ByteBuf;
 use super::reader::Reader;
 use crate::model::limits::REQUEST_FIELDS;
 
-pub(super) fn decode_guarded<R: Decodable>(body: Bytes, version: i16) -> Result<R, String> {
+/// Also gives how many fields it has.
+pub(crate) fn decode_guarded<R: Decodable>(
+    body: Bytes,
+    version: i16,
+) -> Result<(R, usize), String> {
     let mut guard = CountGuard {
         bytes: body.clone(),
         fields_left: REQUEST_FIELDS,
         substituted: false,
         trusting: false,
     };
-    match R::decode(&mut guard, version) {
+    let decoded = R::decode(&mut guard, version);
+    let fields = REQUEST_FIELDS - guard.fields_left;
+    let request = match decoded {
         // No count was too large, so the large numbers were plain values, and it is safe to read them as they are.
         Ok(_) if guard.substituted => {
             // The same type of buffer, so that the binary holds each decoder once.
@@ -32,7 +38,8 @@ pub(super) fn decode_guarded<R: Decodable>(body: Bytes, version: i16) -> Result<
         Err(_) => Err(
             "a field is cut short or invalid, or a count exceeds the bytes that follow it".into(),
         ),
-    }
+    };
+    Ok((request?, fields))
 }
 
 /// Shows a decoder no number that, as a count, would be more than the bytes that are left.

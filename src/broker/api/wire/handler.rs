@@ -4,7 +4,7 @@ use bytes::Bytes;
 use kafka_protocol::protocol::Decodable;
 
 use super::call::Call;
-use super::encode::{Encoded, Header, Response, encode};
+use super::encode::{Encoded, Header, Response, encode, too_large};
 use super::guard::decode_guarded;
 use crate::broker::engine::Engine;
 use crate::broker::outbox::Watch;
@@ -17,7 +17,8 @@ pub(crate) trait Handler: Decodable + Send + 'static {
     /// Polls, heartbeats and lookups reach the trace only when they fail or meet a fault.
     const QUIET: bool = false;
 
-    fn read(body: Bytes, version: i16) -> Result<Self, String> {
+    /// Also gives how many fields it has.
+    fn read(body: Bytes, version: i16) -> Result<(Self, usize), String> {
         decode_guarded(body, version)
     }
 
@@ -25,6 +26,7 @@ pub(crate) trait Handler: Decodable + Send + 'static {
     fn describe(&self, _engine: &Engine, _summary: &mut RequestSummary) {}
 
     /// Each unit of work goes through [`Call::attempt`] or one of its kin, which is how faults inject errors.
+    /// Each row of the reply that copies something stored goes through [`Call::count`].
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response>;
 }
 
@@ -35,8 +37,12 @@ pub(crate) trait Job: Send {
     fn handle(self: Box<Self>, engine: &mut Engine, call: &mut Call) -> Outcome<Encoded>;
 }
 
-pub(crate) fn read_job<H: Handler>(header: Header, body: Bytes) -> Result<Box<dyn Job>, String> {
-    Ok(Box::new((header, H::read(body, header.version)?)))
+/// A job, and how many fields its request has.
+pub(crate) type Decoded = Result<(Box<dyn Job>, usize), String>;
+
+pub(crate) fn read_job<H: Handler>(header: Header, body: Bytes) -> Decoded {
+    let (request, fields) = H::read(body, header.version)?;
+    Ok((Box::new((header, request)), fields))
 }
 
 impl<H: Handler> Job for (Header, H) {
@@ -56,6 +62,7 @@ impl<H: Handler> Job for (Header, H) {
                 Outcome::wait(wait.watch, wait.deadline, move |engine, call| {
                     Some(reply(header, (wait.poll)(engine, call)?, call))
                 })
+                .holding(wait.memory)
             }
             Outcome::NoReply => Outcome::NoReply,
             Outcome::Close(reason) => Outcome::Close(reason),
@@ -64,6 +71,9 @@ impl<H: Handler> Job for (Header, H) {
 }
 
 fn reply(header: Header, mut response: impl Response, call: &Call) -> Encoded {
+    if call.is_reply_too_large() {
+        return Err(too_large());
+    }
     response.set_throttle_time(call.throttle_ms);
     encode(header, response)
 }
@@ -86,7 +96,16 @@ impl<R> Outcome<R> {
             watch,
             deadline,
             poll: Box::new(poll),
+            memory: 0,
         })
+    }
+
+    /// For a wait that keeps something for each row of its request.
+    pub(crate) fn holding(mut self, memory: usize) -> Self {
+        if let Self::Wait(wait) = &mut self {
+            wait.memory = memory;
+        }
+        self
     }
 }
 
@@ -95,6 +114,8 @@ pub(crate) struct Wait<R> {
     pub watch: Vec<Watch>,
     pub deadline: Option<Time>,
     pub poll: Poll<R>,
+    /// Roughly what `poll` keeps.
+    pub memory: usize,
 }
 
 type Poll<R> = Box<dyn FnMut(&mut Engine, &mut Call) -> Option<R> + Send>;

@@ -13,10 +13,11 @@ mod throttle;
 pub(crate) use call::Call;
 pub(crate) use encode::{Encoded, Frame, Header, Response, encode};
 pub(crate) use fields::{code, message, text, topic_name};
-pub(crate) use handler::{Handler, Job, Outcome, Wait, read_job};
+pub(crate) use guard::decode_guarded;
+pub(crate) use handler::{Decoded, Handler, Job, Outcome, Wait, read_job};
 pub(crate) use reader::Reader;
 pub(crate) use rows::{by_topic, distinct, partitions_of, repeated};
-pub(crate) use sizes::{frame_size, waiting_size};
+pub(crate) use sizes::frame_size;
 pub(crate) use throttle::Throttled;
 
 // Every handler's signatures name these two.

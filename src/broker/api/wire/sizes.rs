@@ -28,12 +28,3 @@ pub(crate) fn frame_size(input: &[u8], max_bytes: usize) -> Result<Option<usize>
     }
     Ok(Some(prefix.len() + size))
 }
-
-/// Roughly the memory that a request takes while it waits. A Produce has by then handed its batches to the logs.
-pub(crate) fn waiting_size(frame: &[u8]) -> usize {
-    if frame.starts_with(PRODUCE_KEY) {
-        0
-    } else {
-        8 * frame.len()
-    }
-}
