@@ -6,9 +6,11 @@ use crate::broker::engine::BatchView;
 use crate::broker::server::{Delivery, Output, Server};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault};
+use crate::model::input::Input;
 use crate::model::kafka::Address;
 use crate::model::request::Session;
 use crate::model::state::{Record, State};
+use crate::model::steps;
 use crate::model::time::{Moment, Time};
 use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
@@ -128,6 +130,22 @@ impl Core {
         self.0.snapshot().report(&Identity::Record)
     }
 
+    /// How many writes that no log holds are still kept one by one.
+    pub fn kept_losses(&self) -> usize {
+        self.0.snapshot().kept_losses()
+    }
+
+    /// Does what `--input TOPIC=FILE` does with a file of these bytes. Gives how many records it read.
+    pub fn write_input(&mut self, topic: &str, file: &str, bytes: &[u8]) -> Result<usize, Error> {
+        let input = Input::read(topic, file, bytes).map_err(Error::invalid)?;
+        self.0.prepare_input(&input)?;
+        let count = input.records.len();
+        match self.0.write_input(&input, 0..count)? {
+            true => Ok(count),
+            false => Err(Error::invalid("a partition cannot take the input now")),
+        }
+    }
+
     /// The events after the one numbered `seq`.
     pub fn trace(&self, seq: u64) -> impl Iterator<Item = &Event> {
         self.0.trace().since(seq)
@@ -142,6 +160,11 @@ pub fn fault_from_json(body: &[u8]) -> Option<Fault> {
 /// Reads the body of `POST /v1/actions`.
 pub fn action_from_json(body: &[u8]) -> Option<Action> {
     Action::from_json(&serde_json::from_slice(body).ok()?).ok()
+}
+
+/// How many batches, writes and elections the cores on this thread have gone over again.
+pub fn steps() -> u64 {
+    steps::taken()
 }
 
 /// Makes a running cluster's core panic, as a bug would.

@@ -6,6 +6,7 @@ mod producers;
 mod properties;
 mod store;
 mod transactions;
+mod truncation;
 mod validate;
 
 pub(crate) use cleaner::Round;
@@ -16,32 +17,13 @@ pub(crate) use validate::{Rejection, ValidBatch, frame, validate};
 use self::cleaner::Cleaned;
 use self::store::{LogSlice, Store};
 use self::transactions::EndedTxn;
+use self::truncation::Snapshot;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{Batch, Marker};
 
 /// What the indexes and the report keep for a batch and for a producer, roughly.
 const BATCH_OVERHEAD: usize = 128;
 const PRODUCER_OVERHEAD: usize = 320;
-
-/// All that can be worked out by reading the batches in order.
-#[derive(Clone, Default)]
-struct Derived {
-    producers: Producers,
-    transactions: TransactionIndex,
-}
-
-impl Derived {
-    fn apply(&mut self, batch: &Batch) -> Option<Offset> {
-        let first_offset = self.producers.apply(batch)?;
-        let id = batch.claimed_producer().id;
-        let index = &mut self.transactions;
-        match batch.marker() {
-            Some(marker) => index.end(id, first_offset, batch.base_offset(), marker.committed),
-            None => index.begin(id, first_offset),
-        }
-        Some(first_offset)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Log {
@@ -53,9 +35,12 @@ pub(crate) struct Log {
     end: Offset,
     /// Each leader epoch with the offset at which it began.
     epochs: Vec<(LeaderEpoch, Offset)>,
-    derived: Derived,
+    producers: Producers,
+    transactions: TransactionIndex,
     /// What the deleted batches add up to: where a rebuild begins.
-    deleted: Derived,
+    deleted: Producers,
+    /// Left by the last truncation, for the next.
+    snapshot: Option<Snapshot>,
 }
 
 impl Log {
@@ -81,11 +66,11 @@ impl Log {
     }
 
     pub(crate) fn producers(&self) -> &Producers {
-        &self.derived.producers
+        &self.producers
     }
 
     pub(crate) fn transactions(&self) -> &TransactionIndex {
-        &self.derived.transactions
+        &self.transactions
     }
 
     pub(crate) fn last_stable_offset(&self, high_watermark: Offset) -> Offset {
@@ -114,13 +99,12 @@ impl Log {
     }
 
     pub(crate) fn start_verification(&mut self, batch: &Batch, v2: bool, timestamp: i64) {
-        let producers = &mut self.derived.producers;
-        producers.start_verification(batch, v2, timestamp);
+        self.producers.start_verification(batch, v2, timestamp);
     }
 
     /// They are in no log, so only the leader that began them knows of them.
     pub(crate) fn forget_verifications(&mut self) {
-        self.derived.producers.forget_verifications();
+        self.producers.forget_verifications();
     }
 
     /// Appends a batch that [`Producers::admit`] let in. Gives the first offset of a transaction that it opens or ends.
@@ -153,13 +137,21 @@ impl Log {
         self.begin_epoch(self.batches.back()?.leader_epoch());
         let batch = self.batches.back()?;
         self.end = batch.end_offset();
-        self.derived.apply(batch)
+        let first_offset = self.producers.apply(batch)?;
+        let id = batch.claimed_producer().id;
+        let index = &mut self.transactions;
+        match batch.marker() {
+            Some(marker) => index.end(id, first_offset, batch.base_offset(), marker.committed),
+            None => index.begin(id, first_offset),
+        }
+        Some(first_offset)
     }
 
     pub(crate) fn begin_epoch(&mut self, epoch: LeaderEpoch) {
         if self.epochs.last().is_none_or(|(last, _)| *last != epoch) {
+            let is_earlier = |(known, start): &(_, _)| *known < epoch && *start < self.end;
             self.epochs
-                .retain(|(known, start)| *known < epoch && *start < self.end);
+                .truncate(self.epochs.partition_point(is_earlier));
             self.epochs.push((epoch, self.end));
         }
     }
@@ -211,29 +203,6 @@ impl Log {
         slice
     }
 
-    /// Cuts the log at a batch boundary, rebuilds what is derived from the rest, and gives what was cut.
-    pub(crate) fn truncate(&mut self, offset: Offset) -> Vec<Batch> {
-        if offset >= self.end {
-            return Vec::new();
-        }
-        self.undo_cleaning_beyond(offset);
-        let doomed = self.batches.position(offset)..self.batches.len();
-        let mut cut: Vec<Batch> = doomed.filter_map(|_| self.batches.pop_back()).collect();
-        cut.reverse();
-        self.epochs.retain(|(_, start)| *start < offset);
-        if self.batches.is_empty() && cut.first().map_or(self.end, Batch::base_offset) > offset {
-            // The cut falls among deleted batches, so what they add up to no longer holds.
-            self.deleted = Derived::default();
-        }
-        self.start = self.start.min(offset);
-        self.end = offset;
-        self.derived = self.deleted.clone();
-        for batch in self.batches.iter() {
-            self.derived.apply(batch);
-        }
-        cut
-    }
-
     /// Raises the log start offset. Producer state outlives the records, as in Kafka.
     pub(crate) fn delete_before(&mut self, offset: Offset) {
         self.delete_cleaned_before(offset);
@@ -241,8 +210,8 @@ impl Log {
         for batch in (0..self.batches.position(offset)).filter_map(|_| self.batches.pop_front()) {
             self.deleted.apply(&batch);
         }
-        self.derived.transactions.delete_before(offset);
-        self.deleted.transactions.delete_before(offset);
+        self.transactions.delete_before(offset);
+        self.snapshot.take_if(|snapshot| snapshot.offset < offset);
         let begun = self.epochs.partition_point(|(_, start)| *start <= offset);
         self.epochs.drain(..begun.saturating_sub(1));
         if let Some((_, start)) = self.epochs.first_mut() {
@@ -252,8 +221,12 @@ impl Log {
 
     /// Gives the ids that it forgot.
     pub(crate) fn expire_producers(&mut self, last_heard_of: i64) -> Vec<i64> {
-        self.deleted.producers.expire(last_heard_of);
-        self.derived.producers.expire(last_heard_of)
+        let deleted = self.deleted.expire(last_heard_of);
+        let forgotten = self.producers.expire(last_heard_of);
+        if !deleted.is_empty() || !forgotten.is_empty() {
+            self.snapshot = None;
+        }
+        forgotten
     }
 
     /// The first record whose timestamp is at least `timestamp`: its offset, timestamp and leader epoch.

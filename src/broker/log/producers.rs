@@ -15,7 +15,7 @@ pub(crate) struct BatchMetadata {
     pub timestamp: i64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ProducerState {
     pub epoch: i16,
     /// Newest first.
@@ -194,6 +194,14 @@ impl Producers {
 
     pub(super) fn forget_verifications(&mut self) {
         self.verifications.clear();
+    }
+
+    /// Knows of this producer just what `other` does.
+    pub(super) fn copy_from(&mut self, other: &Self, id: i64) {
+        match other.by_id.get(&id) {
+            Some(state) => self.by_id.insert(id, state.clone()),
+            None => self.by_id.remove(&id),
+        };
     }
 
     /// Takes in an appended batch. Gives the first offset of the transaction that it opens or, as a marker, ends.

@@ -269,4 +269,40 @@ proptest! {
             prop_assert_eq!(Vec::from_iter(listed), Vec::from_iter(expected));
         }
     }
+
+    /// Expiry, which the model lacks, is among the steps here.
+    #[test]
+    fn after_a_truncation_the_producers_are_those_that_the_rest_adds_up_to(
+        steps in prop::collection::vec((step(), prop::option::weighted(0.3, 0..6i64), 0..20u8), 1..80),
+    ) {
+        let mut log = Log::default();
+        for (step, cut, expiry) in steps {
+            match step {
+                Step::Produce(Produce { id, gap, count, transactional, .. }) => {
+                    let data = Data { sequence: gap.abs(), count, transactional };
+                    log.append(&batch(Producer::new(id, 0), data), 0);
+                }
+                Step::End { id, bump, committed } => {
+                    let marker = Marker { producer: Producer::new(id, bump), committed, coordinator_epoch: 0 };
+                    log.append_marker(marker, 0, 0);
+                }
+                Step::Delete { offsets } => log.delete_before((log.start + offsets).min(log.end)),
+                Step::Truncate { .. } => {}
+            }
+            if expiry == 0 {
+                log.expire_producers(0);
+            }
+            let Some(back) = cut.map(|back| log.end - 1 - back).filter(|offset| *offset >= 0) else { continue };
+            let boundary = log.written_from(back).next().map_or(back, |it| it.base_offset().min(back));
+            log.truncate(boundary);
+
+            let mut expected = log.deleted.clone();
+            log.batches.iter().for_each(|batch| _ = expected.apply(batch));
+            prop_assert_eq!(Vec::from_iter(log.producers.iter()), Vec::from_iter(expected.iter()));
+            let open = expected.iter().filter_map(|(id, state)| Some((state.transaction_first_offset?, id)));
+            let mut open = Vec::from_iter(open);
+            open.sort();
+            prop_assert_eq!(Vec::from_iter(log.transactions.open()), open);
+        }
+    }
 }

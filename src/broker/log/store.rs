@@ -7,13 +7,19 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::validate::ValidBatch;
 use crate::model::kafka::{LeaderEpoch, Offset};
+use crate::model::queue;
 use crate::model::records::batch::{self, Batch};
 
 /// A batch below this size waits for others to make a run with.
 const SMALL_BATCH: usize = 1 << 10;
 /// A fetch of runs this size measures a third faster than one of runs twice as long.
 const RUN: usize = 16 << 10;
-const MAX_CHUNK: usize = 32 << 20;
+/// One record that is left keeps its whole chunk.
+const MAX_CHUNK: usize = 8 << 20;
+/// From this size on, a chunk has a memory mapping of its own. A process may have some 65,000 of those.
+const MAPPED_CHUNK: usize = 64 << 10;
+/// Above this size, glibc gives a block a mapping of its own, however it has tuned itself.
+const ALWAYS_MAPPED: usize = 32 << 20;
 
 #[derive(Default)]
 pub(super) struct Store {
@@ -63,7 +69,7 @@ impl Store {
             return self.push(Batch::new(copy.into()));
         }
         if self.chunk.capacity() < run_size {
-            self.chunk = BytesMut::with_capacity((self.size / 4).min(MAX_CHUNK).max(run_size));
+            self.chunk = new_chunk(self.size, run_size);
         }
         let first = self.batches.len() - self.loose;
         for loose in self.batches.range(first..) {
@@ -160,8 +166,26 @@ impl Store {
             self.loose -= 1;
             self.loose_size -= batch.size();
         }
+        if self.batches.is_empty() {
+            self.chunk = BytesMut::new();
+        }
+        queue::trim(&mut self.batches);
         batch
     }
+}
+
+/// Room for a run of `run_size`, and for more in a larger log.
+fn new_chunk(log_size: usize, run_size: usize) -> BytesMut {
+    let is_small = log_size < 2 * MAPPED_CHUNK;
+    let least = if is_small { 0 } else { MAPPED_CHUNK };
+    let size = (log_size / 4).clamp(least, MAX_CHUNK).max(run_size);
+    if size < MAPPED_CHUNK {
+        return BytesMut::with_capacity(size);
+    }
+    // A block keeps its mapping when it shrinks, and goes back to the system when it is freed. The heap would keep it.
+    let mut block = Vec::with_capacity(size.max(ALWAYS_MAPPED));
+    block.shrink_to(size);
+    Bytes::from(block).into()
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::model::kafka::Offset;
+use crate::model::queue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct EndedTxn {
@@ -14,7 +15,7 @@ pub(crate) struct EndedTxn {
     oldest_open: Offset,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct TransactionIndex {
     /// Producer ids, by the first offset of their transaction.
     open: BTreeMap<Offset, i64>,
@@ -80,9 +81,20 @@ impl TransactionIndex {
             .filter(move |ended| ended.first_offset < to)
     }
 
+    /// Undoes all that was written from `offset` on.
+    pub(super) fn truncate(&mut self, offset: Offset) {
+        let is_kept = |ended: &EndedTxn| ended.marker_offset < offset;
+        self.aborted.truncate(self.aborted.partition_point(is_kept));
+        for ended in self.ended.drain(self.ended.partition_point(is_kept)..) {
+            self.open.insert(ended.first_offset, ended.producer_id);
+        }
+        self.open.split_off(&offset);
+    }
+
     pub(super) fn delete_before(&mut self, offset: Offset) {
         for list in [&mut self.ended, &mut self.aborted] {
             list.drain(..list.partition_point(|ended| ended.marker_offset < offset));
+            queue::trim(list);
         }
     }
 }

@@ -95,10 +95,12 @@ impl Replica {
     /// Drops the batches in which it has diverged.
     pub(super) fn truncate(&mut self) {
         self.diverged = Vec::new();
-        self.snapshots.retain(|offset| *offset <= self.shared);
+        let kept = self.snapshots.partition_point(|it| *it <= self.shared);
+        self.snapshots.truncate(kept);
         self.loaded_from = self.snapshots.last().copied().unwrap_or(0);
-        self.snapshots.push(self.shared);
-        self.snapshots.dedup();
+        if self.snapshots.last() != Some(&self.shared) {
+            self.snapshots.push(self.shared);
+        }
     }
 
     /// Restates this log against a new leader's.

@@ -26,7 +26,7 @@ use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::{Moment, Time};
 use crate::observe::ledger::Ledger;
-use crate::observe::report::{Identity, settle_deleted_topics};
+use crate::observe::report::{Identity, settle_deleted_topics, settle_lost_writes};
 use crate::observe::trace::Event;
 
 type Tap = Box<dyn Fn(&Event) + Send>;
@@ -282,6 +282,7 @@ impl Server {
             trace.since(self.ledger.last_seq()).for_each(tap);
         }
         self.ledger.catch_up(trace);
+        settle_lost_writes(&mut self.ledger);
         settle_deleted_topics(&mut self.ledger, &self.identity, trace.payloads);
         trace.trim();
     }

@@ -7,6 +7,7 @@ use super::check::{Check, require};
 use super::unstored::{UNSTORED, UnstoredWrites};
 use super::write::{Kind, Write};
 use crate::model::kafka::{BrokerId, LeaderEpoch, Name, Offset, TopicPartition};
+use crate::model::{queue, steps};
 
 /// Each leader continues the log that it held, so all logs that ever existed form a tree with a branch for each leader.
 #[derive(Clone)]
@@ -38,6 +39,8 @@ struct ProducerHistory {
     epoch: i16,
     next_sequence: Option<i32>,
     open: Option<Offset>,
+    /// None of its writes in the log is before this.
+    since: Offset,
 }
 
 /// A write that is not in the leader's log any more.
@@ -53,7 +56,7 @@ pub(in crate::observe) struct History {
     pub id: TopicPartition,
     /// The leader's log, from the write that holds `start`.
     pub writes: VecDeque<Write>,
-    /// By branch and offset. An unclean election can bring them back.
+    /// By branch and offset, until their fate is sealed. An unclean election can bring them back.
     pub cut: BTreeMap<(u32, Offset), Cut>,
     pub branches: Vec<Branch>,
     /// The first write of each transaction without a marker, by offset.
@@ -62,6 +65,8 @@ pub(in crate::observe) struct History {
     pub high_watermark: Offset,
     pub deleted_records: u64,
     pub unstored: UnstoredWrites,
+    /// Roughly how many writes may have had their fate sealed since that was last looked into.
+    pub(super) unreviewed: usize,
     /// The client ids of its first few `read_uncommitted` consumers.
     pub uncommitted_readers: BTreeSet<Name>,
     /// The highest high watermark so far: a new leader's may step back, but its log may not.
@@ -72,6 +77,9 @@ pub(in crate::observe) struct History {
     producers: BTreeMap<i64, ProducerHistory>,
     /// By producer id, the first write of each transaction that was open at the start of the log.
     deleted_open: BTreeMap<i64, Write>,
+    /// If so, a producer that seems new may have written before.
+    has_forgotten_producers: bool,
+    has_been_cut: bool,
 }
 
 impl History {
@@ -91,6 +99,7 @@ impl History {
             high_watermark: 0,
             deleted_records: 0,
             unstored: UnstoredWrites::default(),
+            unreviewed: 0,
             uncommitted_readers: BTreeSet::new(),
             committed: 0,
             head: Tip::default(),
@@ -98,6 +107,8 @@ impl History {
             replicas: replicas.iter().map(replica).collect(),
             producers: BTreeMap::new(),
             deleted_open: BTreeMap::new(),
+            has_forgotten_producers: false,
+            has_been_cut: false,
         }
     }
 
@@ -111,12 +122,45 @@ impl History {
         let mut b = self.head.branch;
         let mut agreed = tip.end.min(self.head.end);
         while a != b {
+            steps::take_one();
             let later = if a > b { &mut a } else { &mut b };
             let branch = &self.branches[*later as usize];
             agreed = agreed.min(branch.start);
             *later = branch.parent;
         }
         agreed
+    }
+
+    /// The cut writes that are in this log, from `from` on, in order.
+    fn cut_writes_in(&self, tip: Tip, from: Offset) -> Vec<Write> {
+        let oldest = self
+            .cut
+            .keys()
+            .next()
+            .map_or(u32::MAX, |(branch, _)| *branch);
+        let Tip {
+            mut branch,
+            mut end,
+        } = tip;
+        let mut writes = Vec::new();
+        while end > from && branch >= oldest {
+            steps::take_one();
+            let own = self.cut.range((branch, 0)..(branch, end)).rev();
+            writes.extend(own.map(|(_, cut)| cut.write).filter(|it| it.end() <= end));
+            let Some(fork) = self.branches.get(branch as usize).filter(|_| branch > 0) else {
+                break;
+            };
+            end = end.min(fork.start);
+            branch = fork.parent;
+        }
+        writes.reverse();
+        writes
+    }
+
+    /// The cut writes that some replica still has, so that an election can bring them back.
+    pub(super) fn recoverable(&self) -> impl Iterator<Item = Write> {
+        let replicas = self.replicas.iter();
+        replicas.flat_map(|replica| self.cut_writes_in(replica.tip, self.agreed(replica.tip)))
     }
 
     fn tip(&self, broker: BrokerId) -> Tip {
@@ -143,7 +187,7 @@ impl History {
     /// `None` once it has been deleted.
     pub(super) fn write_mut(&mut self, branch: u32, offset: Offset) -> Option<&mut Write> {
         if branch == UNSTORED {
-            return Some(&mut self.unstored.writes.get_mut(offset as usize)?.write);
+            return Some(&mut self.unstored.writes.get_mut(&(offset as usize))?.write);
         }
         match self.position(offset).map(|index| &mut self.writes[index]) {
             Some(write) if write.branch == branch => Some(write),
@@ -152,7 +196,7 @@ impl History {
     }
 
     pub(in crate::observe) fn was_written(&self) -> bool {
-        self.head.end > 0 || !self.cut.is_empty()
+        self.head.end > 0 || self.has_been_cut
     }
 
     pub(super) fn knows_producer(&self, id: i64) -> bool {
@@ -201,6 +245,11 @@ impl History {
             epoch,
             next_sequence: None,
             open: None,
+            since: if self.has_forgotten_producers {
+                0
+            } else {
+                write.offset
+            },
         });
         let known = std::mem::replace(&mut producer.epoch, epoch);
         // Kafka checks no sequence against an epoch of -1.
@@ -341,7 +390,7 @@ impl History {
             self.cut_at(fork, old_end);
         }
         if fork < end {
-            self.restore();
+            self.restore(fork);
         }
         let committed = self.committed;
         self.committed = committed.min(fork);
@@ -368,6 +417,7 @@ impl History {
         let by = self.head.branch;
         let mut touched = BTreeSet::new();
         for write in self.writes.drain(kept..) {
+            self.has_been_cut = true;
             touched.extend(write.producer());
             self.cut
                 .insert((write.branch, write.offset), Cut { write, by });
@@ -377,18 +427,29 @@ impl History {
 
     /// Works these producers out again, each from its last write that left no transaction open.
     fn rewind(&mut self, mut ids: BTreeSet<i64>) {
+        let mut since = BTreeMap::new();
         for id in &ids {
-            if let Some(first) = self.producers.remove(id).and_then(|producer| producer.open) {
+            let producer = self.producers.remove(id);
+            since.insert(*id, producer.map_or(0, |producer| producer.since));
+            if let Some(first) = producer.and_then(|producer| producer.open) {
                 self.open.remove(&first);
             }
         }
         let mut replay = Vec::new();
-        let mut earlier = self.writes.iter().rev();
-        while let Some(write) = earlier.next().filter(|_| !ids.is_empty()) {
+        let mut sought = BTreeSet::from_iter(since.iter().map(|(id, since)| (*since, *id)));
+        for write in self.writes.iter().rev() {
+            if sought
+                .first()
+                .is_none_or(|(since, _)| write.offset < *since)
+            {
+                break;
+            }
+            steps::take_one();
             if ids.contains(&write.producer_id) {
                 replay.push(*write);
                 if write.kind != Kind::Transactional {
                     ids.remove(&write.producer_id);
+                    sought.remove(&(since[&write.producer_id], write.producer_id));
                 }
             }
         }
@@ -404,18 +465,14 @@ impl History {
         for write in replay.iter().rev() {
             drop(self.apply(write));
         }
+        for (id, since) in since {
+            self.producers.entry(id).and_modify(|it| it.since = since);
+        }
     }
 
     /// Takes back the cut writes that the new leader still had.
-    /// A later branch continues an earlier one, so they come in order.
-    fn restore(&mut self) {
-        let held = |write: &Write| {
-            let branch = write.branch;
-            let end = write.end();
-            self.agreed(Tip { branch, end }) == end
-        };
-        let cut = self.cut.values().map(|cut| cut.write);
-        for write in cut.filter(held).collect::<Vec<_>>() {
+    fn restore(&mut self, fork: Offset) {
+        for write in self.cut_writes_in(self.head, fork) {
             self.cut.remove(&(write.branch, write.offset));
             drop(self.apply(&write));
             self.writes.push_back(write);
@@ -440,6 +497,7 @@ impl History {
             }
             self.writes.pop_front();
         }
+        queue::trim(&mut self.writes);
         self.start = start;
         require!(
             start <= self.high_watermark,
@@ -449,6 +507,7 @@ impl History {
     }
 
     pub(super) fn forget_producers(&mut self, ids: &[i64]) -> Check {
+        self.has_forgotten_producers = true;
         let forgotten = ids.iter().filter_map(|id| self.producers.remove(id));
         let open = forgotten.filter_map(|producer| producer.open).min();
         open.map_or(Ok(()), |first| {

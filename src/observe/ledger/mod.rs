@@ -4,6 +4,7 @@ mod check;
 mod deleted;
 mod history;
 mod partitions;
+mod sealed;
 #[cfg(test)]
 mod tests;
 mod transactions;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 pub(super) use self::deleted::DeletedTopic;
 use self::deleted::DeletedTopics;
-pub(super) use self::history::History;
+pub(super) use self::history::{Cut, History};
 use self::transactions::TransactionBook;
 use self::unstored::Budget;
 pub(super) use self::unstored::Unstored;
@@ -44,10 +45,12 @@ pub(crate) struct Ledger {
     pub(super) transactions: TransactionBook,
     /// By request, and within one in the order of its reply.
     pub(super) awaited: Vec<(u64, Awaited)>,
-    /// What no later event can change: broken invariants, and the findings of forgotten topics.
+    /// What no later event can change: broken invariants, and the findings of forgotten topics and writes.
     pub(super) settled: Findings,
     pub(super) deleted: DeletedTopics,
     unstored_budget: Budget,
+    /// The places of the histories that may have many sealed writes.
+    to_review: Vec<u32>,
     /// Of the partitions that exist.
     pub(super) places: BTreeMap<TopicPartition, u32>,
     /// Events come in runs about one partition.

@@ -53,9 +53,9 @@ impl Ledger {
                     self.transactions.wrote(producer_id, id(branch, offset));
                 }
                 let check = history.append(broker, leader_epoch, write);
-                let unstored = history.unstored.writes.len();
+                let unstored = history.unstored.next_index;
                 history.unstored.overtake(&write, &mut self.unstored_budget);
-                for index in unstored..history.unstored.writes.len() {
+                for index in unstored..history.unstored.next_index {
                     self.note_unstored(place, index);
                 }
                 self.counts.appends += 1;
@@ -99,16 +99,21 @@ impl Ledger {
             }
             EventKind::FollowerAppend {
                 broker,
-                from: held,
+                from,
                 log_end_offset: end,
-            }
-            | EventKind::Truncate {
-                broker,
-                log_end_offset: held @ end,
-                ..
             } => {
-                let check = history.check_copied(broker, held);
+                let check = history.check_copied(broker, from);
                 history.follow(broker, end);
+                check
+            }
+            EventKind::Truncate {
+                broker,
+                from,
+                log_end_offset: end,
+            } => {
+                let check = history.check_copied(broker, end);
+                history.follow(broker, end);
+                self.suspect_sealed(place, (from - end).max(0) as usize);
                 check
             }
             EventKind::FollowerProgress {
@@ -118,6 +123,8 @@ impl Ledger {
             EventKind::Isr { ref isr, .. } => history.set_isr(isr),
             EventKind::Replicas { ref replicas, .. } => {
                 history.set_replicas(replicas);
+                let cut = history.cut.len();
+                self.suspect_sealed(place, cut);
                 Ok(())
             }
             EventKind::HighWatermark {
@@ -173,6 +180,7 @@ impl Ledger {
                 let index = history.unstored.mistaken(&batch, *offset, event, budget);
                 let id = self.note_unstored(place, index);
                 self.wait(event, Awaited::Retry(Some(id)));
+                self.suspect_sealed(place, 1);
             }
             (EventKind::DeletePartition {}, Evidence::Log(log)) => {
                 self.places.remove(&history.id);

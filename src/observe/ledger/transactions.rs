@@ -99,6 +99,19 @@ impl TransactionBook {
         self.last_commits.get(transactional_id).copied()
     }
 
+    /// The writes that a future EndTxn may vouch for.
+    pub(super) fn uncommitted(&self) -> impl Iterator<Item = &WriteId> {
+        let retriable = self.last_commits.values();
+        let retriable = retriable.flat_map(|seq| self.writes_of_commit(*seq));
+        let open = self.owners.values().flat_map(|owner| &owner.writes);
+        open.chain(retriable)
+    }
+
+    /// None once it is acknowledged.
+    pub(super) fn writes_of_commit(&self, seq: u64) -> &[WriteId] {
+        self.unacknowledged.get(&seq).map_or(&[], |it| &it.writes)
+    }
+
     /// Gives the writes that a reply to EndTxn has now vouched for.
     pub(super) fn answer(
         &mut self,

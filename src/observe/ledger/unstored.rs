@@ -23,7 +23,9 @@ pub(in crate::observe) struct Unstored {
 
 #[derive(Clone, Default)]
 pub(in crate::observe) struct UnstoredWrites {
-    pub writes: Vec<Unstored>,
+    /// By index.
+    pub writes: BTreeMap<usize, Unstored>,
+    pub next_index: usize,
     /// By producer id and sequence: refused, and likely to come again.
     refused: BTreeMap<(i64, i32), Unstored>,
     /// By the offset of a stored batch, the index of the last that was taken for it.
@@ -102,7 +104,7 @@ impl UnstoredWrites {
         budget: &mut Budget,
     ) -> usize {
         if let Some(&index) = self.last_mistaken.get(&offset) {
-            let last = self.writes[index].batch.as_ref();
+            let last = self.writes[&index].batch.as_ref();
             // Without room, one stands for all, so that there are no more of these than stored batches.
             if !budget.has_room_for(batch)
                 || last.is_some_and(|last| last.has_the_records_of(batch))
@@ -110,8 +112,8 @@ impl UnstoredWrites {
                 return index;
             }
         }
-        self.last_mistaken.insert(offset, self.writes.len());
-        self.writes.push(Unstored {
+        self.last_mistaken.insert(offset, self.next_index);
+        self.add(Unstored {
             write: Write {
                 offset,
                 ..write_of(batch, event)
@@ -119,7 +121,22 @@ impl UnstoredWrites {
             batch: budget.keep(batch),
             refusal: None,
         });
-        self.writes.len() - 1
+        self.next_index - 1
+    }
+
+    fn add(&mut self, unstored: Unstored) {
+        self.writes.insert(self.next_index, unstored);
+        self.next_index += 1;
+    }
+
+    /// Takes out those that are `chosen`, in order.
+    pub(super) fn take(&mut self, chosen: impl Fn(usize, &Unstored) -> bool) -> Vec<Unstored> {
+        let all = std::mem::take(&mut self.writes).into_iter();
+        let (taken, kept): (BTreeMap<_, _>, _) = all.partition(|(index, it)| chosen(*index, it));
+        self.writes = kept;
+        self.last_mistaken
+            .retain(|_, index| !taken.contains_key(index));
+        taken.into_values().collect()
     }
 
     /// Only for a producer that the partition does not know: after any other, it would refuse the next batch too.
@@ -158,7 +175,7 @@ impl UnstoredWrites {
                 write.offset = stored.offset;
                 // A later sequence's success vouches for it.
                 write.told = Told::Success;
-                self.writes.push(refused);
+                self.add(refused);
             } else {
                 budget.free(&refused);
             }
@@ -166,7 +183,7 @@ impl UnstoredWrites {
     }
 
     pub(super) fn discard(&self, budget: &mut Budget) {
-        for unstored in self.writes.iter().chain(self.refused.values()) {
+        for unstored in self.writes.values().chain(self.refused.values()) {
             budget.free(unstored);
         }
     }

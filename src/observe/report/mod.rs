@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use contents::{Contents, RecordSet, Sighting};
 pub(crate) use identity::Fingerprint;
 pub use identity::Identity;
-pub(crate) use snapshot::{Snapshot, settle_deleted_topics};
+pub(crate) use snapshot::{Snapshot, settle_deleted_topics, settle_lost_writes};
 
 use super::counts::Counts;
 use super::finding::{Finding, FindingKind};

@@ -8,7 +8,7 @@ use crate::model::kafka::Offset;
 use crate::model::state::Status;
 use crate::model::wording::{counted, duration, listed, offsets};
 use crate::observe::finding::{FindingKind, Findings, LISTED_OFFSETS};
-use crate::observe::ledger::{Awaited, History, Kind, Ledger, Told, Write, WriteId};
+use crate::observe::ledger::{Awaited, Cut, History, Kind, Ledger, Told, Write, WriteId};
 
 /// What may yet be acknowledged, because a request about it is still in progress.
 pub(super) fn awaited(ledger: &Ledger) -> BTreeSet<Awaited> {
@@ -55,9 +55,19 @@ const ABORTED: &str = "it is aborted. A late abort struck the wrong transaction,
     prevents; or else an unclean election took its commit marker, or an operator forced the abort.";
 
 pub(super) fn lost(log: &PartitionView<'_>, findings: &mut Findings) {
-    let history @ History { id, .. } = log.history;
-    let cut = history.cut.values().map(|cut| (&cut.write, Some(cut.by)));
-    let aborted = log.with_status(Status::Aborted).map(|write| (write, None));
+    let aborted = log.with_status(Status::Aborted);
+    lost_among(log.history, log.history.cut.values(), aborted, findings);
+}
+
+pub(super) fn lost_among<'a>(
+    history: &History,
+    cut: impl IntoIterator<Item = &'a Cut>,
+    aborted: impl IntoIterator<Item = &'a Write>,
+    findings: &mut Findings,
+) {
+    let id = &history.id;
+    let cut = cut.into_iter().map(|cut| (&cut.write, Some(cut.by)));
+    let aborted = aborted.into_iter().map(|write| (write, None));
     let promised = cut.chain(aborted).filter(|(write, _)| write.is_promised());
     for (write, range, by) in runs(promised, 0) {
         findings.add(

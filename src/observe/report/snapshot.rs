@@ -64,6 +64,15 @@ impl Snapshot {
         self.ledger.counts.operations.keys().any(|it| chosen(it))
     }
 
+    /// The writes that no log holds, and that the ledger still keeps one by one.
+    #[cfg(feature = "__internals")]
+    pub(crate) fn kept_losses(&self) -> usize {
+        let histories = self.ledger.histories.iter().flatten();
+        histories
+            .map(|it| it.cut.len() + it.unstored.writes.len())
+            .sum()
+    }
+
     pub(crate) fn report(&self, identity: &Identity) -> Report {
         let mut draft = Draft::new(&self.ledger, identity, self.payloads);
         for topic in self.topics(|_| true) {
@@ -89,6 +98,19 @@ impl Snapshot {
         Report {
             findings: findings.finish(),
             counts: draft.counts,
+        }
+    }
+}
+
+/// Judges for good, and forgets, the lost writes that nothing can bring back.
+pub(crate) fn settle_lost_writes(ledger: &mut Ledger) {
+    while let Some(sealed) = ledger.take_sealed() {
+        let Some(history) = &ledger.histories[sealed.place as usize] else {
+            continue;
+        };
+        outcomes::lost_among(history, &sealed.cut, [], &mut ledger.settled);
+        for write in &sealed.unstored {
+            unstored::lost_in_full(history, write, &mut ledger.settled);
         }
     }
 }

@@ -18,7 +18,7 @@ pub(super) fn find(
     for history in topic.logs.iter().map(|log| log.history) {
         // A refused batch may have come again under a new epoch, and then have been deleted.
         let is_certain = |it: &Unstored| it.refusal.is_none() || it.write.offset >= history.start;
-        let unstored = history.unstored.writes.iter();
+        let unstored = history.unstored.writes.values();
         let unstored = unstored.filter(|it| it.write.is_promised() && is_certain(it));
         promised.extend(unstored.map(|unstored| (history, unstored)));
     }
@@ -46,15 +46,30 @@ pub(super) fn find(
             records += &format!(" ({})", listed(quotes.iter(), count));
         }
         if count > 0 {
-            let words = explain(history, unstored, &records);
-            findings.add(
-                FindingKind::Lost,
-                Some(topic.name()),
-                count as u64,
-                |finding| finding(words).at(&history.id, [], unstored.write.seq),
-            );
+            add(history, unstored, count as u64, &records, findings);
         }
     }
+}
+
+/// For one whose batch was not kept.
+pub(super) fn lost_in_full(history: &History, unstored: &Unstored, findings: &mut Findings) {
+    if unstored.write.is_promised() {
+        let count = unstored.write.records as u64;
+        add(
+            history,
+            unstored,
+            count,
+            &counted(count, "record"),
+            findings,
+        );
+    }
+}
+
+fn add(history: &History, unstored: &Unstored, count: u64, records: &str, findings: &mut Findings) {
+    let id = &history.id;
+    findings.add(FindingKind::Lost, Some(&id.topic), count, |finding| {
+        finding(explain(history, unstored, records)).at(id, [], unstored.write.seq)
+    });
 }
 
 fn explain(history: &History, Unstored { write, refusal, .. }: &Unstored, records: &str) -> String {
