@@ -40,7 +40,51 @@ const LOGINS: &[&str] = &[
     "\x01n,,\x01auth=Bearer eyJhbGciOiJub25lIn0.eyJzdWIiOiJ1IiwiZXhwIjo5OTk5OTk5OTk5fQ.\x01\x01",
     "\x01n,a=u,\x01host=h\x01auth=Bearer eyJhbGciOiJub25lIn0.eyJzdWIiOiJ1IiwiZXhwIjo5OTk5OTk5OTk5fQ.\x01k=v\x01\x01",
     "\x02n,,n=u,r=a\nc=biws,r=alAFSESoUssVzqR82AO8LdSFX2,p=9ZoiiX+AiLw5Wr9kAwrbZUrg5h8wgb9Avdk5s0pOnYg=",
+    "\x03n,,n=u,r=a\nc=biws,r=alAFSESoUssVzqR82AO8LdSFX2,\
+     p=uayKWJDTMlJl/CQKSUhkF4Z/hxtjDMTC3onbaerc7f22plQ3jsmdg8qfJxKZpoTWCyeavh5yKdbnDoqebwiJ5Q==",
 ];
+
+/// Each login with and without headers, then twice over, and then with a frame of ApiVersions after it.
+fn login_dialogs() -> Vec<Vec<u8>> {
+    let mut dialogs = texts(LOGINS);
+    let bare = |login: &Vec<u8>| [&[login[0] | 4], &login[1..]].concat();
+    dialogs.extend(texts(LOGINS).iter().map(bare));
+    // A second SCRAM login would have another nonce.
+    for login in texts(LOGINS).iter().filter(|login| login[0] < 2) {
+        dialogs.push([login, &b"\n\n"[..], &login[1..]].concat());
+        dialogs.push([login, &b"\n\xff\0\x12\0\0\0\0\0\0\0\0"[..]].concat());
+    }
+    dialogs
+}
+
+const INPUTS: &[&str] = &[
+    "\0one\r\ntwo\n\n\u{feff}three\rfour",
+    concat!(
+        "\x01",
+        r#"{"key":"k","value":{"a":[1]},"headers":[{"key":"h","value":"\u00e9"},{"key":"i"}],"timestamp":5}"#,
+        "\n",
+        r#"{"key_base64":"AA==","value_base64":"/w==","partition":1,"timestamp":-1,"offset":3,"visible":true}"#,
+        "\n",
+        r#"{"value":"gone","status":"aborted"}"#,
+    ),
+    "\x03{\"key\":\"k\",\"value\":null,\"timestamp\":0}\n{\"key\":1,\"value\":2,\"partition\":0}",
+];
+
+/// Each file in UTF-8, and in both kinds of UTF-16.
+fn input_files() -> Vec<Vec<u8>> {
+    let mut files = texts(INPUTS);
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        for file in INPUTS {
+            let (choice, text) = file.split_at(1);
+            let wide = [0xfeff]
+                .into_iter()
+                .chain(text.encode_utf16())
+                .flat_map(unit);
+            files.push(choice.bytes().chain(wide).collect());
+        }
+    }
+    files
+}
 
 fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
     texts.iter().map(|text| text.as_bytes().to_vec()).collect()
@@ -124,8 +168,16 @@ fn the_record_walker() {
 
 #[test]
 fn logins() {
-    assert!(LOGINS.iter().all(|it| targets::logins(it.as_bytes())));
-    check(targets::logins, &texts(LOGINS), 500);
+    for dialog in login_dialogs() {
+        assert!(targets::logins(&dialog), "{}", dialog.escape_ascii());
+    }
+    check(targets::logins, &login_dialogs(), 500);
+}
+
+#[test]
+fn the_reader_of_input_files() {
+    assert!(input_files().iter().all(|file| targets::inputs(file)));
+    check(targets::inputs, &input_files(), 500);
 }
 
 #[test]
@@ -144,7 +196,8 @@ fn write_corpus() {
     for (target, seeds) in [
         ("requests", requests()),
         ("records", records()),
-        ("logins", texts(LOGINS)),
+        ("logins", login_dialogs()),
+        ("inputs", input_files()),
         ("words", texts(WORDS)),
         ("control", texts(BODIES)),
     ] {

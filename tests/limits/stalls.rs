@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use kafka_protocol::messages::ApiVersionsRequest;
+use kafka_protocol::messages::{ApiVersionsRequest, DescribeGroupsRequest};
 
 use crate::process::{MIB, Process, connect, eventually, http, produce, until_closed};
+use crate::stock;
 use crate::support::batch::Batch;
-use crate::support::{requests, wire};
+use crate::support::wire;
 
 /// The bound on all connections, and room for the rest.
 const BOUND: usize = (512 + 256) * MIB;
@@ -44,16 +45,15 @@ fn clients_that_stall_in_large_frames_hold_bounded_memory() {
 #[test]
 fn clients_that_never_read_hold_bounded_memory() {
     let mut klamm = Process::start("");
-    // The last few small batches are copied into each reply, and the request names their partition 2,600 times.
-    let mut writer = klamm.connect();
-    for _ in 0..15 {
-        produce(&mut writer, "t", Batch::of([[0; 900]]).encode());
+    let groups = Vec::from_iter((0..12).map(|number| number.to_string()));
+    for group in &groups {
+        stock::classic_group(&mut klamm.connect(), group, 3 * MIB);
     }
-    let mut fetch = requests::fetch("t", 0, 0, i32::MAX);
-    fetch.topics = vec![fetch.topics[0].clone(); 2600];
+    let groups = groups.iter().map(|group| wire::text(group)).collect();
+    let describe = DescribeGroupsRequest::default().with_groups(groups);
     let never_read = |_| {
         let mut client = klamm.connect();
-        (0..3).for_each(|_| client.send(12, &fetch).unwrap());
+        (0..3).for_each(|_| client.send(0, &describe).unwrap());
         client.stream.peek(&mut [0]).unwrap();
         klamm.check_bystander();
         client

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use bytes::{BufMut, Bytes};
 use klamm::internals::{self, Core, Received};
-use klamm::{Action, Cluster, Fault};
+use klamm::{Action, Cluster, Fault, FindingKind};
 
 /// Longer than any wait that a request or a rule can ask for.
 const EVER_MS: i64 = 1 << 33;
@@ -38,6 +38,7 @@ fn finish(core: &mut Core) -> (usize, usize) {
         }
     }
     core.state();
+    core.report().assert_no(FindingKind::BrokenInvariant);
     (ended, replies)
 }
 
@@ -96,42 +97,72 @@ pub fn records(input: &[u8]) -> bool {
     stored > 0
 }
 
-/// One byte picks a mechanism, and the rest is its messages, a line each. Only a valid login may be served.
+/// One byte picks a mechanism and a version, and the rest is messages, a line each. Only a valid login may be served.
+/// An empty line lets a second pass and begins another login. A line that begins with 0xff is a whole frame.
 pub fn logins(input: &[u8]) -> bool {
     const MECHANISMS: [&str; 4] = ["PLAIN", "OAUTHBEARER", "SCRAM-SHA-256", "SCRAM-SHA-512"];
-    const METADATA: &[u8] = b"\0\x03\0\0\0\0\0\0\0\0\0\0\0\0";
+    const METADATA: &[u8] = b"\0\x03\0\0last\0\0\0\0\0\0";
     let Some((choice, messages)) = input.split_first() else {
         return false;
     };
-    let mechanism = MECHANISMS[usize::from(*choice) % MECHANISMS.len()];
-    let mut core = Core::new(Cluster::builder().brokers(1).user("u", "secret"), 0).unwrap();
+    let mechanism = MECHANISMS[usize::from(choice % 4)];
+    // After SaslHandshake v0, tokens have no header.
+    let is_bare = choice & 4 != 0;
+    let builder = Cluster::builder().brokers(1).user("u", "secret");
+    let mut core = Core::new(builder.set("connections.max.reauth.ms", 1500), 0).unwrap();
     let connection = core.connect_with_sasl(1).unwrap();
 
-    let mut handshake = b"\0\x11\0\x01\0\0\0\0\0\0".to_vec();
+    let mut handshake = vec![0, 0x11, 0, (!is_bare).into(), 0, 0, 0, 0, 0, 0];
     handshake.put_u16(mechanism.len() as u16);
     handshake.put_slice(mechanism.as_bytes());
-    let authentications = messages.split(|byte| *byte == b'\n').map(|message| {
-        let mut frame = b"\0\x24\0\x01\0\0\0\0\0\0".to_vec();
-        frame.put_u32(message.len() as u32);
-        frame.put_slice(message);
-        frame
-    });
-    let frames = [handshake].into_iter().chain(authentications);
-    let is_served = frames.chain([METADATA.into()]).all(|frame| {
+    let frames = messages
+        .split(|byte| *byte == b'\n')
+        .map(|line| match line {
+            [] => handshake.clone(),
+            [0xff, frame @ ..] => frame.to_vec(),
+            token if is_bare => token.to_vec(),
+            token => {
+                let mut frame = b"\0\x24\0\x01\0\0\0\0\0\0".to_vec();
+                frame.put_u32(token.len() as u32);
+                frame.put_slice(token);
+                frame
+            }
+        });
+    let mut now_ms = 0;
+    let mut reply = Vec::new();
+    let frames = [handshake.clone()].into_iter().chain(frames);
+    let is_answered = frames.chain([METADATA.into()]).all(|frame| {
+        now_ms += if frame == handshake { 1000 } else { 0 };
+        core.advance(now_ms);
         core.request(connection, frame.into());
         // A refusal waits, so what has no reply at once has failed.
-        let received = Vec::from_iter(core.received());
-        matches!(received[..], [(_, Received::Reply(_))])
+        let [(_, Received::Reply(pieces))] = &Vec::from_iter(core.received())[..] else {
+            return false;
+        };
+        reply = pieces.concat();
+        true
     });
+    let is_served = is_answered && reply[4..].starts_with(b"last");
     finish(&mut core);
     let has = |part: &[u8]| messages.windows(part.len()).any(|it| it == part);
-    let may_be_valid = match mechanism {
-        "PLAIN" => has(b"\0u\0secret"),
-        "OAUTHBEARER" => has(b"auth="),
-        _ => has(b",p="),
-    };
+    let may_be_valid = has(b"\0u\0secret") || has(b"auth=") || has(b",p=");
     assert!(may_be_valid || !is_served, "a stranger was served");
     is_served
+}
+
+/// One byte picks a format, and the rest is an `--input` file. Either all its records are stored, or none.
+pub fn inputs(input: &[u8]) -> bool {
+    let Some((choice, bytes)) = input.split_first() else {
+        return false;
+    };
+    let file = ["lines.txt", "objects.jsonl"][usize::from(choice % 2)];
+    let policy = ["delete", "compact"][usize::from(choice / 2 % 2)];
+    let mut core = core(1, ("log.cleanup.policy", policy));
+    let read = core.write_input("t", file, bytes).unwrap_or(0);
+    let stored = [0, 1].map(|partition| core.records("t", partition).unwrap().len());
+    assert_eq!(stored[0] + stored[1], read);
+    finish(&mut core);
+    read > 0
 }
 
 /// What a cluster accepts must also print as WORDS that mean the same, since `sweep` prints them to be run again.

@@ -8,6 +8,7 @@ mod checker;
 mod clients;
 mod clocks;
 mod findings;
+mod losses;
 mod replicas;
 mod stories;
 #[path = "../support/mod.rs"]
