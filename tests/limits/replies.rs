@@ -167,6 +167,29 @@ fn a_produce_is_told_of_only_so_many_bad_records() {
 }
 
 #[test]
+#[ignore = "takes ten seconds"]
+fn one_produce_adds_only_so_many_payloads_to_the_trace() {
+    let builder = Cluster::builder().brokers(1).topic("t", 1);
+    let mut core = Core::new(builder.payloads(true), 0).unwrap();
+    let mut batch = Batch::of([""; 1000]).compressed("zstd");
+    for record in &mut batch.records {
+        record.headers = vec![(Vec::new(), None); 100];
+    }
+    let mut produce = requests::produce("t", 0, batch.encode());
+    let batches = &mut produce.topic_data[0].partition_data;
+    *batches = vec![batches[0].clone(); 60];
+
+    core.ask(9, &produce);
+
+    let shown = Vec::from_iter(core.trace(0).filter_map(|event| match &event.kind {
+        EventKind::Append { payloads, .. } => Some(payloads.is_some()),
+        _ => None,
+    }));
+    assert_eq!((shown.first(), shown.last()), (Some(&true), Some(&false)));
+    assert_eq!(core.state().partitions[0].log_end_offset, 60_000);
+}
+
+#[test]
 fn one_request_forces_only_so_many_markers() {
     let topic = WritableTxnMarkerTopic::default()
         .with_name(text("t"))

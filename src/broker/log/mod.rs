@@ -17,7 +17,7 @@ pub(crate) use validate::{Rejection, ValidBatch, frame, validate};
 use self::cleaner::Cleaned;
 use self::store::{LogSlice, Store};
 use self::transactions::EndedTxn;
-use self::truncation::Snapshot;
+use self::truncation::ProducerSnapshot;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{Batch, Marker};
 
@@ -40,7 +40,7 @@ pub(crate) struct Log {
     /// What the deleted batches add up to: where a rebuild begins.
     deleted: Producers,
     /// Left by the last truncation, for the next.
-    snapshot: Option<Snapshot>,
+    snapshot: Option<ProducerSnapshot>,
 }
 
 impl Log {

@@ -9,7 +9,7 @@ use crate::model::steps;
 const SNAPSHOT_LAG: usize = if cfg!(test) { 2 } else { 32 };
 
 /// What the batches before an offset add up to. It holds only while no producer expires.
-pub(super) struct Snapshot {
+pub(super) struct ProducerSnapshot {
     pub offset: Offset,
     producers: Producers,
 }
@@ -43,7 +43,7 @@ impl Log {
     fn rebuild_producers(&mut self, cut: &[Batch]) {
         let usable = self.snapshot.take().filter(|it| it.offset <= self.end);
         let is_first = usable.is_none();
-        let mut snapshot = usable.unwrap_or_else(|| Snapshot {
+        let mut snapshot = usable.unwrap_or_else(|| ProducerSnapshot {
             offset: self.start,
             producers: self.deleted.clone(),
         });

@@ -68,6 +68,11 @@ impl Trace {
         self.events.push_back(event);
     }
 
+    /// It is trimmed only between requests, and one Produce can bring many batches that each expand to megabytes.
+    pub(crate) fn takes_payloads(&self) -> bool {
+        self.payloads && self.memory < 2 * MAX_MEMORY
+    }
+
     /// For the last event.
     pub(crate) fn attach(&mut self, evidence: Evidence) {
         self.evidence.push_back((self.last_seq(), evidence));
