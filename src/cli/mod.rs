@@ -58,7 +58,7 @@ enum Command {
         arguments: Vec<std::ffi::OsString>,
     },
     /// Sweep one test for a test framework, which speaks JSON Lines on standard input and output
-    SweepTest(sweep_test::SweepTestArguments),
+    SweepTest(Box<sweep_test::SweepTestArguments>),
     /// Add, list, remove or wait for a running cluster's fault rules
     Fault {
         #[command(flatten)]

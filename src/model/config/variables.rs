@@ -1,6 +1,6 @@
 //! Reads the `KAFKA_*` variables with which Kafka's container images are configured.
 
-use super::table::{BROKER, Type};
+use super::table::BROKER;
 use super::warnings::EFFECTIVE;
 
 /// Bitnami's images have the first, and Apache's and Confluent's the second.
@@ -21,8 +21,9 @@ pub(crate) fn has_effect(config: &str) -> bool {
 }
 
 /// Whether Kafka hides its value.
+#[cfg(unix)]
 pub(crate) fn is_secret(config: &str) -> bool {
     BROKER
         .get(config)
-        .is_some_and(|it| it.kind == Type::Password)
+        .is_some_and(|it| it.kind == super::Type::Password)
 }
