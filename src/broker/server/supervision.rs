@@ -57,7 +57,6 @@ impl Server {
 
     /// Undoes all that faults and actions have broken, for the program's check.
     pub(crate) fn end_program(&mut self) {
-        self.faults.armed = false;
         self.discard_what_waits();
         self.engine.end_program();
         self.engine.heal();

@@ -31,6 +31,7 @@ impl Cluster {
 
     /// Disarms the faults, and undoes what they have broken.
     pub(crate) fn end_program(&self) -> Result<(), Error> {
+        self.arm_faults(false)?;
         self.hub.step(Server::end_program)
     }
 
