@@ -41,6 +41,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only one")]
 enum Command {
     /// Serve until SIGINT or SIGTERM (the default)
     Serve(ClusterFlags),
@@ -58,7 +59,7 @@ enum Command {
         arguments: Vec<std::ffi::OsString>,
     },
     /// Sweep one test for a test framework, which speaks JSON Lines on standard input and output
-    SweepTest(Box<sweep_test::SweepTestArguments>),
+    SweepTest(sweep_test::SweepTestArguments),
     /// Add, list, remove or wait for a running cluster's fault rules
     Fault {
         #[command(flatten)]
