@@ -54,7 +54,9 @@ pub(super) fn fault(client: &ControlClient, command: FaultCommand) -> Result<(),
             let fault: Fault = join(&words)?.parse()?;
             // JSON has no such number, so the cluster never learns of it.
             if let Some(chance) = fault.probability.filter(|it| !it.is_finite()) {
-                tracing::warn!("probability={chance} has no effect: give a number from 0 to 1");
+                tracing::warn!(
+                    "probability={chance} has no effect, so every match fires: give a number from 0 to 1"
+                );
             }
             let answer = client.post("/v1/faults", fault.to_json().into())?;
             client.show(&answer, |rule: Value| format!("{}\n", rule["id"]))

@@ -113,8 +113,9 @@ def test_how_a_run_can_end(junit, tmp_path):
     assert "FAILED: the test failed an assertion" in verdict("wraps")
     assert "FAILED: the test did not end within --timeout" in verdict("hangs")
     assert "the test's set-up raised IllegalStateException: no oven" in verdict("isUnprepared")
+    assert "FAILED: duplicate in orders" in verdict("skipsUnderAFault")
     assert "unexpected argument '--crash'" in output
-    assert "[         5 containers failed" in output
+    assert "[         6 containers failed" in output
     assert "[         1 containers aborted" in output
     assert "[         0 tests failed" in output
 
@@ -126,6 +127,7 @@ def test_under_klamm_the_cluster_is_that_one(junit, klamm_binary, tmp_path):
     output = run("sh", "-c", f"{line} 2>&1", cwd=tmp_path, status=3)
 
     assert "[         1 tests successful" in output
+    assert "runs once and is not swept" in output
     assert "klamm: failed: duplicate in orders" in output
 
 

@@ -132,6 +132,8 @@ def test_the_handle(project):
                 (lambda: klamm.records("absent"), "absent"),
                 (lambda: rule.wait(10**6, timeout=0.001), "has fired"),
                 (lambda: Klamm.start(brokers=0), "--brokers is 0"),
+                (lambda: Klamm.start(["--brokers", 0]), "--brokers is 0"),
+                (lambda: Klamm.start(topic=("orders", 2)), "use strings"),
             ]:
                 with pytest.raises(KlammError, match=why):
                     call()
@@ -246,6 +248,48 @@ def test_an_exception_may_give_up_and_an_assertion_may_not(project):
     assert "unexpected argument '--crash'" in output
 
 
+def test_a_skip_under_a_fault_hides_no_failure(project):
+    source = """
+        @pytest.mark.parametrize("leave", [pytest.skip, pytest.xfail])
+        @pytest.mark.klamm_sweep("--try response-lost,write-fails")
+        def test_it(klamm, leave):
+            try:
+                order(klamm)
+            except KafkaException:
+                leave("no Kafka")
+    """
+    output = project.test(source, status=1)
+
+    assert "2 failed in" in output
+    assert output.count("\nFAILED: duplicate in orders") == 2
+    assert output.count("2 runs: 0 passed, 1 gave up, 1 failed") == 2
+
+
+def test_each_run_has_a_fresh_self(project):
+    source = """
+        @pytest.mark.klamm_sweep("--try response-lost")
+        class TestOrders:
+            uses = 0
+
+            @pytest.fixture(autouse=True)
+            def prepare(self):
+                self.uses += 1
+
+            def setup_method(self):
+                self.uses += 1
+
+            def test_plain(self, klamm):
+                order(klamm, **SAFE)
+                self.uses += 1
+                assert self.uses == 3
+
+            @pytest.mark.asyncio
+            async def test_async(self, klamm):
+                self.test_plain(klamm)
+    """
+    assert "2 passed in" in project.test(source)
+
+
 def test_async_tests_are_swept(project):
     source = """
         from aiokafka import AIOKafkaProducer
@@ -316,6 +360,7 @@ def test_under_klamm_the_fixture_is_that_cluster(project):
 
     output = project.shell("klamm sweep --topic orders --try response-lost -- pytest", status=3)
 
+    assert "test_it ran once and was not swept" in project.shell("klamm run -- pytest")
     assert "changes state at 1 point" in output
     assert "FAILED: duplicate in orders" in output
 

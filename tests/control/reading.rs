@@ -117,6 +117,7 @@ fn what_cannot_work_is_accepted_with_a_warning_at_both_ends() {
             "fault add observe then=start-broker then.failover=false",
             "9: failover= has no effect",
         ),
+        ("fault add observe group=billing-*", "no wildcard in group"),
         (
             "do start-broker broker=1 failover=false",
             "WARN failover= has no effect",

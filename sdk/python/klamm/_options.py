@@ -1,13 +1,16 @@
 """What pytest's markers and settings say about one test."""
 
+import contextlib
 import hashlib
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from ._flags import flags_of
+from ._process import KlammError
 
 _NAME_CHARACTERS = 120
 
@@ -20,6 +23,15 @@ def marked_flags(item: pytest.Item, marker: str) -> list[str]:
 
 def cluster_flags(item: pytest.Item) -> list[str]:
     return [*item.config.getini("klamm_flags"), *marked_flags(item, "klamm")]
+
+
+@contextlib.contextmanager
+def refusal_as_failure() -> Iterator[None]:
+    """A mistake in a flag needs no traceback."""
+    try:
+        yield
+    except KlammError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 def timeline_path(item: pytest.Item) -> Path:

@@ -7,13 +7,14 @@ from typing import Any
 import pytest
 
 from ._cluster import Klamm, outer_cluster
-from ._options import cluster_flags, timeline_path
+from ._options import cluster_flags, refusal_as_failure, timeline_path
 from ._process import KlammError
 from ._swept import SUMMARY, SweptTest
 
 _CLUSTER = pytest.StashKey[Klamm]()
 _SWEPT = pytest.StashKey[SweptTest]()
 _TIMEOUT = pytest.StashKey[float]()
+_UNSWEPT = "ran once and was not swept: `klamm run` or `sweep` chooses the faults"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,7 +41,9 @@ def klamm(request: pytest.FixtureRequest) -> Iterator[Klamm]:
     if swept := item.stash.get(_SWEPT, None):
         yield swept.cluster
         return
-    with Klamm.start(shlex.join(cluster_flags(item))) as cluster:
+    with refusal_as_failure():
+        cluster = Klamm.start(shlex.join(cluster_flags(item)))
+    with cluster:
         item.stash[_CLUSTER] = cluster
         yield cluster
         del item.stash[_CLUSTER]
@@ -55,6 +58,8 @@ def _is_swept(item: pytest.Item) -> bool:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     if not _is_swept(item):
+        if item.get_closest_marker("klamm_sweep") and outer_cluster():
+            item.user_properties.append((SUMMARY, f"{item.nodeid} {_UNSWEPT}"))
         return None
     item.stash[_SWEPT] = SweptTest(item, item.stash.get(_TIMEOUT, None))
     try:

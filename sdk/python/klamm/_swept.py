@@ -17,8 +17,7 @@ from _pytest.runner import runtestprotocol
 
 from ._cluster import Klamm
 from ._flags import with_default
-from ._options import cluster_flags, marked_flags, timeline_path
-from ._process import KlammError
+from ._options import cluster_flags, marked_flags, refusal_as_failure, timeline_path
 from ._protocol import Sweep
 
 SUMMARY = "klamm_sweep"
@@ -33,10 +32,17 @@ def _is_assertion(error: object, depth: int = 0) -> bool:
     if not isinstance(error, BaseException) or depth > _CAUSES:
         return False
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        return True
+        return not isinstance(error, pytest.xfail.Exception)
     members = getattr(error, "exceptions", None)
     wrapped = [error.__cause__, *(members if isinstance(members, tuple) else ())]
     return any(_is_assertion(it, depth + 1) for it in wrapped)
+
+
+def _forget_instance(item: pytest.Item) -> None:
+    """pytest would give a method the same `self` in each run."""
+    if isinstance(item.parent, pytest.Class):
+        for cache in ("_instance", "_obj"):
+            vars(item).pop(cache, None)
 
 
 class SweptTest:
@@ -102,15 +108,13 @@ class SweptTest:
         return [*flags, f"--name={test}", f"--repeat={shlex.join(['pytest', test])}"]
 
     def _pass_sweep(self) -> None:
-        try:
+        with refusal_as_failure():
             self._sweep = Sweep(self._flags(), self._log.append, self._interrupt, self._abandon)
-        except KlammError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
         with contextlib.closing(self._sweep), self._alarm():
-            for name, cluster in self._sweep.runs():
+            for number, (name, cluster) in enumerate(self._sweep.runs()):
                 self.cluster = cluster
                 self._show_progress()
-                self._run(name)
+                self._run(name, may_skip=number == 0)
         self._show_progress()
         verdict = self._sweep.verdict
         text = "\n".join([*self._warnings, verdict["text"]])
@@ -122,7 +126,8 @@ class SweptTest:
             self._example = [(f"The test at {name}", failed.longreprtext), *failed.sections]
         pytest.fail(text, pytrace=False)
 
-    def _run(self, name: str) -> None:
+    def _run(self, name: str, may_skip: bool) -> None:
+        """A skip in a later run would throw away what the sweep has found."""
         item = self._item
         self._errors.clear()
         properties = list(item.user_properties)
@@ -130,11 +135,12 @@ class SweptTest:
         runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.parent))
         item._report_sections.clear()
         item.user_properties[:] = properties
+        _forget_instance(item)
         if not self._errors:
             self._sweep.end(None, is_assertion=False)
             return
         error, report = self._errors[0]
-        if isinstance(error, _SKIPS):
+        if may_skip and isinstance(error, _SKIPS):
             raise error
         self._failed_runs[name] = report
         self._sweep.end(error, _is_assertion(error))

@@ -27,6 +27,9 @@ impl Rule {
         let reason = self.fault.why_never_fires();
         let mut warnings =
             Vec::from_iter(reason.map(|why| format!("fault rule {id} can never fire: {why}")));
+        warnings.extend(self.fault.starred_id().map(|field| {
+            format!("fault rule {id}: * is no wildcard in {field}; leave the field out to mean any")
+        }));
         let actions = self.fault.actions();
         // `then.failover` goes to both of these.
         let is_meant_for_a_stop = |start: &&Action| {
@@ -55,6 +58,19 @@ impl Fault {
             (self.probability == Some(0.0)).then(|| "its probability is 0".into()),
         ];
         reasons.into_iter().flatten().next()
+    }
+
+    /// An id may have a star, but hardly ever does.
+    fn starred_id(&self) -> Option<&'static str> {
+        let ids = [
+            ("client_id", &self.client_id),
+            ("group", &self.group),
+            ("transactional_id", &self.transactional_id),
+        ];
+        let has_star = |id: &Option<String>| id.as_ref().is_some_and(|id| id.contains('*'));
+        ids.into_iter()
+            .find(|(_, id)| has_star(id))
+            .map(|(field, _)| field)
     }
 
     /// One that its API lacks.

@@ -165,6 +165,11 @@ class JUnitCases {
             Assumptions.abort();
         }
 
+        @KlammSweep("--try response-lost,write-fails")
+        void skipsUnderAFault() throws Exception {
+            Assumptions.assumeTrue(attempt(klamm));
+        }
+
         @KlammSweep("--crash")
         void hasAWrongFlag() {}
     }

@@ -17,11 +17,17 @@ final class Run implements TestTemplateInvocationContext, InvocationInterceptor,
     private final Sweep sweep;
     /** The first, or null. */
     Throwable failure;
-    boolean isSkipped;
+    /** A skip in a later run would throw away what the sweep has found. */
+    private final boolean isFirst;
 
-    Run(String name, Sweep sweep) {
+    Run(String name, Sweep sweep, boolean isFirst) {
         this.name = name;
         this.sweep = sweep;
+        this.isFirst = isFirst;
+    }
+
+    boolean skipsTheTest() {
+        return isFirst && failure instanceof TestAbortedException;
     }
 
     @Override
@@ -69,21 +75,24 @@ final class Run implements TestTemplateInvocationContext, InvocationInterceptor,
 
     @Override
     public void testAborted(ExtensionContext context, Throwable cause) {
-        isSkipped = true;
+        note(new TestAbortedException(cause.getMessage(), cause));
     }
 
     @Override
     public void testDisabled(ExtensionContext context, Optional<String> reason) {
-        isSkipped = true;
+        note(new TestAbortedException(reason.orElse("it is disabled")));
     }
 
     private void attempt(Invocation<Void> invocation) {
         try {
             invocation.proceed();
-        } catch (TestAbortedException | OutOfMemoryError notOurs) {
+        } catch (OutOfMemoryError notOurs) {
             throw notOurs;
         } catch (Throwable thrown) {
             note(thrown);
+            if (thrown instanceof TestAbortedException skip && skipsTheTest()) {
+                throw skip;
+            }
             // Kafka's clients set it again, and could then not be closed.
             Thread.interrupted();
         }

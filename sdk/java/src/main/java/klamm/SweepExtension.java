@@ -25,7 +25,8 @@ final class SweepExtension implements TestTemplateInvocationContextProvider {
     @Override
     public Stream<TestTemplateInvocationContext> provideTestTemplateInvocationContexts(ExtensionContext context) {
         if (Klamm.isUnderKlamm()) {
-            // That klamm chooses the faults.
+            String why = " runs once and is not swept: `klamm run` or `sweep` chooses the faults";
+            System.err.println("klamm: " + Options.name(context) + why);
             return Stream.of(new TestTemplateInvocationContext() {});
         }
         Sweep sweep = new Sweep(flags(context));
@@ -69,13 +70,13 @@ final class SweepExtension implements TestTemplateInvocationContextProvider {
                 return false;
             }
             ClusterExtension.lend(context, new Klamm(next, null));
-            last = new Run(next.name(), sweep);
+            last = new Run(next.name(), sweep, last == null);
             junit.accept(last);
             return true;
         }
 
         private void end(Run run) {
-            if (run.isSkipped) {
+            if (run.skipsTheTest()) {
                 throw new TestAbortedException("the sweep has ended, because its " + run.name + " was skipped");
             }
             if (run.failure != null) {
