@@ -105,7 +105,6 @@ fn a_fetch_is_answered_once_for_a_partition_that_it_names_over_and_over() {
 }
 
 #[test]
-#[ignore = "takes five seconds"]
 fn a_fetch_leaves_partitions_for_later_once_it_lists_too_many_aborted_transactions() {
     let mut core = core(101);
     stock::aborted_transactions(&mut core, 101, 1000);
@@ -167,7 +166,6 @@ fn a_produce_is_told_of_only_so_many_bad_records() {
 }
 
 #[test]
-#[ignore = "takes ten seconds"]
 fn one_produce_adds_only_so_many_payloads_to_the_trace() {
     let builder = Cluster::builder().brokers(1).topic("t", 1);
     let mut core = Core::new(builder.payloads(true), 0).unwrap();

@@ -72,9 +72,11 @@ pub fn aborted_transactions(broker: &mut impl Broker, partitions: i32, producers
             .with_producer_id(id.into())
             .with_topics(vec![topic.clone()])
     };
-    let aborts = (1..=producers).map(abort).collect();
-    let aborted = broker.ask(1, &WriteTxnMarkersRequest::default().with_markers(aborts));
-    assert_eq!(aborted.markers[0].topics[0].partitions[0].error_code, 0);
+    for id in 1..=producers {
+        let markers = WriteTxnMarkersRequest::default().with_markers(vec![abort(id)]);
+        let aborted = broker.ask(1, &markers);
+        assert_eq!(aborted.markers[0].topics[0].partitions[0].error_code, 0);
+    }
 }
 
 /// Of `x`, over so many partitions.
