@@ -147,7 +147,7 @@ impl Core {
     }
 
     /// The events after the one numbered `seq`.
-    pub fn trace(&self, seq: u64) -> impl Iterator<Item = &Event> {
+    pub fn trace(&self, seq: u64) -> impl Iterator<Item = Event> {
         self.0.trace().since(seq)
     }
 }

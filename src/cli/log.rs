@@ -148,7 +148,8 @@ fn record_row(record: &Value) -> [String; 8] {
 fn text_cell(object: &Value, name: &str) -> String {
     let base64 = object[format!("{name}_base64")].as_str();
     match object[name].as_str() {
-        Some("") => "\"\"".into(),
+        // A dash alone stands for null.
+        Some(text @ ("" | "-")) => format!("\"{text}\""),
         Some(text) => text.into(),
         None => list(base64.map(|base64| format!("base64:{base64}"))),
     }

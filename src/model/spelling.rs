@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Display;
 
 use crate::model::error::Error;
+use crate::model::wording::quoted;
 
 fn plain(name: &str) -> String {
     name.trim().replace(['-', '_'], "").to_ascii_lowercase()
@@ -34,9 +35,10 @@ pub(crate) fn unknown(
     known.sort_by_cached_key(|name| Reverse(shared_ends(name, &text)));
     known.truncate(8);
     let scored = known.iter().map(|name| (likeness(name), name));
+    let unknown = format!("unknown {what} {}", quoted(&text));
     Error::invalid(match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, nearest)) => format!("unknown {what} {text:?}; did you mean {nearest:?}?"),
-        None => format!("unknown {what} {text:?}"),
+        Some((_, nearest)) => format!("{unknown}; did you mean {}?", quoted(nearest)),
+        None => unknown,
     })
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::kafka::TopicPartition;
+
 /// The whole cluster at one moment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -206,6 +208,15 @@ pub struct AssignedPartition {
     pub topic: String,
     /// The partition.
     pub partition: i32,
+}
+
+impl AssignedPartition {
+    pub(crate) fn of(id: &TopicPartition) -> Self {
+        Self {
+            topic: id.topic.to_string(),
+            partition: id.partition,
+        }
+    }
 }
 
 /// A group's offset in one partition.

@@ -2,19 +2,30 @@
 
 use std::ops::Range;
 
-use crate::model::kafka::Offset;
+use super::kafka::Offset;
+use super::table::escape;
 
 /// "1 record", "2 records".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// "3", "3 to 5".
+pub(crate) fn numbers(range: &Range<Offset>) -> String {
+    match range.end - 1 {
+        last if last == range.start => last.to_string(),
+        last => format!("{} to {last}", range.start),
+    }
+}
+
 /// "offset 3", "offsets 3 to 5".
 pub(crate) fn offsets(range: &Range<Offset>) -> String {
-    match range.end - 1 {
-        last if last == range.start => format!("offset {last}"),
-        last => format!("offsets {} to {last}", range.start),
-    }
+    let plural = if range.end - range.start == 1 {
+        ""
+    } else {
+        "s"
+    };
+    format!("offset{plural} {}", numbers(range))
 }
 
 /// "a", "a and b", "a, b and c", and for a long list "a, b, c, d and 7 more".
@@ -37,10 +48,18 @@ pub(crate) fn duration(ms: i64) -> String {
     }
 }
 
-/// Up to `limit` bytes as text.
+/// In quotation marks. `{:?}` would also escape the vowel signs of Hindi, Thai and many other scripts.
+pub(crate) fn quoted(text: &str) -> String {
+    let text = text.replace('\\', r"\\").replace('"', r#"\""#);
+    format!("\"{}\"", escape(&text))
+}
+
+/// Up to `limit` bytes as text. It is not cut within a character.
 pub(crate) fn excerpt(bytes: &[u8], limit: usize) -> String {
+    let continues = |at: &usize| bytes.get(*at).is_some_and(|byte| byte & 0xc0 == 0x80);
+    let end = (limit.saturating_sub(3)..=limit).rfind(|at| !continues(at));
     let mut text = String::new();
-    for chunk in bytes[..bytes.len().min(limit)].utf8_chunks() {
+    for chunk in bytes[..bytes.len().min(end.unwrap_or(limit))].utf8_chunks() {
         text.push_str(chunk.valid());
         text.extend(chunk.invalid().escape_ascii().map(char::from));
     }
@@ -51,4 +70,19 @@ pub(crate) fn excerpt(bytes: &[u8], limit: usize) -> String {
 pub(crate) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(separator)
+}
+
+/// As the text or an attribute of XML or HTML.
+pub(crate) fn markup(raw: &str) -> String {
+    let escaped = raw.chars().map(|c| match c {
+        '&' => "&amp;".into(),
+        '<' => "&lt;".into(),
+        '>' => "&gt;".into(),
+        '"' => "&quot;".into(),
+        '\n' | '\t' => c.into(),
+        // XML has no way to hold these.
+        '\0'..' ' | '\u{fffe}' | '\u{ffff}' => c.escape_default().to_string(),
+        _ => String::from(c),
+    });
+    escaped.collect()
 }

@@ -1,7 +1,7 @@
 //! One thing that went wrong, and a list of them that stays short.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::error::Error;
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::spelling;
+use crate::model::table::escape;
 
 /// Of one kind in one topic; the rest are summed up in one more.
 pub(crate) const EXPLAINED: usize = 20;
@@ -129,11 +130,7 @@ impl Finding {
 /// One line, in which nothing that a client sent can steer a terminal.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", self.kind)?;
-        self.explanation.chars().try_for_each(|c| match c {
-            '"' | '\'' | '\\' => f.write_char(c),
-            _ => write!(f, "{}", c.escape_debug()),
-        })
+        write!(f, "{}: {}", self.kind, escape(&self.explanation))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::form::Form;
 use crate::model::kafka::{Api, ErrorCode, Name};
 use crate::model::request::{RequestSummary, Session};
-use crate::model::wording::{duration, joined, listed};
+use crate::model::wording::{duration, joined, listed, quoted};
 use crate::observe::page::Page;
 use crate::observe::trace::{Event, EventKind};
 use crate::shell::net::timestamp;
@@ -97,7 +97,7 @@ impl Activity {
             .values()
             .filter(|it| !ROUTINE.contains(&it.request.api));
         let last = steps.max_by_key(|it| it.number);
-        let last_step = last.map(|last| last.step(&page.events));
+        let last_step = last.map(|last| last.step(&page.trace.recent));
         let mut sentences = Vec::new();
         if self.requests == 0 {
             let address = form.address();
@@ -131,7 +131,7 @@ impl Activity {
         // Also from before its last step, which may be that of another client in the same process.
         let routine = self.latest.values();
         for poll in routine.filter(|it| ROUTINE.contains(&it.request.api)) {
-            let error = poll.step(&page.events).error;
+            let error = poll.step(&page.trace.recent).error;
             sentences.extend(
                 error.map(|error| {
                     format!("Its last {} was answered with {error}.", poll.request.api)
@@ -142,8 +142,8 @@ impl Activity {
         Waiting {
             words: sentences.join(" "),
             last_step,
-            unpolled_leave: self.unpolled_leave(&page.events),
-            unsent_offsets: self.unsent_offsets(&page.events),
+            unpolled_leave: self.unpolled_leave(&page.trace.recent),
+            unsent_offsets: self.unsent_offsets(&page.trace.recent),
         }
     }
 
@@ -200,7 +200,7 @@ fn describe(request: &RequestSummary) -> String {
         None => topic.to_string(),
     };
     let ids = request.transactional_ids.iter().chain(&request.groups);
-    let ids = Vec::from_iter(ids.map(|id| format!("{id:?}")));
+    let ids = Vec::from_iter(ids.map(|id| quoted(id)));
     let partitions = Vec::from_iter(request.partitions.iter().map(partition));
     let mut words = request.api.to_string();
     for (link, names) in [("of", ids), ("for", partitions)] {
@@ -215,7 +215,10 @@ fn describe(request: &RequestSummary) -> String {
 fn held_back(page: &Page) -> Option<String> {
     let mut partitions = page.partitions.iter();
     let (partition, open) = partitions.find_map(|it| Some((it, it.open_transactions.first()?)))?;
-    let name = open.transactional_id.as_ref().map(|id| format!(" {id:?}"));
+    let name = open
+        .transactional_id
+        .as_ref()
+        .map(|id| format!(" {}", quoted(id)));
     Some(format!(
         "The open transaction{} stops read_committed consumers of {}/{} at offset {}.",
         name.unwrap_or_default(),

@@ -20,7 +20,7 @@ impl Run {
     /// How many records of the input the cleaner removed before any was fetched. `None` if it overtook a consumer.
     /// Input is what a group commits offsets for. A changelog is none: it must restore alike, compacted or not.
     pub(super) fn compacted_input(&self) -> Option<u64> {
-        let events = &self.page.events;
+        let events = &self.page.trace.recent;
         let is_commit = |it: &&Event| matches!(it.kind, EventKind::OffsetCommit { .. });
         let input = BTreeSet::from_iter(events.iter().filter(is_commit).filter_map(partition_of));
         // For each partition that has been fetched, how far it was cleaned after that.

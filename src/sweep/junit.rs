@@ -3,7 +3,7 @@
 use super::outcome::CaseResult;
 use super::summary::Summary;
 use crate::model::error::Error;
-use crate::model::wording::joined;
+use crate::model::wording::{joined, markup};
 
 /// A test's result, unless it has passed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl Test {
     }
 
     fn xml(&self, class: &str) -> String {
-        let details = text(&self.details);
+        let details = markup(&self.details);
         let body = match &self.mark {
             None => format!("<system-out>{details}</system-out>"),
             Some((mark, message)) => {
@@ -61,10 +61,10 @@ impl Test {
                     Mark::Error => "error",
                     Mark::Skipped => "skipped",
                 };
-                format!("<{tag} message=\"{}\">{details}</{tag}>", text(message))
+                format!("<{tag} message=\"{}\">{details}</{tag}>", markup(message))
             }
         };
-        let name = text(&self.name);
+        let name = markup(&self.name);
         format!(
             "    <testcase classname=\"{class}\" name=\"{name}\" time=\"{:.3}\">{body}</testcase>\n",
             self.seconds
@@ -82,7 +82,7 @@ pub(crate) fn junit(program: &str, summary: Option<&Summary>, problem: Option<&E
     );
     let marks = tests.iter().filter_map(|test| test.mark.as_ref());
     let count = |wanted| marks.clone().filter(|(mark, _)| *mark == wanted).count();
-    let name = text(program);
+    let name = markup(program);
     let totals = format!(
         "tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{:.3}\"",
         tests.len(),
@@ -92,23 +92,9 @@ pub(crate) fn junit(program: &str, summary: Option<&Summary>, problem: Option<&E
         tests.iter().fold(0.0, |sum, test| sum + test.seconds)
     );
     let cases = joined(tests.iter().map(|test| test.xml(&name)), "");
-    let words = text(summary.map(Summary::to_string).unwrap_or_default().trim());
+    let words = markup(summary.map(Summary::to_string).unwrap_or_default().trim());
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{name}\" {totals}>\n\
          {cases}    <system-out>{words}</system-out>\n  </testsuite>\n</testsuites>\n"
     )
-}
-
-fn text(raw: &str) -> String {
-    let escaped = raw.chars().map(|c| match c {
-        '&' => "&amp;".into(),
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        '"' => "&quot;".into(),
-        '\n' | '\t' => c.into(),
-        // XML has no way to hold these.
-        '\0'..' ' | '\u{fffe}' | '\u{ffff}' => c.escape_default().to_string(),
-        _ => String::from(c),
-    });
-    escaped.collect()
 }

@@ -29,7 +29,8 @@ fn advice(run: &Run, client_id: &Option<Name>, fault: &str) -> Option<String> {
 
 pub(super) fn behind_finding(run: &Run, finding: &Finding) -> Option<String> {
     let seq = finding.seq.filter(|_| finding.kind == FindingKind::Lost)?;
-    let event = run.page.events.iter().find(|event| event.seq == seq)?;
+    let events = run.page.trace.excerpt([seq]).events;
+    let event = events.iter().find(|event| event.seq == seq)?;
     let fault = match event.kind {
         EventKind::Duplicate { .. } => REUSED_SEQUENCE,
         EventKind::Reject { .. } => OVERTAKEN_BATCH,

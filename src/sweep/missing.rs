@@ -71,10 +71,12 @@ impl Run {
         };
         let (why, seq) = match self.report.findings.iter().find(is_loss) {
             Some(lost) => ("A write to it was lost.".into(), lost.seq),
-            None => self
-                .page
-                .snapshot
-                .why_missing(&chosen, lacking, identity, &self.page.events),
+            None => self.page.snapshot.why_missing(
+                &chosen,
+                lacking,
+                identity,
+                &self.page.trace.excerpt([]).events,
+            ),
         };
         missing.explanation += &format!(" {why}");
         missing.seq = seq;

@@ -12,6 +12,7 @@ mod missing;
 mod names;
 mod order;
 mod outcome;
+mod overview;
 pub(crate) mod plan;
 mod reordered;
 pub(crate) mod run;

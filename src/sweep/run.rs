@@ -428,7 +428,7 @@ impl Run {
     }
 
     pub(super) fn waited_for_an_orphan(&self) -> bool {
-        self.page.events.iter().any(|event| {
+        self.page.trace.recent.iter().any(|event| {
             matches!(&event.kind, EventKind::Transaction { reason, .. } if reason.starts_with(ORPHAN_WAITED_FOR))
         })
     }

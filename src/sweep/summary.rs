@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -33,6 +34,7 @@ pub(crate) struct Summary {
     pub(super) stop: Option<Stop>,
     /// What a pass does not cover.
     pub(super) notes: Vec<String>,
+    pub(super) overview: Option<Result<PathBuf, Error>>,
 }
 
 impl Summary {
@@ -59,8 +61,12 @@ impl Summary {
         self.results.iter().filter(|result| !result.reached).count()
     }
 
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.stop == Some(Stop::Interrupted)
+    }
+
     fn is_complete(&self) -> bool {
-        self.stop != Some(Stop::Interrupted) && self.results.len() == self.planned
+        !self.is_cut_short() && self.results.len() == self.planned
     }
 
     /// Of the runs that reached their fault and have not failed: those that gave up, or the others.
@@ -108,7 +114,7 @@ impl Summary {
         Err(Error::invalid(why))
     }
 
-    fn all_notes(&self) -> Vec<String> {
+    pub(super) fn all_notes(&self) -> Vec<String> {
         let mut notes = Vec::from_iter(self.notes.iter().map(|note| escape(note)));
         let excused = self.results.iter().filter_map(|it| it.excused.as_ref());
         for (cause, runs) in grouped(excused, |cause| *cause) {
@@ -136,7 +142,7 @@ impl Summary {
     pub(crate) fn json(&self) -> Value {
         let list =
             |own| Value::from_iter(self.failures(own).map(|(result, it)| it.json(&result.case)));
-        json!({
+        let mut json = json!({
             "planned": self.planned,
             "runs": self.results.len(),
             "complete": self.is_complete(),
@@ -145,7 +151,44 @@ impl Summary {
             "failures": list(false),
             "own_failures": list(true),
             "notes": self.all_notes(),
-        })
+        });
+        match &self.overview {
+            Some(Ok(path)) => json["overview"] = path.to_string_lossy().into(),
+            Some(Err(error)) => json["overview_error"] = error.to_string().into(),
+            None => {}
+        }
+        json
+    }
+
+    pub(super) fn totals(&self) -> String {
+        let mut runs = counted(self.results.len() as u64, "run");
+        if let Some(stop) = self.stop.filter(|_| !self.is_complete()) {
+            let why = match stop {
+                Stop::Only => ONLY,
+                Stop::Shard => "one shard",
+                Stop::Sample => "a sample",
+                Stop::FirstFailure => "stopped at the first failure",
+                Stop::Budget => "the budget ran out",
+                Stop::Interrupted => "cut short",
+            };
+            runs = format!("{runs} of the {} planned ({why})", self.planned);
+        }
+        let mut totals = format!("{runs}: {} passed, ", self.survivors(false));
+        match self.survivors(true) {
+            0 => {}
+            gave_up => totals += &format!("{gave_up} gave up, "),
+        }
+        let failed = self.failures(false).count();
+        let missed = self.not_reached();
+        totals += &format!("{failed} failed, {missed} never reached their fault");
+        match self.failures(false).filter(|(it, _)| !it.reached).count() {
+            0 => {}
+            both => totals += &format!(" ({both} of those among the failed)"),
+        }
+        match self.failures(true).count() {
+            0 => totals,
+            own => format!("{totals}; {own} failed by the program's own flakiness"),
+        }
     }
 }
 
@@ -163,34 +206,12 @@ impl fmt::Display for Summary {
             writeln!(f, "\nNotes:")?;
         }
         notes.iter().try_for_each(|note| paragraph(f, note))?;
-        let mut runs = counted(self.results.len() as u64, "run");
-        if let Some(stop) = self.stop.filter(|_| !self.is_complete()) {
-            let why = match stop {
-                Stop::Only => ONLY,
-                Stop::Shard => "one shard",
-                Stop::Sample => "a sample",
-                Stop::FirstFailure => "stopped at the first failure",
-                Stop::Budget => "the budget ran out",
-                Stop::Interrupted => "cut short",
-            };
-            runs = format!("{runs} of the {} planned ({why})", self.planned);
+        match &self.overview {
+            Some(Ok(path)) => writeln!(f, "\noverview: {}", path.display())?,
+            Some(Err(error)) => writeln!(f, "\n{error}")?,
+            None => {}
         }
-        write!(f, "\n{runs}: {} passed, ", self.survivors(false))?;
-        match self.survivors(true) {
-            0 => {}
-            gave_up => write!(f, "{gave_up} gave up, ")?,
-        }
-        let failed = self.failures(false).count();
-        let missed = self.not_reached();
-        write!(f, "{failed} failed, {missed} never reached their fault")?;
-        match self.failures(false).filter(|(it, _)| !it.reached).count() {
-            0 => {}
-            both => write!(f, " ({both} of those among the failed)")?,
-        }
-        match self.failures(true).count() {
-            0 => Ok(()),
-            own => write!(f, "; {own} failed by the program's own flakiness"),
-        }
+        write!(f, "\n{}", self.totals())
     }
 }
 

@@ -1,6 +1,5 @@
 //! One run with faults, and the checks that its failure must survive before it is believed.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use super::verdict::Verdict;
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
 use crate::observe::finding::FindingKind;
+use crate::shell::cluster::sibling;
 
 /// A failure that does not come again at once is tried this often in all.
 const TRIES: u32 = 5;
@@ -150,7 +150,7 @@ impl Trial {
             line: program.repeat_line(&setup.name, &self.flags(setup, &run, &verdict, &judge)),
             faults: setup.cluster.faults.iter().map(Fault::to_string).collect(),
             trace: self.setup.cluster.trace.as_deref().map(|path| {
-                let path = numbered(path, number);
+                let path = sibling(path, number);
                 run.save_trace(&path, program.name(), &judge, &verdict)
                     .map(|()| path)
             }),
@@ -211,12 +211,4 @@ impl Trial {
         }
         flags
     }
-}
-
-/// `sweep.html` becomes `sweep-7.html`.
-fn numbered(path: &Path, number: usize) -> PathBuf {
-    let mut name = path.file_stem().unwrap_or_default().to_owned();
-    name.push(format!("-{number}."));
-    name.push(path.extension().unwrap_or_default());
-    path.with_file_name(name)
 }

@@ -6,6 +6,7 @@ use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use super::outcome::CaseResult;
+use super::overview;
 use super::plan::Case;
 use super::plan::selection::{Shard, most_telling_first, sample};
 use super::run::Program;
@@ -163,7 +164,11 @@ impl Trials {
         } else if self.results.len() < self.runs() {
             self.stop = self.limit_reached();
         }
-        (self.summary(), outcome.err())
+        let trace = self.trial.setup.cluster.trace.clone();
+        let mut summary = self.summary();
+        summary.overview =
+            trace.and_then(|trace| overview::save(&summary, &programs.first()?.name(), &trace));
+        (summary, outcome.err())
     }
 
     /// Whether there are any.
@@ -318,6 +323,7 @@ impl Trials {
             points: self.points,
             stop: self.stop,
             notes,
+            overview: None,
         }
     }
 }

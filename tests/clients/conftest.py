@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from cluster import Klamm
+from cluster import PATIENCE, Klamm
 from desk import Desk
 from real_kafka import RealKafka
-from toolchains import BROKER, KAFKA_CLIENTS, Go, Java, run
+from toolchains import BROKER, KAFKA_CLIENTS, Go, Java, debian_program, run
 
 
 def pytest_addoption(parser):
@@ -81,3 +81,39 @@ def java_with_all_of_kafka():
 @pytest.fixture(scope="session")
 def go():
     return Go()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=debian_program("chromium"))
+
+
+@pytest.fixture
+def visit(browser, start_klamm):
+    """Opens an address. The test fails on any error in the page, or request to another place.
+
+    The page closes before the clusters stop, which a live one would report on its console.
+    """
+    page = browser.new_page(viewport={"width": 1200, "height": 724})
+    page.set_default_timeout(PATIENCE * 1000)
+    problems, requests, places = [], [], []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def visit(url):
+        places.append(url.partition("#")[0])
+        page.goto("about:blank")
+        page.goto(url)
+        # Its script has run once it shows anything.
+        page.wait_for_selector("#counts:not(:empty), #verdict")
+        return page
+
+    visit.page, visit.places = page, places
+    yield visit
+    page.close()
+    assert problems == []
+    assert [url for url in requests if not url.startswith(tuple(places))] == []

@@ -1,91 +1,33 @@
-"""The timeline page in headless Chromium. $KLAMM_SCREENSHOTS names a folder for its pictures."""
+"""The timeline: its short stories, and its everyday use."""
 
 import os
-from pathlib import Path
+import re
+import signal
 
 import pytest
-from confluent_kafka import Producer
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from cluster import PATIENCE, wait_for
+from timeline import (
+    find,
+    labels,
+    marks,
+    producer,
+    replicas,
+    screenshot,
+    selected,
+    send,
+    story,
+    troubles,
+)
 from toolchains import debian_program, run
 
 ORDERS = {"topic": "orders", "partition": 0}
 
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=debian_program("chromium"))
-
 
 @pytest.fixture
-def visit(browser):
-    """Opens an address. The test fails on any error in the page, or request to another place."""
-    page = browser.new_page(viewport={"width": 1200, "height": 724})
-    page.set_default_timeout(PATIENCE * 1000)
-    problems, requests, places = [], [], []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def visit(url):
-        places.append(url)
-        page.goto(url)
-        return page
-
-    yield visit
-    page.close()
-    assert problems == []
-    assert [url for url in requests if not url.startswith(tuple(places))] == []
-
-
-@pytest.fixture
-def klamm(start_klamm, visit):
-    cluster = start_klamm("--topic", "orders", "--payloads")
-    yield cluster
-    # A live page would see the cluster stop, and say so on its console.
-    visit("about:blank")
-
-
-def producer(klamm, client_id="checkout", **settings):
-    settings = {name.replace("_", "."): value for name, value in settings.items()}
-    quick = {"reconnect.backoff.ms": 10, "retry.backoff.ms": 10, "log_level": 0}
-    return Producer(
-        {"bootstrap.servers": klamm.bootstrap, "client.id": client_id} | quick | settings
-    )
-
-
-def send(producer, *values, topic="orders"):
-    for value in values:
-        producer.produce(topic, value)
-        assert producer.flush(PATIENCE) == 0
-
-
-def screenshot(page, name):
-    if folder := os.environ.get("KLAMM_SCREENSHOTS"):
-        page.screenshot(path=Path(folder) / f"{name}.png")
-
-
-def selected(page):
-    """The selected step's number, time, actor, what happened and what the caller was told."""
-    return page.locator("[aria-selected=true] > span").all_text_contents()
-
-
-def replicas(page):
-    """Each broker's batches in the picture, as their offsets and status."""
-    rows = {}
-    for row, classes, offsets in page.locator(".logs .cell").evaluate_all(
-        "cells => cells.map(c => [c.style.gridRow, c.className, c.firstChild.textContent])"
-    ):
-        rows.setdefault(int(row), []).append(f"{offsets} {classes.split()[1]}")
-    return rows
-
-
-def marks(page):
-    return sorted(page.locator(".mark").all_text_contents())
+def klamm(start_klamm):
+    return start_klamm("--topic", "orders", "--payloads")
 
 
 def test_the_lost_reply_story_can_be_stepped_through(klamm, visit):
@@ -119,6 +61,11 @@ def test_the_lost_reply_story_can_be_stepped_through(klamm, visit):
     assert marks(page) == ["high watermark 1", "last stable offset 1", "log end 2"]
     expect(page.locator("#knows")).to_contain_text("checkout waits")
     expect(page.locator("#readable")).to_contain_text("up to offset 0")
+    assert list(labels(page).values()) == [
+        "leader",
+        "paused, still in the ISR",
+        "paused, out of sync",
+    ]
     screenshot(page, "unreplicated")
 
     page.keyboard.press("n")
@@ -130,7 +77,7 @@ def test_the_lost_reply_story_can_be_stepped_through(klamm, visit):
 
 def test_transactions_filters_and_news_on_a_live_page(klamm, visit):
     page = visit(klamm.control)
-    expect(page.locator("#findings")).to_contain_text("No findings")
+    expect(page.locator("#welcome")).to_be_visible()
 
     billing = producer(klamm, "billing", transactional_id="billing")
     billing.init_transactions(PATIENCE)
@@ -151,17 +98,27 @@ def test_transactions_filters_and_news_on_a_live_page(klamm, visit):
     assert replicas(page) == {1: log, 2: log, 3: log}
     assert marks(page) == ["high watermark 6", "last stable offset 4", "log end 6"]
 
+    steps = "\n".join(story(page))
+    assert "Releases the last stable offset of orders/0, which “billing” held at 2" in steps
+    assert "; “billing” holds the last stable offset at 4" in steps
+    assert "(from billing as “billing”, sequence 0)" in steps
+    assert not re.search(r"producer (id )?\d", steps + page.locator("#findings").text_content())
+    assert [step.split(" (")[0] for step in troubles(page)] == [
+        "Transaction “billing” is decided: abort",
+        "Appends orders/0 offset 4: “c”",
+    ]
+
     page.select_option("#client", "checkout")
     page.select_option("#topic", "audit")
     page.uncheck("#routine")
-    steps = page.locator("#rows .row").all_text_contents()
+    steps = page.locator("#rows .row:not(.cause)").all_text_contents()
     assert any("elsewhere" in step for step in steps)
     assert all("audit/0" in step and "follower" not in step for step in steps)
     page.select_option("#client", "billing")
-    expect(page.locator("#rows .row")).to_have_count(0)
+    expect(page.locator("#rows .row:not(.cause)")).to_have_count(0)
 
     page.locator("#findings button").click()
-    assert "Appends “c”" in selected(page)[3]
+    assert "offset 4: “c”" in selected(page)[3]
 
 
 def test_a_saved_page_shows_a_diverged_replica_and_keeps_markup_as_text(
@@ -187,28 +144,10 @@ def test_a_saved_page_shows_a_diverged_replica_and_keeps_markup_as_text(
     assert replicas(page)[2] == ["0 committed", "1 committed"]
     shown = markup[:-2] + r"\u{1b}\u{202e}"
     assert selected(page)[2] == shown
-    expect(page.locator(".logs .diverged")).to_contain_text(shown)
+    expect(page.locator(".logs .diverged")).to_contain_text(markup[:20])
+    assert shown in find(page, "orders/0 offset 1:")[3]
     expect(page.locator("img")).to_have_count(0)
     expect(page.locator("#live")).to_be_hidden()
-
-
-def test_a_trace_that_has_dropped_events_stays_usable(klamm, visit):
-    records = 18_000
-    flood = producer(klamm, batch_num_messages=1, linger_ms=0, enable_idempotence=True)
-    for number in range(records):
-        flood.produce("orders", str(number))
-    assert flood.flush(PATIENCE) == 0
-
-    page = visit(klamm.control)
-
-    expect(page.locator("#shown")).to_contain_text("120,000 steps;")
-    expect(page.locator("#counts")).to_contain_text("18,000 records")
-    assert selected(page)[4] == f"✓ Stored at orders/0 offset {records - 1}"
-    assert replicas(page)[3][-1] == f"{records - 1} committed"
-    assert page.locator("body *").count() < 1000
-    screenshot(page, "long")
-    page.keyboard.press("Home")
-    assert int(selected(page)[0]) == klamm.get("/v1/report")["counts"]["dropped_events"] + 1
 
 
 @pytest.mark.parametrize(
@@ -242,3 +181,177 @@ def test_the_page_of_a_failed_run_says_why(
     expect(page.locator("#findings li", has_text=words or title)).to_have_count(1)
     expect(page.locator("#findings .good")).to_have_count(0)
     screenshot(page, "failed-run")
+
+
+def test_the_empty_page_says_what_to_try_and_that_works(start_klamm, visit, desk):
+    klamm = start_klamm()
+    debian_program("kcat")
+
+    page = visit(klamm.control)
+
+    screenshot(page, "empty")
+    for part in ["#findings", "main", "footer"]:
+        expect(page.locator(part)).to_be_hidden()
+    address, *commands = page.locator("#welcome pre").all_text_contents()
+    assert address == f"bootstrap.servers={klamm.bootstrap}"
+    for command in commands:
+        desk.shell(command, 0)
+    expect(page.locator("#findings")).to_contain_text("duplicate")
+    expect(page.locator("#welcome")).to_be_hidden()
+    expect(page.locator("#rows .row").first).to_be_visible()
+
+
+def test_what_consumers_can_read_leaves_out_aborted_records_and_needs_a_leader(klamm, visit):
+    billing = producer(klamm, "billing", transactional_id="billing")
+    billing.init_transactions(PATIENCE)
+    billing.begin_transaction()
+    send(billing, "void")
+    billing.abort_transaction(PATIENCE)
+    send(producer(klamm), "kept")
+    klamm.do("stop-broker", broker=1, failover=False)
+    for broker in (2, 3, 1):
+        klamm.do("stop-broker", broker=broker)
+
+    page = visit(klamm.control)
+
+    only_uncommitted = "with read_uncommitted up to offset 0"
+    held = "since “billing” holds the last stable offset at 0"
+    for step, readable in {
+        "stored at orders/0 offset 0": f"with read_committed nothing, {held}; {only_uncommitted}",
+        "releases the last stable offset": f"with read_committed nothing; {only_uncommitted}",
+        "stored at orders/0 offset 2": "up to offset 2",
+        "stop-broker broker=1": "nothing from its leader, broker 1, which is stopped",
+        "orders/0 has no leader": "nothing, since it has no leader",
+    }.items():
+        find(page, step)
+        expect(page.locator("#readable")).to_have_text(f"orders/0: {readable}")
+
+
+def test_news_takes_nothing_away_from_the_reader(klamm, visit):
+    billing = producer(klamm, "billing", transactional_id="billing")
+    billing.init_transactions(PATIENCE)
+    billing.begin_transaction()
+    send(billing, "open")
+    checkout = producer(klamm)
+    send(checkout, "elsewhere", topic="audit")
+    send(checkout, *"aabbccddeeff")
+    page = visit(klamm.control)
+    find(page, "orders/0 offset 9")
+    page.select_option("#partition", "audit/0")
+    page.locator("#findings button").nth(1).focus()
+    view = """() => ({
+        focus: document.activeElement.textContent,
+        text: String(getSelection()),
+        step: document.querySelector("#steps").getAttribute("aria-activedescendant"),
+        caption: document.querySelector("#caption").textContent,
+        scrolled: ["#steps", "#findings"].map((id) => document.querySelector(id).scrollTop),
+    })"""
+    page.evaluate("document.querySelector('#steps').scrollTop -= 40")
+    page.evaluate("document.querySelector('#findings').scrollTop = 30")
+
+    records = 14
+    for place in ["#findings li:nth-child(2) span", "[aria-selected=true] :nth-child(4)", "#knows"]:
+        page.evaluate("it => getSelection().selectAllChildren(document.querySelector(it))", place)
+        before = page.evaluate(view)
+        assert before["text"] and before["focus"].startswith("step") and all(before["scrolled"])
+        assert before["caption"].startswith("audit/0")
+        send(checkout, "f")
+        records += 1
+        expect(page.locator("#counts")).to_contain_text(f"{records} records")
+        assert page.evaluate(view) == before
+
+    page.click("#follow")
+    page.evaluate("getSelection().empty()")
+    send(checkout, "newest")
+    expect(page.locator("[aria-selected=true]")).to_contain_text(f"orders/0 offset {records - 1}")
+    expect(page.locator("#caption")).to_contain_text("audit/0")
+
+
+def test_a_page_says_that_it_waits_and_is_current_soon_after_a_stall(klamm, visit):
+    checkout = producer(klamm)
+    send(checkout, "before")
+    clock = visit.page.clock
+    clock.install(time=0)
+    page = visit(klamm.control)
+    clock.pause_at(60)
+
+    def ask_within(seconds):
+        """Lets the page's timers run, once it has set that for its next request."""
+        wait_for(lambda: page.evaluate("window.isIdle"), "the page's last answer")
+        page.evaluate("window.isIdle = false")
+        with page.expect_request("**/v1/trace?*"):
+            clock.run_for(seconds * 1000)
+
+    page.evaluate(
+        """() => {
+            const later = setTimeout;
+            window.setTimeout = (work, ...rest) => ((window.isIdle ||= work.name === "poll"), later(work, ...rest));
+        }"""
+    )
+    wait_for(lambda: clock.run_for(100) or page.evaluate("window.isIdle"), "a poll")
+    os.kill(klamm.process.pid, signal.SIGSTOP)
+    try:
+        ask_within(4)
+        clock.run_for(12_000)
+        expect(page.locator("#live")).to_contain_text("waiting for the cluster")
+    finally:
+        os.kill(klamm.process.pid, signal.SIGCONT)
+    wait_for(lambda: page.evaluate("window.isIdle"), "the answer")
+    send(checkout, "after")
+    ask_within(4)
+    expect(page.locator("#counts")).to_contain_text("2 records")
+    expect(page.locator("#live")).to_contain_text("live")
+
+
+def test_it_fits_any_window_and_shows_the_focus(start_klamm, visit):
+    klamm = start_klamm("--brokers", "5", "--topic", "orders:1:5", "--payloads")
+    klamm.fault("drop-response", api="Produce")
+    send(producer(klamm, "pricing"), "x" * 100, "y")
+    page = visit(klamm.control)
+    is_cut = "it => it.scrollHeight > it.clientHeight"
+
+    for width in (1200, 899, 600, 360):
+        page.set_viewport_size({"width": width, "height": 724})
+        find(page, "offset 2:")
+        screenshot(page, f"width-{width}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert len(replicas(page)) == 5
+        assert not page.locator("#picture").evaluate(is_cut)
+        find(page, "xxxx")
+        assert page.locator("[aria-selected=true] > :nth-child(4)").evaluate(
+            """cell => {
+                const [range, words] = [new Range(), "orders/0 offset 0"];
+                range.setStart(cell.firstChild, 0);
+                range.setEnd(cell.firstChild, cell.textContent.indexOf(words) + words.length);
+                return range.getBoundingClientRect().right <= cell.getBoundingClientRect().right;
+            }"""
+        )
+
+    page.focus("#routine")
+    page.keyboard.press("Tab")
+    expect(page.locator("#steps")).to_be_focused()
+    expect(page.locator("#steps")).to_have_css("outline-style", "solid")
+    page.keyboard.press("End")
+    page.locator("#client").press("p")
+    expect(page.locator("#client")).to_have_value("")
+    assert "a duplicate" in selected(page)[3]
+
+
+def test_records_read_as_they_were_written(klamm, visit):
+    hindi, thai = "नमस्ते", "สวัสดีครับ"
+    checkout = producer(klamm)
+    send(checkout, hindi, hindi, thai * 5, thai * 5)
+    for value in (None, "null", "tombstone"):
+        checkout.produce("orders", value, "k")
+        checkout.flush(PATIENCE)
+
+    page = visit(klamm.control)
+
+    for text in (page.locator("#findings").text_content(), klamm.get("/v1/report")["text"]):
+        assert hindi in text and thai in text and "\\" not in text
+    shown = [find(page, f"offset {offset}:")[3].split(": ")[1] for offset in (4, 5, 6)]
+    assert [text.split(" (")[0] for text in shown] == [
+        "“k” = tombstone",
+        "“k” = “null”",
+        "“k” = “tombstone”",
+    ]

@@ -142,7 +142,8 @@ fn the_report_and_the_file_stay_whole_when_the_trace_has_dropped_events() {
     let report = cluster.report();
     let counts = &report.counts;
     assert!(counts.dropped_events > 100);
-    assert_eq!(cluster.trace(0)[0].seq, counts.dropped_events + 1);
+    let recent = cluster.trace(0);
+    assert_eq!(recent[0].seq, counts.dropped_events + 1);
     assert_eq!(
         (counts.appends, counts.operations["orders"]),
         (2 * OPERATIONS + 1, OPERATIONS + 1)
@@ -161,7 +162,11 @@ fn the_report_and_the_file_stay_whole_when_the_trace_has_dropped_events() {
     drop((shop, cluster));
     let lines = std::fs::read_to_string(&path).unwrap();
     assert_eq!(lines.lines().count() as u64, counts.events);
-    let last: Event = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
-    assert_eq!(last.seq, counts.events);
+    // The file gets each event before the trace packs it.
+    assert_eq!(recent.len(), 120_000);
+    let filed = lines.lines().skip(counts.dropped_events as usize);
+    for (line, event) in filed.zip(&recent).step_by(11) {
+        assert_eq!(serde_json::from_str::<Event>(line).unwrap(), *event);
+    }
     std::fs::remove_file(path).unwrap();
 }

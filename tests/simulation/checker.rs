@@ -207,7 +207,7 @@ impl Checker {
                 self.partitions
                     .entry(place.clone())
                     .or_default()
-                    .apply(event, &self.setup);
+                    .apply(&event, &self.setup);
                 touched.insert(place);
             }
         }

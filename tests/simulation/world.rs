@@ -172,7 +172,7 @@ impl World {
     }
 
     pub fn trace(&self) -> Vec<Event> {
-        self.core.trace(0).cloned().collect()
+        self.core.trace(0).collect()
     }
 
     fn step(&mut self) {

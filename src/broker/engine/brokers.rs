@@ -219,6 +219,11 @@ impl Engine {
         self.start_broker(id);
     }
 
+    pub(crate) fn has_paused_followers(&self) -> bool {
+        let mut replicas = self.topics.partitions().flat_map(|it| it.replicas());
+        replicas.any(|replica| replica.paused)
+    }
+
     /// Starts the brokers, resumes the followers, and releases the markers.
     pub(crate) fn heal(&mut self) {
         self.markers.hold(None, false);

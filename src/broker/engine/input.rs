@@ -119,6 +119,7 @@ impl Engine {
                 partition: id.partition,
                 error: None,
                 offset: Some(offset),
+                end_offset: None,
             }],
         });
         Ok(())

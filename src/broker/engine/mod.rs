@@ -83,6 +83,8 @@ impl Engine {
     ) -> Self {
         let mut out = Outbox::new(now);
         out.warnings.once(config.warnings());
+        let names = site.processes.iter().map(|it| it.name.as_str().into());
+        out.trace.processes = names.collect();
         Self {
             markers: markers::Markers::new(config.timing),
             config,

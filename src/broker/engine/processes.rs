@@ -7,6 +7,7 @@ use crate::model::fault::{Action, Verb};
 use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, Process, Standing};
 use crate::model::wording::joined;
+use crate::observe::trace::EventKind;
 
 /// Empty unless the cluster is supervised.
 pub(crate) struct Processes {
@@ -101,7 +102,14 @@ impl Engine {
             (Verb::FreezeClient, _) => Condition::Frozen,
             _ => Condition::Running,
         };
+        let was_frozen = self.processes.conditions[id].is_frozen();
         self.processes.conditions[id] = condition;
+        match condition {
+            Condition::Frozen if !was_frozen => self.record_process(id, "frozen", ""),
+            Condition::Zombie => self.record_process(id, "frozen", "until the others overtake it"),
+            Condition::Running if was_frozen => self.record_process(id, "thawed", ""),
+            _ => {}
+        }
         if condition == Condition::Zombie {
             let chosen = |client: &Client, _| client.process == id;
             self.groups
@@ -110,10 +118,23 @@ impl Engine {
         Ok(())
     }
 
+    pub(crate) fn record_process(&mut self, id: ProcessId, state: &str, reason: &str) {
+        self.out.record(EventKind::Process {
+            name: self.processes.all[id].name.as_str().into(),
+            state: state.into(),
+            reason: reason.into(),
+        });
+    }
+
     /// A process is dead: its open transactions are orphans, and nobody need wait out its sessions.
     /// A static member stays, since its successor is meant to find it there.
-    pub(crate) fn forget_process(&mut self, id: ProcessId, next: Condition) {
-        self.processes.conditions[id] = next;
+    pub(crate) fn forget_process(&mut self, id: ProcessId, how: &str, next: Condition) {
+        let before = std::mem::replace(&mut self.processes.conditions[id], next);
+        match (before, next) {
+            (Condition::Ended, _) => {}
+            (_, Condition::Ended) => self.record_process(id, "ended", how),
+            _ => self.record_process(id, "dead", how),
+        }
         self.transactions.orphan(id);
         let chosen = |client: &Client, is_static: bool| client.process == id && !is_static;
         self.groups

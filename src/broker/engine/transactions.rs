@@ -9,6 +9,7 @@ use crate::model::kafka::{
 };
 use crate::model::records::batch::Batch;
 use crate::model::spelling;
+use crate::model::wording::quoted;
 
 /// A producer that takes `broker` for its coordinator.
 #[derive(Clone, Copy)]
@@ -140,7 +141,12 @@ impl Engine {
             return Err(spelling::unknown("transactional id", id, known));
         }
         let result = self.transactions.time_out(id, &self.config, &mut self.out);
-        result.map_err(|why| Error::invalid(format!("{id:?} has no transaction to expire: {why}")))
+        result.map_err(|why| {
+            Error::invalid(format!(
+                "{} has no transaction to expire: {why}",
+                quoted(id)
+            ))
+        })
     }
 
     /// The leader's check of a transactional batch, which comes before all others.

@@ -3,6 +3,7 @@
 mod classic;
 mod consumer;
 mod offsets;
+mod roster;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ pub(crate) use classic::{Classic, Join, JoinReply, Protocol, Sync, SyncReply};
 pub(crate) use consumer::{Consumer, Heartbeat, HeartbeatReply, TopicIdPartition, TopicView};
 use offsets::Offsets;
 pub(crate) use offsets::{Commit, Committer, Position};
+use roster::Roster;
 
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
@@ -22,6 +24,7 @@ use crate::model::error::Error;
 use crate::model::kafka::{ErrorCode, Name, ProcessId, Refusal};
 use crate::model::spelling;
 use crate::model::time::Time;
+use crate::model::wording::quoted;
 use crate::observe::trace::EventKind;
 
 /// Kafka's `offsets.retention.check.interval.ms`.
@@ -61,6 +64,7 @@ pub(crate) struct Group {
     pub membership: Membership,
     offsets: Offsets,
     timers: Deadlines<Timer>,
+    roster: Roster,
 }
 
 /// A group speaks one protocol at a time, and can change it only while it is empty.
@@ -86,6 +90,8 @@ struct Context<'a> {
     out: &'a mut Outbox,
     timers: &'a mut Deadlines<Timer>,
     random: &'a mut fastrand::Rng,
+    /// Members and their partitions change only with an event of their group.
+    has_recorded: bool,
 }
 
 impl Context<'_> {
@@ -98,6 +104,7 @@ impl Context<'_> {
     }
 
     fn record(&mut self, state: &str, generation: i32, members: usize, reason: impl Into<String>) {
+        self.has_recorded = true;
         self.out.record(EventKind::Group {
             group: self.group.clone(),
             state: state.into(),
@@ -225,6 +232,7 @@ impl GroupCoordinator {
             membership: Membership::Classic(Classic::default()),
             offsets: Offsets::default(),
             timers: Deadlines::default(),
+            roster: Roster::default(),
         };
         let due = Some(now.after(retention_check_ms(config)));
         group.timers.set(&Timer::Retention, due);
@@ -247,8 +255,12 @@ impl GroupCoordinator {
             out,
             timers: &mut group.timers,
             random: &mut self.random,
+            has_recorded: false,
         };
         let result = change(&mut group.membership, &mut group.offsets, &mut cx);
+        if cx.has_recorded {
+            group.record_members(out);
+        }
         self.deadlines.set(&group.id, group.timers.earliest());
         Some(result)
     }
@@ -380,9 +392,10 @@ impl GroupCoordinator {
         let message = match (expired, client_id) {
             (Some(true), _) => return Ok(()),
             (None, _) => spelling::unknown("group", group, self.groups.keys()).to_string(),
-            (_, None) => format!("group {group:?} has no members{place}"),
+            (_, None) => format!("group {} has no members{place}", quoted(group)),
             (_, Some(id)) => {
-                format!("group {group:?} has no member with the client id {id:?}{place}")
+                let [group, id] = [group, id].map(quoted);
+                format!("group {group} has no member with the client id {id}{place}")
             }
         };
         Err(Error::not_found(message))
@@ -406,7 +419,7 @@ impl GroupCoordinator {
         });
         let message = match had_members {
             Some(true) => return Ok(()),
-            Some(false) => format!("group {group:?} has no members"),
+            Some(false) => format!("group {} has no members", quoted(group)),
             None => spelling::unknown("group", group, self.groups.keys()).to_string(),
         };
         Err(Error::not_found(message))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::offsets::StoredOffset;
 use super::{Client, Group, GroupCoordinator, Membership};
-use crate::model::kafka::TopicPartition;
+use crate::model::kafka::{Name, TopicPartition};
 use crate::model::process::GroupStanding;
 use crate::model::request::{GroupProtocol, Session};
 use crate::model::state::{AssignedPartition, GroupOffset, GroupState, MemberState};
@@ -27,51 +27,44 @@ impl GroupCoordinator {
         partitions: &BTreeSet<TopicPartition>,
     ) -> impl Iterator<Item = &Group> {
         let client_id = session.client_id.as_deref().unwrap_or_default();
-        let reads = move |member: &Seat<'_>| {
+        let reads = move |member: Seat<'_>| {
             *member.client.id == *client_id
                 && member.client.process == session.process
                 && member.partitions.iter().any(|id| partitions.contains(id))
         };
-        self.iter()
-            .filter(move |group| group.seats().iter().any(reads))
+        self.iter().filter(move |group| group.seats().any(reads))
     }
 }
 
 /// A member under either protocol.
-struct Seat<'a> {
-    id: &'a str,
-    client: &'a Client,
+pub(super) struct Seat<'a> {
+    pub id: &'a Name,
+    pub client: &'a Client,
     instance_id: Option<&'a str>,
-    partitions: Vec<TopicPartition>,
+    pub partitions: Vec<TopicPartition>,
 }
 
 impl Group {
-    fn seats(&self) -> Vec<Seat<'_>> {
+    /// One at a time, since a classic member's few bytes can name many partitions.
+    pub(super) fn seats(&self) -> Box<dyn Iterator<Item = Seat<'_>> + '_> {
         match &self.membership {
-            Membership::Classic(group) => {
-                Vec::from_iter(group.members.iter().map(|(id, own)| Seat {
-                    id,
-                    client: &own.client,
-                    instance_id: own.instance_id.as_deref(),
-                    partitions: group.assigned(own).unwrap_or_default(),
-                }))
-            }
-            Membership::Consumer(group) => {
-                Vec::from_iter(group.members.iter().map(|(id, own)| Seat {
-                    id,
-                    client: &own.client,
-                    instance_id: own.instance_id.as_deref(),
-                    partitions: own.held_by_name(),
-                }))
-            }
+            Membership::Classic(group) => Box::new(group.members.iter().map(|(id, own)| Seat {
+                id,
+                client: &own.client,
+                instance_id: own.instance_id.as_deref(),
+                partitions: group.assigned(own).unwrap_or_default(),
+            })),
+            Membership::Consumer(group) => Box::new(group.members.iter().map(|(id, own)| Seat {
+                id,
+                client: &own.client,
+                instance_id: own.instance_id.as_deref(),
+                partitions: own.held_by_name(),
+            })),
         }
     }
 
     pub(crate) fn standing(&self) -> GroupStanding {
-        let members = self
-            .seats()
-            .into_iter()
-            .map(|it| (it.client.process, it.partitions));
+        let members = self.seats().map(|it| (it.client.process, it.partitions));
         let offsets = self.offsets.committed.iter();
         GroupStanding {
             is_stable: self.membership.state() == "Stable",
@@ -105,7 +98,7 @@ fn group_state(group: &Group) -> GroupState {
         state: group.membership.state().into(),
         generation: group.membership.generation(),
         coordinator: 0,
-        members: group.seats().into_iter().map(member_state).collect(),
+        members: group.seats().map(member_state).collect(),
         offsets: group.offsets.committed.iter().map(offset).collect(),
         pending_offsets: pending.map(offset).collect(),
     }
@@ -113,12 +106,9 @@ fn group_state(group: &Group) -> GroupState {
 
 fn member_state(mut member: Seat<'_>) -> MemberState {
     member.partitions.sort();
-    let partitions = member.partitions.into_iter().map(|id| AssignedPartition {
-        topic: id.topic.to_string(),
-        partition: id.partition,
-    });
+    let partitions = member.partitions.iter().map(AssignedPartition::of);
     MemberState {
-        member_id: member.id.into(),
+        member_id: member.id.to_string(),
         client_id: member.client.id.to_string(),
         instance_id: member.instance_id.map(String::from),
         partitions: partitions.collect(),

@@ -44,6 +44,8 @@ pub(crate) struct Read {
     /// Whole batches, one or more in each piece.
     pub batches: Vec<Bytes>,
     pub size: usize,
+    /// `None` if there are none.
+    pub end_offset: Option<Offset>,
     /// Waiting would bring no more: `max_bytes` cut it short, or the offset lies beyond what is visible.
     pub complete: bool,
     /// Producer ids with first offsets; `None` under read_uncommitted.
@@ -119,6 +121,7 @@ impl Partition {
         read.complete = offset > bound || slice.is_cut_short;
         read.batches = slice.pieces;
         read.size = slice.size;
+        read.end_offset = slice.end_offset;
         let reached = slice.end_offset.unwrap_or(offset);
         let aborted = self.log.aborted(offset, reached);
         let mut aborted = aborted.take_while(|_| reached > offset);

@@ -10,6 +10,7 @@ use crate::model::error::Error;
 use crate::model::fault::{Fault, Rule};
 use crate::model::kafka::{Offset, TopicPartition};
 use crate::model::state::State;
+use crate::model::wording::joined;
 use crate::observe::page::Page;
 use crate::observe::report::Snapshot;
 use crate::observe::trace::{Event, Trace};
@@ -49,12 +50,12 @@ impl Server {
 
     /// Those after the one numbered `seq` that the trace still holds.
     pub(crate) fn events(&self, seq: u64) -> Vec<Event> {
-        self.trace().since(seq).cloned().collect()
+        self.trace().since(seq).collect()
     }
 
     /// Shows `tap` the events so far, and then each new one.
     pub(crate) fn tap_events(&mut self, tap: impl Fn(&Event) + Send + 'static) {
-        self.trace().since(0).for_each(&tap);
+        self.trace().since(0).for_each(|event| tap(&event));
         self.tap = Some(Box::new(tap));
     }
 
@@ -74,10 +75,13 @@ impl Server {
     }
 
     pub(crate) fn page(&self) -> Page {
+        let state = self.state();
+        let addresses = state.brokers.iter().map(|broker| &broker.address);
         Page {
             snapshot: self.snapshot(),
-            events: self.events(0),
-            partitions: self.state().partitions,
+            trace: self.trace().copy(),
+            bootstrap: joined(addresses, ","),
+            partitions: state.partitions,
         }
     }
 

@@ -17,6 +17,8 @@ pub(super) struct Exchange {
     /// The rules that fired on it.
     pub fired: Vec<Rule>,
     pub connection: ConnectionId,
+    /// Its sender's, for the trace.
+    pub process: Option<Name>,
     pub summary: RequestSummary,
     pub call: Call,
 }
@@ -95,6 +97,7 @@ impl Exchange {
         Some(Cause {
             request: self.number,
             client_id: self.summary.session.client_id.clone(),
+            process: self.process.clone(),
         })
     }
 
@@ -103,6 +106,7 @@ impl Exchange {
         Self {
             number,
             connection: 0,
+            process: self.process.clone(),
             fired: Vec::new(),
             summary: self.summary.clone(),
             call: Call::new(self.call.version, &self.summary.session),

@@ -279,7 +279,8 @@ impl Server {
         let trace = &mut self.engine.outbox_mut().trace;
         trace.cause = None;
         if let Some(tap) = &self.tap {
-            trace.since(self.ledger.last_seq()).for_each(tap);
+            let new = trace.loose_since(self.ledger.last_seq());
+            new.iter().for_each(tap);
         }
         self.ledger.catch_up(trace);
         settle_lost_writes(&mut self.ledger);

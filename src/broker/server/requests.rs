@@ -24,6 +24,7 @@ impl Server {
             size: request.size,
             fired: self.fire(&request.summary),
             connection,
+            process: self.trace().process_name(request.summary.session.process),
             call: Call::new(request.summary.version, &request.summary.session),
             summary: request.summary,
         };

@@ -6,11 +6,12 @@ use super::parked::Holder;
 use super::{ConnectionId, Server};
 use crate::broker::faults::Witness;
 use crate::model::error::Error;
+use crate::model::fault::Action;
 use crate::model::input::{self, Input};
 use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, Standing};
 use crate::model::state::TransactionState;
-use crate::observe::trace::Cause;
+use crate::observe::trace::{Cause, EventKind};
 
 impl Server {
     /// While they are not armed, no rule matches or counts anything.
@@ -59,6 +60,9 @@ impl Server {
     pub(crate) fn end_program(&mut self) {
         self.discard_what_waits();
         self.engine.end_program();
+        if self.engine.has_paused_followers() {
+            self.out().record(EventKind::action(&Action::heal(), None));
+        }
         self.engine.heal();
         self.settle();
     }
@@ -77,11 +81,16 @@ impl Server {
         newest.map_or(0, |(id, _)| *id)
     }
 
-    /// The process has died. `next` is the condition of what takes its place.
-    pub(crate) fn drop_process(&mut self, process: ProcessId, next: Condition) {
+    pub(crate) fn note_start(&mut self, process: ProcessId) {
+        self.engine.record_process(process, "started", "");
+        self.settle();
+    }
+
+    /// The process has died, and `how`. `next` is the condition of what takes its place.
+    pub(crate) fn drop_process(&mut self, process: ProcessId, how: &str, next: Condition) {
         self.parked.take_held(Holder::Freeze(process));
         self.close_all(|open| open.session.process == process);
-        self.engine.forget_process(process, next);
+        self.engine.forget_process(process, how, next);
         self.settle();
     }
 
@@ -105,6 +114,7 @@ impl Server {
             self.out().trace.cause = Some(Cause {
                 request: self.last_request,
                 client_id: Some(input::CLIENT_ID.into()),
+                process: None,
             });
             self.engine.append_input(batch)
         });

@@ -148,14 +148,15 @@ impl Steps<'_> {
             let crashed = self.host.cluster.conditions()? == [Condition::Crashed];
             let last = exit == Exit::TimedOut || self.supervisor.interrupted.is_some();
             let again = !last && (crashed || exit != Exit::SUCCESS && restarts > 0);
+            let how = if crashed { Exit::Crashed } else { exit };
             if crashed || again {
-                self.host.cluster.drop_process(0, Condition::Running)?;
+                self.host.cluster.drop_process(0, how, Condition::Running)?;
             }
             if !again {
                 return Ok((exit, exit.ending(self.scratch.since(position))));
             }
             restarts -= u32::from(!crashed);
-            let how = if crashed { Exit::Crashed } else { exit };
+            self.host.cluster.note_start(0)?;
             let note = format!("klamm: the command {how}; starting it again");
             self.scratch.note(&note);
         }

@@ -45,7 +45,7 @@ pub(crate) enum CoordinatorType {
     Transaction,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TopicPartition {
     pub topic: Name,
     pub partition: i32,

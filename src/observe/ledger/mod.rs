@@ -65,7 +65,7 @@ impl Ledger {
 
     pub(crate) fn catch_up(&mut self, trace: &mut Trace) {
         let mut attached = std::mem::take(&mut trace.evidence);
-        for event in trace.since(self.last_seq()) {
+        for event in trace.loose_since(self.last_seq()) {
             let is_own = attached.front().is_some_and(|(seq, _)| *seq == event.seq);
             let evidence = is_own.then(|| attached.pop_front()).flatten();
             self.read(event, evidence.map(|(_, evidence)| evidence));

@@ -1,30 +1,58 @@
 //! The timeline: one HTML file that holds its own style, script and data.
 
+use std::io::{BufWriter, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::model::state::PartitionState;
 use crate::observe::report::{Identity, Report, Snapshot};
-use crate::observe::trace::Event;
+use crate::observe::trace::{Event, TraceCopy};
 
 const BEFORE_DATA: &str = concat!(
+    include_str!("head.html"),
     include_str!("page.html"),
     "<style>\n",
+    include_str!("theme.css"),
     include_str!("page.css"),
+    include_str!("picture.css"),
     "</style>\n<script id=\"data\" type=\"application/json\">"
 );
 const AFTER_DATA: &str = concat!(
     "</script>\n<script type=\"module\">\n",
+    include_str!("dom.js"),
+    include_str!("logs.js"),
+    include_str!("clients.js"),
     include_str!("model.js"),
     include_str!("words.js"),
+    include_str!("standing.js"),
     include_str!("picture.js"),
+    include_str!("findings.js"),
+    include_str!("filters.js"),
+    include_str!("steps.js"),
+    include_str!("details.js"),
+    include_str!("live.js"),
     include_str!("page.js"),
     "</script>\n"
 );
+const BEFORE_OVERVIEW: &str = concat!(
+    include_str!("head.html"),
+    "<title>klamm sweep</title>\n<style>\n",
+    include_str!("theme.css"),
+    include_str!("overview.css"),
+    "</style>\n"
+);
+
+/// A saved page with more is compressed. A smaller one stays text, which can be searched.
+const PLAIN_EVENTS: usize = 10_000;
 
 pub(crate) struct Page {
     pub snapshot: Snapshot,
-    pub events: Vec<Event>,
+    pub trace: TraceCopy,
+    pub bootstrap: String,
     /// What the page falls back on for a partition whose first events have been dropped.
     pub partitions: Vec<PartitionState>,
 }
@@ -49,17 +77,39 @@ impl Page {
         judgement: Option<&Judgement>,
     ) -> String {
         let report = judgement.map(|judgement| judgement.report.clone());
+        let report = report.unwrap_or_else(|| self.snapshot.report(identity));
+        let findings = report.findings.iter().filter_map(|finding| finding.seq);
+        let excerpt = self.trace.excerpt(findings);
         let head = json!({
             "live": live,
             "identity": identity.to_string(),
-            "report": report.unwrap_or_else(|| self.snapshot.report(identity)),
+            "bootstrap": self.bootstrap,
+            "report": report,
             "judgement": judgement,
             "partitions": self.partitions,
+            "has_all_landmarks": excerpt.has_all_landmarks,
         });
+        let data = match live || excerpt.events.len() <= PLAIN_EVENTS {
+            true => serde_json::to_string(&(head, &excerpt.events)),
+            false => serde_json::to_string(&(head, compress(&excerpt.events))),
+        };
+        let data = data.expect("these types have only strings for keys");
         // Without a `<`, nothing that a client sent can end the element that holds the data.
-        let data = serde_json::to_string(&(head, &self.events))
-            .expect("these types have only strings for keys")
-            .replace('<', "\\u003c");
-        [BEFORE_DATA, &data, AFTER_DATA].concat()
+        [BEFORE_DATA, &data.replace('<', "\\u003c"), AFTER_DATA].concat()
     }
+}
+
+/// JSON, in gzip, in base64.
+fn compress(events: &[Event]) -> String {
+    let mut gzip = Vec::new();
+    let mut writer = BufWriter::new(GzEncoder::new(&mut gzip, Compression::new(2)));
+    serde_json::to_writer(&mut writer, events).expect("an event has only strings for keys");
+    writer.flush().expect("it writes to memory");
+    drop(writer);
+    BASE64_STANDARD.encode(gzip)
+}
+
+/// The page round the `body` of a sweep's overview.
+pub(crate) fn overview(body: &str) -> String {
+    [BEFORE_OVERVIEW, body].concat()
 }

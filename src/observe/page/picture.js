@@ -1,6 +1,8 @@
-// The picture of one partition at one step: each replica's log, and the three offsets that decide what consumers see.
+// The picture of one partition at one step: each replica's log, the three offsets that decide what consumers see, and
+// how far each group has come.
 
 const COLUMNS = 8;
+const READERS = 6;
 
 const LEGEND = {
   committed: "committed",
@@ -10,19 +12,6 @@ const LEGEND = {
   commit: "marker",
   diverged: "not in the leader's log",
 };
-
-/**
- * Text from clients only ever becomes text nodes, with its control characters spelt out.
- * @type {(text: string) => string}
- */
-const visible = (text) => text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
-
-/** @type {(tag: string, className: string, ...children: (string | Node)[]) => HTMLElement} */
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children.map((child) => (typeof child === "string" ? visible(child) : child)));
-  return made;
-}
 
 /** @type {(made: HTMLElement, rows: string | number, columns: string | number) => HTMLElement} */
 function at(made, rows, columns) {
@@ -37,29 +26,35 @@ function at(made, rows, columns) {
 function boundaries(batches, wanted, start) {
   const bounds = new Set([start, ...wanted]);
   for (const batch of batches) {
-    if (wanted.includes(batch.offset)) bounds.add(batch.end);
+    if (wanted.some((offset) => batch.offset <= offset && offset < batch.end)) bounds.add(batch.offset).add(batch.end);
   }
   for (let index = batches.length - 1; index >= 0 && bounds.size <= COLUMNS; index--) bounds.add(batches[index].offset);
   return [...bounds].filter((offset) => offset >= start).sort((a, b) => a - b);
 }
 
-/** @type {(batch: Batch & {status: string}, status: string, from: number, narrow: boolean) => HTMLElement} */
-function cell({ end, event: e }, status, from, narrow) {
-  let label = e?.producer_id == null ? "" : `${narrow ? "pid" : "producer"} ${e.producer_id}`;
+/** @type {(batch: Batch & {status: string}, from: number, model: Model) => HTMLElement} */
+function cell({ end, status, event: e }, from, model) {
+  let label = "";
   if (e?.event === "marker") label = e.committed ? "commit" : "abort";
-  if (e?.payloads) label = content(e.payloads[0]);
+  else if (e?.payloads) label = content(e.payloads[0], FIELD_IN_ROW);
+  else if (e) label = model.clients.producer(e.producer_id) ?? caller(e);
   const range = end - from === 1 ? `${from}` : `${from}–${end - 1}`;
   const made = element("div", `cell ${status}`, element("b", "", e ? range : "…"), element("span", "", label));
-  made.title = `${offsets(from, end)}: ${e ? `${LEGEND[status] ?? "marker"}, appended at step ${e.seq}` : "not drawn"}`;
+  const story = e && `${LEGEND[status] ?? "marker"}, appended at step ${e.seq}${e.event === "append" ? ` by ${writer(e, model)}` : ""}`;
+  made.title = visible(`${offsets(from, end)}: ${story ?? "not drawn"}`);
   return made;
 }
 
-/** @type {(state: PartitionState, broker: number, stopped: boolean) => HTMLElement} */
-function replicaLabel({ leader, isr }, broker, stopped) {
-  const behind = isr && !isr.includes(broker);
-  const role = broker === leader ? "leader" : behind ? "out of sync" : isr ? "follower, in sync" : "follower";
-  const standing = element("span", stopped || behind ? "bad" : "quiet", stopped ? "stopped" : role);
-  return element("div", "replica", element("b", "", `broker ${broker}`), standing);
+/** @type {(name: string, standing: Phrase) => HTMLElement} */
+const label = (name, standing) => element("div", "label", titled(element("b", "", name)), titled(say(standing)));
+
+/** @type {(state: PartitionState, replica: Replica, stopped: boolean) => Phrase} */
+function role({ leader, isr }, { broker, paused }, stopped) {
+  if (stopped) return ["stopped", "bad"];
+  if (broker === leader) return ["leader", "quiet"];
+  if (isr && !isr.includes(broker)) return [paused ? "paused, out of sync" : "out of sync", "bad"];
+  if (paused) return [isr ? "paused, still in the ISR" : "paused", "injected"];
+  return [isr ? "follower, in sync" : "follower", "quiet"];
 }
 
 /** @type {(state: PartitionState, replica: Replica) => string} */
@@ -70,23 +65,27 @@ function note(state, { broker, log, known }) {
   return log.end > state.start ? "" : "empty";
 }
 
-/** @type {(state: PartitionState, focus: number | undefined, isStopped: (broker: number) => boolean) => HTMLElement} */
-function picture(state, focus, isStopped) {
+/** @type {(place: string, seq: number, focus: number | undefined, model: Model) => HTMLElement} */
+function picture(place, seq, focus, model) {
+  const state = model.logs.state(place, seq);
+  const readers = readings(place, seq, model).slice(0, READERS);
   const { replicas, start, highWatermark, log } = state;
   const leaders = batchesOf(log, highWatermark);
   const stable = lastStableOffset(state);
   const logs = replicas.map((replica) => (replica.log === log ? leaders : batchesOf(replica.log, highWatermark)));
   // Two logs that have the same batch at one index have the same at all before it.
   const forks = logs.map((batches) => batches.find((batch, index) => batch.event && batch.event !== leaders[index]?.event)?.offset);
-  const wanted = [log.end, highWatermark, stable, focus, ...forks, ...replicas.map((replica) => replica.log.end)];
+  const reached = readers.flatMap(({ bars }) => bars.map(({ end }) => end));
+  const wanted = [log.end, highWatermark, stable, focus, ...forks, ...reached, ...replicas.map((replica) => replica.log.end)];
   const bounds = boundaries(leaders, wanted.filter((offset) => offset != null), start);
   const line = (offset) => 2 + bounds.findLastIndex((bound) => bound <= Math.max(offset, start));
 
   const grid = element("div", "logs");
-  grid.style.gridTemplateColumns = `116px repeat(${Math.max(1, bounds.length - 1)}, minmax(44px, 110px)) minmax(180px, 1fr)`;
-  replicas.forEach(({ broker, log: own }, index) => {
+  grid.style.gridTemplateColumns = `${readers.length ? 200 : 150}px repeat(${Math.max(1, bounds.length - 1)}, minmax(44px, 110px)) minmax(180px, 1fr)`;
+  replicas.forEach((replica, index) => {
+    const { broker, log: own } = replica;
     const row = index + 1;
-    grid.append(at(replicaLabel(state, broker, isStopped(broker)), row, 1));
+    grid.append(at(label(`broker ${broker}`, role(state, replica, model.logs.isStopped(broker, seq))), row, 1));
     // Batches that share a column are drawn as one gap.
     const columns = new Map();
     logs[index].forEach((batch, position) => {
@@ -98,19 +97,29 @@ function picture(state, focus, isStopped) {
     });
     let taken = 0;
     for (const [column, batch] of columns) {
-      const made = cell(batch, batch.status, Math.max(batch.offset, start), bounds.length > 7);
+      const made = cell(batch, Math.max(batch.offset, start), model);
       made.classList.toggle("focus", batch.offset === focus && own === log && broker === state.leader);
       taken = Math.max(column + 1, line(batch.end));
       grid.append(at(made, row, `${column} / ${taken}`));
     }
-    grid.append(at(element("div", "note", note(state, replicas[index])), row, `${Math.max(taken, 2)} / -1`));
+    grid.append(at(element("div", "note", note(state, replica)), row, `${Math.max(taken, 2)} / -1`));
   });
   // From right to left and downwards, so that no line crosses a label.
-  const marks = [["end", "log end", log.end], ["watermark", "high watermark", highWatermark], ["stable", "last stable offset", stable]];
+  const marks = [["end", "log end", log === UNSEEN ? null : log.end], ["watermark", "high watermark", highWatermark], ["stable", "last stable offset", stable]];
   marks.filter(([, , offset]) => offset !== null).forEach(([kind, name, offset], index) => {
     const mark = element("div", `mark ${kind}`, element("span", "", `${name} ${offset}`));
     grid.prepend(at(mark, `1 / ${replicas.length + index + 2}`, line(offset)));
   });
-  grid.style.gridTemplateRows = `repeat(${replicas.length}, 40px) repeat(3, 15px)`;
+  readers.forEach(({ name, standing, bars }, index) => {
+    const top = replicas.length + 4 + 2 * index;
+    grid.append(at(label(name, standing), `${top} / span 2`, 1));
+    bars.forEach(({ kind, end, words }, row) => {
+      const column = line(end ?? start);
+      if (column > 2) grid.append(at(element("div", `bar ${kind}`), top + row, `2 / ${column}`));
+      grid.append(at(element("div", `progress ${end === undefined ? "quiet" : kind}`, words), top + row, `${column} / -1`));
+    });
+  });
+  grid.style.gridTemplateRows = `repeat(${replicas.length}, 40px)`;
+  grid.style.gridAutoRows = "minmax(15px, auto)";
   return grid;
 }

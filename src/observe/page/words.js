@@ -1,9 +1,11 @@
 // Each step in plain words: who acted, what happened in the log, and what the caller was told.
 
-/** @typedef {[text: string, tone?: string]} Phrase */
+const NUMBERS = new Intl.NumberFormat("en");
+/** So many characters of a key or value fit in a row. */
+const FIELD_IN_ROW = 32;
 
 /** @type {(count: number, noun: string, plural?: string) => string} */
-const counted = (count, noun, plural = `${noun}s`) => `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
+const counted = (count, noun, plural = `${noun}s`) => `${NUMBERS.format(count)} ${count === 1 ? noun : plural}`;
 
 /** @type {(from: number, end: number) => string} */
 const offsets = (from, end) => (end - from === 1 ? `offset ${from}` : `offsets ${from}–${end - 1}`);
@@ -11,14 +13,64 @@ const offsets = (from, end) => (end - from === 1 ? `offset ${from}` : `offsets $
 /** @type {(e: TraceEvent) => string} */
 const written = (e) => `${placeOf(e)} ${offsets(e.offset, e.offset + e.records)}`;
 
-/** @type {(items: string[]) => string} */
-const few = (items) => items.slice(0, 3).join(", ") + (items.length > 3 ? ` and ${items.length - 3} more` : "");
+/** @type {(items: string[], total?: number) => string} */
+function few(items, total = items.length) {
+  const shown = items.slice(0, 3);
+  return shown.join(", ") + (total > shown.length ? ` and ${NUMBERS.format(total - shown.length)} more` : "");
+}
 
-/** @type {(e: TraceEvent) => string} */
-const caller = (e) => e.client_id || "a client";
+/**
+ * Only text is in quotation marks, so that none can pass for a tombstone.
+ * @type {(payload: TraceEvent, room: number) => string}
+ */
+function content({ key, value }, room) {
+  const quoted = (text) => (text.length > room ? `“${text.slice(0, room).replace(/[\ud800-\udbff]$/, "")}…”` : `“${text}”`);
+  return (key === null ? "" : `${quoted(key)} = `) + (value === null ? "tombstone" : quoted(value));
+}
 
-/** @type {(payload: TraceEvent) => string} */
-const content = ({ key, value }) => (key === null ? "" : `${key} = `) + value;
+/** @type {(id: number, model: Model) => string} */
+const producer = (id, model) => model.clients.producer(id) ?? `producer id ${id}`;
+
+/**
+ * The sender of a batch.
+ * @type {(e: TraceEvent, model: Model) => string}
+ */
+function writer(e, model) {
+  const { transactionalIds, producers } = model.clients;
+  return transactionalIds.has(e.producer_id) ? `${caller(e)} as ${producer(e.producer_id, model)}` : (producers.get(e.producer_id) ?? caller(e));
+}
+
+/**
+ * Puts names in the place of the producer ids in the cluster's own words.
+ * @type {(text: string, model: Model) => string}
+ */
+function withProducerNames(text, model) {
+  return text.replace(/" \(producer id \d+\)/, '"').replace(/\bproducer (?:ids? )?(\d+)(?: and (\d+))?/g, (words, ...ids) => {
+    const names = ids.slice(0, 2).filter(Boolean).map((id) => model.clients.producer(Number(id)));
+    return names.includes(undefined) ? words : `producer${names.length > 1 ? "s" : ""} ${names.join(" and ")}`;
+  });
+}
+
+/**
+ * The reason for a group's event, with names in the place of member ids.
+ * @type {(e: TraceEvent, model: Model) => string}
+ */
+function groupReason({ seq, group, reason }, { clients }) {
+  for (const at of [seq, seq - 1]) {
+    for (const [id, { name }] of clients.group(group, at)?.members ?? []) reason = ` ${reason} `.split(` ${id} `).join(` ${name} `).slice(1, -1);
+  }
+  // One that never became a member is known only by its client id.
+  return reason.replace(/-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/g, "");
+}
+
+/** @type {(member: Member) => string} */
+const owns = ({ name, places }) => `${name} owns ${few(places) || "nothing"}`;
+
+const PROCESS_STATES = {
+  started: ["starts"],
+  frozen: ["is frozen", "injected"],
+  thawed: ["is thawed, and goes on where it was", "injected"],
+};
 
 const EFFECTS = {
   "drop-request": "will be lost before it is applied",
@@ -43,33 +95,44 @@ const TRANSACTION_STATES = {
   Dead: "is forgotten",
 };
 
-/** @type {Record<string, (e: TraceEvent, model: Model) => Phrase>} */
+/** @type {Record<string, (e: TraceEvent, model: Model, room: number) => Phrase>} */
 const HAPPENED = {
-  append(e) {
-    const what = e.payloads ? few(e.payloads.map((p) => `“${content(p)}”`)) : counted(e.records, "record");
-    const from = e.producer_id === null ? "no idempotence" : `producer ${e.producer_id}, sequence ${e.sequence}`;
-    return [`Appends ${what} at ${written(e)} (${from}${e.transactional ? ", in a transaction" : ""})`];
+  gap: (e) => [`${counted(e.missing, e.routine ? "routine step" : "step")} left out`, "quiet"],
+  append(e, model, room) {
+    const what = e.payloads ? few(e.payloads.slice(0, 3).map((p) => content(p, room)), e.records) : counted(e.records, "record");
+    const how = e.producer_id === null ? "no idempotence" : `sequence ${e.sequence}`;
+    const isCopy = model.findingAt(e)?.kind === "duplicate";
+    return [`Appends ${written(e)}${isCopy ? ", a duplicate" : ""}: ${what} (from ${writer(e, model)}, ${how})`, isCopy ? "bad" : ""];
   },
-  duplicate: (e) =>
+  duplicate: (e, model) =>
     e.mistaken
-      ? [`Takes a new batch of producer ${e.producer_id} for a retry of sequence ${e.sequence}: appends nothing`, "bad"]
-      : [`Knows the retry of producer ${e.producer_id}, sequence ${e.sequence}: appends nothing`, "notable"],
+      ? [`Takes a new batch for a retry, and appends nothing (from ${writer(e, model)}, sequence ${e.sequence})`, "bad"]
+      : [`Knows the retry, and appends nothing (from ${writer(e, model)}, sequence ${e.sequence})`, "notable"],
   "uncommitted-read": (e) => [`Reads ${placeOf(e)} ${offsets(e.offset, e.end_offset)} with read_uncommitted, where a transaction is open or aborted`, "notable"],
-  reject: (e) => [`Refuses${e.topic === undefined ? "" : ` a batch for ${placeOf(e)}`}: ${e.reason}`, "bad"],
-  marker: (e) => [`Appends producer ${e.producer_id}'s ${e.forced ? "forced " : ""}${e.committed ? "commit" : "abort"} marker at ${placeOf(e)} offset ${e.offset}`],
+  reject: (e, model) => [`Refuses${e.topic === undefined ? "" : ` a batch for ${placeOf(e)}`}: ${withProducerNames(e.reason, model)}`, "bad"],
+  marker: (e, model) => [
+    `Appends ${placeOf(e)} offset ${e.offset}: the ${e.forced ? "forced " : ""}${e.committed ? "commit" : "abort"} marker of ${producer(e.producer_id, model)}`,
+  ],
   "follower-append": (e) => [`Copies ${placeOf(e)} ${offsets(e.from, e.log_end_offset)} from the leader`, "quiet"],
   "follower-progress": (e) => [`Tells the leader that its copy of ${placeOf(e)} ends at ${e.known_to_leader}`, "quiet"],
   isr: (e) => [`The in-sync replicas of ${placeOf(e)} are now ${e.isr.join(", ") || "none"} (${e.reason})`],
   replicas: (e) => [`The replicas of ${placeOf(e)} are now on brokers ${e.replicas.join(", ")} (${e.reason})`, "notable"],
-  "high-watermark"(e) {
-    const held = e.last_stable_offset < e.high_watermark;
-    const effect = held ? `; the last stable offset is ${e.last_stable_offset}` : "";
-    return [`Moves the high watermark of ${placeOf(e)} to ${e.high_watermark}${effect}`, "quiet"];
+  "high-watermark"(e, model) {
+    const [place, stable] = [placeOf(e), e.last_stable_offset];
+    const name = (holder) => (holder ? producer(holder.producer_id, model) : "a transaction");
+    const next = name(model.logs.state(place, e.seq).holder);
+    const isHeld = stable < e.high_watermark;
+    const held = released(e, model);
+    if (held) {
+      const holder = name(held.holder ?? batchAt(held.log, held.stable).event);
+      return [`Releases the last stable offset of ${place}, which ${holder} held at ${held.stable}: it moves to ${stable}${isHeld ? `, where ${next} holds it` : ""}`];
+    }
+    return [`Moves the high watermark of ${place} to ${e.high_watermark}${isHeld ? `; ${next} holds the last stable offset at ${stable}` : ""}`, "quiet"];
   },
   leader(e, model) {
     if (e.leader === null) return [`${placeOf(e)} has no leader: ${e.reason}`, "bad"];
     if (e.leader_epoch === 0) return [`${placeOf(e)} is created, with broker ${e.leader} as its leader`, "quiet"];
-    const end = model.state(placeOf(e), e.seq - 1)?.log.end ?? 0;
+    const end = model.logs.state(placeOf(e), e.seq - 1)?.log.end ?? 0;
     const gone = end > e.log_end_offset ? `, without ${offsets(e.log_end_offset, end)}` : "";
     return [`Broker ${e.leader} now leads ${placeOf(e)}${gone} (${e.unclean ? "unclean; " : ""}${e.reason})`, gone || e.unclean ? "bad" : "notable"];
   },
@@ -79,15 +142,41 @@ const HAPPENED = {
     `Compacts ${placeOf(e)} below offset ${e.end_offset}, which removes ${counted(e.removed, "record")} (${e.reason})`,
   ],
   "delete-partition": (e) => [`${placeOf(e)} is deleted`],
-  "forget-producers": (e) => [`${placeOf(e)} forgets producer ${few(e.producer_ids)}, and would not know a retry`],
-  transaction: (e) => [`Transaction “${e.transactional_id}” ${TRANSACTION_STATES[e.state]} (producer ${e.producer_id}, epoch ${e.producer_epoch}; ${e.reason})`],
+  "forget-producers": (e, model) => [`${placeOf(e)} forgets ${few(e.producer_ids.map((id) => producer(id, model)))}, and would not know a retry`],
+  transaction: (e, model) => [
+    `Transaction “${e.transactional_id}” ${TRANSACTION_STATES[e.state]} (${withProducerNames(e.reason, model)}; epoch ${e.producer_epoch})`,
+    e.state === "PrepareAbort" ? "notable" : "",
+  ],
   "repeated-end": (e) => [`Knows the retry: “${e.transactional_id}” is already ${e.committed ? "committed" : "aborted"}`, "notable"],
-  group: (e) => [`Group “${e.group}” is ${e.state} with ${counted(e.members, "member")}, generation ${e.generation} (${e.reason})`],
+  group(e, model) {
+    const members = [...model.clients.group(e.group, e.seq).members.values()];
+    const why = groupReason(e, model);
+    const news = e.state === "Stable" && members.length ? `${few(members.slice(0, 3).map(owns), e.members)} (${why}; ` : `${why} (${counted(e.members, "member")}, `;
+    return [`Group “${e.group}” is ${e.state}: ${news}generation ${e.generation})`, isEviction(e) ? "notable" : ""];
+  },
+  member(e, { clients }) {
+    const name = clients.memberNames.get(e.member_id);
+    const before = clients.group(e.group, (clients.group(e.group, e.seq)?.seq ?? 0) - 1)?.members.get(e.member_id);
+    const places = e.partitions.map(placeOf);
+    const lost = before?.places.filter((place) => !places.includes(place)) ?? [];
+    const loses = lost.length ? `, and no longer owns ${few(lost)}` : "";
+    if (e.left) return [`${name} is out of group “${e.group}”${loses}`];
+    if (!before && !places.length) return [`${name} is now in group “${e.group}”`, "quiet"];
+    return [`${owns({ name, places })} in group “${e.group}”${loses}`];
+  },
+  process(e, model) {
+    const [words, tone] = PROCESS_STATES[e.state] ?? [];
+    if (!words) return [`${e.name} ${e.reason}`, isDeath(e) ? "bad" : "quiet"];
+    if (e.state === "started" && model.clients.process(e.name, e.seq).life > 1) return [`${e.name} starts again`, "notable"];
+    return [`${e.name} ${words}${e.reason ? ` ${e.reason}` : ""}`, tone];
+  },
   "offset-commit": (e) => [`Group “${e.group}” ${e.pending ? "will resume" : "resumes"} ${placeOf(e)} at offset ${e.offset}${e.pending ? " if its transaction commits" : ""}`],
   fault: (e) => [`${e.effect}: this ${e.api} ${EFFECTS[e.effect]}`, "injected"],
   action: (e) => [e.refused ? `${e.words} was refused: ${e.refused}` : e.words, "injected"],
   // A reply changes nothing, but where it misleads, the truth belongs beside it.
   response(e, model) {
+    if (e.api === "Fetch") return redelivery(e, model);
+    if (!model.hasWholeRequest(e)) return [""];
     const { writes = [], decision } = model.requests.get(e.request) ?? {};
     const failed = !e.sent || e.error;
     if (e.api === "EndTxn" && failed) {
@@ -108,15 +197,45 @@ const ANOTHER = "another batch: this one was not stored";
 
 /** @type {(write: TraceEvent, seq: number, model: Model) => string} */
 function fate(write, seq, model) {
-  const state = model.state(placeOf(write), seq);
+  const state = model.logs.state(placeOf(write), seq);
   if (write.event === "duplicate") return write.mistaken ? ANOTHER : "in the log once, not twice";
   if (!state || upTo(state.log, write.offset + write.records).event !== write) return GONE;
   if (write.offset >= state.highWatermark) return "in the leader's log, not yet replicated";
   return write.transactional ? "in the log, inside a transaction" : "in the log, and committed";
 }
 
+/**
+ * The state before a step that lets the last stable offset past a transaction.
+ * @type {(e: TraceEvent, model: Model) => PartitionState | undefined}
+ */
+function released(e, model) {
+  const before = model.logs.state(placeOf(e), e.seq - 1);
+  if (!before || before.highWatermark === null) return undefined;
+  const stable = lastStableOffset(before);
+  return stable < before.highWatermark && stable < e.last_stable_offset ? { ...before, stable } : undefined;
+}
+
 /** @type {(e: TraceEvent, model: Model) => Phrase} */
-const happened = (e, model) => HAPPENED[e.event]?.(e, model) ?? [e.event];
+function redelivery(e, { clients }) {
+  const repeats = e.partitions.filter((p) => e.sent && p.end_offset !== undefined).flatMap((p) => {
+    const [place, group] = [placeOf(p), clients.groupOf(placeOf(p), caller(e))];
+    const isOwn = (reader) => reader.group === group && (group !== undefined || reader.name === caller(e));
+    const last = clients.progress(place, e.seq - 1).find(isOwn)?.delivery;
+    return p.offset < last?.end ? [`Goes back to ${place} offset ${p.offset}: ${last.to} had been given up to offset ${last.end - 1}`] : [];
+  });
+  return [few(repeats), "notable"];
+}
+
+/** @type {(e: TraceEvent, model: Model, room?: number) => Phrase} */
+const happened = (e, model, room = FIELD_IN_ROW) => HAPPENED[e.event]?.(e, model, room) ?? [e.event];
+
+/** How the protocol moves a member along. A rule that injects one of these errors is still a fault. */
+const GROUP_PROMPTS = {
+  "JoinGroup MEMBER_ID_REQUIRED": "Given a member id, to join with",
+  "JoinGroup REBALANCE_IN_PROGRESS": "Told to join again",
+  "SyncGroup REBALANCE_IN_PROGRESS": "Told to join again",
+  "Heartbeat REBALANCE_IN_PROGRESS": "Told to join again",
+};
 
 /** @type {(e: TraceEvent, model: Model) => boolean} */
 const wantsNoReply = (e, model) => model.requests.get(e.request)?.writes[0]?.acks === 0;
@@ -128,54 +247,57 @@ function told(e, model) {
   if (e.event !== "response") return [""];
   if (wantsNoReply(e, model)) return ["Nothing: it sent with acks=0", "quiet"];
   if (!e.sent) return [`✕ No reply to its ${e.api}`, "bad"];
+  const prompt = !model.requests.get(e.request).fault?.effect.startsWith("error") && GROUP_PROMPTS[`${e.api} ${e.error}`];
+  if (prompt) return [`${prompt} (${e.error})`, "quiet"];
   const failures = e.partitions.filter((p) => p.error);
   if (failures.length) return [`✕ ${e.api}: ${few(failures.map((p) => `${p.error} for ${placeOf(p)}`))}`, "bad"];
   if (e.error) return [`✕ ${e.api}: ${e.error}`, "bad"];
-  const where = few(e.partitions.filter((p) => p.offset !== undefined).map((p) => `${placeOf(p)} offset ${p.offset}`));
+  const where = few(e.partitions.filter((p) => p.offset !== undefined).map((p) => `${placeOf(p)} ${offsets(p.offset, p.end_offset ?? p.offset + 1)}`));
   if (e.api === "Produce") return [`✓ Stored at ${where}`, "good"];
-  if (e.api === "Fetch" && where) return [`✓ Records from ${where}`];
+  if (e.api === "Fetch" && where) return [`✓ Given ${where}`];
   const decision = e.api === "EndTxn" && model.requests.get(e.request)?.decision;
   if (decision) return [`✓ ${decision.committed || decision.state === "PrepareCommit" ? "Committed" : "Aborted"}`, "good"];
   return [`✓ ${e.api} succeeded`, "quiet"];
 }
 
-/**
- * What the sender of this step's request knows at this step. For a step that no client caused, the writer whom it keeps waiting.
- * @type {(e: TraceEvent, state: PartitionState | undefined, model: Model) => Phrase}
- */
-function knows(e, state, model) {
-  const asked = e.request ? e : state?.log.event;
-  const response = model.requests.get(asked?.request)?.response;
-  const ended = response?.seq <= e.seq;
-  if (!e.request && (ended || !asked?.request)) return ["No client asked for this step, and none is told of it.", "quiet"];
-  if (!ended) return [`Nothing yet: ${caller(asked)} waits${response ? ` until step ${response.seq}` : ""}.`];
-  const [text, tone] = told(response, model);
-  return [response.sent || tone !== "bad" ? text : `${text}, so ${caller(e)} cannot tell whether it took effect.`, tone];
-}
-
-/** @type {(state: PartitionState) => string} */
-function readable(state) {
-  const [high, stable] = [state.highWatermark, lastStableOffset(state)];
-  if (high === null) return "The trace no longer says.";
-  const below = (end) => (end > state.start ? `up to offset ${end - 1}` : "nothing");
-  return stable === high ? below(high) : `${below(high)}, but with read_committed ${below(stable)}`;
-}
-
 /** @type {(e: TraceEvent, model: Model) => string} */
 function actor(e, model) {
+  if (e.event === "gap") return "";
   if (e.event === "response") return caller(e);
   if (e.event === "fault") return `fault rule ${e.fault}`;
   if (e.event === "action") return "the test";
+  if (e.event === "process") return e.name;
   if (["isr", "replicas", "leader", "delete-partition"].includes(e.event)) return "controller";
   if (e.event.startsWith("follower") || e.event === "truncate") return `broker ${e.broker}, follower`;
   if (e.topic === undefined || e.event === "offset-commit") return "coordinator";
   if (e.event === "reject") return "broker";
-  const leader = model.state(placeOf(e), e.seq)?.leader;
+  const leader = model.logs.state(placeOf(e), e.seq)?.leader;
   return leader ? `broker ${leader}, leader` : "leader";
 }
 
+/** @type {(e: TraceEvent) => boolean} */
+const isEviction = (e) => / (session|rebalance) timeout| was expired | was frozen/.test(e.reason);
+
+/** @type {(e: TraceEvent) => boolean} */
+const isDeath = (e) => e.state === "dead" || (e.state === "ended" && !/ status 0$| end of the run$/.test(e.reason));
+
+/** These break nothing, or have a step of their own that says what they broke. */
+const CALM_ACTIONS = /^(create|start|step|resume|release|heal|compact)|-client$/;
+
+/** @type {Record<string, (e: TraceEvent, model: Model) => boolean>} */
+const TROUBLE = {
+  reject: () => true,
+  duplicate: () => true,
+  truncate: () => true,
+  "repeated-end": () => true,
+  fault: (e) => e.effect !== "observe",
+  action: (e) => !CALM_ACTIONS.test(e.action),
+  leader: (e) => e.leader_epoch > 0,
+  transaction: (e) => e.state === "PrepareAbort",
+  group: isEviction,
+  process: (e) => e.state === "frozen" || isDeath(e),
+  response: (e, model) => told(e, model)[1] === "bad",
+};
+
 /** @type {(e: TraceEvent, model: Model) => boolean} */
-const isTrouble = (e, model) =>
-  ["fault", "reject", "duplicate", "repeated-end", "truncate"].includes(e.event) ||
-  (e.event === "leader" && e.leader_epoch > 0) ||
-  (e.event === "response" && told(e, model)[1] === "bad");
+const isTrouble = (e, model) => Boolean(TROUBLE[e.event]?.(e, model) || model.findingAt(e));

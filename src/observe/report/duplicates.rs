@@ -1,13 +1,15 @@
 //! Finds the operations that are committed more than once in a topic, and says how that came about.
 
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use super::Identity;
 use super::identity::{Fingerprints, fingerprint};
 use super::view::{Place, TopicLife};
+use crate::model::kafka::Offset;
 use crate::model::records::record::RawRecord;
 use crate::model::state::Status;
-use crate::model::wording::listed;
+use crate::model::wording::{listed, numbers, offsets, quoted};
 use crate::observe::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
 use crate::observe::ledger::{Kind, Told, Write};
 
@@ -16,10 +18,77 @@ pub(super) struct OperationCount {
     pub unidentified: u64,
 }
 
-/// An operation with `extra` copies beyond the first. They are listed only as far as a finding will show them.
+/// Operations that lie in a row in one batch, and again in another. That is one story, however many they are.
 struct Repeated {
-    copies: Vec<Place>,
+    operations: u64,
+    /// The copies beyond the first, of them all.
     extra: u64,
+    /// How many stretches hold the copies.
+    stretches: usize,
+    /// The first of those, as far as a finding will show them, and the last.
+    listed: Vec<Stretch>,
+}
+
+/// Records in a row in one batch.
+#[derive(Clone, Copy)]
+struct Stretch {
+    start: Place,
+    end: Offset,
+}
+
+impl Stretch {
+    fn of(start: Place) -> Self {
+        let end = start.offset + 1;
+        Self { start, end }
+    }
+
+    fn goes_on_with(&self, next: Place) -> bool {
+        (self.start.log, self.start.write, self.end) == (next.log, next.write, next.offset)
+    }
+
+    fn offsets(&self) -> Range<Offset> {
+        self.start.offset..self.end
+    }
+}
+
+impl Repeated {
+    fn new(first: Place, second: Place) -> Self {
+        Self {
+            operations: 1,
+            extra: 1,
+            stretches: 2,
+            listed: vec![Stretch::of(first), Stretch::of(second)],
+        }
+    }
+
+    /// Takes in another operation, if both its copies follow those of the last.
+    fn join(&mut self, first: Place, second: Place) -> bool {
+        let [earlier, later] = &mut self.listed[..] else {
+            return false;
+        };
+        let joins =
+            self.stretches == 2 && earlier.goes_on_with(first) && later.goes_on_with(second);
+        if joins {
+            earlier.end += 1;
+            later.end += 1;
+            self.operations += 1;
+            self.extra += 1;
+        }
+        joins
+    }
+
+    fn add_copy(&mut self, copy: Place, room: usize) {
+        self.extra += 1;
+        let is_partial = |last: &Stretch| (last.offsets().count() as u64) < self.operations;
+        match self.listed.last_mut() {
+            Some(last) if is_partial(last) && last.goes_on_with(copy) => last.end += 1,
+            _ => {
+                self.stretches += 1;
+                self.listed.truncate(room - 1);
+                self.listed.push(Stretch::of(copy));
+            }
+        }
+    }
 }
 
 enum Seen {
@@ -54,19 +123,18 @@ fn tally(topic: &TopicLife<'_>, identity: &Identity) -> (OperationCount, Vec<Rep
             Seen::Once(first) if topic.write(place).is_input && topic.write(first).is_input => {}
             Seen::Again(_) if topic.write(place).is_input => {}
             Seen::Once(first) if !changes_key || topic.write(first).is_in_doubt() => {
-                *seen = Seen::Again(repeated.len());
-                let copies = [first, place]
-                    .into_iter()
-                    .filter(|_| repeated.len() < EXPLAINED)
-                    .collect();
-                repeated.push(Repeated { copies, extra: 1 });
+                if !repeated.last_mut().is_some_and(|it| it.join(first, place)) {
+                    repeated.push(Repeated::new(first, place));
+                }
+                *seen = Seen::Again(repeated.len() - 1);
             }
             Seen::Again(index) if !changes_key => {
-                let Repeated { copies, extra } = &mut repeated[index];
-                *extra += 1;
-                if index < EXPLAINED && copies.len() < LISTED_OFFSETS {
-                    copies.push(place);
-                }
+                let room = if index < EXPLAINED {
+                    LISTED_OFFSETS + 1
+                } else {
+                    2
+                };
+                repeated[index].add_copy(place, room);
             }
             // A compacted topic is a table, in which a key may return to an earlier value.
             _ => {}
@@ -87,48 +155,50 @@ pub(super) fn find(
     findings: &mut Findings,
 ) -> OperationCount {
     let (count, repeated) = tally(topic, identity);
-    for Repeated { mut copies, extra } in repeated {
-        findings.add(
-            FindingKind::Duplicate,
-            Some(topic.name()),
-            extra,
-            |finding| {
-                copies.sort_by_key(|copy| topic.write(*copy).seq);
-                let first = copies[0];
-                let second = copies[1];
-                let id = &topic.history(first).id;
-                let total = extra as usize + 1;
-                let here = || copies.iter().filter(|copy| copy.log == first.log);
-                let places = if here().count() == copies.len() {
-                    let offsets = listed(here().map(|copy| copy.offset), total);
-                    format!("{id} offsets {offsets}")
-                } else {
-                    let place = |copy: &Place| {
-                        format!("{} offset {}", topic.history(*copy).id, copy.offset)
-                    };
-                    listed(copies.iter().map(place), total)
+    for repeated in repeated {
+        let kind = FindingKind::Duplicate;
+        findings.add(kind, Some(topic.name()), repeated.extra, |finding| {
+            let mut copies = repeated.listed;
+            copies.sort_by_key(|copy| topic.write(copy.start).seq);
+            let first = copies[0].start;
+            let second = copies[1].start;
+            let id = &topic.history(first).id;
+            let here = || copies.iter().filter(|copy| copy.start.log == first.log);
+            let places = if here().count() == copies.len() {
+                let ranges = here().map(|copy| numbers(&copy.offsets()));
+                format!("{id} offsets {}", listed(ranges, repeated.stretches))
+            } else {
+                let place = |copy: &Stretch| {
+                    let id = &topic.history(copy.start).id;
+                    format!("{id} {}", offsets(&copy.offsets()))
                 };
-                let quote = |record: &RawRecord<'_>| format!(" ({})", identity.quote(record));
-                let quoted = payloads.then(|| topic.batch(first).read_record(first.offset, quote));
-                let quoted = quoted.flatten().unwrap_or_default();
-                let words = format!(
-                    "{places} {}{quoted}, {}",
-                    sameness(identity),
-                    cause(topic, first, second)
-                );
-                let offsets = here().map(|copy| copy.offset..copy.offset + 1);
-                finding(words).at(id, offsets, topic.write(second).seq)
-            },
-        );
+                listed(copies.iter().map(place), repeated.stretches)
+            };
+            let more = if repeated.operations > 1 { ", …" } else { "" };
+            let quote = |record: &RawRecord<'_>| format!(" ({}{more})", identity.quote(record));
+            let quoted = payloads.then(|| topic.batch(first).read_record(first.offset, quote));
+            let quoted = quoted.flatten().unwrap_or_default();
+            let words = format!(
+                "{places} {}{quoted}, {}",
+                sameness(identity, repeated.operations),
+                cause(topic, first, second)
+            );
+            finding(words).at(id, here().map(Stretch::offsets), topic.write(second).seq)
+        });
     }
     count
 }
 
-fn sameness(identity: &Identity) -> String {
-    match identity {
-        Identity::Record => "are the same record".into(),
-        Identity::Key | Identity::Value => format!("have the same {identity}"),
-        Identity::Header(name) => format!("have the same header {name:?}"),
+fn sameness(identity: &Identity, operations: u64) -> String {
+    let field = match identity {
+        Identity::Header(name) => format!("header {}", quoted(name)),
+        _ => identity.to_string(),
+    };
+    match (identity, operations) {
+        (Identity::Record, 1) => "are the same record".into(),
+        (Identity::Record, _) => format!("are copies of the same {operations} records"),
+        (_, 1) => format!("have the same {field}"),
+        _ => format!("are copies of {operations} records by their {field}"),
     }
 }
 

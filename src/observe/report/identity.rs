@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::model::error::Error;
 use crate::model::records::record::RawRecord;
-use crate::model::wording::excerpt;
+use crate::model::wording::{excerpt, quoted};
 
 /// What makes two records of a topic the same operation. A record that lacks it is an operation of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl FromStr for Identity {
 }
 
 pub(super) fn quote(field: Option<&[u8]>) -> String {
-    field.map_or("null".into(), |bytes| format!("{:?}", excerpt(bytes, 80)))
+    field.map_or("null".into(), |bytes| quoted(&excerpt(bytes, 80)))
 }
 
 pub(crate) type Fingerprint = (u64, u64);

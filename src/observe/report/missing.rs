@@ -6,7 +6,7 @@ use super::identity::{Fingerprints, fingerprint};
 use super::snapshot::Snapshot;
 use super::view::{Place, TopicLife};
 use crate::model::state::Status;
-use crate::model::wording::counted;
+use crate::model::wording::{counted, quoted};
 use crate::observe::ledger::Write;
 use crate::observe::trace::{Event, EventKind};
 
@@ -83,7 +83,8 @@ fn offset_commit(event: &Event) -> Option<String> {
         return None;
     };
     Some(format!(
-        "group {group:?} committed offset {offset} of {}/{}",
+        "group {} committed offset {offset} of {}/{}",
+        quoted(group),
         event.topic.as_ref()?,
         event.partition?
     ))

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::view::PartitionView;
 use crate::model::kafka::Offset;
 use crate::model::state::Status;
-use crate::model::wording::{counted, duration, listed, offsets};
+use crate::model::wording::{counted, duration, listed, offsets, quoted};
 use crate::observe::finding::{FindingKind, Findings, LISTED_OFFSETS};
 use crate::observe::ledger::{Awaited, Cut, History, Kind, Ledger, Told, Write, WriteId};
 
@@ -158,10 +158,10 @@ pub(super) fn unacknowledged_commits(
             let partitions: BTreeSet<_> = writes().map(|(history, _)| &history.id).collect();
             let place = first.map(|_| format!(" on {}", listed(partitions.iter(), partitions.len())));
             let mut finding = finding(format!(
-                "The transaction of {:?}{} is committed, but {}. An application that takes this for a failure \
+                "The transaction of {}{} is committed, but {}. An application that takes this for a failure \
                  and does the work again makes duplicates; \
                  retry the commit, or resume from the offsets that it committed.",
-                commit.transactional_id,
+                quoted(&commit.transactional_id),
                 place.unwrap_or_default(),
                 heard(commit.told)
             ));
@@ -220,7 +220,7 @@ pub(super) fn open_transactions(
             let later = log.with_status(Status::Committed).filter(|write| write.offset > first.offset);
             let waiting = counted(later.map(|write| write.records as u64).sum(), "committed record");
             let owner = ledger.transactions.owners.get(&first.producer_id);
-            let name = owner.map(|owner| format!(" {:?}", owner.transactional_id));
+            let name = owner.map(|owner| format!(" {}", quoted(&owner.transactional_id)));
             let outlook = match owner.map(|owner| &*owner.state) {
                 _ if deleted => "That is how it stood when the topic was deleted.",
                 Some("Ongoing") => {
@@ -261,7 +261,7 @@ pub(super) fn dirty_reads(log: &PartitionView<'_>, findings: &mut Findings) {
             size(&range),
             |finding| {
                 let reader = match Vec::from_iter(&history.uncommitted_readers)[..] {
-                    [only] => format!("the consumer {only:?}"),
+                    [only] => format!("the consumer {}", quoted(only)),
                     _ => "a consumer".into(),
                 };
                 let words = format!(

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Payload;
 use crate::model::fault::Action;
 use crate::model::kafka::{Api, ErrorCode};
+use crate::model::state::AssignedPartition;
 
 /// One decision of the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,9 @@ pub struct Event {
     /// The client that sent that request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_id: Option<Arc<str>>,
+    /// That client's process, such as `service1/0`, if `run` or `sweep` supervises several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<Arc<str>>,
     /// The topic, if the event concerns one partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<Arc<str>>,
@@ -207,6 +211,24 @@ pub enum EventKind {
         removed: u64,
         reason: String,
     },
+    /// A member joined its group, or has `left` it, or its `partitions` changed. Those are the first 1,000.
+    #[non_exhaustive]
+    Member {
+        group: Arc<str>,
+        member_id: Arc<str>,
+        member_client_id: Arc<str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        member_process: Option<Arc<str>>,
+        partitions: Box<[AssignedPartition]>,
+        left: bool,
+    },
+    /// The process `name` of `run` or `sweep` is now `started`, `frozen`, `thawed`, `dead` or, for good, `ended`.
+    #[non_exhaustive]
+    Process {
+        name: Arc<str>,
+        state: Arc<str>,
+        reason: String,
+    },
 }
 
 impl EventKind {
@@ -232,4 +254,7 @@ pub struct Answer {
     /// Where a Produce put its batch, or where the records of a Fetch begin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
+    /// Where the records of a Fetch end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_offset: Option<i64>,
 }

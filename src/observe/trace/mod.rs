@@ -1,29 +1,41 @@
-//! The ordered record of every decision, bounded to the most recent.
+//! The ordered record of every decision: the most recent in full, and an archive of the earlier ones.
 
+mod archive;
+mod block;
 mod event;
 mod payload;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+pub(crate) use archive::Excerpt;
 pub use event::{Answer, Event, EventKind};
 pub use payload::Payload;
 
-use crate::model::kafka::{Name, TopicPartition};
+use self::archive::{Archive, Weight};
+use self::block::Block;
+use crate::model::kafka::{Name, ProcessId, TopicPartition};
 use crate::model::records::batch::Batch;
 
 /// Begins the reason of a transaction that timed out before its time.
 pub(crate) const ORPHAN_WAITED_FOR: &str =
     "its process was killed and a consumer waited behind it, so at once ";
 
-const CAPACITY: usize = 120_000;
-/// For the parts of events whose size clients decide.
+/// The recent events are at most so many, in at most so much memory.
+const CAPACITY: u64 = 120_000;
 const MAX_MEMORY: usize = 128 << 20;
+/// Events are packed once they are so many, or the parts whose size clients decide take so much.
+const BLOCK_EVENTS: usize = 2048;
+const BLOCK_MEMORY: usize = 1 << 20;
 
 /// The request on whose behalf decisions are being made.
 #[derive(Clone, Debug)]
 pub(crate) struct Cause {
     pub request: u64,
     pub client_id: Option<Name>,
+    pub process: Option<Name>,
 }
 
 /// Handles to the batches of a leader's log.
@@ -42,14 +54,28 @@ pub(crate) enum Evidence {
 
 #[derive(Default)]
 pub(crate) struct Trace {
-    events: VecDeque<Event>,
+    archive: Archive,
+    /// The recent events are those after `dropped`: first the packed ones, and then the loose.
     dropped: u64,
-    memory: usize,
+    blocks: VecDeque<Arc<Block>>,
+    block_memory: usize,
+    packed: u64,
+    loose: Vec<Event>,
+    loose_memory: usize,
     pub cause: Option<Cause>,
     /// By event, until the ledger takes it.
     pub(super) evidence: VecDeque<(u64, Evidence)>,
     /// Whether keys, values and headers may be shown.
     pub payloads: bool,
+    /// The names of a program's processes.
+    pub processes: Vec<Name>,
+}
+
+/// The trace at one moment.
+pub(crate) struct TraceCopy {
+    pub recent: Vec<Event>,
+    archive: Archive,
+    dropped: u64,
 }
 
 impl Trace {
@@ -60,17 +86,24 @@ impl Trace {
             time_ms: timestamp,
             request: cause.map(|cause| cause.request),
             client_id: cause.and_then(|cause| cause.client_id.clone()),
+            process: cause.and_then(|cause| cause.process.clone()),
             topic: on.map(|on| on.topic.clone()),
             partition: on.map(|on| on.partition),
             kind,
         };
-        self.memory += memory(&event);
-        self.events.push_back(event);
+        self.loose_memory += memory(&event);
+        self.loose.push(event);
+    }
+
+    /// `None` where there is no other to tell it from.
+    pub(crate) fn process_name(&self, process: ProcessId) -> Option<Name> {
+        let name = self.processes.get(process);
+        name.filter(|_| self.processes.len() > 1).cloned()
     }
 
     /// It is trimmed only between requests, and one Produce can bring many batches that each expand to megabytes.
     pub(crate) fn takes_payloads(&self) -> bool {
-        self.payloads && self.memory < 2 * MAX_MEMORY
+        self.payloads && self.block_memory + self.loose_memory < 2 * MAX_MEMORY
     }
 
     /// For the last event.
@@ -80,33 +113,91 @@ impl Trace {
 
     /// Takes back the last event: the announcement of an action that was then refused.
     pub(crate) fn retract(&mut self) {
-        self.events.pop_back();
+        self.loose.pop();
     }
 
     /// Events count from 1, so this is 0 before the first.
     pub(crate) fn last_seq(&self) -> u64 {
-        self.dropped + self.events.len() as u64
+        self.packed + self.loose.len() as u64
     }
 
     pub(crate) fn dropped(&self) -> u64 {
         self.dropped
     }
 
-    pub(crate) fn since(&self, seq: u64) -> impl Iterator<Item = &Event> {
-        let skip = seq.clamp(self.dropped, self.last_seq()) - self.dropped;
-        self.events.range(skip as usize..)
+    /// The recent events after `seq`.
+    pub(crate) fn since(&self, seq: u64) -> impl Iterator<Item = Event> {
+        let seq = seq.max(self.dropped);
+        let first = self.blocks.partition_point(|block| block.last <= seq);
+        let blocks = self.blocks.range(first..);
+        let packed = blocks.flat_map(move |block| block.unpack(move |own| own > seq));
+        packed.chain(self.loose_since(seq).iter().cloned())
     }
 
-    /// Apart from `push`, so that the report can read every event before it goes.
-    pub(crate) fn trim(&mut self) {
-        while self.events.len() > CAPACITY || self.memory > MAX_MEMORY {
-            self.memory -= self.events.pop_front().map_or(0, |event| memory(&event));
-            self.dropped += 1;
+    /// Those after `seq`, if it was not trimmed since.
+    pub(crate) fn loose_since(&self, seq: u64) -> &[Event] {
+        &self.loose[(seq.clamp(self.packed, self.last_seq()) - self.packed) as usize..]
+    }
+
+    pub(crate) fn copy(&self) -> TraceCopy {
+        let mut archive = self.archive.clone();
+        let straddling = self.blocks.front().filter(|it| it.after < self.dropped);
+        straddling.inspect(|block| archive.push(Arc::clone(block)));
+        TraceCopy {
+            recent: self.since(0).collect(),
+            archive,
+            dropped: self.dropped,
         }
+    }
+
+    /// Apart from `push`, so that the report can read every event before it is packed.
+    pub(crate) fn trim(&mut self) {
+        if self.loose.len() >= BLOCK_EVENTS || self.loose_memory >= BLOCK_MEMORY {
+            self.pack();
+        }
+        self.dropped = self.dropped.max(self.last_seq().saturating_sub(CAPACITY));
+        while let Some(block) = self.blocks.front().cloned()
+            && (block.last <= self.dropped || self.block_memory > MAX_MEMORY)
+        {
+            self.blocks.pop_front();
+            self.block_memory -= block.memory;
+            self.dropped = self.dropped.max(block.last);
+            self.archive.push(block);
+            self.archive.trim();
+        }
+    }
+
+    fn pack(&mut self) {
+        let mut loose = self.loose.drain(..).peekable();
+        while loose.peek().is_some() {
+            // One request can leave any number of events, of any size.
+            let mut taken = 0;
+            let events = std::iter::from_fn(|| {
+                let event = loose.next_if(|_| taken < 2 * BLOCK_MEMORY)?;
+                taken += size_of::<Event>() + memory(&event);
+                Some(event)
+            });
+            let block = Block::pack(self.packed, events);
+            self.packed = block.last;
+            self.block_memory += block.memory;
+            self.blocks.push_back(block.into());
+        }
+        drop(loose);
+        self.loose.shrink_to(2 * BLOCK_EVENTS);
+        self.loose_memory = 0;
     }
 }
 
-/// A request's names are shared by its events, so they count with its response.
+impl TraceCopy {
+    /// The recent events, and before them those round the `findings` and round all else that matters.
+    pub(crate) fn excerpt(&self, findings: impl IntoIterator<Item = u64>) -> Excerpt {
+        let mut excerpt = self.archive.excerpt(self.dropped, findings.into_iter());
+        excerpt.events.extend_from_slice(&self.recent);
+        excerpt
+    }
+}
+
+/// The parts whose size clients decide. A request's names are shared by its events, so they count with its response.
 fn memory(event: &Event) -> usize {
     match &event.kind {
         EventKind::Append { payloads, .. } => payloads.iter().flatten().map(Payload::memory).sum(),
@@ -123,6 +214,15 @@ fn memory(event: &Event) -> usize {
             partitions.capacity() * size_of::<Answer>() + name_bytes
         }
         EventKind::Group { group, reason, .. } => group.len() + reason.len(),
+        EventKind::Member {
+            member_id,
+            member_client_id,
+            partitions,
+            ..
+        } => {
+            let topics: usize = partitions.iter().map(|it| it.topic.len()).sum();
+            member_id.len() + member_client_id.len() + size_of_val(&partitions[..]) + topics
+        }
         _ => 0,
     }
 }

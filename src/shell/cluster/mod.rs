@@ -16,7 +16,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 pub use builder::Builder;
-pub(crate) use trace_file::write_trace;
+pub(crate) use trace_file::{sibling, write_file, write_trace};
 
 use self::trace_file::TraceFile;
 use crate::broker::engine::BatchView;

@@ -74,9 +74,19 @@ impl Cluster {
         self.hub.step(|server| server.standing())
     }
 
+    pub(crate) fn note_start(&self, process: ProcessId) -> Result<(), Error> {
+        self.hub.step(|server| server.note_start(process))
+    }
+
     /// Closes a dead process's connections, and ends its dynamic memberships. `next` is its condition from now on.
-    pub(crate) fn drop_process(&self, process: ProcessId, next: Condition) -> Result<(), Error> {
-        self.hub.step(|server| server.drop_process(process, next))
+    pub(crate) fn drop_process(
+        &self,
+        process: ProcessId,
+        how: impl ToString,
+        next: Condition,
+    ) -> Result<(), Error> {
+        self.hub
+            .step(|server| server.drop_process(process, &how.to_string(), next))
     }
 
     pub(crate) fn newest_connection(&self, process: ProcessId) -> Result<ConnectionId, Error> {

@@ -1,5 +1,6 @@
 //! Saves the trace: as JSON Lines while the cluster runs, or as the timeline page.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -45,10 +46,22 @@ pub(crate) fn write_trace(
     judgement: Option<&Judgement>,
 ) -> Result<(), Error> {
     let bytes = match Format::of(path)? {
-        Format::Lines => trace::lines(&page.events),
+        Format::Lines => trace::lines(&page.trace.recent),
         Format::Page => page.render(identity, false, judgement).into_bytes(),
     };
+    write_file(path, &bytes)
+}
+
+pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     std::fs::write(path, bytes).map_err(|error| failed(path, &error))
+}
+
+/// With the suffix 7, `sweep.html` becomes `sweep-7.html`.
+pub(crate) fn sibling(path: &Path, suffix: impl Display) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{suffix}."));
+    name.push(path.extension().unwrap_or_default());
+    path.with_file_name(name)
 }
 
 /// The way to the thread that writes JSON Lines, which a `None` ends.

@@ -30,7 +30,7 @@ pub(super) async fn trace(hub: &Hub, query: &QueryString) -> Result<Reply, Error
     }
     let (events, dropped) = hub.step(|server| {
         let events = server.trace().since(since).take(limit);
-        (Vec::from_iter(events.cloned()), server.trace().dropped())
+        (Vec::from_iter(events), server.trace().dropped())
     })?;
     let render = move || reply("application/x-ndjson", trace::lines(&events));
     let mut reply = off_thread(render).await?;

@@ -6,7 +6,7 @@ use super::conduct::Conduct;
 use super::obstacles::Obstacle;
 use crate::model::kafka::Name;
 use crate::model::process::Standing;
-use crate::model::wording::{counted, listed};
+use crate::model::wording::{counted, listed, quoted};
 
 /// So many obstacles, groups and processes are described.
 pub(super) const SHOWN: usize = 3;
@@ -45,9 +45,13 @@ pub(super) fn caveats(conduct: &Conduct, standing: &Standing) -> Vec<String> {
     let habits = conduct.habits.iter();
     let mut caveats =
         Vec::from_iter(habits.filter_map(|(service, habit)| habit.caveat((*service)?)));
-    caveats.extend(conduct.late_group.iter().map(|group| format!(
-"Group {group:?} was joined after the input had begun, so with auto.offset.reset=latest it has missed \
-             records. A sweep waits for it, and so does --compare.")));
+    caveats.extend(conduct.late_group.iter().map(|group| {
+        format!(
+            "Group {} was joined after the input had begun, so with auto.offset.reset=latest it has missed \
+             records. A sweep waits for it, and so does --compare.",
+            quoted(group)
+        )
+    }));
     let mut unused = BTreeSet::from_iter(standing.ends.keys().map(|id| &id.topic));
     unused.retain(|topic| {
         !conduct
@@ -79,10 +83,11 @@ pub(super) fn lags(conduct: &Conduct, standing: &Standing) -> Vec<String> {
             Some(offset) => format!("{id} is committed to {offset} of {end}"),
             None => format!("{id} has nothing committed of {end}"),
         });
+        let name = quoted(name);
         match lag {
-            0 => format!("Group {name:?} has no lag."),
+            0 => format!("Group {name} has no lag."),
             _ => format!(
-                "Group {name:?} lags by {}: {}.",
+                "Group {name} lags by {}: {}.",
                 counted(lag as u64, "offset"),
                 listed(places, behind.len())
             ),

@@ -7,6 +7,7 @@ use super::Services;
 use super::conduct::{Conduct, Life};
 use crate::model::kafka::{Name, Offset, ProcessId, TopicPartition};
 use crate::model::process::{Condition, GroupStanding, Standing};
+use crate::model::wording::quoted;
 
 /// How long a process is given to begin, where it is not certain that it ever will.
 pub(super) const START: Duration = Duration::from_secs(20);
@@ -137,7 +138,7 @@ impl<'a> Survey<'a> {
                 Milestone::Finished,
                 None,
                 Some(id),
-                format!("has not ended its transaction {name:?}"),
+                format!("has not ended its transaction {}", quoted(name)),
             );
         }
     }
@@ -173,14 +174,14 @@ impl<'a> Survey<'a> {
                     Milestone::Settled,
                     self.grace(),
                     Some(id),
-                    format!("is no member of group {name:?}"),
+                    format!("is no member of group {}", quoted(name)),
                 );
             } else if own.is_some_and(|group| !group.is_stable) {
                 self.add(
                     Milestone::Settled,
                     None,
                     Some(id),
-                    format!("waits for group {name:?} to rebalance"),
+                    format!("waits for group {} to rebalance", quoted(name)),
                 );
             }
         }
@@ -299,7 +300,7 @@ impl<'a> Survey<'a> {
                     Milestone::Fetched,
                     deadline,
                     None,
-                    format!("No member of group {name:?} has {id}"),
+                    format!("No member of group {} has {id}", quoted(name)),
                 );
             }
         }

@@ -261,6 +261,7 @@ fn answer(
         data.aborted_transactions = (!wanted.known).then(Vec::new);
         return (data, Vec::new());
     };
+    call.note_end_offset(read.end_offset);
     data.preferred_read_replica = wanted.follower.unwrap_or(-1).into();
     data.high_watermark = read.high_watermark;
     data.last_stable_offset = read.last_stable_offset;

@@ -115,6 +115,13 @@ impl Call {
         self.before(Some(&id.topic), Some(id.partition))
     }
 
+    /// Adds to the last partition's answer where its records end.
+    pub(crate) fn note_end_offset(&mut self, end: Option<i64>) {
+        if let Some(answer) = self.answers.last_mut() {
+            answer.end_offset = end;
+        }
+    }
+
     /// The second half: puts an injected error in the result's place, and notes what the client is told.
     pub(crate) fn after<T>(
         &mut self,
@@ -146,6 +153,7 @@ impl Call {
             partition: id.partition,
             error,
             offset,
+            end_offset: None,
         });
         result
     }

@@ -133,9 +133,10 @@ impl<'a> Crew<'a> {
             self.launcher
                 .host
                 .cluster
-                .drop_process(id, Condition::Running)?;
+                .drop_process(id, Exit::Crashed, Condition::Running)?;
         } else if member.due.is_some_and(|due| due <= Instant::now()) {
             work.note_start(id);
+            self.launcher.host.cluster.note_start(id)?;
             member.start(self.launcher)?;
         }
         let Some(group) = &member.group else {
@@ -189,11 +190,11 @@ impl<'a> Crew<'a> {
             Duration::ZERO
         } else {
             self.exit = exit;
-            cluster.drop_process(id, Condition::Ended)?;
+            cluster.drop_process(id, exit, Condition::Ended)?;
             work.note_end(id);
             return Ok(exit == Exit::SUCCESS);
         };
-        cluster.drop_process(id, Condition::Running)?;
+        cluster.drop_process(id, exit, Condition::Running)?;
         work.note_death(id);
         let member = &mut self.members[id];
         member.due = Some(Instant::now() + backoff);
@@ -225,7 +226,11 @@ impl<'a> Crew<'a> {
             .for_each(|family| family.signal(Signal::KILL));
         for member in &mut self.members {
             member.bury(self.launcher);
-            host.cluster.drop_process(member.id, Condition::Ended)?;
+            host.cluster.drop_process(
+                member.id,
+                "was stopped at the end of the run",
+                Condition::Ended,
+            )?;
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ use crate::model::fault::Action;
 use crate::model::input::Input;
 use crate::model::kafka::{Name, ProcessId};
 use crate::model::process::service_name;
-use crate::model::wording::{duration, joined};
+use crate::model::wording::{duration, joined, quoted};
 use crate::shell::cluster::Cluster;
 
 /// Gives the end of what a process has written. For `None`, that of `--until`.
@@ -150,7 +150,7 @@ impl<'a> Work<'a> {
         let suspects = trouble::suspects(&conduct, &self.obstacles);
         drop(conduct);
         if let Some(said) = outputs(None).lines().rfind(|line| !line.trim().is_empty()) {
-            words += &format!(" --until said {:?}.", said.trim());
+            words += &format!(" --until said {}.", quoted(said.trim()));
         }
         let title = "the services did not finish their work".into();
         let trouble = self.describe(title, words, &suspects, outputs)?;
