@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use super::address::ControlAddress;
 use super::console::print;
 use crate::model::error::{Error, ErrorKind};
-use crate::model::table::escape;
+use crate::model::wording::escape;
 
 #[derive(Args)]
 pub(super) struct ControlClient {

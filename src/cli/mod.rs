@@ -28,7 +28,7 @@ use self::console::say;
 use self::faults::FaultCommand;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::Verb;
-use crate::model::table::escape;
+use crate::model::wording::escape;
 
 /// An in-memory Kafka cluster for tests, that you can break on purpose
 #[derive(Parser)]

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::client::ControlClient;
 use super::console::{print, say};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::table::{escape, list};
-use crate::model::wording::joined;
+use crate::model::table::list;
+use crate::model::wording::{escape, joined};
 use crate::observe::report::{Identity, Report};
 use crate::observe::trace::Event;
 

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use crate::model::error::Error;
 use crate::model::quoting::quote;
-use crate::model::table::escape;
-use crate::model::wording::joined;
+use crate::model::wording::{escape, joined};
 use crate::sweep::Planner;
 use crate::sweep::plan::Case;
 use crate::sweep::run::{CLEAN_RUN, Ending, Endings, Host, Program};

@@ -2,20 +2,7 @@
 
 use std::fmt::Display;
 
-use super::wording::joined;
-
-/// Keeps what a client chose, such as an id or a payload, from acting on the terminal.
-pub(crate) fn escape(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
-}
+use super::wording::{escape, joined};
 
 /// A list with commas, or a dash if it is empty.
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::kafka::Offset;
-use super::table::escape;
 
 /// "1 record", "2 records".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
@@ -48,6 +47,19 @@ pub(crate) fn duration(ms: i64) -> String {
     }
 }
 
+/// Keeps what a client chose, such as an id or a payload, from acting on the terminal.
+pub(crate) fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
 /// In quotation marks. `{:?}` would also escape the vowel signs of Hindi, Thai and many other scripts.
 pub(crate) fn quoted(text: &str) -> String {
     let text = text.replace('\\', r"\\").replace('"', r#"\""#);
@@ -85,4 +97,22 @@ pub(crate) fn markup(raw: &str) -> String {
         _ => String::from(c),
     });
     escaped.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoting_keeps_every_script_and_no_control_character() {
+        assert_eq!(quoted("नमस्ते สวัสดี"), "\"नमस्ते สวัสดี\"");
+        assert_eq!(quoted("\"\x1b\u{202e}"), r#""\"\u{1b}\u{202e}""#);
+    }
+
+    #[test]
+    fn an_excerpt_ends_between_characters() {
+        assert_eq!(excerpt("aนม".as_bytes(), 6), "aน…");
+        assert_eq!(excerpt("aนม".as_bytes(), 7), "aนม");
+        assert_eq!(excerpt(b"a\xff", 6), r"a\xff");
+    }
 }

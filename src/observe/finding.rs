@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::error::Error;
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::spelling;
-use crate::model::table::escape;
+use crate::model::wording::escape;
 
 /// Of one kind in one topic; the rest are summed up in one more.
 pub(crate) const EXPLAINED: usize = 20;

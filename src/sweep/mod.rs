@@ -40,8 +40,7 @@ use self::standard::Standard;
 use self::trial::Trial;
 use self::trials::{Limits, Trials};
 use crate::model::error::Error;
-use crate::model::table::escape;
-use crate::model::wording::{counted, joined};
+use crate::model::wording::{counted, escape, joined};
 use crate::observe::finding::FindingKind;
 
 const DENIED: [FindingKind; 4] = [

@@ -10,7 +10,7 @@ use super::judge::Judge;
 use super::plan::Case;
 use super::verdict::{Culprit, Offence, cause};
 use crate::model::error::Error;
-use crate::model::table::escape;
+use crate::model::wording::escape;
 
 pub(crate) struct CaseResult {
     /// Its place in the plan, from 1.

@@ -7,13 +7,12 @@ use super::outcome::CaseResult;
 use super::plan::kind::FaultKind;
 use super::summary::Summary;
 use crate::model::error::Error;
-use crate::model::table::escape;
-use crate::model::wording::{joined, markup};
+use crate::model::wording::{escape, joined, markup};
 use crate::observe::page;
 use crate::shell::cluster::{sibling, write_file};
 
 #[derive(Clone, Copy)]
-enum Outcome {
+enum Sign {
     Failed,
     Flaky,
     GaveUp,
@@ -22,7 +21,7 @@ enum Outcome {
 }
 
 /// In the order of their declaration: a class, a sign for those who cannot tell the colours apart, and a meaning.
-const OUTCOMES: [(&str, char, &str); 5] = [
+const SIGNS: [(&str, char, &str); 5] = [
     ("bad", '✕', "failed"),
     ("injected", '?', "fails without a fault too"),
     ("open", '!', "gave up"),
@@ -30,7 +29,7 @@ const OUTCOMES: [(&str, char, &str); 5] = [
     ("good", '✓', "passed"),
 ];
 
-impl Outcome {
+impl Sign {
     fn of(result: &CaseResult) -> Self {
         match &result.failure {
             Some(failure) if failure.is_own => Self::Flaky,
@@ -73,7 +72,7 @@ fn body(summary: &Summary, name: &str, trace: &Path) -> String {
          <div id=\"grid\" tabindex=\"0\">{}</div>\n<ul id=\"failures\">\n{}</ul>\n<ul id=\"notes\">\n{}</ul>\n",
         markup(&escape(name)),
         markup(&summary.totals()),
-        joined(OUTCOMES.map(entry), ""),
+        joined(SIGNS.map(entry), ""),
         href(trace),
         grid(&summary.results),
         joined(failed, ""),
@@ -111,7 +110,7 @@ fn grid(results: &[CaseResult]) -> String {
 }
 
 fn mark(result: &CaseResult) -> String {
-    let (class, sign, meaning) = OUTCOMES[Outcome::of(result) as usize];
+    let (class, sign, meaning) = SIGNS[Sign::of(result) as usize];
     let cause = result.failure.as_ref().map(|it| escape(&it.cause()));
     let title = markup(&format!(
         "{}: {}",

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::form::Form;
 use super::outcome::{CaseResult, Failure, heading};
 use crate::model::error::Error;
-use crate::model::table::{escape, table};
-use crate::model::wording::{counted, joined};
+use crate::model::table::table;
+use crate::model::wording::{counted, escape, joined};
 
 /// The variable that names the one run of a test's sweep that is to be made.
 pub(crate) const ONLY: &str = "KLAMM_ONLY";

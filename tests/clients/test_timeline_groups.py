@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from playwright.sync_api import expect
 
 from cluster import PATIENCE, wait_for
-from timeline import find, labels, producer, screenshot, selected, send, story, troubles
+from timeline import find, labels, producer, screenshot, selected, send, story, troubles, walk
 from toolchains import ROOT
 
 EXAMPLES = ROOT / "examples" / "services"
@@ -97,7 +97,8 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
     assert re.search(
         r"a duplicate: .* \(from service1/\d \(rdkafka\) as “billing-\d”", selected(page)[3]
     )
-    assert not re.search(ID, "\n".join(story(page)) + page.locator("#findings").text_content())
+    findings = page.locator("#findings").inner_text().replace(service, "")
+    assert not re.search(ID, "\n".join(story(page)) + findings)
     found = "\n".join(troubles(page))
     for trouble in ["is frozen", "was killed by crash-client", "a duplicate"]:
         assert trouble in found
@@ -113,9 +114,12 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
     find(page, "will resume orders/0")
     assert re.search(r"; \d+ if “billing-\d” commits", progress(page)[1])
 
+    def joiners():
+        return {step[2].split()[0] for step in walk(page) if "JoinGroup succeeded" in step[4]}
+
+    assert joiners() == {"service1/0", "service1/1"}
     page.select_option("#process", zombie)
-    callers = page.locator("#rows .row:not(.cause)").filter(has_text=re.compile("✓|✕"))
-    assert all(zombie in row for row in callers.all_text_contents()) and callers.count() > 0
+    assert joiners() == {zombie}
     assert "was killed by crash-client" in "\n".join(story(page))
 
 

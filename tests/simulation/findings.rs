@@ -116,6 +116,31 @@ fn a_true_retry_is_clean_however_it_is_compressed_and_stamped() {
 }
 
 #[test]
+fn records_that_repeat_in_a_row_are_one_duplicate_and_every_copy_counts() {
+    type CountAndWords = (u64, &'static str);
+    let cases: [(&[&str], &[CountAndWords]); 6] = [
+        (&["abc", "abc"], &[(3, "0 to 2 and 3 to 5 are copies")]),
+        (&["abc", "xbc"], &[(2, "1 to 2 and 4 to 5 are copies")]),
+        (&["ab", "ab", "b"], &[(3, "0 to 1, 2 to 3 and 4 are")]),
+        (&["ab", "ba"], &[(1, "1 and 2 are"), (1, "0 and 3 are")]),
+        (&["ab", "a", "b"], &[(1, "0 and 2 are"), (1, "1 and 3 are")]),
+        (&["aaa"], &[(2, "0, 1 and 2 are the same record")]),
+    ];
+    for (batches, expected) in cases {
+        let mut story = Story::new();
+        for letters in batches {
+            story.write(Batch::of(letters.split_inclusive(|_| true)));
+        }
+        let findings = story.0.report().findings;
+        assert_eq!(findings.len(), expected.len(), "{findings:?}");
+        for (finding, (count, words)) in findings.iter().zip(expected) {
+            assert_eq!(finding.count, *count, "{finding}");
+            assert!(finding.explanation.contains(words), "{finding}");
+        }
+    }
+}
+
+#[test]
 fn other_records_under_a_used_sequence_are_lost_once_they_are_acknowledged() {
     for codec in CODECS {
         let mut story = Story::new();

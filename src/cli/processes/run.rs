@@ -12,7 +12,7 @@ use super::supervise::{Exit, Mode, exit_by_signal};
 use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::console::say;
 use crate::model::error::Error;
-use crate::model::table::escape;
+use crate::model::wording::escape;
 use crate::observe::finding::FindingKind;
 use crate::sweep;
 use crate::sweep::run::{Program, Reminder, Run};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::model::kafka::{Api, Name};
-use crate::model::table::escape;
+use crate::model::wording::escape;
 
 /// The requests that one rule counts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
