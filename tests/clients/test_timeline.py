@@ -317,6 +317,8 @@ def test_it_fits_any_window_and_shows_the_focus(start_klamm, visit):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert len(replicas(page)) == 5
         assert not page.locator("#picture").evaluate(is_cut)
+        frame, focus = (page.locator(it).bounding_box() for it in ("#picture", ".cell.focus"))
+        assert frame["x"] <= focus["x"] <= frame["x"] + frame["width"] - focus["width"]
         find(page, "xxxx")
         assert page.locator("[aria-selected=true] > :nth-child(4)").evaluate(
             """cell => {
@@ -335,6 +337,35 @@ def test_it_fits_any_window_and_shows_the_focus(start_klamm, visit):
     page.locator("#client").press("p")
     expect(page.locator("#client")).to_have_value("")
     assert "a duplicate" in selected(page)[3]
+
+
+def test_a_live_page_goes_on_following_when_its_window_changes(klamm, visit):
+    checkout = producer(klamm)
+    send(checkout, *map(str, range(10)))
+    page = visit(klamm.control)
+
+    page.set_viewport_size({"width": 700, "height": 724})
+    send(checkout, "one more")
+
+    expect(page.locator("[aria-selected=true]")).to_contain_text("Stored at orders/0 offset 10")
+
+
+def test_the_picture_does_not_vouch_for_records_that_the_cleaner_has_been_over(start_klamm, visit):
+    klamm = start_klamm("--topic", "orders", "--set", "log.cleanup.policy=compact")
+    checkout = producer(klamm)
+    for value in ("old", "new", "newest"):
+        checkout.produce("orders", value, "k")
+        checkout.flush(PATIENCE)
+        if value == "new":
+            klamm.do("compact", topic="orders")
+
+    page = visit(klamm.control)
+
+    assert replicas(page)[1] == ["0 cleaned", "1 cleaned", "2 committed"]
+    expect(page.get_by_text("may be compacted away")).to_be_visible()
+    find(page, "Stored at orders/0 offset 1")
+    assert replicas(page)[1] == ["0 committed", "1 committed"]
+    expect(page.get_by_text("may be compacted away")).to_be_hidden()
 
 
 def test_records_read_as_they_were_written(klamm, visit):

@@ -70,7 +70,7 @@ def test_a_retried_batch_is_one_finding_and_counts_all_its_records(start_klamm, 
     assert duplicate["count"] == 2 * 1962
     words = "offsets 1 to 1962, 1963 to 3924 and 3925 to 5886 are copies of the same 1962 records"
     expect(page.locator("#findings li", has_text=words)).to_have_count(1)
-    assert "offsets 1963–3924, a duplicate: “0”, “1”, “2” and 1,959 more" in selected(page)[3]
+    assert "offsets 1963–3924, with a duplicate: “0”, “1”, “2” and 1,959 more" in selected(page)[3]
 
 
 def test_a_sweep_has_an_overview_that_leads_to_each_failure(desk, visit):

@@ -66,7 +66,7 @@ def test_it_shows_who_owns_a_partition_and_how_far_its_group_has_come(start_klam
         r"is Stable: (first|second) owns orders/\d, (first|second) owns orders/\d", steps
     )
     assert re.search(r"first is out of group “billing”, and no longer owns orders/\d", steps)
-    assert re.search(r"Goes back to orders/\d offset \d: first had been given up to offset", steps)
+    assert re.search(r"Delivers orders/\d again from offset \d: first had been given up to", steps)
     assert (
         ("MEMBER_ID_REQUIRED" in steps)
         == ("REBALANCE_IN_PROGRESS" in steps)
@@ -81,6 +81,51 @@ def test_it_shows_who_owns_a_partition_and_how_far_its_group_has_come(start_klam
     expect(page.locator("#owners")).to_contain_text("first: orders/0, orders/1")
     page.keyboard.press("End")
     assert labels(page)["group billing"] == "no owner"
+
+
+def test_a_fetch_counts_only_for_the_group_that_its_client_is_in_at_the_time(start_klamm, visit):
+    klamm = start_klamm("--topic", "orders")
+    shop = producer(klamm)
+
+    def read(reader, last):
+        wait_for(lambda: (got := reader.poll(0.1)) and got.value() == last, "the last record")
+        return reader
+
+    def commit(reader, offset):
+        reader.commit(offsets=[TopicPartition("orders", 0, offset)], asynchronous=False)
+
+    send(shop, "a", "b")
+    first = read(consumer(klamm, "same", "first"), b"b")
+    commit(first, 2)
+    commit(first, 1)
+    first.close()
+    send(shop, "c")
+    read(consumer(klamm, "same", "second"), b"c").close()
+    send(shop, "d")
+    loner = Consumer({"bootstrap.servers": klamm.bootstrap, "client.id": "same", "group.id": "x"})
+    loner.assign([TopicPartition("orders", 0, 0)])
+    read(loner, b"d")
+
+    page = visit(klamm.control)
+
+    assert progress(page) == [
+        "delivered up to offset 1, to same",
+        "committed offset 1",
+        "delivered up to offset 2, to same",
+        "nothing committed",
+        "delivered up to offset 3",
+    ]
+    assert labels(page)["same"] == "not for any one group"
+    assert "again from" not in "\n".join(story(page))
+    assert troubles(page) == ["Group “first” resumes orders/0 at offset 1; that is back from 2 | "]
+    loner.close()
+
+    send(shop, "e")
+    both = [read(consumer(klamm, "twin", group), b"e") for group in ("third", "fourth")]
+    page = visit(klamm.control)
+    assert progress(page).count("deliveries unknown: twin is in several groups") == 2
+    for reader in both:
+        reader.close()
 
 
 def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
@@ -103,6 +148,8 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
     for trouble in ["is frozen", "was killed by crash-client", "a duplicate"]:
         assert trouble in found
     zombie = find(page, "is frozen")[2]
+    unfenced = f"{zombie} .rdkafka. commits what service1/. .rdkafka. owns; the commit names no gen"
+    assert re.search(unfenced, found)
     expect(page.locator("#processes")).to_contain_text(f"{zombie} frozen")
     page.select_option("#partition", "orders/0")
     screenshot(page, "frozen")

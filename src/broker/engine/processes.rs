@@ -137,8 +137,12 @@ impl Engine {
         }
         self.transactions.orphan(id);
         let chosen = |client: &Client, is_static: bool| client.process == id && !is_static;
-        self.groups
-            .expire_all_members(chosen, "was killed", &self.config.group, &mut self.out);
+        self.groups.expire_all_members(
+            chosen,
+            "went with its process",
+            &self.config.group,
+            &mut self.out,
+        );
     }
 
     /// The program has ended, and what comes next is its check.

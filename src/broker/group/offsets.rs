@@ -52,11 +52,13 @@ pub(crate) struct Offsets {
 }
 
 impl StoredOffset {
-    fn event(&self, group: &Name, pending: bool) -> EventKind {
+    /// `by` is `None` at the end of its transaction.
+    fn event(&self, group: &Name, by: Option<&Committer>) -> EventKind {
         EventKind::OffsetCommit {
             group: group.clone(),
             offset: self.position.offset,
-            pending,
+            pending: by.is_some_and(|by| by.producer_id.is_some()),
+            generation: by.map(|by| by.generation),
         }
     }
 }
@@ -167,7 +169,7 @@ impl GroupCoordinator {
                     written: cx.out.now,
                     retention_ms: by.retention_ms,
                 };
-                let event = stored.event(cx.group, transactional);
+                let event = stored.event(cx.group, Some(by));
                 cx.out.record_on(&commit.partition, event);
                 let place = match by.producer_id {
                     Some(producer_id) => offsets.pending.entry(producer_id).or_default(),
@@ -207,7 +209,7 @@ impl GroupCoordinator {
             for (partition, stored) in pending.into_iter().flatten() {
                 let current = offsets.committed.get(&partition);
                 if current.is_none_or(|current| current.order < stored.order) {
-                    out.record_on(&partition, stored.event(&id, false));
+                    out.record_on(&partition, stored.event(&id, None));
                     offsets.committed.insert(partition, stored);
                 }
             }

@@ -1,9 +1,9 @@
 // Who is who: producers, members and processes by name, what each member owns, and how far each group has come.
 
 /**
- * @typedef {{name: string, process?: string, places: string[]}} Member
+ * @typedef {{name: string, client: string, process?: string, places: string[]}} Member
  * @typedef {{seq: number, state: string, generation: number, members: Map<string, Member>}} GroupState
- * @typedef {{seq: number, from: number, end: number, to: string}} Delivery
+ * @typedef {{seq: number, end?: number, to?: string, isUnclear?: boolean}} Delivery
  * @typedef {{group?: string, name: string, delivery?: Delivery, committed?: number, pending?: TraceEvent}} Progress
  */
 
@@ -25,7 +25,8 @@ class Clients {
   /** @type {Map<string, string>} By member id. */ memberNames = new Map();
   /** @type {Map<string, {seq: number, state: string, life: number}[]>} */ processes = new Map();
   /** @type {Map<string, Map<string, Set<string>>>} By partition and client: the groups for which it has read. */ readers = new Map();
-  /** @type {Map<string, Map<string, Delivery[]>>} By partition and client. */ deliveries = new Map();
+  /** @type {Map<string, Map<string, Delivery[]>>} By partition and group. */ deliveries = new Map();
+  /** @type {Map<string, Map<string, Delivery[]>>} By partition and client, for those that are of no one group. */ otherDeliveries = new Map();
   /** @type {Map<string, Map<string, TraceEvent[]>>} By partition and group. */ commits = new Map();
   /** @type {Map<string, Map<string, TraceEvent[]>>} The same, for those in transactions. */ pendingCommits = new Map();
 
@@ -64,7 +65,8 @@ class Clients {
   addGroupState({ seq, group, state, generation, members }) {
     const history = entry(this.groups, group, Array);
     history.push({ seq, state, generation, members: new Map(members ? history.at(-1)?.members : []) });
-    if (state === "Dead") this.commits.forEach((groups) => groups.get(group)?.push({ seq }));
+    if (state !== "Dead") return;
+    for (const histories of [this.commits, this.deliveries]) histories.forEach((groups) => groups.get(group)?.push({ seq }));
   }
 
   /** It belongs to the group's last event, which it follows at once. */
@@ -80,7 +82,7 @@ class Clients {
     const places = e.partitions.map(placeOf);
     places.forEach((place) => this.groupsReading(place, client).add(e.group));
     if (e.left) members.delete(e.member_id);
-    else members.set(e.member_id, { name: this.memberNames.get(e.member_id), process: e.member_process, places });
+    else members.set(e.member_id, { name: this.memberNames.get(e.member_id), client, process: e.member_process, places });
   }
 
   /** @type {(e: TraceEvent, request: Request) => void} */
@@ -90,16 +92,23 @@ class Clients {
       const place = placeOf(answer);
       if (e.api === "OffsetCommit") this.groupsReading(place, caller(e)).add(e.group);
       if (e.api === "OffsetDelete") this.commitsOf(place, e.group).push({ seq: e.seq });
-      if (e.sent && answer.end_offset !== undefined) {
-        const delivery = { seq: e.seq, from: answer.offset, end: answer.end_offset, to: caller(e) };
-        entry(entry(this.deliveries, place, Map), caller(e), Array).push(delivery);
-      }
+      if (e.sent && answer.end_offset !== undefined) this.addDelivery(place, { seq: e.seq, end: answer.end_offset, to: caller(e) });
     }
+  }
+
+  /** @type {(place: string, delivery: Delivery) => void} */
+  addDelivery(place, delivery) {
+    const { seq, to } = delivery;
+    const groups = this.groupsFetching(place, to, seq);
+    const history = (histories, name) => entry(entry(histories, place, Map), name, Array);
+    if (groups.length === 1) return history(this.deliveries, groups[0]).push(delivery);
+    history(this.otherDeliveries, to).push(delivery);
+    groups.forEach((group) => history(this.deliveries, group).push({ seq, to, isUnclear: true }));
   }
 
   /** A topic of the same name may come after it. */
   forget(/** @type {string} */ place, /** @type {number} */ seq) {
-    for (const histories of [this.commits, this.deliveries]) histories.get(place)?.forEach((history) => history.push({ seq }));
+    for (const histories of [this.commits, this.deliveries, this.otherDeliveries]) histories.get(place)?.forEach((history) => history.push({ seq }));
   }
 
   /** @type {(place: string, group: string, pending?: boolean) => TraceEvent[]} */
@@ -113,12 +122,28 @@ class Clients {
   }
 
   /**
-   * A Fetch names no group, so it counts for the only one in which its client has owned or committed the partition.
-   * @type {(place: string, client: string) => string | undefined}
+   * A Fetch names no group. These are the ones in which its client owns the partition, or else is a member that has owned it.
+   * @type {(place: string, client: string, seq: number) => string[]}
    */
-  groupOf(place, client) {
-    const groups = this.readers.get(place)?.get(client);
-    return groups?.size === 1 ? [...groups][0] : undefined;
+  groupsFetching(place, client, seq) {
+    const members = (group) => [...(this.group(group, seq)?.members.values() ?? [])].filter((member) => member.client === client);
+    const joined = [...(this.readers.get(place)?.get(client) ?? [])].filter((group) => members(group).length);
+    const owning = joined.filter((group) => members(group).some(({ places }) => places.includes(place)));
+    return owning.length ? owning : joined;
+  }
+
+  /**
+   * The delivery before this step to the client's group, or to the client itself if it fetches for no one group.
+   * @type {(place: string, client: string, seq: number) => Delivery | undefined}
+   */
+  deliveryBefore(place, client, seq) {
+    const groups = this.groupsFetching(place, client, seq);
+    return this.recent(groups.length === 1 ? this.deliveries.get(place)?.get(groups[0]) : this.otherDeliveries.get(place)?.get(client), seq - 1);
+  }
+
+  /** @type {(place: string, group: string, seq: number) => number | undefined} */
+  committed(place, group, seq) {
+    return this.recent(this.commits.get(place)?.get(group), seq)?.offset;
   }
 
   /** @type {(id: number) => string | undefined} */
@@ -165,14 +190,12 @@ class Clients {
       const pending = this.recent(history, seq);
       if (pending) of(group).pending = pending;
     });
-    const others = [];
-    this.deliveries.get(place)?.forEach((history, client) => {
-      const [delivery, group] = [this.recent(history, seq), this.groupOf(place, client)];
-      if (delivery?.end === undefined) return;
-      if (group === undefined) others.push({ name: client, delivery });
-      else if (delivery.seq > (of(group).delivery?.seq ?? 0)) of(group).delivery = delivery;
+    this.deliveries.get(place)?.forEach((history, group) => {
+      const delivery = this.recent(history, seq);
+      if (delivery?.to) of(group).delivery = delivery;
     });
-    return [...groups.values(), ...others];
+    const others = [...(this.otherDeliveries.get(place) ?? [])].map(([name, history]) => ({ name, delivery: this.recent(history, seq) }));
+    return [...groups.values(), ...others.filter(({ delivery }) => delivery?.to)];
   }
 
   /** @type {(group: string, place: string, seq: number) => Member | undefined} */

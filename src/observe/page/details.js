@@ -29,7 +29,16 @@ function showPartition(e) {
   if (!exists) return fill($("picture"), say([state ? "It has been deleted." : "No partition to show at this step.", "quiet"]));
   const write = model.requests.get(e.request)?.writes.find((write) => placeOf(write) === place && write.seq <= e.seq);
   const focus = e.event === "marker" && placeOf(e) === place ? e.offset : write?.offset;
-  fill($("picture"), picture(place, e.seq, focus, model));
+  const drawn = $("picture").firstChild;
+  fill($("picture"), picture(place, e.seq, focus, $("picture").clientWidth, model));
+  if ($("picture").firstChild !== drawn) scrollToFocus($("picture"));
+}
+
+/** Where the picture is too wide, it shows as much of the log's end as leaves the step's own batch in view. */
+function scrollToFocus(/** @type {HTMLElement} */ frame) {
+  frame.scrollLeft = frame.scrollWidth;
+  const left = frame.querySelector(".focus")?.getBoundingClientRect().left ?? Infinity;
+  frame.scrollLeft += Math.min(0, left - frame.getBoundingClientRect().left - 4);
 }
 
 /**

@@ -21,7 +21,7 @@ const searchTexts = new WeakMap();
  */
 function mayBeCause(e, chosen, model) {
   const allows = (filter, name) => (chosen[filter] ?? name) === name;
-  if (["gap", "action", "process"].includes(e.event) || model.requests.get(e.request)?.fault) return true;
+  if (["gap", "fault", "action", "process"].includes(e.event) || model.requests.get(e.request)?.fault) return true;
   if (e.event === "group" || e.event === "member") return allows("group", e.group);
   if (e.event === "transaction") return e.state === "PrepareAbort" && allows("transaction", e.transactional_id);
   return PARTITION_CHANGES.includes(e.event) && e.leader_epoch !== 0 && allows("topic", e.topic);

@@ -31,7 +31,8 @@ function notices(findings, isUnused) {
     .filter((finding) => !failures.some(([, text]) => tells(text)(finding)))
     .map((finding) => ({ tone: MILD_FINDINGS.includes(finding.kind) ? "open" : "bad", title: finding.kind, text: finding.explanation, finding }));
   const run = `The run of “${command}”, with ${faults.length ? `the fault ${faults.join(" and the fault ")}` : "no fault"}`;
-  const verdict = { tone: failures.length ? "bad" : "good", title: failures.length ? "Failed" : "Passed", text: run };
+  const leniency = !failures.length && others.some(({ tone }) => tone === "bad") ? ". Under its --deny and --allow, the findings below do not count." : "";
+  const verdict = { tone: failures.length ? "bad" : "good", title: failures.length ? "Failed" : "Passed", text: run + leniency };
   const clean = { tone: "good", title: "No findings", text: "Nothing is duplicated, lost or unacknowledged, and no transaction is open." };
   const isClean = !reasons.length && !others.length && !isUnused;
   return [...(command ? [verdict] : []), ...reasons, ...others, ...(isClean ? [clean] : [])];

@@ -6,8 +6,9 @@
  * @typedef {{offset: number, end: number, event?: TraceEvent, previous?: Batch}} Batch
  * @typedef {{broker: number, log: Batch, known: ?number, paused: boolean}} Replica
  * @typedef {{seq: number, leader: ?number, isr: ?number[], replicas: Replica[], log: Batch, start: number,
- *   highWatermark: ?number, stable: ?number, holder?: TraceEvent, deleted?: boolean}} PartitionState
+ *   highWatermark: ?number, stable: ?number, holder?: TraceEvent, cleaned?: number, deleted?: boolean}} PartitionState
  * `holder` is the first append of the transaction that holds back the last stable offset.
+ * Below `cleaned`, the cleaner has removed records. The trace does not say which.
  */
 
 /** @type {Batch} */
@@ -83,16 +84,18 @@ function change(state, e, fresh) {
     }
     case "leader": {
       if (e.leader_epoch === 0) {
-        const empty = { log: EMPTY, start: 0, highWatermark: 0, stable: 0, holder: undefined, deleted: false };
+        const empty = { log: EMPTY, start: 0, highWatermark: 0, stable: 0, holder: undefined, cleaned: 0, deleted: false };
         return { ...empty, leader: e.leader, isr: e.replicas, replicas: e.replicas.map(fresh) };
       }
       const log = upTo(state.replicas.find((r) => r.broker === e.leader)?.log ?? state.log, e.log_end_offset);
       const all = replicas(e.leader, { log }).map((r) => ({ ...r, known: null }));
-      const start = Math.min(state.start, log.end);
-      return { log, leader: e.leader, highWatermark: e.high_watermark, stable: null, holder: undefined, start, replicas: all };
+      const [start, cleaned] = [state.start, state.cleaned ?? 0].map((offset) => Math.min(offset, log.end));
+      return { log, leader: e.leader, highWatermark: e.high_watermark, stable: null, holder: undefined, start, cleaned, replicas: all };
     }
     case "delete-records":
       return { start: e.log_start_offset };
+    case "compact":
+      return e.removed ? { cleaned: e.end_offset } : null;
     case "delete-partition":
       return { deleted: true };
     default:

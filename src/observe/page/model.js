@@ -106,7 +106,7 @@ class Model {
   /** The finding that points at this step, or of whose duplicates it appends a later copy. */
   findingAt(/** @type {TraceEvent} */ e) {
     const isCopy = ({ kind, seq, topic, partition, offsets }) =>
-      kind === "duplicate" && seq < e.seq && topic === e.topic && partition === e.partition && offsets.includes(e.offset);
+      kind === "duplicate" && seq < e.seq && topic === e.topic && partition === e.partition && offsets.some((it) => e.offset <= it && it < e.offset + e.records);
     return this.findings.find((finding) => finding.seq === e.seq || (e.event === "append" && isCopy(finding)));
   }
 }

@@ -55,6 +55,7 @@ function start() {
   $("follow").onclick = () => choose(Infinity);
   $("steps").onscroll = showRows;
   new ResizeObserver(showRows).observe($("steps"));
+  window.onresize = () => (isFollowing ? moveTo(Infinity) : showDetails());
   document.onkeydown = onKey;
   window.onhashchange = openAddress;
   openAddress();

@@ -2,6 +2,8 @@
 // how far each group has come.
 
 const COLUMNS = 8;
+/** In pixels: a row's name, the same beside a group, the narrowest column, and the room for the last offset's name. */
+const [NAME, GROUP_NAME, COLUMN, MARK] = [150, 200, 44, 180];
 const READERS = 6;
 
 const LEGEND = {
@@ -11,6 +13,7 @@ const LEGEND = {
   aborted: "aborted",
   commit: "marker",
   diverged: "not in the leader's log",
+  cleaned: "may be compacted away",
 };
 
 /** @type {(made: HTMLElement, rows: string | number, columns: string | number) => HTMLElement} */
@@ -21,14 +24,14 @@ function at(made, rows, columns) {
 
 /**
  * Where the columns begin and end: at every offset that matters, then at as many of the last batches as fit.
- * @type {(batches: Batch[], wanted: number[], start: number) => number[]}
+ * @type {(batches: Batch[], wanted: number[], start: number, columns: number) => number[]}
  */
-function boundaries(batches, wanted, start) {
+function boundaries(batches, wanted, start, columns) {
   const bounds = new Set([start, ...wanted]);
   for (const batch of batches) {
     if (wanted.some((offset) => batch.offset <= offset && offset < batch.end)) bounds.add(batch.offset).add(batch.end);
   }
-  for (let index = batches.length - 1; index >= 0 && bounds.size <= COLUMNS; index--) bounds.add(batches[index].offset);
+  for (let index = batches.length - 1; index >= 0 && bounds.size <= columns; index--) bounds.add(batches[index].offset);
   return [...bounds].filter((offset) => offset >= start).sort((a, b) => a - b);
 }
 
@@ -65,8 +68,8 @@ function note(state, { broker, log, known }) {
   return log.end > state.start ? "" : "empty";
 }
 
-/** @type {(place: string, seq: number, focus: number | undefined, model: Model) => HTMLElement} */
-function picture(place, seq, focus, model) {
+/** @type {(place: string, seq: number, focus: number | undefined, width: number, model: Model) => HTMLElement} */
+function picture(place, seq, focus, width, model) {
   const state = model.logs.state(place, seq);
   const readers = readings(place, seq, model).slice(0, READERS);
   const { replicas, start, highWatermark, log } = state;
@@ -77,11 +80,12 @@ function picture(place, seq, focus, model) {
   const forks = logs.map((batches) => batches.find((batch, index) => batch.event && batch.event !== leaders[index]?.event)?.offset);
   const reached = readers.flatMap(({ bars }) => bars.map(({ end }) => end));
   const wanted = [log.end, highWatermark, stable, focus, ...forks, ...reached, ...replicas.map((replica) => replica.log.end)];
-  const bounds = boundaries(leaders, wanted.filter((offset) => offset != null), start);
+  const name = readers.length ? GROUP_NAME : NAME;
+  const bounds = boundaries(leaders, wanted.filter((offset) => offset != null), start, Math.min(COLUMNS, (width - name - MARK) / COLUMN));
   const line = (offset) => 2 + bounds.findLastIndex((bound) => bound <= Math.max(offset, start));
 
   const grid = element("div", "logs");
-  grid.style.gridTemplateColumns = `${readers.length ? 200 : 150}px repeat(${Math.max(1, bounds.length - 1)}, minmax(44px, 110px)) minmax(180px, 1fr)`;
+  grid.style.gridTemplateColumns = `${name}px repeat(${Math.max(1, bounds.length - 1)}, minmax(${COLUMN}px, 110px)) minmax(${MARK}px, 1fr)`;
   replicas.forEach((replica, index) => {
     const { broker, log: own } = replica;
     const row = index + 1;
@@ -91,7 +95,8 @@ function picture(place, seq, focus, model) {
     logs[index].forEach((batch, position) => {
       if (batch.end <= start) return;
       const column = line(batch.offset);
-      const status = batch.offset >= forks[index] ? "diverged" : (leaders[position] ?? batch).status;
+      let status = batch.offset >= forks[index] ? "diverged" : (leaders[position] ?? batch).status;
+      if (batch.end <= state.cleaned && ["committed", "aborted"].includes(status)) status = "cleaned";
       const earlier = columns.get(column);
       columns.set(column, earlier ? { offset: earlier.offset, end: batch.end, status: "elided" } : { ...batch, status });
     });

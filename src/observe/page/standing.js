@@ -60,9 +60,11 @@ function readings(place, seq, model) {
   const { clients } = model;
   const none = (what) => (itemAt(model.gaps, seq) ? `nothing ${what} since the steps left out` : `nothing ${what}`);
   return clients.progress(place, seq).map(({ group, name, delivery, committed, pending }) => {
-    const given = delivery ? `delivered up to offset ${delivery.end - 1}${group === undefined ? "" : `, to ${delivery.to}`}` : none("delivered");
+    let given = none("delivered to a member");
+    if (delivery?.isUnclear) given = `deliveries unknown: ${delivery.to} is in several groups`;
+    else if (delivery) given = `delivered up to offset ${delivery.end - 1}${group === undefined ? "" : `, to ${delivery.to}`}`;
     const bars = [{ kind: "delivered", end: delivery?.end, words: given }];
-    if (group === undefined) return { name, standing: ["in no one group", "quiet"], bars };
+    if (group === undefined) return { name, standing: ["not for any one group", "quiet"], bars };
     const transaction = pending && model.transactionOf(pending);
     const isPending = pending && pending.offset !== committed && !clients.hasEndedBetween(transaction, pending.seq, seq);
     const later = isPending ? `; ${pending.offset} if “${transaction}” commits` : "";

@@ -81,7 +81,7 @@ const EFFECTS = {
   error: "will be refused with an error",
   "error-after-apply": "will be applied, but answered with an error",
   "crash-broker": "will be applied, and then its broker crashes",
-  observe: "is only counted",
+  observe: "sets the rule off, and is applied as usual",
   throttle: "will be applied, and its client throttled",
 };
 
@@ -102,7 +102,8 @@ const HAPPENED = {
     const what = e.payloads ? few(e.payloads.slice(0, 3).map((p) => content(p, room)), e.records) : counted(e.records, "record");
     const how = e.producer_id === null ? "no idempotence" : `sequence ${e.sequence}`;
     const isCopy = model.findingAt(e)?.kind === "duplicate";
-    return [`Appends ${written(e)}${isCopy ? ", a duplicate" : ""}: ${what} (from ${writer(e, model)}, ${how})`, isCopy ? "bad" : ""];
+    const copy = e.records === 1 ? ", a duplicate" : ", with a duplicate";
+    return [`Appends ${written(e)}${isCopy ? copy : ""}: ${what} (from ${writer(e, model)}, ${how})`, isCopy ? "bad" : ""];
   },
   duplicate: (e, model) =>
     e.mistaken
@@ -170,7 +171,13 @@ const HAPPENED = {
     if (e.state === "started" && model.clients.process(e.name, e.seq).life > 1) return [`${e.name} starts again`, "notable"];
     return [`${e.name} ${words}${e.reason ? ` ${e.reason}` : ""}`, tone];
   },
-  "offset-commit": (e) => [`Group “${e.group}” ${e.pending ? "will resume" : "resumes"} ${placeOf(e)} at offset ${e.offset}${e.pending ? " if its transaction commits" : ""}`],
+  "offset-commit"(e, model) {
+    const doubts = doubtsOfCommit(e, model);
+    const isUnfenced = e.pending && e.generation < 0 && model.clients.group(e.group, e.seq)?.members.size;
+    const words = e.pending ? `will resume ${placeOf(e)} at offset ${e.offset} if its transaction commits` : `resumes ${placeOf(e)} at offset ${e.offset}`;
+    const notes = [...doubts, ...(isUnfenced ? ["the commit names no generation, so the group cannot refuse it"] : [])];
+    return [[`Group “${e.group}” ${words}`, ...notes].join("; "), doubts.length ? "notable" : ""];
+  },
   fault: (e) => [`${e.effect}: this ${e.api} ${EFFECTS[e.effect]}`, "injected"],
   action: (e) => [e.refused ? `${e.words} was refused: ${e.refused}` : e.words, "injected"],
   // A reply changes nothing, but where it misleads, the truth belongs beside it.
@@ -215,13 +222,20 @@ function released(e, model) {
   return stable < before.highWatermark && stable < e.last_stable_offset ? { ...before, stable } : undefined;
 }
 
+/** @type {(e: TraceEvent, model: Model) => string[]} */
+function doubtsOfCommit(e, { clients }) {
+  const before = clients.committed(placeOf(e), e.group, e.seq - 1);
+  const owner = e.generation !== undefined && clients.owner(e.group, placeOf(e), e.seq);
+  // In a transaction the producer commits, under a client id of its own.
+  const isAnothers = owner && (e.pending ? owner.process !== e.process : owner.client !== caller(e));
+  return [...(e.offset < before ? [`that is back from ${before}`] : []), ...(isAnothers ? [`${caller(e)} commits what ${owner.name} owns`] : [])];
+}
+
 /** @type {(e: TraceEvent, model: Model) => Phrase} */
 function redelivery(e, { clients }) {
   const repeats = e.partitions.filter((p) => e.sent && p.end_offset !== undefined).flatMap((p) => {
-    const [place, group] = [placeOf(p), clients.groupOf(placeOf(p), caller(e))];
-    const isOwn = (reader) => reader.group === group && (group !== undefined || reader.name === caller(e));
-    const last = clients.progress(place, e.seq - 1).find(isOwn)?.delivery;
-    return p.offset < last?.end ? [`Goes back to ${place} offset ${p.offset}: ${last.to} had been given up to offset ${last.end - 1}`] : [];
+    const last = clients.deliveryBefore(placeOf(p), caller(e), e.seq);
+    return p.offset < last?.end ? [`Delivers ${placeOf(p)} again from offset ${p.offset}: ${last.to} had been given up to offset ${last.end - 1}`] : [];
   });
   return [few(repeats), "notable"];
 }
@@ -246,6 +260,8 @@ function told(e, model) {
   if (e.event === "duplicate") return [`nothing yet: ${caller(e)} has sent it again`, "quiet"];
   if (e.event !== "response") return [""];
   if (wantsNoReply(e, model)) return ["Nothing: it sent with acks=0", "quiet"];
+  // A consumer that closes leaves its last poll behind.
+  if (!e.sent && e.api === "Fetch" && !model.requests.get(e.request).fault) return ["No reply to its Fetch: the connection had closed", "quiet"];
   if (!e.sent) return [`✕ No reply to its ${e.api}`, "bad"];
   const prompt = !model.requests.get(e.request).fault?.effect.startsWith("error") && GROUP_PROMPTS[`${e.api} ${e.error}`];
   if (prompt) return [`${prompt} (${e.error})`, "quiet"];
@@ -295,6 +311,7 @@ const TROUBLE = {
   leader: (e) => e.leader_epoch > 0,
   transaction: (e) => e.state === "PrepareAbort",
   group: isEviction,
+  "offset-commit": (e, model) => doubtsOfCommit(e, model).length > 0,
   process: (e) => e.state === "frozen" || isDeath(e),
   response: (e, model) => told(e, model)[1] === "bad",
 };

@@ -78,6 +78,7 @@ fn offset_commit(event: &Event) -> Option<String> {
         group,
         offset,
         pending: false,
+        ..
     } = &event.kind
     else {
         return None;

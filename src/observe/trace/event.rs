@@ -165,11 +165,14 @@ pub enum EventKind {
         reason: String,
     },
     /// A group's offset for a partition was committed, or is `pending` until its transaction ends.
+    /// `generation` is the one that the request named, or its member epoch, or -1. A transaction's end has none.
     #[non_exhaustive]
     OffsetCommit {
         group: Arc<str>,
         offset: i64,
         pending: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        generation: Option<i32>,
     },
     /// The rule with the id `fault` fired on a request.
     #[non_exhaustive]
