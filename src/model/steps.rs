@@ -6,8 +6,12 @@ thread_local! {
 }
 
 pub(crate) fn take_one() {
+    take(1);
+}
+
+pub(crate) fn take(_count: usize) {
     #[cfg(feature = "__internals")]
-    STEPS.set(STEPS.get() + 1);
+    STEPS.set(STEPS.get() + _count as u64);
 }
 
 /// On this thread.

@@ -93,6 +93,29 @@ impl Chaos {
             .push((core.add_fault(fault).unwrap(), effect == "hold-request"));
     }
 
+    /// Any replica takes over a partition, and most of the others keep the logs that they have.
+    pub fn turn(&mut self, state: &State) -> Vec<Action> {
+        let partition = pick(&mut self.rng, &state.partitions);
+        let successor = pick(&mut self.rng, &partition.replicas).broker;
+        let mut actions = Vec::new();
+        for replica in &partition.replicas {
+            let verb = if self.rng.u8(..10) == 0 {
+                "resume"
+            } else {
+                "pause"
+            };
+            actions.push(format!("{verb}-follower broker={}", replica.broker));
+        }
+        actions.push(format!("elect-leader broker={successor} unclean=true"));
+        actions.push(format!("set-isr isr={successor}"));
+        let place = format!(
+            "topic={} partition={}",
+            partition.topic, partition.partition
+        );
+        let parse = |action| format!("{action} {place}").parse().unwrap();
+        actions.into_iter().map(parse).collect()
+    }
+
     pub fn action(&mut self, state: &State) -> Action {
         let partition = &state.partitions[self.rng.usize(..state.partitions.len())];
         let place = format!(

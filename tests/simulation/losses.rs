@@ -1,6 +1,9 @@
 //! Partitions that lose writes over and over. That costs no more each time, and the report stays exact.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
+use fastrand::Rng;
 use kafka_protocol::messages::DeleteRecordsRequest;
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
@@ -14,7 +17,7 @@ use crate::support::batch::Batch;
 use crate::support::requests;
 use crate::support::wire::{self, text};
 
-/// Three brokers with the topic `t`, which brokers 1 and 2 take turns to lead.
+/// Three brokers with the topic `t`, which they take turns to lead.
 struct Turns {
     core: Core,
     leader: i32,
@@ -71,11 +74,36 @@ impl Turns {
         }
     }
 
-    /// The other broker takes over without these, and the old leader then drops them.
-    fn lose(&mut self, batches: impl IntoIterator<Item = Batch>) {
+    fn init_transactions(&mut self) {
+        let coordinator = "move-coordinator transactional_id=x broker=3";
+        self.core.act(&coordinator.parse().unwrap()).unwrap();
+        let init = InitProducerIdRequest::default()
+            .with_transactional_id(Some(text("x")))
+            .with_transaction_timeout_ms(60_000);
+        assert_eq!(self.call(3, 4, &init).unwrap().error_code, 0);
+    }
+
+    fn delete_all(&mut self) {
+        let all = DeleteRecordsPartition::default().with_offset(-1);
+        let topic = DeleteRecordsTopic::default()
+            .with_name(text("t"))
+            .with_partitions(vec![all]);
+        let delete = DeleteRecordsRequest::default().with_topics(vec![topic]);
+        self.call(self.leader, 2, &delete).unwrap();
+    }
+
+    /// The `successor` takes over without these, and the old leader keeps them.
+    fn diverge(&mut self, batches: impl IntoIterator<Item = Batch>, successor: i32) {
         self.isolate_leader();
         batches.into_iter().for_each(|batch| self.write(batch));
-        self.elect(3 - self.leader);
+        // An old leader is not paused by `set-isr`, and would follow at once.
+        self.act(&format!("pause-follower broker={}", self.leader));
+        self.elect(successor);
+    }
+
+    /// The other broker takes over without these, and the old leader then drops them.
+    fn lose(&mut self, batches: impl IntoIterator<Item = Batch>) {
+        self.diverge(batches, 3 - self.leader);
         self.resume(&[1, 2]);
     }
 
@@ -85,11 +113,15 @@ impl Turns {
     }
 
     fn lost(&self) -> u64 {
+        self.count(FindingKind::Lost)
+    }
+
+    fn count(&self, kind: FindingKind) -> u64 {
         let report = self.core.report();
         report.assert_no(FindingKind::BrokenInvariant);
         let findings = report.findings.iter();
-        let lost = findings.filter(|it| it.kind == FindingKind::Lost);
-        lost.map(|it| it.count).sum()
+        let wanted = findings.filter(|it| it.kind == kind);
+        wanted.map(|it| it.count).sum()
     }
 }
 
@@ -113,6 +145,166 @@ fn a_late_election_costs_no_more_than_an_early_one() {
         "{steps:?}"
     );
     assert_eq!(turns.lost(), 1000);
+}
+
+/// Ten times the rounds, after ten times the common prefix, may cost ten times the steps and a logarithm.
+#[track_caller]
+fn assert_linear(prefix: impl Fn(&mut Turns, i32), round: impl Fn(&mut Turns, i32)) -> Turns {
+    let [(few, _), (many, turns)] = [60, 600].map(|rounds| {
+        let mut turns = Turns::new();
+        prefix(&mut turns, rounds);
+        let before = internals::steps();
+        (0..rounds).for_each(|number| round(&mut turns, number));
+        (internals::steps() - before, turns)
+    });
+    assert!(many < 20 * few, "{few} steps, then {many}");
+    turns
+}
+
+fn no_prefix(_: &mut Turns, _: i32) {}
+
+fn long_prefix(turns: &mut Turns, rounds: i32) {
+    for id in 0..4 * rounds {
+        turns.write(Batch::of(["v"]).idempotent((10_000 + id).into(), 0, 0));
+    }
+}
+
+fn ten_plain_writes(turns: &mut Turns, _: i32) {
+    turns.diverge(vec![Batch::of(["v"]); 10], 3 - turns.leader);
+}
+
+/// One producer goes on where it was on this broker, one is new, and one may be from the prefix.
+fn idempotent_writes(round: i32, brokers: i32) -> [Batch; 3] {
+    [(0, round / brokers), (1 + round, 0), (10_000 + round, 1)]
+        .map(|(id, sequence)| Batch::of(["v"]).idempotent(id.into(), 0, sequence))
+}
+
+#[test]
+fn two_replicas_that_never_rejoin_take_turns_in_linear_time() {
+    assert_eq!(assert_linear(no_prefix, ten_plain_writes).lost(), 3000);
+    assert_eq!(assert_linear(long_prefix, ten_plain_writes).lost(), 3000);
+    let turns = assert_linear(long_prefix, |turns, round| {
+        turns.diverge(idempotent_writes(round, 2), 3 - turns.leader);
+    });
+    assert_eq!(turns.lost(), 900);
+}
+
+#[test]
+fn three_replicas_that_never_rejoin_take_turns_in_linear_time() {
+    let turns = assert_linear(long_prefix, |turns, round| {
+        turns.diverge(idempotent_writes(round, 3), turns.leader % 3 + 1);
+    });
+    assert_eq!(turns.lost(), 1200);
+}
+
+#[test]
+fn turns_take_linear_time_if_only_one_leader_is_written_to() {
+    let turns = assert_linear(long_prefix, |turns, _| {
+        turns.diverge(vec![Batch::of(["v"]); 10], 2);
+        turns.diverge([], 1);
+    });
+    assert_eq!(turns.lost(), 0);
+}
+
+#[test]
+fn turns_take_linear_time_if_a_third_replica_follows_each_leader() {
+    let turns = assert_linear(long_prefix, |turns, round| {
+        ten_plain_writes(turns, round);
+        turns.resume(&[3]);
+    });
+    assert_eq!(turns.lost(), 3000);
+}
+
+#[test]
+fn turns_take_linear_time_if_one_side_has_elections_of_its_own() {
+    let turns = assert_linear(long_prefix, |turns, _| {
+        let writes = || vec![Batch::of(["v"]); 5];
+        turns.diverge(writes(), 2);
+        turns.resume(&[3]);
+        turns.diverge(writes(), 3);
+        turns.diverge(writes(), 1);
+        turns.diverge([], 2);
+        turns.diverge([], 1);
+    });
+    assert_eq!(turns.lost(), 6000);
+}
+
+#[test]
+fn turns_take_linear_time_with_transactions() {
+    let prefix = |turns: &mut Turns, rounds| {
+        long_prefix(turns, rounds);
+        turns.init_transactions();
+    };
+    let turns = assert_linear(prefix, |turns, round| {
+        let epoch = round as i16;
+        turns.write(Batch::of(["v"]).idempotent(0, epoch, 0).transactional());
+        let commit = EndTxnRequest::default()
+            .with_transactional_id(text("x"))
+            .with_producer_epoch(epoch)
+            .with_committed(true);
+        turns.isolate_leader();
+        assert_eq!(turns.call(3, 5, &commit).unwrap().error_code, 0);
+        turns.diverge([], 3 - turns.leader);
+    });
+    // Broker 2 has the first write, but not its marker.
+    assert_eq!(turns.lost(), 300);
+}
+
+/// The producer and the value of each record.
+type ModelLog = Vec<(i64, u32)>;
+
+/// Draws the next write for `log`, and sends it twice. Gives its record.
+fn write_and_retry(turns: &mut Turns, log: &ModelLog, rng: &mut Rng) -> (i64, u32) {
+    let producer = rng.i64(0..6);
+    let value = rng.u32(..200);
+    let sequence = log.iter().filter(|(id, _)| *id == producer).count() as i32;
+    let batch = Batch::of([value.to_string()]).idempotent(producer, 0, sequence);
+    turns.write(batch.clone());
+    turns.write(batch);
+    (producer, value)
+}
+
+#[track_caller]
+fn assert_as_modelled(turns: &Turns, log: &ModelLog, written: usize, seed: u64) {
+    let records = turns.core.records("t", 0).unwrap().into_iter();
+    let values = records.map(|record| String::from_utf8(record.value.unwrap()).unwrap());
+    assert!(
+        values.eq(log.iter().map(|(_, value)| value.to_string())),
+        "seed {seed}"
+    );
+    assert_eq!(turns.lost() as usize, written - log.len(), "seed {seed}");
+    let distinct = BTreeSet::from_iter(log.iter().map(|(_, value)| value));
+    let duplicates = turns.count(FindingKind::Duplicate) as usize;
+    assert_eq!(duplicates, log.len() - distinct.len(), "seed {seed}");
+}
+
+#[test]
+fn random_turns_give_the_verdicts_of_a_whole_log_for_each_replica() {
+    for seed in 0..4 {
+        let mut rng = Rng::with_seed(seed);
+        let mut turns = Turns::new();
+        let mut logs = [(); 4].map(|_| ModelLog::new());
+        let mut written = 0;
+        for _ in 0..200 {
+            turns.diverge([], rng.i32(1..=3));
+            turns.isolate_leader();
+            let leader = turns.leader as usize;
+            for _ in 0..rng.u8(..6) {
+                let record = write_and_retry(&mut turns, &logs[leader], &mut rng);
+                logs[leader].push(record);
+                written += 1;
+                if rng.u8(..25) == 0 {
+                    let follower = rng.i32(1..=3);
+                    turns.resume(&[follower]);
+                    turns.isolate_leader();
+                    logs[follower as usize] = logs[leader].clone();
+                }
+            }
+            if rng.u8(..5) == 0 {
+                assert_as_modelled(&turns, &logs[leader], written, seed);
+            }
+        }
+    }
 }
 
 #[test]
@@ -158,12 +350,7 @@ fn a_write_counts_as_lost_however_late_it_is_acknowledged() {
 fn a_write_counts_as_lost_however_late_its_commit_is_acknowledged() {
     for is_retried in [false, true] {
         let mut turns = Turns::new();
-        let coordinator = "move-coordinator transactional_id=x broker=3";
-        turns.core.act(&coordinator.parse().unwrap()).unwrap();
-        let init = InitProducerIdRequest::default()
-            .with_transactional_id(Some(text("x")))
-            .with_transaction_timeout_ms(60_000);
-        assert_eq!(turns.call(3, 4, &init).unwrap().error_code, 0);
+        turns.init_transactions();
         turns.lose([Batch::of(["late"]).idempotent(0, 0, 0).transactional()]);
         let commit = EndTxnRequest::default()
             .with_transactional_id(text("x"))
@@ -183,17 +370,12 @@ fn a_write_counts_as_lost_however_late_its_commit_is_acknowledged() {
 #[test]
 fn batches_under_used_sequences_are_counted_and_not_kept() {
     let mut turns = Turns::new();
-    let all = DeleteRecordsPartition::default().with_offset(-1);
-    let topic = DeleteRecordsTopic::default()
-        .with_name(text("t"))
-        .with_partitions(vec![all]);
-    let delete = DeleteRecordsRequest::default().with_topics(vec![topic]);
     for sequence in 0..700 {
         // The first use up the room for such batches.
         let size = if sequence < 33 { 1_016_000 } else { 10_000 };
         turns.write(Batch::of(["stored"]).idempotent(0, 0, sequence));
         turns.write(Batch::of([vec![0; size]]).idempotent(0, 0, sequence));
-        turns.call(1, 2, &delete).unwrap();
+        turns.delete_all();
     }
     assert!(turns.core.kept_losses() < 300);
     assert_eq!(turns.lost(), 700);

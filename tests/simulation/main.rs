@@ -19,7 +19,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use world::World;
+use world::{FIRST_DIVERGING_SEED, World};
 
 const STEPS: u64 = 400;
 
@@ -48,6 +48,13 @@ fn simulate(seeds: Range<u64>) {
 #[test]
 fn no_history_breaks_a_guarantee() {
     simulate(0..90);
+}
+
+#[test]
+fn no_history_of_diverging_replicas_breaks_a_guarantee() {
+    for seed in (FIRST_DIVERGING_SEED..).take(20) {
+        World::new(seed).run(STEPS);
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::checker::Checker;
 use crate::clients::{Client, Role};
 
 pub const TRANSACTION_TIMEOUT_MS: i32 = 5000;
+/// From this seed on, replicas take turns to lead, and seldom copy from each other.
+pub const FIRST_DIVERGING_SEED: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
@@ -25,6 +27,7 @@ pub struct Setup {
     pub forgets: bool,
     pub deletes: bool,
     pub reassigns: bool,
+    pub diverges: bool,
 }
 
 pub struct World {
@@ -47,18 +50,21 @@ pub fn pick<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
+        let diverges = seed >= FIRST_DIVERGING_SEED;
         let replicas = pick(&mut rng, &[1, 2, 2, 3, 3, 3, 4, 5]);
+        let most_min_isr = if diverges { 1 } else { replicas / 2 + 1 };
         let setup = Setup {
             seed,
             brokers: rng.i32(replicas..=5),
             replicas,
-            min_isr: rng.i32(1..=replicas / 2 + 1),
+            min_isr: rng.i32(1..=most_min_isr),
             v2: rng.u8(..3) > 0,
             verification: rng.u8(..5) > 0,
-            unclean: rng.u8(..4) == 0,
+            unclean: rng.u8(..4) == 0 || diverges,
             forgets: rng.u8(..5) == 0,
             deletes: rng.bool(),
             reassigns: seed.is_multiple_of(3),
+            diverges,
         };
         let builder = Cluster::builder()
             .seed(seed)
@@ -195,6 +201,12 @@ impl World {
                 self.wait(ms);
             }
             80..84 => self.chaos.change_rules(&mut self.core, &self.checker.state),
+            84.. if self.setup.diverges && self.rng.u8(..5) > 0 => {
+                for action in self.chaos.turn(&self.checker.state) {
+                    self.act(&action);
+                    self.observe();
+                }
+            }
             84..98 => {
                 let action = self.chaos.action(&self.checker.state);
                 self.act(&action);

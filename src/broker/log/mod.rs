@@ -20,12 +20,13 @@ use self::transactions::EndedTxn;
 use self::truncation::ProducerSnapshot;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{Batch, Marker};
+use crate::model::steps;
 
 /// What the indexes and the report keep for a batch and for a producer, roughly.
 const BATCH_OVERHEAD: usize = 128;
 const PRODUCER_OVERHEAD: usize = 320;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Log {
     /// As they were written. Producer state, replicas and the report go by these.
     batches: Store,
@@ -63,6 +64,11 @@ impl Log {
         let bytes = self.batches.size() + self.cleaned.rewritten_size;
         let batches = self.batches.len() + self.cleaned.batches.len();
         bytes + batches * BATCH_OVERHEAD + producers * PRODUCER_OVERHEAD
+    }
+
+    /// In batches, or the like.
+    pub(crate) fn cost_of_copy(&self) -> usize {
+        self.batches.len() + self.producers.iter().len()
     }
 
     pub(crate) fn producers(&self) -> &Producers {
@@ -129,6 +135,7 @@ impl Log {
 
     /// Adds a batch that already has its offsets, as a follower does.
     pub(crate) fn push(&mut self, batch: &Batch) {
+        steps::take_one();
         self.batches.restore(batch);
         self.index_last_batch();
     }
@@ -181,6 +188,19 @@ impl Log {
     /// The batches as they were written, from the one that holds `offset`.
     pub(crate) fn written_from(&self, offset: Offset) -> impl DoubleEndedIterator<Item = &Batch> {
         self.batches.range(self.batches.position(offset)..)
+    }
+
+    /// No two leaders have one epoch, so that and the offset name a batch, and all that is before it.
+    pub(crate) fn holds(&self, batch: &Batch) -> bool {
+        let name = |batch: &Batch| (batch.base_offset(), batch.leader_epoch());
+        self.written_from(batch.base_offset()).next().map(name) == Some(name(batch))
+    }
+
+    /// Where it parts from a log with the same start offset.
+    pub(crate) fn fork_from(&self, other: &Self) -> Offset {
+        let common = self.batches.partition_point(|batch| other.holds(batch));
+        let last = self.batches.range(..common).next_back();
+        last.map_or(self.start, Batch::end_offset)
     }
 
     /// Those of [`Log::batches_from`] that end by `bound`. Like a segment in Kafka, the cleaned part is read by itself.

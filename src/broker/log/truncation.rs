@@ -9,6 +9,7 @@ use crate::model::steps;
 const SNAPSHOT_LAG: usize = if cfg!(test) { 2 } else { 32 };
 
 /// What the batches before an offset add up to. It holds only while no producer expires.
+#[derive(Clone)]
 pub(super) struct ProducerSnapshot {
     pub offset: Offset,
     producers: Producers,
@@ -25,6 +26,7 @@ impl Log {
         let doomed = self.batches.position(offset)..self.batches.len();
         let mut cut: Vec<Batch> = doomed.filter_map(|_| self.batches.pop_back()).collect();
         cut.reverse();
+        steps::take(cut.len());
         let begun = self.epochs.partition_point(|(_, start)| *start < offset);
         self.epochs.truncate(begun);
         self.transactions.truncate(offset);
@@ -38,6 +40,11 @@ impl Log {
         self.end = offset;
         self.rebuild_producers(&cut);
         cut
+    }
+
+    /// If so, no producer has expired that a truncation would bring back.
+    pub(crate) fn is_as_rebuilt(&self) -> bool {
+        self.snapshot.is_some()
     }
 
     fn rebuild_producers(&mut self, cut: &[Batch]) {
@@ -56,6 +63,7 @@ impl Log {
         }
         let recent = self.batches.range(recent..);
         if is_first {
+            steps::take(snapshot.producers.iter().len());
             self.producers = snapshot.producers.clone();
         }
         for batch in recent.clone().chain(cut) {

@@ -2,6 +2,7 @@
 
 mod compaction;
 mod election;
+mod handover;
 mod read;
 mod reassignment;
 mod replica;
@@ -40,6 +41,8 @@ pub(crate) struct Partition {
     epoch_start_offset: Offset,
     high_watermark: Offset,
     last_append: Time,
+    /// The batches that elections have brought back since a log was last set aside.
+    brought_back: usize,
     cleaning: compaction::Schedule,
 }
 
@@ -69,6 +72,7 @@ impl Partition {
             epoch_start_offset: 0,
             high_watermark: 0,
             last_append: out.now,
+            brought_back: 0,
             cleaning: compaction::Schedule::default(),
         };
         partition.log.begin_epoch(0);
@@ -155,7 +159,8 @@ impl Partition {
     pub(crate) fn size_on(&self, broker: BrokerId) -> Option<usize> {
         let replica = &self.replicas[self.index_of(broker)?];
         let missing: usize = self.log.batches_from(replica.shared).map(Batch::size).sum();
-        Some(self.log.size() - missing + replica.diverged.iter().map(Batch::size).sum::<usize>())
+        let own: usize = replica.own_batches().map(Batch::size).sum();
+        Some(self.log.size() - missing + own)
     }
 
     /// `None` also while the leader is stopped and nobody has taken over.

@@ -45,7 +45,7 @@ impl Partition {
         let replica = &mut self.replicas[index];
         let broker = replica.broker;
         let from = replica.shared;
-        if !replica.diverged.is_empty() {
+        if replica.log_end_offset() > from {
             let event = EventKind::Truncate {
                 broker,
                 from: replica.log_end_offset(),
@@ -77,7 +77,7 @@ impl Partition {
             self.advance_high_watermark(out);
         }
         let replica = &mut self.replicas[index];
-        replica.shared = end;
+        replica.copy_up_to(end);
         replica.high_watermark = self.high_watermark;
         if from < end {
             let event = EventKind::FollowerAppend {

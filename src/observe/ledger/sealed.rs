@@ -1,13 +1,12 @@
 //! Lost writes whose fate no event can change any more. The report judges them for good, and the ledger lets them go.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::history::{Cut, History};
 use super::unstored::{UNSTORED, Unstored};
 use super::write::WriteId;
 use super::{Awaited, Ledger};
 use crate::model::limits::LOST_WRITES;
-use crate::model::steps;
 
 /// Of one partition.
 pub(in crate::observe) struct SealedWrites {
@@ -61,14 +60,9 @@ impl Ledger {
 
 /// All that one election cut goes together, because a finding joins its writes.
 fn take_cut(history: &mut History, unanswered: &BTreeSet<WriteId>) -> Vec<Cut> {
-    let recoverable = history.recoverable().map(|it| (it.branch, it.offset));
-    let open = recoverable.chain(unanswered.iter().map(|id| (id.branch, id.offset)));
-    let elections = BTreeSet::from_iter(open.filter_map(|key| Some(history.cut.get(&key)?.by)));
-    let all = std::mem::take(&mut history.cut).into_iter();
-    let all = all.inspect(|_| steps::take_one());
-    let (kept, sealed): (BTreeMap<_, _>, _) = all.partition(|(_, cut)| elections.contains(&cut.by));
-    history.cut = kept;
-    sealed.into_values().collect()
+    let cut_by = |id: &WriteId| Some(history.cut.find(id.branch, id.offset)?.1);
+    let elections = unanswered.iter().filter_map(cut_by).collect();
+    history.take_cut_for_good(elections)
 }
 
 fn take_unstored(

@@ -56,7 +56,7 @@ const ABORTED: &str = "it is aborted. A late abort struck the wrong transaction,
 
 pub(super) fn lost(log: &PartitionView<'_>, findings: &mut Findings) {
     let aborted = log.with_status(Status::Aborted);
-    lost_among(log.history, log.history.cut.values(), aborted, findings);
+    lost_among(log.history, &log.history.cut.to_vec(), aborted, findings);
 }
 
 pub(super) fn lost_among<'a>(
@@ -80,7 +80,7 @@ pub(super) fn lost_among<'a>(
                     (_, 1) => "was acknowledged with acks=1",
                     _ => "was acknowledged with acks=all",
                 };
-                let election = by.map(|by| &history.branches[by as usize]);
+                let election = by.map(|by| &history.branches[by]);
                 let fate = match election.map(|branch| (branch.leader, branch.unclean)) {
                     Some((broker, true)) => format!(
                         "broker {broker} won an unclean election without it. \
@@ -171,8 +171,7 @@ pub(super) fn unacknowledged_commits(
             };
             let here = writes().filter(|(history, _)| history.id == first.id);
             let ranges = here.filter_map(|(history, id)| {
-                let index = history.writes.binary_search_by_key(&id.offset, |w| w.offset);
-                let write = &history.writes[index.ok()?];
+                let write = history.writes.at(id.offset)?;
                 (write.branch == id.branch).then(|| write.offset..write.end())
             });
             finding.at(&first.id, ranges, seq)
@@ -200,7 +199,7 @@ pub(super) fn open_transactions(
         records: 0,
     };
     // One whose records have been deleted still holds consumers back.
-    let emptied = history.open.range(..history.start);
+    let emptied = history.open().range(..history.start);
     let mut open: BTreeMap<i64, Open<'_>> = emptied
         .map(|(_, first)| (first.producer_id, begin(first)))
         .collect();
@@ -230,7 +229,7 @@ pub(super) fn open_transactions(
                 Some("PrepareCommit" | "PrepareAbort") => {
                     "It is decided, but its marker is not yet written and replicated."
                 }
-                _ if !history.open.contains_key(&first.offset) => {
+                _ if !history.open().contains_key(&first.offset) => {
                     "Its marker is written, but not yet below the high watermark."
                 }
                 _ => "Its coordinator has no such transaction in progress, so it hangs: no time-out will end it.",

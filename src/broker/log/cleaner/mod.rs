@@ -16,14 +16,14 @@ use crate::model::records::record::RawRecord;
 const KEY_OVERHEAD: usize = 64;
 
 /// The start of a log, as the cleaner has left it.
-#[derive(Default)]
-pub(super) struct Cleaned {
+#[derive(Clone, Default)]
+pub(crate) struct Cleaned {
     /// The last one ends where the dirty part of the log begins.
-    pub batches: Store,
+    pub(super) batches: Store,
     /// The bytes of the written batches that these stand for.
-    pub replaced_size: usize,
+    pub(super) replaced_size: usize,
     /// The bytes of those that share none with a written batch.
-    pub rewritten_size: usize,
+    pub(super) rewritten_size: usize,
     /// They hold only for a log that has all that lay below this, markers included.
     high_watermark: Offset,
 }
@@ -107,6 +107,16 @@ impl Log {
         if offset < self.cleaned.high_watermark {
             self.cleaned = Cleaned::default();
         }
+    }
+
+    /// Takes out the cleaner's work, as far as it holds for a log that parts from this one at `fork`.
+    pub(crate) fn take_cleaned(&mut self, fork: Offset) -> Cleaned {
+        self.undo_cleaning_beyond(fork);
+        std::mem::take(&mut self.cleaned)
+    }
+
+    pub(crate) fn put_cleaned(&mut self, cleaned: Cleaned) {
+        self.cleaned = cleaned;
     }
 
     /// Kafka drops an aborted transaction from its index in the round that finds only its marker.

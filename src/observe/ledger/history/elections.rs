@@ -1,12 +1,13 @@
 //! What an election does to a history: the writes that it cuts, and those that it brings back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{Branch, Cut, History, Tip};
+use super::History;
+use super::branches::Tip;
+use super::cut::Cut;
+use super::producers::ProducerHistories;
 use crate::model::kafka::{BrokerId, LeaderEpoch, Offset};
-use crate::model::steps;
 use crate::observe::ledger::check::{Check, require};
-use crate::observe::ledger::write::{Kind, Write};
 
 impl History {
     pub(in crate::observe::ledger) fn elect(
@@ -16,29 +17,23 @@ impl History {
         unclean: bool,
         seq: u64,
     ) -> Check {
-        let parent = self.tip(leader).branch;
-        let fork = self.agreed(Tip {
+        let held = Tip {
             end,
             ..self.tip(leader)
-        });
-        let branch = self.branches.len() as u32;
-        let old_end = self.head.end;
-        self.branches.push(Branch {
-            parent,
-            start: end,
-            leader,
-            unclean,
-            seq,
-        });
-        self.head = Tip { branch, end };
+        };
+        let fork = self.agreed(held);
+        let old = self.head;
+        self.head = self.branches.add(held, leader, unclean, seq);
         self.high_watermark = high_watermark;
         self.follow(leader, end);
-        if fork < old_end {
-            self.cut_at(fork, old_end);
+        if fork < old.end {
+            self.cut_at(fork, old.end);
         }
-        if fork < end {
-            self.restore(fork);
-        }
+        self.restore();
+        self.bring_producers_from(old);
+        let replicas = self.replicas.iter().map(|replica| replica.tip);
+        let logs = Vec::from_iter(replicas.chain(self.saved.logs()));
+        self.cut.abandon_all_but(&logs, &self.branches);
         let committed = self.committed;
         self.committed = committed.min(fork);
         let before = self.leader.replace((leader, epoch));
@@ -55,106 +50,37 @@ impl History {
     fn cut_at(&mut self, fork: Offset, old_end: Offset) {
         if fork < self.writes.front().map_or(old_end, |write| write.offset) {
             // The cut falls among deleted writes, so nothing that is known of them holds.
-            self.producers.clear();
-            self.open.clear();
-            self.deleted_open.clear();
+            self.producers = ProducerHistories::default();
+            self.past.deleted_open.clear();
         }
         self.start = self.start.min(fork);
-        let kept = self.writes.partition_point(|write| write.offset < fork);
-        let by = self.head.branch;
-        let mut touched = BTreeSet::new();
-        for write in self.writes.drain(kept..) {
-            self.has_been_cut = true;
-            touched.extend(write.producer());
-            self.cut
-                .insert((write.branch, write.offset), Cut { write, by });
-        }
-        self.rewind(touched);
-    }
-
-    /// Works these producers out again, each from its last write that left no transaction open.
-    fn rewind(&mut self, mut ids: BTreeSet<i64>) {
-        let mut since = BTreeMap::new();
-        for id in &ids {
-            let producer = self.producers.remove(id);
-            since.insert(*id, producer.map_or(0, |producer| producer.since));
-            if let Some(first) = producer.and_then(|producer| producer.open) {
-                self.open.remove(&first);
-            }
-        }
-        let mut replay = Vec::new();
-        let mut sought = BTreeSet::from_iter(since.iter().map(|(id, since)| (*since, *id)));
-        for write in self.writes.iter().rev() {
-            if sought
-                .first()
-                .is_none_or(|(since, _)| write.offset < *since)
-            {
-                break;
-            }
-            steps::take_one();
-            if ids.contains(&write.producer_id) {
-                replay.push(*write);
-                if write.kind != Kind::Transactional {
-                    ids.remove(&write.producer_id);
-                    sought.remove(&(since[&write.producer_id], write.producer_id));
-                }
-            }
-        }
-        // Each write was checked when it was appended.
-        for id in ids {
-            if let Some(first) = self.deleted_open.get(&id).copied() {
-                drop(self.apply(&first));
-                self.producers
-                    .entry(id)
-                    .and_modify(|producer| producer.next_sequence = None);
-            }
-        }
-        for write in replay.iter().rev() {
-            drop(self.apply(write));
-        }
-        for (id, since) in since {
-            self.producers.entry(id).and_modify(|it| it.since = since);
-        }
+        let cut = self.writes.split_off(fork);
+        self.has_been_cut |= !cut.is_empty();
+        self.cut.add(cut, self.head.branch);
     }
 
     /// Takes back the cut writes that the new leader still had.
-    fn restore(&mut self, fork: Offset) {
-        for write in self.cut_writes_in(self.head, fork) {
-            self.cut.remove(&(write.branch, write.offset));
-            drop(self.apply(&write));
-            self.writes.push_back(write);
-        }
-    }
-
-    /// The cut writes that are in this log, from `from` on, in order.
-    fn cut_writes_in(&self, tip: Tip, from: Offset) -> Vec<Write> {
-        let oldest = self
-            .cut
-            .keys()
-            .next()
-            .map_or(u32::MAX, |(branch, _)| *branch);
-        let Tip {
-            mut branch,
-            mut end,
-        } = tip;
-        let mut writes = Vec::new();
-        while end > from && branch >= oldest {
-            steps::take_one();
-            let own = self.cut.range((branch, 0)..(branch, end)).rev();
-            writes.extend(own.map(|(_, cut)| cut.write).filter(|it| it.end() <= end));
-            let Some(fork) = self.branches.get(branch as usize).filter(|_| branch > 0) else {
-                break;
-            };
-            end = end.min(fork.start);
-            branch = fork.parent;
-        }
-        writes.reverse();
-        writes
-    }
-
-    /// The cut writes that some replica still has, so that an election can bring them back.
-    pub(in crate::observe::ledger) fn recoverable(&self) -> impl Iterator<Item = Write> {
+    fn restore(&mut self) {
+        let restored = self.cut.take_back(self.head, &self.branches);
         let replicas = self.replicas.iter();
-        replicas.flat_map(|replica| self.cut_writes_in(replica.tip, self.agreed(replica.tip)))
+        let forks = Vec::from_iter(replicas.map(|replica| self.agreed(replica.tip)));
+        self.writes.extend(restored, &forks);
+    }
+
+    /// Takes out what elections have cut, except the `unanswered` ones and those of which a replica still has a write.
+    pub(in crate::observe::ledger) fn take_cut_for_good(
+        &mut self,
+        unanswered: BTreeSet<u32>,
+    ) -> Vec<Cut> {
+        let mut kept = unanswered;
+        for replica in &self.replicas {
+            kept.extend(self.cut.elections_in(replica.tip, &self.branches));
+        }
+        // Saved producers are of use only while their log's writes are there to be undone.
+        self.saved.retain(|log| {
+            let mut elections = self.cut.elections_in(log, &self.branches);
+            elections.all(|election| kept.contains(&election))
+        });
+        self.cut.take_all_but(&kept)
     }
 }

@@ -1,33 +1,25 @@
 //! One partition as its events tell it, and the guarantees that each event must keep.
 //! It shares no code with what it checks.
 
+mod branches;
+mod cut;
 mod elections;
+mod producers;
+mod saved;
+mod writes;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
+use self::branches::{Branches, Tip};
+pub(in crate::observe) use self::cut::Cut;
+use self::cut::CutWrites;
+use self::producers::{Past, ProducerHistories};
+use self::saved::Saved;
+use self::writes::Writes;
 use super::check::{Check, require};
 use super::unstored::{UNSTORED, UnstoredWrites};
 use super::write::{Kind, Write};
 use crate::model::kafka::{BrokerId, LeaderEpoch, Name, Offset, TopicPartition};
-use crate::model::{queue, steps};
-
-/// Each leader continues the log that it held, so all logs that ever existed form a tree with a branch for each leader.
-#[derive(Clone)]
-pub(in crate::observe) struct Branch {
-    parent: u32,
-    start: Offset,
-    pub leader: BrokerId,
-    pub unclean: bool,
-    /// The event of its election.
-    pub seq: u64,
-}
-
-/// A log: the path through the tree that leads to `end` on `branch`.
-#[derive(Clone, Copy, Default)]
-struct Tip {
-    branch: u32,
-    end: Offset,
-}
 
 #[derive(Clone)]
 struct ReplicaHistory {
@@ -36,33 +28,13 @@ struct ReplicaHistory {
     in_sync: bool,
 }
 
-#[derive(Clone, Copy)]
-struct ProducerHistory {
-    epoch: i16,
-    next_sequence: Option<i32>,
-    open: Option<Offset>,
-    /// None of its writes in the log is before this.
-    since: Offset,
-}
-
-/// A write that is not in the leader's log any more.
-#[derive(Clone, Copy)]
-pub(in crate::observe) struct Cut {
-    pub write: Write,
-    /// The branch whose leader did not have it.
-    pub by: u32,
-}
-
 #[derive(Clone)]
 pub(in crate::observe) struct History {
     pub id: TopicPartition,
     /// The leader's log, from the write that holds `start`.
-    pub writes: VecDeque<Write>,
-    /// By branch and offset, until their fate is sealed. An unclean election can bring them back.
-    pub cut: BTreeMap<(u32, Offset), Cut>,
-    pub branches: Vec<Branch>,
-    /// The first write of each transaction without a marker, by offset.
-    pub open: BTreeMap<Offset, Write>,
+    pub writes: Writes,
+    pub cut: CutWrites,
+    pub branches: Branches,
     pub start: Offset,
     pub high_watermark: Offset,
     pub deleted_records: u64,
@@ -76,11 +48,9 @@ pub(in crate::observe) struct History {
     head: Tip,
     leader: Option<(BrokerId, LeaderEpoch)>,
     replicas: Vec<ReplicaHistory>,
-    producers: BTreeMap<i64, ProducerHistory>,
-    /// By producer id, the first write of each transaction that was open at the start of the log.
-    deleted_open: BTreeMap<i64, Write>,
-    /// If so, a producer that seems new may have written before.
-    has_forgotten_producers: bool,
+    producers: ProducerHistories,
+    past: Past,
+    saved: Saved,
     has_been_cut: bool,
 }
 
@@ -93,10 +63,9 @@ impl History {
         };
         Self {
             id,
-            writes: VecDeque::new(),
-            cut: BTreeMap::new(),
-            branches: Vec::new(),
-            open: BTreeMap::new(),
+            writes: Writes::default(),
+            cut: CutWrites::default(),
+            branches: Branches::default(),
             start: 0,
             high_watermark: 0,
             deleted_records: 0,
@@ -107,9 +76,9 @@ impl History {
             head: Tip::default(),
             leader: None,
             replicas: replicas.iter().map(replica).collect(),
-            producers: BTreeMap::new(),
-            deleted_open: BTreeMap::new(),
-            has_forgotten_producers: false,
+            producers: ProducerHistories::default(),
+            past: Past::default(),
+            saved: Saved::default(),
             has_been_cut: false,
         }
     }
@@ -120,17 +89,7 @@ impl History {
 
     /// The offset up to which this log is the leader's.
     fn agreed(&self, tip: Tip) -> Offset {
-        let mut a = tip.branch;
-        let mut b = self.head.branch;
-        let mut agreed = tip.end.min(self.head.end);
-        while a != b {
-            steps::take_one();
-            let later = if a > b { &mut a } else { &mut b };
-            let branch = &self.branches[*later as usize];
-            agreed = agreed.min(branch.start);
-            *later = branch.parent;
-        }
-        agreed
+        self.branches.agreed(tip, self.head)
     }
 
     fn tip(&self, broker: BrokerId) -> Tip {
@@ -145,23 +104,14 @@ impl History {
         }
     }
 
-    fn position(&self, offset: Offset) -> Option<usize> {
-        if self.writes.back()?.offset == offset {
-            return Some(self.writes.len() - 1);
-        }
-        self.writes
-            .binary_search_by_key(&offset, |it| it.offset)
-            .ok()
-    }
-
     /// `None` once it has been deleted.
     pub(super) fn write_mut(&mut self, branch: u32, offset: Offset) -> Option<&mut Write> {
         if branch == UNSTORED {
             return Some(&mut self.unstored.writes.get_mut(&(offset as usize))?.write);
         }
-        match self.position(offset).map(|index| &mut self.writes[index]) {
+        match self.writes.at_mut(offset) {
             Some(write) if write.branch == branch => Some(write),
-            _ => Some(&mut self.cut.get_mut(&(branch, offset))?.write),
+            _ => Some(self.cut.find(branch, offset)?.0),
         }
     }
 
@@ -170,16 +120,17 @@ impl History {
     }
 
     pub(super) fn knows_producer(&self, id: i64) -> bool {
-        self.producers.contains_key(&id)
+        self.producers.knows(id)
+    }
+
+    /// The first write of each transaction without a marker, by offset.
+    pub(in crate::observe) fn open(&self) -> &BTreeMap<Offset, Write> {
+        &self.producers.open
     }
 
     pub(super) fn read_uncommitted(&mut self, from: Offset, to: Offset, reader: Option<&Name>) {
-        let first = self.writes.partition_point(|write| write.end() <= from);
-        for write in self
-            .writes
-            .range_mut(first..)
-            .take_while(|write| write.offset < to)
-        {
+        let writes = self.writes.since_mut(from);
+        for write in writes.take_while(|write| write.offset < to) {
             write.read_uncommitted = true;
         }
         if self.uncommitted_readers.len() < 3 {
@@ -192,8 +143,8 @@ impl History {
         let end = self.head.end;
         self.head.end = write.end();
         self.follow(broker, write.end());
-        let in_order = self.apply(&write);
-        self.writes.push_back(write);
+        let in_order = self.producers.apply(&write, &self.past);
+        self.writes.push(write);
         require!(
             self.leader == Some((broker, epoch)),
             "broker {broker} appended at leader epoch {epoch}, which it does not lead"
@@ -205,52 +156,9 @@ impl History {
         in_order
     }
 
-    fn apply(&mut self, write: &Write) -> Check {
-        let Some(id) = write.producer() else {
-            return Ok(());
-        };
-        let epoch = write.producer_epoch;
-        let sequence = write.sequence;
-        let producer = self.producers.entry(id).or_insert(ProducerHistory {
-            epoch,
-            next_sequence: None,
-            open: None,
-            since: if self.has_forgotten_producers {
-                0
-            } else {
-                write.offset
-            },
-        });
-        let known = std::mem::replace(&mut producer.epoch, epoch);
-        // Kafka checks no sequence against an epoch of -1.
-        if known != epoch || known == -1 {
-            producer.next_sequence = None;
-        }
-        let expected = if write.is_marker() {
-            producer.open.take().map(|first| self.open.remove(&first));
-            None
-        } else {
-            if write.kind == Kind::Transactional && producer.open.is_none() {
-                producer.open = Some(write.offset);
-                self.open.insert(write.offset, *write);
-            }
-            let next = sequence.wrapping_add(write.records) & i32::MAX;
-            producer.next_sequence.replace(next)
-        };
-        require!(
-            epoch >= known,
-            "producer {id} wrote at epoch {epoch} after epoch {known} had fenced it"
-        )?;
-        let expected = expected.unwrap_or(sequence);
-        require!(
-            sequence == expected,
-            "producer {id} had sequence {sequence} appended where {expected} was due"
-        )
-    }
-
     /// Gives the branch of the batch that a retry was taken for, unless that has been deleted.
     pub(super) fn original(&self, retry: &Write) -> Result<Option<u32>, String> {
-        let first = self.position(retry.offset).map(|index| &self.writes[index]);
+        let first = self.writes.at(retry.offset);
         let name = |w: &Write| (w.producer_id, w.producer_epoch, w.sequence, w.records);
         let deleted = self.writes.front().map_or(self.head.end, |w| w.offset) > retry.offset;
         require!(
@@ -320,7 +228,7 @@ impl History {
             "the high watermark fell from {old} to {new} under one leader"
         )?;
         self.check_isr_holds(new)?;
-        let open = self.open.first_key_value();
+        let open = self.open().first_key_value();
         let limit = open.map_or(new, |(first, _)| new.min(*first).max(self.start));
         require!(
             stable <= limit,
@@ -341,16 +249,15 @@ impl History {
             if write.end() > start {
                 break;
             }
+            let deleted_open = &mut self.past.deleted_open;
             match write.kind {
                 Kind::Plain => {}
-                Kind::Transactional => {
-                    _ = self.deleted_open.entry(write.producer_id).or_insert(*write)
-                }
-                Kind::Commit | Kind::Abort => _ = self.deleted_open.remove(&write.producer_id),
+                Kind::Transactional => _ = deleted_open.entry(write.producer_id).or_insert(*write),
+                Kind::Commit | Kind::Abort => _ = deleted_open.remove(&write.producer_id),
             }
             self.writes.pop_front();
         }
-        queue::trim(&mut self.writes);
+        self.saved.give_up();
         self.start = start;
         require!(
             start <= self.high_watermark,
@@ -360,13 +267,8 @@ impl History {
     }
 
     pub(super) fn forget_producers(&mut self, ids: &[i64]) -> Check {
-        self.has_forgotten_producers = true;
-        let forgotten = ids.iter().filter_map(|id| self.producers.remove(id));
-        let open = forgotten.filter_map(|producer| producer.open).min();
-        open.map_or(Ok(()), |first| {
-            Err(format!(
-                "a producer was forgotten while its transaction from offset {first} was open"
-            ))
-        })
+        self.past.has_forgotten_producers = true;
+        self.saved.give_up();
+        self.producers.forget(ids)
     }
 }
