@@ -8,7 +8,10 @@ use kafka_protocol::messages::DeleteRecordsRequest;
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
-use kafka_protocol::messages::{EndTxnRequest, InitProducerIdRequest};
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use kafka_protocol::messages::{EndTxnRequest, InitProducerIdRequest, OffsetForLeaderEpochRequest};
 use kafka_protocol::protocol::Request;
 use klamm::internals::{self, Core, Received};
 use klamm::{Cluster, FindingKind};
@@ -305,6 +308,23 @@ fn random_turns_give_the_verdicts_of_a_whole_log_for_each_replica() {
             }
         }
     }
+}
+
+#[test]
+fn an_epoch_keeps_its_start_when_its_later_writes_come_back() {
+    let mut turns = Turns::new();
+    turns.write(Batch::of(["epoch 0"]));
+    turns.elect(2);
+    turns.write(Batch::of(["epoch 1"]));
+    turns.diverge([Batch::of(["epoch 1"])], 1);
+    turns.elect(2);
+    let first = OffsetForLeaderPartition::default().with_leader_epoch(0);
+    let topic = OffsetForLeaderTopic::default()
+        .with_topic(text("t"))
+        .with_partitions(vec![first]);
+    let request = OffsetForLeaderEpochRequest::default().with_topics(vec![topic]);
+    let reply = turns.call(2, 3, &request).unwrap();
+    assert_eq!(reply.topics[0].partitions[0].end_offset, 1);
 }
 
 #[test]

@@ -155,12 +155,18 @@ impl Log {
     }
 
     pub(crate) fn begin_epoch(&mut self, epoch: LeaderEpoch) {
-        if self.epochs.last().is_none_or(|(last, _)| *last != epoch) {
-            let is_earlier = |(known, start): &(_, _)| *known < epoch && *start < self.end;
-            self.epochs
-                .truncate(self.epochs.partition_point(is_earlier));
+        if self.last_epoch() != Some(epoch) {
+            let stays = |(known, start): &(_, _)| *known <= epoch && *start < self.end;
+            self.epochs.truncate(self.epochs.partition_point(stays));
+        }
+        // A batch that is brought back may go on with the epoch before one in which nothing was written.
+        if self.last_epoch() != Some(epoch) {
             self.epochs.push((epoch, self.end));
         }
+    }
+
+    fn last_epoch(&self) -> Option<LeaderEpoch> {
+        self.epochs.last().map(|(epoch, _)| *epoch)
     }
 
     /// The greatest epoch not above `epoch`, and where it ends.
