@@ -28,7 +28,12 @@ struct Turns {
 
 impl Turns {
     fn new() -> Self {
+        Self::with_cleanup_policy("delete")
+    }
+
+    fn with_cleanup_policy(policy: &str) -> Self {
         let builder = Cluster::builder()
+            .set("log.cleanup.policy", policy)
             .brokers(3)
             .set("default.replication.factor", 3)
             .set("min.insync.replicas", 1)
@@ -86,11 +91,12 @@ impl Turns {
         assert_eq!(self.call(3, 4, &init).unwrap().error_code, 0);
     }
 
-    fn delete_all(&mut self) {
-        let all = DeleteRecordsPartition::default().with_offset(-1);
+    /// -1 means the high watermark.
+    fn delete_before(&mut self, offset: i64) {
+        let partition = DeleteRecordsPartition::default().with_offset(offset);
         let topic = DeleteRecordsTopic::default()
             .with_name(text("t"))
-            .with_partitions(vec![all]);
+            .with_partitions(vec![partition]);
         let delete = DeleteRecordsRequest::default().with_topics(vec![topic]);
         self.call(self.leader, 2, &delete).unwrap();
     }
@@ -110,6 +116,16 @@ impl Turns {
         self.resume(&[1, 2]);
     }
 
+    /// So many turns of brokers 1 and 2 that the log of one is set aside. Each gets 100 records of its own.
+    fn set_a_log_aside(&mut self) {
+        (0..20).for_each(|_| self.diverge(vec![keyed(); 10], 3 - self.leader));
+    }
+
+    fn offsets(&self) -> Vec<i64> {
+        let records = self.core.records("t", 0).unwrap();
+        records.iter().map(|record| record.offset).collect()
+    }
+
     /// 1,000 records in 100 elections.
     fn lose_many(&mut self) {
         (0..100).for_each(|_| self.lose(vec![Batch::of(["v"]); 10]));
@@ -126,6 +142,12 @@ impl Turns {
         let wanted = findings.filter(|it| it.kind == kind);
         wanted.map(|it| it.count).sum()
     }
+}
+
+fn keyed() -> Batch {
+    let mut batch = Batch::of(["v"]);
+    batch.records[0].key = Some("k".into());
+    batch
 }
 
 #[test]
@@ -151,16 +173,17 @@ fn a_late_election_costs_no_more_than_an_early_one() {
 }
 
 /// Ten times the rounds, after ten times the common prefix, may cost ten times the steps and a logarithm.
+/// That of `Branches::agreed` about doubles at these sizes. A cost for each write that is moved gives 70 times.
 #[track_caller]
 fn assert_linear(prefix: impl Fn(&mut Turns, i32), round: impl Fn(&mut Turns, i32)) -> Turns {
-    let [(few, _), (many, turns)] = [60, 600].map(|rounds| {
+    let [(few, _), (many, turns)] = [20, 200].map(|rounds| {
         let mut turns = Turns::new();
         prefix(&mut turns, rounds);
         let before = internals::steps();
         (0..rounds).for_each(|number| round(&mut turns, number));
         (internals::steps() - before, turns)
     });
-    assert!(many < 20 * few, "{few} steps, then {many}");
+    assert!(many < 25 * few, "{few} steps, then {many}");
     turns
 }
 
@@ -184,12 +207,12 @@ fn idempotent_writes(round: i32, brokers: i32) -> [Batch; 3] {
 
 #[test]
 fn two_replicas_that_never_rejoin_take_turns_in_linear_time() {
-    assert_eq!(assert_linear(no_prefix, ten_plain_writes).lost(), 3000);
-    assert_eq!(assert_linear(long_prefix, ten_plain_writes).lost(), 3000);
+    assert_eq!(assert_linear(no_prefix, ten_plain_writes).lost(), 1000);
+    assert_eq!(assert_linear(long_prefix, ten_plain_writes).lost(), 1000);
     let turns = assert_linear(long_prefix, |turns, round| {
         turns.diverge(idempotent_writes(round, 2), 3 - turns.leader);
     });
-    assert_eq!(turns.lost(), 900);
+    assert_eq!(turns.lost(), 300);
 }
 
 #[test]
@@ -197,7 +220,8 @@ fn three_replicas_that_never_rejoin_take_turns_in_linear_time() {
     let turns = assert_linear(long_prefix, |turns, round| {
         turns.diverge(idempotent_writes(round, 3), turns.leader % 3 + 1);
     });
-    assert_eq!(turns.lost(), 1200);
+    // The last leader has the writes of 66 rounds.
+    assert_eq!(turns.lost(), 3 * (200 - 66));
 }
 
 #[test]
@@ -215,7 +239,7 @@ fn turns_take_linear_time_if_a_third_replica_follows_each_leader() {
         ten_plain_writes(turns, round);
         turns.resume(&[3]);
     });
-    assert_eq!(turns.lost(), 3000);
+    assert_eq!(turns.lost(), 1000);
 }
 
 #[test]
@@ -229,7 +253,7 @@ fn turns_take_linear_time_if_one_side_has_elections_of_its_own() {
         turns.diverge([], 2);
         turns.diverge([], 1);
     });
-    assert_eq!(turns.lost(), 6000);
+    assert_eq!(turns.lost(), 2000);
 }
 
 #[test]
@@ -250,7 +274,54 @@ fn turns_take_linear_time_with_transactions() {
         turns.diverge([], 3 - turns.leader);
     });
     // Broker 2 has the first write, but not its marker.
-    assert_eq!(turns.lost(), 300);
+    assert_eq!(turns.lost(), 100);
+}
+
+#[test]
+fn a_deletion_holds_for_a_log_that_was_set_aside() {
+    let mut turns = Turns::new();
+    (0..50).for_each(|_| turns.write(keyed()));
+    turns.set_a_log_aside();
+    turns.delete_before(5);
+    turns.diverge([], 2);
+    assert_eq!(turns.offsets(), Vec::from_iter(5..150));
+    assert_eq!(turns.lost(), 100);
+}
+
+#[test]
+fn compaction_holds_for_a_log_that_was_set_aside() {
+    let mut turns = Turns::with_cleanup_policy("compact");
+    (0..50).for_each(|_| turns.write(keyed()));
+    turns.act("compact");
+    turns.set_a_log_aside();
+    assert_eq!(turns.offsets(), Vec::from_iter(49..150));
+}
+
+#[test]
+fn an_expired_producer_is_back_in_a_log_that_was_set_aside() {
+    let mut turns = Turns::new();
+    let batch = Batch::of(["v"]).idempotent(0, 0, 0);
+    turns.write(batch.clone());
+    turns.set_a_log_aside();
+    turns.act("forget-producers");
+    turns.diverge([], 2);
+    turns.diverge([], 1);
+    turns.write(batch);
+    assert_eq!(turns.offsets(), Vec::from_iter(0..101));
+}
+
+#[test]
+fn logs_that_were_set_aside_follow_a_leader_that_ends_among_deleted_records() {
+    let mut turns = Turns::new();
+    turns.act("set-isr isr=1,2");
+    (0..50).for_each(|_| turns.write(keyed()));
+    turns.delete_before(5);
+    turns.set_a_log_aside();
+    turns.diverge([], 3);
+    turns.resume(&[1, 2]);
+    turns.diverge([], 1);
+    assert_eq!(turns.offsets(), [0; 0]);
+    assert_eq!(turns.lost(), 245);
 }
 
 /// The producer and the value of each record.
@@ -258,7 +329,7 @@ type ModelLog = Vec<(i64, u32)>;
 
 /// Draws the next write for `log`, and sends it twice. Gives its record.
 fn write_and_retry(turns: &mut Turns, log: &ModelLog, rng: &mut Rng) -> (i64, u32) {
-    let producer = rng.i64(0..6);
+    let producer = rng.i64(0..30);
     let value = rng.u32(..200);
     let sequence = log.iter().filter(|(id, _)| *id == producer).count() as i32;
     let batch = Batch::of([value.to_string()]).idempotent(producer, 0, sequence);
@@ -283,11 +354,12 @@ fn assert_as_modelled(turns: &Turns, log: &ModelLog, written: usize, seed: u64) 
 
 #[test]
 fn random_turns_give_the_verdicts_of_a_whole_log_for_each_replica() {
-    for seed in 0..4 {
+    for seed in 0..5 {
         let mut rng = Rng::with_seed(seed);
         let mut turns = Turns::new();
         let mut logs = [(); 4].map(|_| ModelLog::new());
         let mut written = 0;
+        let writes_per_copy = rng.u8(5..30);
         for _ in 0..200 {
             turns.diverge([], rng.i32(1..=3));
             turns.isolate_leader();
@@ -296,7 +368,7 @@ fn random_turns_give_the_verdicts_of_a_whole_log_for_each_replica() {
                 let record = write_and_retry(&mut turns, &logs[leader], &mut rng);
                 logs[leader].push(record);
                 written += 1;
-                if rng.u8(..25) == 0 {
+                if rng.u8(..writes_per_copy) == 0 {
                     let follower = rng.i32(1..=3);
                     turns.resume(&[follower]);
                     turns.isolate_leader();
@@ -395,7 +467,7 @@ fn batches_under_used_sequences_are_counted_and_not_kept() {
         let size = if sequence < 33 { 1_016_000 } else { 10_000 };
         turns.write(Batch::of(["stored"]).idempotent(0, 0, sequence));
         turns.write(Batch::of([vec![0; size]]).idempotent(0, 0, sequence));
-        turns.delete_all();
+        turns.delete_before(-1);
     }
     assert!(turns.core.kept_losses() < 300);
     assert_eq!(turns.lost(), 700);

@@ -47,6 +47,12 @@ impl Log {
         self.snapshot.is_some()
     }
 
+    /// The batches that a cut at `offset` would read again, because it falls behind the snapshot.
+    pub(crate) fn cost_of_rebuild(&self, offset: Offset) -> usize {
+        let spoilt = self.snapshot.as_ref().filter(|it| it.offset > offset);
+        spoilt.map_or(0, |_| self.batches.position(offset))
+    }
+
     fn rebuild_producers(&mut self, cut: &[Batch]) {
         let usable = self.snapshot.take().filter(|it| it.offset <= self.end);
         let is_first = usable.is_none();

@@ -23,11 +23,14 @@ impl Partition {
         if let Some(aside) = self.replicas[index].aside.clone() {
             self.swap_log(aside.log);
         }
-        let kept = Vec::from_iter(self.replicas[index].diverged.iter().cloned());
-        self.brought_back += kept.len();
+        let Replica {
+            shared, diverged, ..
+        } = &self.replicas[index];
+        let kept = Vec::from_iter(diverged.iter().cloned());
+        self.replayed += kept.len() + self.log.cost_of_rebuild(*shared);
         if let Some(first) = kept.first()
             && may_swap
-            && self.brought_back > self.log.cost_of_copy()
+            && self.replayed > self.log.cost_of_copy()
         {
             self.set_copy_aside(first);
         }
@@ -61,7 +64,7 @@ impl Partition {
     fn set_copy_aside(&mut self, first: &Batch) {
         steps::take(self.log.cost_of_copy());
         let copy = Arc::new(self.log.clone());
-        self.brought_back = 0;
+        self.replayed = 0;
         for replica in &mut self.replicas {
             if replica.aside.is_none() && replica.diverged.front() != Some(first) {
                 replica.go_aside(&copy);

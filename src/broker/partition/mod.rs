@@ -41,8 +41,8 @@ pub(crate) struct Partition {
     epoch_start_offset: Offset,
     high_watermark: Offset,
     last_append: Time,
-    /// The batches that elections have brought back since a log was last set aside.
-    brought_back: usize,
+    /// The batches that elections have brought back or read again since a log was last set aside.
+    replayed: usize,
     cleaning: compaction::Schedule,
 }
 
@@ -72,7 +72,7 @@ impl Partition {
             epoch_start_offset: 0,
             high_watermark: 0,
             last_append: out.now,
-            brought_back: 0,
+            replayed: 0,
             cleaning: compaction::Schedule::default(),
         };
         partition.log.begin_epoch(0);

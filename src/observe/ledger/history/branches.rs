@@ -17,6 +17,8 @@ pub(in crate::observe) struct Branch {
     pub seq: u64,
 }
 
+const _: () = assert!(size_of::<Branch>() <= 56);
+
 /// A log: the path through the tree that leads to `end` on `branch`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tip {
