@@ -50,6 +50,25 @@ fn a_write_that_was_replaced_between_two_elections_is_not_acknowledged() {
 }
 
 #[test]
+fn a_diverged_replica_that_is_put_in_the_isr_drops_what_the_leader_lacks() {
+    let builder = Cluster::builder().brokers(2).topic("t", 1);
+    let mut core = Core::new(builder.set("min.insync.replicas", 1), 0).unwrap();
+    act(&mut core, "set-isr topic=t isr=1");
+    let batch = Batch::of(["only on broker 1"]).encode();
+    send(&mut core, 1, &requests::produce("t", 0, batch));
+    assert_eq!(core.state().partitions[0].high_watermark, 1);
+    act(&mut core, "pause-follower broker=1");
+    act(&mut core, "elect-leader topic=t broker=2 unclean=true");
+
+    act(&mut core, "set-isr topic=t isr=1,2");
+    act(&mut core, "elect-leader topic=t broker=1");
+
+    // Or broker 2 would be in sync, and lack a record below the high watermark.
+    assert_eq!(core.state().partitions[0].high_watermark, 0);
+    assert!(core.records("t", 0).unwrap().is_empty());
+}
+
+#[test]
 fn no_topic_is_created_that_could_never_get_a_leader() {
     let mut core = Core::new(Cluster::builder().brokers(1), 0).unwrap();
     act(&mut core, "stop-broker broker=1");

@@ -41,19 +41,11 @@ impl Partition {
 
     /// One fetch: the leader learns where the follower stands, then the follower copies the rest.
     fn fetch(&mut self, index: usize, out: &mut Outbox) {
+        self.truncate_if_diverged(index, out);
         let end = self.log.end_offset();
         let replica = &mut self.replicas[index];
         let broker = replica.broker;
         let from = replica.shared;
-        if replica.log_end_offset() > from {
-            let event = EventKind::Truncate {
-                broker,
-                from: replica.log_end_offset(),
-                log_end_offset: from,
-            };
-            out.record_on(&self.id, event);
-            replica.truncate();
-        }
         match replica.last_fetch.replace((out.now, end)) {
             _ if from == end => replica.caught_up = Some(out.now),
             Some((then, end_then)) if from >= end_then => {
@@ -86,6 +78,19 @@ impl Partition {
                 log_end_offset: end,
             };
             out.record_on(&self.id, event);
+        }
+    }
+
+    fn truncate_if_diverged(&mut self, index: usize, out: &mut Outbox) {
+        let replica = &mut self.replicas[index];
+        if replica.log_end_offset() > replica.shared {
+            let event = EventKind::Truncate {
+                broker: replica.broker,
+                from: replica.log_end_offset(),
+                log_end_offset: replica.shared,
+            };
+            out.record_on(&self.id, event);
+            replica.truncate();
         }
     }
 
@@ -225,13 +230,16 @@ impl Partition {
         if !isr.contains(&leader) {
             return refuse(&format!("that omits the leader, broker {leader}"));
         }
-        for replica in &mut self.replicas {
+        for index in 0..self.replicas.len() {
+            let replica = &mut self.replicas[index];
             if !isr.contains(&replica.broker) {
                 replica.paused = true;
                 replica.leave_isr();
             } else if !replica.in_sync {
                 replica.join_isr(out.now);
                 self.has_isr_grown = true;
+                // In Kafka it joins by a fetch, which counts only once it agrees with the leader.
+                self.truncate_if_diverged(index, out);
             }
         }
         self.isr_changed("set-isr".into(), out);
