@@ -3,11 +3,12 @@
 //! So a block keeps each *shape* once: an event with its numbers set to 0. Each event is then one varint that names its
 //! shape. Further varints follow only if its time or request is new, or if its numbers have changed their steps.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::{discriminant, replace, take};
 
-use super::{Event, EventKind, Weight, memory};
+use super::{Event, EventKind, Weight, memory_of_parts};
+use crate::model::kafka::Name;
 use crate::model::varint;
 
 const NEW_ORIGIN: u64 = 1;
@@ -49,17 +50,16 @@ impl Block {
             }
             packer.add(event);
         }
-        let Packer { shapes, codes, .. } = packer;
-        let shape_memory = shapes.iter().map(|it| size_of::<Event>() + memory(it));
+        let memory = packer.memory() + size_of_val(&landmarks[..]);
         let weights = landmarks.iter().map(|(_, weight)| *weight);
         Self {
             after,
             last,
-            memory: shape_memory.sum::<usize>() + codes.len() + size_of_val(&landmarks[..]),
+            memory,
             weight: weights.max().unwrap_or(Weight::Routine),
             landmarks: landmarks.into(),
-            shapes: shapes.into(),
-            codes: codes.into(),
+            shapes: packer.shapes.into(),
+            codes: packer.codes.into(),
         }
     }
 
@@ -109,6 +109,8 @@ struct Packer {
     trends: Vec<Trend>,
     successors: Vec<usize>,
     by_outline: HashMap<u64, Vec<usize>>,
+    /// The shapes share one copy of each, whichever requests they came from.
+    names: HashSet<Name>,
     previous: usize,
     origin: Origin,
     codes: Vec<u8>,
@@ -161,7 +163,7 @@ impl Packer {
         index
     }
 
-    fn find_or_add(&mut self, shape: Event) -> usize {
+    fn find_or_add(&mut self, mut shape: Event) -> usize {
         let alike = self.by_outline.entry(outline(&shape)).or_default();
         let mut candidates = alike.iter().rev().take(CANDIDATES);
         if let Some(index) = candidates.find(|index| self.shapes[**index] == shape) {
@@ -169,11 +171,48 @@ impl Packer {
         }
         let index = self.shapes.len();
         alike.push(index);
+        for name in names(&mut shape) {
+            match self.names.get(name) {
+                Some(shared) => *name = shared.clone(),
+                None => _ = self.names.insert(name.clone()),
+            }
+        }
         self.shapes.push(shape);
         self.trends.push(vec![(0, 0); self.numbers.len()]);
         self.successors.push(index);
         index
     }
+
+    fn memory(&self) -> usize {
+        let parts: usize = self.shapes.iter().map(memory_of_parts).sum();
+        let names: usize = self.names.iter().map(|name| name.len()).sum();
+        size_of_val(&self.shapes[..]) + parts + names + self.codes.len()
+    }
+}
+
+/// The names that a request brings.
+fn names(event: &mut Event) -> impl Iterator<Item = &mut Name> {
+    let ids = match &mut event.kind {
+        EventKind::Transaction {
+            transactional_id: id,
+            ..
+        }
+        | EventKind::RepeatedEnd {
+            transactional_id: id,
+            ..
+        }
+        | EventKind::Group { group: id, .. }
+        | EventKind::OffsetCommit { group: id, .. }
+        | EventKind::Member { group: id, .. } => [Some(id), None],
+        EventKind::Response {
+            transactional_id,
+            group,
+            ..
+        } => [transactional_id.as_mut(), group.as_mut()],
+        _ => [None, None],
+    };
+    let names = [event.client_id.as_mut(), event.topic.as_mut()];
+    names.into_iter().chain(ids).flatten()
 }
 
 /// The same for equal shapes, and for few others.

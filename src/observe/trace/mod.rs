@@ -199,21 +199,33 @@ impl TraceCopy {
 
 /// The parts whose size clients decide. A request's names are shared by its events, so they count with its response.
 fn memory(event: &Event) -> usize {
-    match &event.kind {
-        EventKind::Append { payloads, .. } => payloads.iter().flatten().map(Payload::memory).sum(),
+    let ids = match &event.kind {
         EventKind::Response {
-            partitions,
             transactional_id,
             group,
             ..
-        } => {
+        } => [
+            event.client_id.as_ref(),
+            transactional_id.as_ref(),
+            group.as_ref(),
+        ],
+        EventKind::Group { group, .. } => [Some(group), None, None],
+        _ => [None; 3],
+    };
+    let id_bytes: usize = ids.into_iter().flatten().map(|id| id.len()).sum();
+    id_bytes + memory_of_parts(event)
+}
+
+/// The same without the names that events share.
+fn memory_of_parts(event: &Event) -> usize {
+    match &event.kind {
+        EventKind::Append { payloads, .. } => payloads.iter().flatten().map(Payload::memory).sum(),
+        EventKind::Response { partitions, .. } => {
             let failed = partitions.iter().filter(|answer| answer.error.is_some());
-            let ids = [&event.client_id, transactional_id, group];
-            let names = failed.map(|it| &it.topic).chain(ids.into_iter().flatten());
-            let name_bytes: usize = names.map(|name| name.len()).sum();
-            partitions.capacity() * size_of::<Answer>() + name_bytes
+            let topics: usize = failed.map(|it| it.topic.len()).sum();
+            partitions.capacity() * size_of::<Answer>() + topics
         }
-        EventKind::Group { group, reason, .. } => group.len() + reason.len(),
+        EventKind::Group { reason, .. } => reason.len(),
         EventKind::Member {
             member_id,
             member_client_id,

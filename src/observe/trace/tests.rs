@@ -117,6 +117,35 @@ fn a_routine_write_takes_a_few_bytes_and_the_steps_that_matter_outlive_the_cap()
     assert!(excerpt.events.len() < CAPACITY as usize + 2000);
 }
 
+#[test]
+fn a_block_counts_every_name_that_it_keeps() {
+    let long = |number: u64| format!("{number:30000}");
+    for distinct in [1, 50] {
+        let mut trace = Trace::default();
+        for request in 0..500 {
+            trace.cause = cause(request, &long(request % distinct));
+            let commit = EventKind::OffsetCommit {
+                group: long(1000 + request % distinct).into(),
+                offset: 0,
+                pending: false,
+                generation: Some(request as i32),
+            };
+            trace.push(0, None, commit);
+        }
+        trace.pack();
+
+        let mut copies = std::collections::HashSet::new();
+        for event in trace.since(0) {
+            let EventKind::OffsetCommit { group, .. } = event.kind else {
+                panic!("{event:?}");
+            };
+            copies.extend([group.as_ptr(), event.client_id.unwrap().as_ptr()]);
+        }
+        assert_eq!(copies.len() as u64, 2 * distinct);
+        assert!(trace.block_memory > copies.len() * 30_000);
+    }
+}
+
 /// No two are alike, and each takes 64 KiB.
 fn bulky(trace: &mut Trace, sent: bool) {
     let name = format!("{:65535}", trace.last_seq());
