@@ -14,7 +14,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
 use kafka_protocol::messages::{EndTxnRequest, InitProducerIdRequest, OffsetForLeaderEpochRequest};
 use kafka_protocol::protocol::Request;
 use klamm::internals::{self, Core, Received};
-use klamm::{Cluster, FindingKind};
+use klamm::{Cluster, EventKind, FindingKind};
 
 use crate::support::batch::Batch;
 use crate::support::requests;
@@ -322,6 +322,92 @@ fn logs_that_were_set_aside_follow_a_leader_that_ends_among_deleted_records() {
     turns.diverge([], 1);
     assert_eq!(turns.offsets(), [0; 0]);
     assert_eq!(turns.lost(), 245);
+}
+
+fn first_of_a_producer() -> Batch {
+    Batch::of(["v"]).idempotent(0, 0, 0)
+}
+
+#[test]
+fn a_replica_that_gives_up_a_log_set_aside_forgets_its_producers() {
+    let mut turns = Turns::new();
+    for round in 0..20 {
+        turns.diverge(vec![keyed(); 20], 2);
+        let batch = |index| Batch::of(["v"]).idempotent(0, 0, 15 * round + index);
+        turns.diverge((0..15).map(batch), 1);
+    }
+    turns.resume(&[2]);
+    turns.diverge([], 3);
+    turns.write(first_of_a_producer());
+    assert_eq!(turns.offsets(), [0]);
+    assert_eq!(turns.lost(), 700);
+}
+
+#[test]
+fn a_producer_whose_records_were_deleted_is_new_to_the_log_that_comes_back() {
+    let mut turns = Turns::new();
+    turns.write(first_of_a_producer());
+    turns.set_a_log_aside();
+    turns.delete_before(-1);
+    turns.diverge([], 2);
+    turns.write(first_of_a_producer());
+    assert_eq!(turns.offsets(), Vec::from_iter(1..=101));
+    assert_eq!(turns.lost(), 0);
+}
+
+#[test]
+fn an_expired_producer_stays_forgotten_where_no_log_is_truncated() {
+    let mut turns = Turns::new();
+    turns.write(first_of_a_producer());
+    for _ in 0..5 {
+        turns.diverge(vec![keyed(); 10], 2);
+        turns.diverge([], 1);
+    }
+    turns.diverge([], 2);
+    turns.act("forget-producers");
+    turns.diverge([], 1);
+    turns.write(first_of_a_producer());
+    assert_eq!(turns.offsets(), Vec::from_iter(0..=51));
+    assert_eq!(turns.lost(), 0);
+}
+
+#[test]
+fn a_producer_whose_records_were_deleted_is_new_to_a_log_that_follows_an_empty_one() {
+    let mut turns = Turns::new();
+    turns.act("set-isr isr=1,2");
+    turns.write(first_of_a_producer());
+    (0..49).for_each(|_| turns.write(keyed()));
+    turns.delete_before(5);
+    turns.set_a_log_aside();
+    turns.diverge([], 3);
+    turns.diverge([], 2);
+    turns.write(first_of_a_producer());
+    assert_eq!(turns.offsets(), Vec::from_iter(5..=150));
+    assert_eq!(turns.lost(), 100);
+}
+
+#[test]
+fn two_logs_that_were_set_aside_keep_what_they_share() {
+    for successor in [1, 2] {
+        let mut turns = Turns::new();
+        turns.act("set-isr isr=1,2");
+        (0..50).for_each(|_| turns.write(keyed()));
+        turns.set_a_log_aside();
+        turns.diverge([], 3);
+        turns.diverge([], successor);
+        turns.resume(&[3 - successor]);
+        let mut events = Vec::from_iter(turns.core.trace(0)).into_iter().rev();
+        let truncation = events.find_map(|event| match event.kind {
+            EventKind::Truncate {
+                from,
+                log_end_offset,
+                ..
+            } => Some((from, log_end_offset)),
+            _ => None,
+        });
+        assert_eq!(truncation, Some((150, 50)));
+        assert_eq!(turns.lost(), 100);
+    }
 }
 
 /// The producer and the value of each record.

@@ -23,20 +23,20 @@ struct Repeated {
     operations: u64,
     /// The copies beyond the first, of them all.
     extra: u64,
-    /// How many stretches hold the copies.
-    stretches: usize,
+    /// How many spans hold the copies.
+    spans: usize,
     /// The first of those, as far as a finding will show them, and the last.
-    listed: Vec<Stretch>,
+    listed: Vec<Span>,
 }
 
 /// Records in a row in one batch.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct Span {
     start: Place,
     end: Offset,
 }
 
-impl Stretch {
+impl Span {
     fn of(start: Place) -> Self {
         let end = start.offset + 1;
         Self { start, end }
@@ -56,8 +56,8 @@ impl Repeated {
         Self {
             operations: 1,
             extra: 1,
-            stretches: 2,
-            listed: vec![Stretch::of(first), Stretch::of(second)],
+            spans: 2,
+            listed: vec![Span::of(first), Span::of(second)],
         }
     }
 
@@ -66,8 +66,7 @@ impl Repeated {
         let [earlier, later] = &mut self.listed[..] else {
             return false;
         };
-        let joins =
-            self.stretches == 2 && earlier.goes_on_with(first) && later.goes_on_with(second);
+        let joins = self.spans == 2 && earlier.goes_on_with(first) && later.goes_on_with(second);
         if joins {
             earlier.end += 1;
             later.end += 1;
@@ -79,13 +78,13 @@ impl Repeated {
 
     fn add_copy(&mut self, copy: Place, room: usize) {
         self.extra += 1;
-        let is_partial = |last: &Stretch| (last.offsets().count() as u64) < self.operations;
+        let is_partial = |last: &Span| (last.offsets().count() as u64) < self.operations;
         match self.listed.last_mut() {
             Some(last) if is_partial(last) && last.goes_on_with(copy) => last.end += 1,
             _ => {
-                self.stretches += 1;
+                self.spans += 1;
                 self.listed.truncate(room - 1);
-                self.listed.push(Stretch::of(copy));
+                self.listed.push(Span::of(copy));
             }
         }
     }
@@ -166,13 +165,13 @@ pub(super) fn find(
             let here = || copies.iter().filter(|copy| copy.start.log == first.log);
             let places = if here().count() == copies.len() {
                 let ranges = here().map(|copy| numbers(&copy.offsets()));
-                format!("{id} offsets {}", listed(ranges, repeated.stretches))
+                format!("{id} offsets {}", listed(ranges, repeated.spans))
             } else {
-                let place = |copy: &Stretch| {
+                let place = |copy: &Span| {
                     let id = &topic.history(copy.start).id;
                     format!("{id} {}", offsets(&copy.offsets()))
                 };
-                listed(copies.iter().map(place), repeated.stretches)
+                listed(copies.iter().map(place), repeated.spans)
             };
             let more = if repeated.operations > 1 { ", …" } else { "" };
             let quote = |record: &RawRecord<'_>| format!(" ({}{more})", identity.quote(record));
@@ -183,7 +182,7 @@ pub(super) fn find(
                 sameness(identity, repeated.operations),
                 cause(topic, first, second)
             );
-            finding(words).at(id, here().map(Stretch::offsets), topic.write(second).seq)
+            finding(words).at(id, here().map(Span::offsets), topic.write(second).seq)
         });
     }
     count
