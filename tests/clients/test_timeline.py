@@ -119,6 +119,7 @@ def test_transactions_filters_and_news_on_a_live_page(klamm, visit):
 
     page.locator("#findings button").click()
     assert "offset 4: “c”" in selected(page)[3]
+    assert "“a”" in find(page, ': "a"')[3]
 
 
 def test_a_saved_page_shows_a_diverged_replica_and_keeps_markup_as_text(
@@ -148,6 +149,26 @@ def test_a_saved_page_shows_a_diverged_replica_and_keeps_markup_as_text(
     assert shown in find(page, "orders/0 offset 1:")[3]
     expect(page.locator("img")).to_have_count(0)
     expect(page.locator("#live")).to_be_hidden()
+
+
+def test_an_election_says_from_where_two_logs_differ(start_klamm, visit):
+    klamm = start_klamm("--topic=orders", "--topic=other", "--set=min.insync.replicas=1")
+    checkout = producer(klamm, acks=1)
+    send(checkout, "shared")
+    klamm.do("set-isr", isr=[1], **ORDERS)
+    klamm.do("pause-follower", broker=1, **ORDERS)
+    send(checkout, "first on 1", "second on 1")
+    klamm.do("elect-leader", broker=2, unclean=True, **ORDERS)
+    send(checkout, "first on 2", "second on 2", "third on 2")
+    klamm.do("elect-leader", broker=1, unclean=True, **ORDERS)
+
+    page = visit(klamm.control + "#partition=other/0")
+
+    assert "orders/0, without offsets 1–2 (" in find(page, "Broker 2 now leads")[3]
+    page.locator("#findings button").click()
+    _, _, _, happened, _ = selected(page)
+    assert "without offsets 1–3, but with its own offsets 1–2 from before (" in happened
+    assert replicas(page)[2] == ["0 committed", "1 diverged", "2 diverged", "3 diverged"]
 
 
 @pytest.mark.parametrize(

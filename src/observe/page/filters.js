@@ -58,19 +58,22 @@ function offerFilters(/** @type {TraceEvent[]} */ events, /** @type {Model} */ m
   offer($("partition"), model.logs.states.keys());
 }
 
+/** @type {(text: string) => string} */
+const asTyped = (text) => text.toLowerCase().replace(/[“”]/g, '"');
+
 /** @type {(e: TraceEvent, model: Model) => string} */
 function searchText(e, model) {
   if (!searchTexts.has(e)) {
     const names = [e.event, e.process, e.client_id, e.member_id, model.transactionOf(e)];
     const records = e.payloads?.flatMap(({ key, value, headers }) => [key, value, ...headers.flat()]) ?? [];
-    searchTexts.set(e, [actor(e, model), happened(e, model)[0], told(e, model)[0], ...names, ...records].join("\n").toLowerCase());
+    searchTexts.set(e, asTyped([actor(e, model), happened(e, model)[0], told(e, model)[0], ...names, ...records].join("\n")));
   }
   return searchTexts.get(e);
 }
 
 /** @type {(steps: TraceEvent[], model: Model) => TraceEvent[]} */
 function matching(steps, model) {
-  const sought = $("search").value.trim().toLowerCase();
+  const sought = asTyped($("search").value.trim());
   return sought ? steps.filter((e) => searchText(e, model).includes(sought)) : [];
 }
 

@@ -31,7 +31,7 @@ function notices(findings, isUnused) {
     .filter((finding) => !failures.some(([, text]) => tells(text)(finding)))
     .map((finding) => ({ tone: MILD_FINDINGS.includes(finding.kind) ? "open" : "bad", title: finding.kind, text: finding.explanation, finding }));
   const run = `The run of “${command}”, with ${faults.length ? `the fault ${faults.join(" and the fault ")}` : "no fault"}`;
-  const leniency = !failures.length && others.some(({ tone }) => tone === "bad") ? ". Under its --deny and --allow, the findings below do not count." : "";
+  const leniency = !failures.length && others.some(({ tone }) => tone === "bad") ? ". The findings below are not denied, so they do not fail it. See --deny and --allow." : "";
   const verdict = { tone: failures.length ? "bad" : "good", title: failures.length ? "Failed" : "Passed", text: run + leniency };
   const clean = { tone: "good", title: "No findings", text: "Nothing is duplicated, lost or unacknowledged, and no transaction is open." };
   const isClean = !reasons.length && !others.length && !isUnused;
@@ -70,7 +70,7 @@ function showReport({ findings, counts }) {
     if (holdsSelectedText(item)) return;
     const { tone, title, text, finding } = shown[index];
     const step = model.holds(finding?.seq) ? [element("button", "", `step ${finding.seq}`)] : [];
-    step.forEach((button) => (button.onclick = () => jumpTo(finding.seq)));
+    step.forEach((button) => (button.onclick = () => toFinding(finding)));
     item.className = tone;
     fill(item, element("b", "", title), say([finding ? withProducerNames(text, model) : text]), ...step);
   });

@@ -38,6 +38,20 @@ function batchAt(log, offset) {
 }
 
 /**
+ * The offset from which two logs are known to differ, or else the end of the shorter.
+ * @type {(one: Batch, other: Batch) => number}
+ */
+function partingOf(one, other) {
+  let parting = Math.min(one.end, other.end);
+  while (one !== other && one.previous && other.previous) {
+    if (one.offset === other.offset && one.event && other.event && one.event !== other.event) parting = one.offset;
+    if (one.offset >= other.offset) one = one.previous;
+    else other = other.previous;
+  }
+  return parting;
+}
+
+/**
  * The last item whose `seq` is not above the given one, or -1.
  * @type {(items: {seq: number}[], seq: number) => number}
  */

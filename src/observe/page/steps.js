@@ -102,6 +102,12 @@ function jumpTo(seq) {
   choose(reveal(seq), true);
 }
 
+/** @param {TraceEvent} finding */
+function toFinding(finding) {
+  if (finding.topic && $("partition").value !== placeOf(finding)) $("partition").value = "";
+  jumpTo(finding.seq);
+}
+
 /** @param {boolean} backwards */
 function toTrouble(backwards) {
   const direction = backwards ? -1 : 1;

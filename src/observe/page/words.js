@@ -133,9 +133,13 @@ const HAPPENED = {
   leader(e, model) {
     if (e.leader === null) return [`${placeOf(e)} has no leader: ${e.reason}`, "bad"];
     if (e.leader_epoch === 0) return [`${placeOf(e)} is created, with broker ${e.leader} as its leader`, "quiet"];
-    const end = model.logs.state(placeOf(e), e.seq - 1)?.log.end ?? 0;
-    const gone = end > e.log_end_offset ? `, without ${offsets(e.log_end_offset, end)}` : "";
-    return [`Broker ${e.leader} now leads ${placeOf(e)}${gone} (${e.unclean ? "unclean; " : ""}${e.reason})`, gone || e.unclean ? "bad" : "notable"];
+    const [before, now] = [e.seq - 1, e.seq].map((seq) => model.logs.state(placeOf(e), seq)?.log ?? UNSEEN);
+    const parting = partingOf(before, now);
+    const gone = before.end > parting ? `, without ${offsets(parting, before.end)}` : "";
+    // Where the old leader's log is not known to its end, neither is what the new one has beyond it.
+    const isKnown = before === EMPTY || before.event;
+    const back = isKnown && now.end > parting ? `, ${gone ? "but " : ""}with its own ${offsets(parting, now.end)} from before` : "";
+    return [`Broker ${e.leader} now leads ${placeOf(e)}${gone}${back} (${e.unclean ? "unclean; " : ""}${e.reason})`, gone || e.unclean ? "bad" : "notable"];
   },
   truncate: (e) => [`Drops ${placeOf(e)} ${offsets(e.log_end_offset, e.from)}, which the leader never had`, "bad"],
   "delete-records": (e) => [`Deletes ${placeOf(e)} below offset ${e.log_start_offset} (${e.reason})`],
@@ -281,7 +285,7 @@ function actor(e, model) {
   if (e.event === "gap") return "";
   if (e.event === "response") return caller(e);
   if (e.event === "fault") return `fault rule ${e.fault}`;
-  if (e.event === "action") return "the test";
+  if (e.event === "action") return "klamm";
   if (e.event === "process") return e.name;
   if (["isr", "replicas", "leader", "delete-partition"].includes(e.event)) return "controller";
   if (e.event.startsWith("follower") || e.event === "truncate") return `broker ${e.broker}, follower`;
