@@ -148,20 +148,29 @@ fn transcripts<'a>(broker: Broker, suites: &'a [Suite]) -> BTreeMap<String, Stri
     transcripts
 }
 
-fn compare(broker: Broker, suites: Vec<Suite>, expect: impl Fn(&str, String) -> String) {
+/// Kafka has races of its own, so a case that differs there runs once more. For one, a Fetch reads the high watermark
+/// and the last stable offset without a lock, and can give them from before and after an append.
+fn compare(broker: Broker, mut suites: Vec<Suite>, expect: impl Fn(&str, String) -> String) {
     let recorded: BTreeMap<_, _> = suites.iter().flat_map(Suite::recorded).collect();
-    let mut differing = 0;
-    for (name, actual) in transcripts(broker, &suites) {
-        let expected = expect(&name, recorded.get(&name).cloned().unwrap_or_default());
-        if expected != actual {
-            differing += 1;
-            println!("== {name}\n{}", difference(&expected, &actual));
+    let tries = if broker == Broker::Kafka { 2 } else { 1 };
+    let mut differing = Vec::new();
+    for _ in 0..tries {
+        differing.clear();
+        for (name, actual) in transcripts(broker, &suites) {
+            let expected = expect(&name, recorded.get(&name).cloned().unwrap_or_default());
+            if expected != actual {
+                println!("== {name}\n{}", difference(&expected, &actual));
+                differing.push(name);
+            }
+        }
+        if differing.is_empty() {
+            return;
+        }
+        for suite in &mut suites {
+            suite.cases.retain(|case| differing.contains(&case.name));
         }
     }
-    assert_eq!(
-        differing, 0,
-        "cases differ from their recording (-) on {broker:?} (+)"
-    );
+    panic!("{differing:?} differ from their recording (-) on {broker:?} (+)");
 }
 
 /// The steps whose answers differ between two transcripts of one case.
