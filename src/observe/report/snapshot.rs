@@ -82,7 +82,10 @@ impl Snapshot {
         outcomes::unacknowledged_commits(&self.ledger, &draft.awaited, &mut findings);
         for Rule { id, fault, .. } in self.rules.iter().filter(|rule| rule.hits == 0) {
             let general = "Compare its selectors and skip with what the client sends";
-            let advice = fault.why_never_fires().unwrap_or(general.into());
+            let reason = fault
+                .why_never_fires()
+                .map(|why| format!("It cannot fire: {why}"));
+            let advice = reason.unwrap_or(general.into());
             let words = format!(
                 "Rule {id} ({fault}) never fired, so nothing was tested against it. {advice}."
             );
