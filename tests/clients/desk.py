@@ -7,8 +7,6 @@ import subprocess
 import sys
 import textwrap
 
-from toolchains import CACHE
-
 PRELUDE = """
 import os, sys, time, uuid
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -63,11 +61,7 @@ class Desk:
     def __init__(self, binary, folder):
         self.binary = binary
         self.folder = folder
-        self.env = os.environ | {
-            "PATH": f"{os.path.dirname(binary)}:{os.environ['PATH']}",
-            "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
-        }
+        self.env = os.environ | {"PATH": f"{os.path.dirname(binary)}:{os.environ['PATH']}"}
 
     def program(self, source, name="app.py"):
         (self.folder / name).write_text(PRELUDE + textwrap.dedent(source))

@@ -1,5 +1,6 @@
 """The wheel and its pytest plugin, as a user has them."""
 
+import os
 import re
 import signal
 import subprocess
@@ -11,7 +12,6 @@ import pytest
 from cluster import is_running, tell_pid, wait_for
 from manual import extract, repeat_line, spoil
 from packages import environment_with_the_wheel
-from toolchains import CACHE
 
 PRELUDE = """
 import asyncio, os, threading
@@ -40,7 +40,7 @@ class Project:
         (folder / "pytest.ini").write_text("[pytest]\nasyncio_default_fixture_loop_scope=function")
         self.env = {
             "PATH": f"{environment_with_the_wheel()}/bin:/usr/bin:/bin",
-            "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode"),
+            "PYTHONPYCACHEPREFIX": os.environ["PYTHONPYCACHEPREFIX"],
             "COLUMNS": "200",
         }
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from toolchains import CACHE, ROOT, run
+from toolchains import ROOT, run
 
 EXAMPLES = ROOT / "examples" / "sweep"
 
@@ -51,13 +51,6 @@ PROGRAMS = {
         "drop-request api=OffsetCommit then=crash-client",
     ),
 }
-
-
-@pytest.fixture(autouse=True)
-def bytecode_cache(monkeypatch):
-    """Python starts hundreds of times here, and would compile its imports each time."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(CACHE / "bytecode"))
 
 
 @pytest.fixture

@@ -72,10 +72,13 @@ def node_with_kafkajs(version):
 class Java:
     """Compiles and runs Java against a classpath."""
 
-    # These programs are short, so they are quicker without the optimising compiler.
+    # These programs are short, so they are quicker without the optimising compiler and the verifier.
     FLAGS = (
         "-XX:TieredStopAtLevel=1",
         "-XX:+UseSerialGC",
+        "-XX:-PrintWarnings",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:-BytecodeVerificationRemote",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     )
 
