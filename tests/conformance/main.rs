@@ -39,11 +39,11 @@ fn all_of_kafka_answers_as_recorded() {
     compare(Broker::Kafka, Suite::all(), |_, recorded| recorded);
 }
 
-/// Every case without failures, and those whose failures are one of these.
+/// Every case without failures, and those with one sequence of them. Each further sequence would need a fresh cluster.
 #[test]
 #[ignore = "needs real Kafka"]
 fn a_sample_of_kafka_answers_as_recorded() {
-    const SCHEDULES: [&[&str]; 3] = [&[], &["move-coordinators 2"], &["kill 1", "restart 1"]];
+    const SCHEDULES: [&[&str]; 2] = [&[], &["kill 1", "restart 1"]];
     let mut suites = Suite::all();
     for suite in &mut suites {
         suite.cases.retain(|case| {
