@@ -12,6 +12,7 @@ from toolchains import BROKER, KAFKA_CLIENTS, Go, Java, debian_program, run
 
 
 def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
     parser.addoption(
         "--real-kafka", action="store_true", help="make the `cluster` fixture a real Kafka broker"
     )
@@ -25,6 +26,9 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if not config.option.whole_sweeps:
         items[:] = [item for item in items if not item.get_closest_marker("whole_sweeps")]
+    if not (config.option.full or config.option.whole_sweeps):
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 @pytest.fixture(scope="session")

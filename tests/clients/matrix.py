@@ -19,6 +19,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import pytest
+
 from cluster import PATIENCE
 from toolchains import HERE, KAFKA_CLIENTS, Go, Java, cached, debian_program, node_with_kafkajs, run
 
@@ -58,13 +60,23 @@ class Client:
     """Whether it has idempotence and transactions."""
     mechanism: str = "PLAIN"
     """The one with which its driver logs in."""
+    old: bool = False
+    """Whether a later release is tested too. Then this one needs --full."""
+
+    def case(self, *others):
+        """The parameters of a test: this client, and then the others."""
+        marks = [pytest.mark.full] if self.old else []
+        return pytest.param(self, *others, id="-".join([self.name, *others]), marks=marks)
 
 
 BOTH = ("classic", "consumer")
 CLIENTS = [
     Client("java", lambda: java(KAFKA_CLIENTS), protocols=BOTH, mechanism="SCRAM-SHA-512"),
     Client(
-        "java-3", lambda: java("org.apache.kafka:kafka-clients:3.9.1"), mechanism="SCRAM-SHA-256"
+        "java-3",
+        lambda: java("org.apache.kafka:kafka-clients:3.9.1"),
+        mechanism="SCRAM-SHA-256",
+        old=True,
     ),
     Client(
         "confluent-kafka",
@@ -72,7 +84,12 @@ CLIENTS = [
         protocols=BOTH,
         mechanism="SCRAM-SHA-256",
     ),
-    Client("confluent-kafka-old", lambda: old_confluent_kafka("2.6.1"), mechanism="OAUTHBEARER"),
+    Client(
+        "confluent-kafka-old",
+        lambda: old_confluent_kafka("2.6.1"),
+        mechanism="OAUTHBEARER",
+        old=True,
+    ),
     Client("kafka-python", lambda: python("kafka_python"), mechanism="SCRAM-SHA-256"),
     Client("aiokafka", lambda: python("aiokafka"), mechanism="SCRAM-SHA-512"),
     Client("kcat", kcat),

@@ -28,7 +28,7 @@ def environment_with_the_wheel():
         target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
         build = {
             "MATURIN_PEP517_ARGS": "--profile dev",
-            # tests/package has built the dependencies there.
+            # tests/package builds the same dependencies there.
             "CARGO_TARGET_DIR": str(target / "packaged"),
             "CC": "false",
             "CXX": "false",

@@ -11,6 +11,8 @@ from cluster import PATIENCE, wait_for
 from toolchains import BROKER, run
 from topics import Topic
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture
 def klamm(start_klamm):

@@ -28,6 +28,8 @@ from real_pair import KlammPair, Proxy, RealPair, move_leader
 from toolchains import HERE
 from topics import Topic
 
+pytestmark = pytest.mark.full
+
 with_and_without_workaround = pytest.mark.parametrize(
     "workaround", [False, True], ids=["fault", "workaround"]
 )

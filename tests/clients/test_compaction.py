@@ -4,11 +4,14 @@ import os
 import subprocess
 from collections import Counter
 
+import pytest
+
 from cluster import PATIENCE, wait_for
 from toolchains import HERE
 from topics import Topic
 
 
+@pytest.mark.full
 def test_a_streams_store_restores_exactly_from_a_compacted_changelog(
     start_klamm, java_with_all_of_kafka, tmp_path
 ):

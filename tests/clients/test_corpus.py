@@ -53,6 +53,7 @@ COPIER = (
 )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("main", "arguments"),
     [("Tally", "6"), ("org.apache.kafka.tools.TransactionalMessageCopier", COPIER)],
@@ -85,6 +86,7 @@ PIPELINED = """
 """
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("version", "status"), [("2.2.0", 3), ("2.3.0", 0)])
 def test_an_old_librdkafka_dies_of_a_refusal_with_batches_in_flight(
     klamm_binary, tmp_path, version, status
@@ -102,6 +104,7 @@ def test_an_old_librdkafka_dies_of_a_refusal_with_batches_in_flight(
     assert all("FATAL" in failure["reason"] for failure in result["failures"])
 
 
+@pytest.mark.full
 def test_librdkafka_doubles_a_record_under_two_faults_and_under_neither_alone(
     klamm_binary, tmp_path
 ):

@@ -80,6 +80,7 @@ def test_an_outage_lasts_for_the_stall_and_no_longer(desk):
     assert desk.sweep(0, source % 0, *flags, "--stall=100ms")["gave_up"] == 0
 
 
+@pytest.mark.full
 def test_a_late_commit_may_be_given_up_except_in_the_basic_family(desk):
     source = """
         producer = transactional("app")
@@ -150,6 +151,7 @@ CONSUMER = """
 SUBSCRIBE = 'consumer.subscribe(["orders"])'
 
 
+@pytest.mark.full
 def test_a_commit_is_refused_only_where_kafka_would(desk):
     flags = [*desk.seed(), "--try=commit-refused", "--deny=gave-up", "--fail-fast"]
     outsider = CONSUMER % ("", 'consumer.assign([TopicPartition("orders", 0, 0)])')
@@ -218,6 +220,7 @@ BUFFERS = """
 """
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "protocol", ['"heartbeat.interval.ms": 50', '"group.protocol": "consumer"']
 )
@@ -252,6 +255,7 @@ def test_a_consumer_is_killed_where_it_sends_no_request(desk):
     assert "delivery=true" in result["failures"][0]["command"]
 
 
+@pytest.mark.full
 def test_a_consumer_that_never_commits_has_a_verdict_if_it_has_a_check(desk):
     source = 'c = Consumer(READER); c.assign([TopicPartition("orders", 0, 0)]); list(read(c)); time.sleep(0.5)'
 
@@ -261,6 +265,7 @@ def test_a_consumer_that_never_commits_has_a_verdict_if_it_has_a_check(desk):
     assert "give --check" in desk.klamm(2, "sweep", source, *flags).stderr
 
 
+@pytest.mark.full
 def test_a_kill_that_comes_after_the_end_has_not_reached_its_fault(desk):
     source = """
         consumer = Consumer(READER)
@@ -287,6 +292,7 @@ def test_an_action_that_never_came_is_an_unfired_fault(desk):
     assert "its actions were refused or not yet due" in said
 
 
+@pytest.mark.full
 def test_a_time_out_tells_of_a_retry_loop(desk):
     source = 'send(Producer({**QUICK, "retry.backoff.max.ms": 10}), "out", "a")'
     rule = "--fault=error api=Produce error=NOT_ENOUGH_REPLICAS times=always"

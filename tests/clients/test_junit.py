@@ -47,6 +47,7 @@ def project(jar, tmp_path):
     return tmp_path
 
 
+@pytest.mark.full
 def test_the_manual_passes_and_maven_ends_although_spring_keeps_its_context(project, request):
     if not request.config.option.whole_sweeps:
         sample = '"--input orders=src/test/resources/orders.txt --max-runs 12'
@@ -60,6 +61,7 @@ def test_the_manual_passes_and_maven_ends_although_spring_keeps_its_context(proj
     assert re.search(r"Tests run: 1, Failures: 0, .* in billing.BillingTest", output)
 
 
+@pytest.mark.full
 def test_the_manual_fails_as_it_says_and_the_line_repeats_one_run(project):
     sources = project / "src/test/java"
     spoil(sources / "OrdersTest.java", 'idempotence", true', 'idempotence", false')

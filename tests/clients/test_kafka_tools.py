@@ -37,6 +37,7 @@ def test_topics(tool):
     assert "orders" not in tool("TopicCommand", "--list").split()
 
 
+@pytest.mark.full
 def test_console_producer_console_consumer_and_consumer_groups(cluster, tool):
     topic = Topic(cluster)
     tool("ConsoleProducer", f"--topic {topic}", input="one\ntwo\nthree\n")
@@ -55,6 +56,7 @@ def test_console_producer_console_consumer_and_consumer_groups(cluster, tool):
     assert topic.committed("readers") == [0]
 
 
+@pytest.mark.full
 def test_transactions(cluster, tool):
     topic = Topic(cluster)
     producer = topic.begin_transaction(["stuck"])

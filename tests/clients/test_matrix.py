@@ -10,7 +10,7 @@ from topics import Topic
 
 
 def for_clients(condition=lambda client: True):
-    return pytest.mark.parametrize("client", [*filter(condition, CLIENTS)], ids=lambda c: c.name)
+    return pytest.mark.parametrize("client", [c.case() for c in CLIENTS if condition(c)])
 
 
 exactly_once_clients = for_clients(lambda client: client.exactly_once)
@@ -36,10 +36,7 @@ def write_in_transaction(producer, topic, value):
     wait_for(lambda: value in topic.values("read_uncommitted"), f"{value} to be stored")
 
 
-@pytest.mark.parametrize(
-    ("client", "protocol"),
-    [pytest.param(c, p, id=f"{c.name}-{p}") for c in CLIENTS for p in c.protocols],
-)
+@pytest.mark.parametrize(("client", "protocol"), [c.case(p) for c in CLIENTS for p in c.protocols])
 def test_a_group_reads_what_was_produced_and_resumes_at_its_offsets(cluster, driver, protocol):
     topic, app = Topic(cluster, partitions=3), driver().open()
     logs = [[], [], []]

@@ -64,6 +64,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.mark.full
 def test_the_manual_passes_under_xdist(project):
     extract("pytest.md", project.folder)
     extract("sweep-test.md", project.folder)
@@ -336,6 +337,7 @@ def test_a_run_that_hangs_is_interrupted_and_fails(project):
     assert "FAILED: the test did not end within --timeout" in output
 
 
+@pytest.mark.full
 def test_a_run_that_cannot_be_interrupted_ends_pytest(project):
     deaf = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])"
     output = project.test(HANGS.format(deaf), status=1)

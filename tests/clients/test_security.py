@@ -20,7 +20,7 @@ LOGIN = {"sasl.mechanism": "PLAIN", "sasl.username": "alice", "sasl.password": "
 
 def named(*names):
     return pytest.mark.parametrize(
-        "client", [c for c in CLIENTS if c.name in names or not names], ids=lambda c: c.name
+        "client", [c.case() for c in CLIENTS if c.name in names or not names]
     )
 
 
@@ -188,6 +188,7 @@ def test_a_sweep_over_sasl_ssl_finds_the_bug_and_shows_no_password(desk, tmp_pat
     desk.repeat(failure)
 
 
+@pytest.mark.full
 def test_a_service_on_a_further_listener_is_known_by_it(desk, tmp_path):
     (tmp_path / "orders.txt").write_text("apples\n")
     source = """

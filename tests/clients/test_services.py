@@ -75,6 +75,7 @@ def test_a_zombie_convicts_offsets_without_a_generation(desk, sweep):
     desk.shell(failure["command"].replace("billing.py wrong", "billing.py right"), 0)
 
 
+@pytest.mark.full
 def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
     def flags(form):
         check = example("check_shipments.py")
@@ -86,6 +87,7 @@ def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
     assert convictions(wrong, "frozen") == {"the check exited with status 1"}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("relay", "accounts", "fault"),
     [("wrong", "right", "write fails"), ("right", "wrong", "killed after"), ("right", "right", "")],
@@ -185,6 +187,7 @@ OWN_OFFSETS = """
 """
 
 
+@pytest.mark.full
 def test_a_service_that_keeps_its_offsets_elsewhere_needs_until(desk):
     flags = [*ORDERS, service(desk, OWN_OFFSETS)]
 
@@ -194,6 +197,7 @@ def test_a_service_that_keeps_its_offsets_elsewhere_needs_until(desk):
     assert "--until is needed: service1 reads records and commits no offsets" in said
 
 
+@pytest.mark.full
 def test_a_service_that_stops_making_progress_fails_with_its_lag(desk):
     source = """
         consumer = Consumer(READER)
@@ -240,6 +244,7 @@ def test_the_group_of_a_dead_process_is_not_waited_for(desk):
     klamm(desk, 0, "run", *ORDERS, service(desk, source), *KILL, "--expect=invoices:6")
 
 
+@pytest.mark.full
 def test_a_service_may_wait_for_a_topic_that_another_creates(desk):
     first = service(desk, COPIER % ("", EARLIEST))
     source = COPIER % ("", EARLIEST | {"group.id": "b", "topic.metadata.refresh.interval.ms": 200})
@@ -249,6 +254,7 @@ def test_a_service_may_wait_for_a_topic_that_another_creates(desk):
     klamm(desk, 0, "run", *ORDERS, first, second, "--compare", "--expect=letters:6")
 
 
+@pytest.mark.full
 def test_output_that_follows_its_commit_is_waited_for(desk):
     source = """
         producer = Producer(KAFKA)
@@ -293,6 +299,7 @@ def test_a_failed_write_that_is_sent_again_after_a_pause_is_waited_for(desk):
     assert "failed: duplicate in invoices" in klamm(desk, 3, "run", *flags).stderr
 
 
+@pytest.mark.full
 def test_the_input_waits_for_a_second_group_that_a_clean_run_has_shown(desk):
     late = COPIER % ("time.sleep(2)", {"group.id": "audit", "auto.commit.interval.ms": 100})
     first = shlex.join(desk.program(COPIER % ("", EARLIEST)))

@@ -88,6 +88,7 @@ def test_the_wrong_form_is_convicted(name, sweep, klamm_binary):
     assert example.reason in again.stderr.splitlines()[-1]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_right_form_passes(name, sweep):
     # A right form has no need to narrow what is denied.

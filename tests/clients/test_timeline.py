@@ -75,6 +75,7 @@ def test_the_lost_reply_story_can_be_stepped_through(klamm, visit):
     assert selected(page)[4] == "✓ Stored at orders/0 offset 1"
 
 
+@pytest.mark.full
 def test_transactions_filters_and_news_on_a_live_page(klamm, visit):
     page = visit(klamm.control)
     expect(page.locator("#welcome")).to_be_visible()
@@ -151,6 +152,7 @@ def test_a_saved_page_shows_a_diverged_replica_and_keeps_markup_as_text(
     expect(page.locator("#live")).to_be_hidden()
 
 
+@pytest.mark.full
 def test_an_election_says_from_where_two_logs_differ(start_klamm, visit):
     klamm = start_klamm("--topic=orders", "--topic=other", "--set=min.insync.replicas=1")
     checkout = producer(klamm, acks=1)
@@ -204,6 +206,7 @@ def test_the_page_of_a_failed_run_says_why(
     screenshot(page, "failed-run")
 
 
+@pytest.mark.full
 def test_the_empty_page_says_what_to_try_and_that_works(start_klamm, visit, desk):
     klamm = start_klamm()
     debian_program("kcat")
@@ -222,6 +225,7 @@ def test_the_empty_page_says_what_to_try_and_that_works(start_klamm, visit, desk
     expect(page.locator("#rows .row").first).to_be_visible()
 
 
+@pytest.mark.full
 def test_what_consumers_can_read_leaves_out_aborted_records_and_needs_a_leader(klamm, visit):
     billing = producer(klamm, "billing", transactional_id="billing")
     billing.init_transactions(PATIENCE)
@@ -248,6 +252,7 @@ def test_what_consumers_can_read_leaves_out_aborted_records_and_needs_a_leader(k
         expect(page.locator("#readable")).to_have_text(f"orders/0: {readable}")
 
 
+@pytest.mark.full
 def test_news_takes_nothing_away_from_the_reader(klamm, visit):
     billing = producer(klamm, "billing", transactional_id="billing")
     billing.init_transactions(PATIENCE)
@@ -288,6 +293,7 @@ def test_news_takes_nothing_away_from_the_reader(klamm, visit):
     expect(page.locator("#caption")).to_contain_text("audit/0")
 
 
+@pytest.mark.full
 def test_a_page_says_that_it_waits_and_is_current_soon_after_a_stall(klamm, visit):
     checkout = producer(klamm)
     send(checkout, "before")
@@ -324,6 +330,7 @@ def test_a_page_says_that_it_waits_and_is_current_soon_after_a_stall(klamm, visi
     expect(page.locator("#live")).to_contain_text("live")
 
 
+@pytest.mark.full
 def test_it_fits_any_window_and_shows_the_focus(start_klamm, visit):
     klamm = start_klamm("--brokers", "5", "--topic", "orders:1:5", "--payloads")
     klamm.fault("drop-response", api="Produce")
@@ -360,6 +367,7 @@ def test_it_fits_any_window_and_shows_the_focus(start_klamm, visit):
     assert "a duplicate" in selected(page)[3]
 
 
+@pytest.mark.full
 def test_a_live_page_goes_on_following_when_its_window_changes(klamm, visit):
     checkout = producer(klamm)
     send(checkout, *map(str, range(10)))
@@ -371,6 +379,7 @@ def test_a_live_page_goes_on_following_when_its_window_changes(klamm, visit):
     expect(page.locator("[aria-selected=true]")).to_contain_text("Stored at orders/0 offset 10")
 
 
+@pytest.mark.full
 def test_the_picture_does_not_vouch_for_records_that_the_cleaner_has_been_over(start_klamm, visit):
     klamm = start_klamm("--topic", "orders", "--set", "log.cleanup.policy=compact")
     checkout = producer(klamm)
@@ -389,6 +398,7 @@ def test_the_picture_does_not_vouch_for_records_that_the_cleaner_has_been_over(s
     expect(page.get_by_text("may be compacted away")).to_be_hidden()
 
 
+@pytest.mark.full
 def test_records_read_as_they_were_written(klamm, visit):
     hindi, thai = "नमस्ते", "สวัสดีครับ"
     checkout = producer(klamm)

@@ -3,10 +3,13 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from cluster import PATIENCE
 from timeline import find, producer, replicas, screenshot, selected, send
+
+pytestmark = pytest.mark.full
 
 
 def flood(producer, numbers):

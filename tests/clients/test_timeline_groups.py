@@ -83,6 +83,7 @@ def test_it_shows_who_owns_a_partition_and_how_far_its_group_has_come(start_klam
     assert labels(page)["group billing"] == "no owner"
 
 
+@pytest.mark.full
 def test_a_fetch_counts_only_for_the_group_that_its_client_is_in_at_the_time(start_klamm, visit):
     klamm = start_klamm("--topic", "orders")
     shop = producer(klamm)
@@ -128,6 +129,7 @@ def test_a_fetch_counts_only_for_the_group_that_its_client_is_in_at_the_time(sta
         reader.close()
 
 
+@pytest.mark.full
 def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
     service = shlex.join([sys.executable, str(EXAMPLES / "billing.py"), "wrong"])
     flags = ["--topic=orders:2", f"--input=orders={EXAMPLES / 'orders.txt'}", "--instances=2"]
@@ -170,6 +172,7 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
     assert "was killed by crash-client" in "\n".join(story(page))
 
 
+@pytest.mark.full
 def test_filters_keep_the_causes_and_stay_in_the_address(start_klamm, visit):
     klamm = start_klamm("--topic", "orders", "--payloads")
     send(producer(klamm), "apples")
