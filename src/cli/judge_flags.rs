@@ -5,12 +5,13 @@ use std::time::Duration;
 use clap::Args;
 
 use super::cluster_flags::ClusterFlags;
+use crate::model::error::Error;
 use crate::model::spelling;
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Identity;
-use crate::sweep::form::Form;
-use crate::sweep::judge::{ALWAYS_DENIED, ANY, Judge};
-use crate::sweep::run::Setup;
+use crate::sweep::host::setup::Setup;
+use crate::sweep::judge::demands::{ALWAYS_DENIED, ANY, Demands, check_output_names, split_output};
+use crate::sweep::run::Form;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Denial {
@@ -20,8 +21,15 @@ enum Denial {
 
 #[derive(Args, Clone)]
 pub(super) struct JudgeFlags {
-    /// Fail on these findings, or on gave-up
-    /// [default: none for run; duplicate,lost,open-transaction,reordered for sweep]
+    /// What the outputs, or those that match, promise: exactly-once, at-least-once or last-value, and after a comma
+    /// ordered or unordered; may be repeated [default: exactly-once; last-value if compacted or merged]
+    #[arg(long = "promise", value_name = "[OUTPUT=]PROMISE", value_parser = promise)]
+    pub promises: Vec<String>,
+    /// An output outside Kafka: a shell command that prints it after the work, one record a line; may be repeated
+    #[arg(long = "output", value_name = "NAME=CMD", value_parser = output)]
+    pub outputs: Vec<(String, String)>,
+    /// Fail on these findings, or on gave-up; kinds outside the default add to it
+    /// [default: duplicate,lost,open-transaction,reordered; none for run without --compare]
     #[arg(long, value_name = "KIND,…", value_delimiter = ',', value_parser = denial)]
     deny: Vec<Denial>,
     /// Tolerate up to N, or `any`, of a denied kind in a topic or glob; may be repeated
@@ -33,40 +41,60 @@ pub(super) struct JudgeFlags {
     /// Do not judge the topics that match, such as 'connect-*'; may be repeated
     #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = glob)]
     ignore: Vec<String>,
-    /// What makes two records the same operation: record, key, value or header:NAME
-    #[arg(long, value_name = "ID", default_value = "record")]
-    identity: Identity,
+    /// What makes two records the same operation: record, key, value, header:NAME or json:PATH; may be repeated
+    /// [default: the record, without the parts that vary between clean runs]
+    #[arg(long = "identity", value_name = "[OUTPUT=]ID", value_parser = identity)]
+    identities: Vec<(String, Identity)>,
     /// End a run after this long, such as 90s, restarts included; its set-up and its check each get as long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
 }
 
 impl JudgeFlags {
-    pub(super) fn judge(&self) -> Judge {
-        let mut judge = Judge::default();
+    pub(super) fn setup(&self, form: Form, cluster: &ClusterFlags) -> Result<Setup, Error> {
+        let mut demands = Demands {
+            allow: self.allow.clone(),
+            expect: self.expect.clone(),
+            ignore: self.ignore.clone(),
+            identities: self.identities.clone(),
+            ..Demands::default()
+        };
         for denial in &self.deny {
             match denial {
-                Denial::Finding(kind) => judge.deny.push(*kind),
-                Denial::GivingUp => judge.denies_giving_up = true,
+                Denial::Finding(kind) => demands.deny.push(*kind),
+                Denial::GivingUp => demands.denies_giving_up = true,
             }
         }
-        judge.allow.clone_from(&self.allow);
-        judge.expect.clone_from(&self.expect);
-        judge.ignore.clone_from(&self.ignore);
-        judge.identity = self.identity.clone();
-        judge
-    }
-
-    pub(super) fn setup(&self, form: Form, cluster: &ClusterFlags) -> Setup {
-        for mistake in self.judge().mistakes() {
+        self.promises
+            .iter()
+            .try_for_each(|it| demands.add_promise(it))?;
+        check_output_names(self.outputs.iter().map(|it| it.0.as_str()))?;
+        for mistake in demands.mistakes() {
             tracing::warn!("{mistake}");
         }
-        let mut setup = Setup::new(form, cluster.builder(0));
-        setup.cluster.identity = self.identity.clone();
-        setup.inputs = cluster.inputs();
-        setup.timeout = self.timeout;
-        setup
+        Ok(Setup {
+            inputs: cluster.inputs(),
+            timeout: self.timeout,
+            ..Setup::new(form, cluster.builder(0), demands)
+        })
     }
+}
+
+fn promise(text: &str) -> Result<String, Error> {
+    Demands::default().add_promise(text).map(|()| text.into())
+}
+
+fn output(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text
+        .split_once('=')
+        .filter(|(_, script)| !script.trim().is_empty());
+    let (name, script) = parts.ok_or("give NAME=CMD, such as rows='cat $KLAMM_TMP/rows'")?;
+    Ok((name.trim().into(), script.into()))
+}
+
+fn identity(text: &str) -> Result<(String, Identity), Error> {
+    let (output, identity) = split_output(text);
+    Ok((output.into(), identity.parse()?))
 }
 
 fn denial(text: &str) -> Result<Denial, String> {

@@ -7,6 +7,7 @@ mod console;
 mod faults;
 mod judge_flags;
 mod log;
+mod outputs;
 mod parent;
 mod plan_flags;
 #[cfg(unix)]

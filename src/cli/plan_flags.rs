@@ -9,12 +9,11 @@ use clap::Args;
 use super::judge_flags::duration;
 use crate::model::error::Error;
 use crate::sweep::Planner;
-use crate::sweep::judge::Judge;
-use crate::sweep::junit::junit;
+use crate::sweep::host::setup::Setup;
 use crate::sweep::plan::kind::FaultKind;
 use crate::sweep::plan::selection::Shard;
-use crate::sweep::run::Setup;
 use crate::sweep::summary::Summary;
+use crate::sweep::summary::junit::junit;
 
 #[derive(Args)]
 pub(super) struct PlanFlags {
@@ -56,7 +55,6 @@ impl PlanFlags {
     pub(super) fn planner(
         &self,
         setup: Setup,
-        judge: Judge,
         crash: bool,
         instances: u16,
     ) -> Result<Planner, Error> {
@@ -68,7 +66,7 @@ impl PlanFlags {
             shard: self.shard,
             fail_fast: self.fail_fast,
             budget: self.budget,
-            ..Planner::new(setup, judge, kinds)
+            ..Planner::new(setup, kinds)
         })
     }
 

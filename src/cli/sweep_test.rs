@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use super::cluster_flags::ClusterFlags;
 use super::console::{print, say};
 use super::judge_flags::JudgeFlags;
+use super::outputs;
 use super::plan_flags::PlanFlags;
 use super::ready::ReadyLine;
 use crate::harness::{self, TestEnding};
 use crate::model::error::Error;
-use crate::sweep::form::Form;
-use crate::sweep::judge::Flag;
-use crate::sweep::run::{Endings, Host, Program};
+use crate::sweep::host::{Flag, Host, Program};
+use crate::sweep::run::Form;
 
 const LINE_BYTES: u64 = 1 << 20;
 /// How long a test has to end, once it is told that its time is up.
@@ -65,8 +65,8 @@ pub(super) fn sweep_test(arguments: &SweepTestArguments) -> Result<ExitCode, Err
         judging,
         ..
     } = arguments;
-    let setup = judging.setup(Form::Test, &arguments.cluster);
-    let planner = plan.planner(setup, judging.judge(), false, 0)?;
+    let setup = judging.setup(Form::Test, &arguments.cluster)?;
+    let planner = plan.planner(setup, false, 0)?;
     plan.reserve_junit(name)?;
     let messages = listen()?;
     let test = RemoteTest {
@@ -81,7 +81,7 @@ pub(super) fn sweep_test(arguments: &SweepTestArguments) -> Result<ExitCode, Err
         "passed": conclusion.passed == Ok(true),
         "text": conclusion.text,
         "failed_run": conclusion.failed_run,
-        "summary": summary.map(|it| it.json()),
+        "summary": summary.map(|it| it.json(conclusion.passed.as_ref().err())),
     }));
     heard
         .and(conclusion.passed)
@@ -186,7 +186,7 @@ impl RemoteTest<'_> {
 impl Program for RemoteTest<'_> {
     type Abort = Error;
 
-    fn run(&mut self, host: &Host<'_>) -> Result<Endings, Error> {
+    fn run(&mut self, host: &Host<'_>) -> Result<(), Error> {
         let mut ready = ReadyLine::of(host.cluster)?;
         ready.json["event"] = "run".into();
         ready.json["name"] = host.run_name().into();
@@ -197,7 +197,11 @@ impl Program for RemoteTest<'_> {
         host.begin()?;
         send(&json!({ "event": "begun" }))?;
         let twice = || Error::invalid("the test sent \"begin\" twice in one run");
-        self.next_step(host)?.ok_or_else(twice)?.conclude(host)
+        let print = |output| outputs::print(output, host);
+        let outputs = || self.arguments.judging.outputs.iter().map(print).collect();
+        self.next_step(host)?
+            .ok_or_else(twice)?
+            .conclude(host, outputs)
     }
 
     fn name(&self) -> String {

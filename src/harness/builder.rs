@@ -4,16 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::closure::{Closure, Closures};
+use super::closure::{Closure, Closures, Reader};
 use crate::model::error::Error;
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Identity;
 use crate::shell::cluster::{Builder, Cluster};
 use crate::sweep::Planner;
-use crate::sweep::form::Form;
-use crate::sweep::judge::Judge;
+use crate::sweep::host::setup::Setup;
+use crate::sweep::judge::demands::{Demands, check_output_names};
 use crate::sweep::plan::kind::FaultKind;
-use crate::sweep::run::Setup;
+use crate::sweep::run::Form;
 
 const LONGEST: Duration = Duration::from_millis(u32::MAX as u64);
 
@@ -31,7 +31,10 @@ const LONGEST: Duration = Duration::from_millis(u32::MAX as u64);
 #[must_use = "it does nothing until it is run"]
 pub struct Sweep {
     planner: Planner,
+    demands: Demands,
     faults: Vec<String>,
+    promises: Vec<String>,
+    outputs: Vec<(String, Reader)>,
     before: Option<Closure>,
     depth: u8,
     jobs: usize,
@@ -54,9 +57,12 @@ impl fmt::Debug for Sweep {
 impl Sweep {
     /// With the default faults, on three brokers.
     pub fn new() -> Self {
-        let setup = Setup::new(Form::Test, Cluster::builder());
+        let setup = Setup::new(Form::Test, Cluster::builder(), Demands::default());
         Self {
-            planner: Planner::new(setup, Judge::default(), [].into()),
+            planner: Planner::new(setup, [].into()),
+            demands: Demands::default(),
+            promises: Vec::new(),
+            outputs: Vec::new(),
             faults: Vec::new(),
             before: None,
             depth: 1,
@@ -85,39 +91,62 @@ impl Sweep {
         self
     }
 
+    /// What the outputs promise, such as `"at-least-once"` or `"balances=last-value"`. It may be repeated.
+    pub fn promise(mut self, promise: impl Into<String>) -> Self {
+        self.promises.push(promise.into());
+        self
+    }
+
+    /// An output outside Kafka, such as the rows of a table. After each run, `read` gives them, one record a line.
+    pub fn output(
+        mut self,
+        name: impl Into<String>,
+        read: impl Fn(&Cluster) -> Result<String, Box<dyn std::error::Error>> + Send + Sync + 'static,
+    ) -> Self {
+        self.outputs.push((name.into(), Arc::new(read)));
+        self
+    }
+
     /// The findings that fail a run, in place of duplicates, losses, open transactions and reordering.
+    /// If they are all of other kinds, they are denied as well as those.
     pub fn deny(mut self, kinds: impl IntoIterator<Item = FindingKind>) -> Self {
-        self.planner.judge.deny.extend(kinds);
+        self.demands.deny.extend(kinds);
         self
     }
 
     /// `--deny gave-up`: an `Err` fails the run even under a fault that allows giving up.
     pub fn deny_giving_up(mut self) -> Self {
-        self.planner.judge.denies_giving_up = true;
+        self.demands.denies_giving_up = true;
         self
     }
 
     /// Tolerates up to `count` of a denied kind in a topic or glob.
     pub fn allow(mut self, kind: FindingKind, topic: impl Into<String>, count: u64) -> Self {
-        self.planner.judge.allow.push((kind, topic.into(), count));
+        self.demands.allow.push((kind, topic.into(), count));
         self
     }
 
-    /// Holds a topic or glob to so many distinct committed operations, and not to what the clean runs wrote.
+    /// A topic or glob must hold so many distinct committed operations.
+    /// If the clean runs have more, the rest may be missing.
     pub fn expect(mut self, topic: impl Into<String>, operations: u64) -> Self {
-        self.planner.judge.expect.push((topic.into(), operations));
+        self.demands.expect.push((topic.into(), operations));
         self
     }
 
     /// Leaves the matching topics out of the verdict.
     pub fn ignore(mut self, glob: impl Into<String>) -> Self {
-        self.planner.judge.ignore.push(glob.into());
+        self.demands.ignore.push(glob.into());
         self
     }
 
-    /// What makes two records the same operation.
-    pub fn identity(mut self, identity: Identity) -> Self {
-        self.planner.judge.identity = identity;
+    /// What makes two records the same operation, in place of what the clean runs show.
+    pub fn identity(self, identity: Identity) -> Self {
+        self.identity_of("*", identity)
+    }
+
+    /// The same for the outputs that match a glob.
+    pub fn identity_of(mut self, output: impl Into<String>, identity: Identity) -> Self {
+        self.demands.identities.push((output.into(), identity));
         self
     }
 
@@ -172,6 +201,7 @@ impl Sweep {
             name: name.filter(|name| name != "main"),
             before: self.before.clone(),
             test: Arc::new(test),
+            outputs: self.outputs.clone(),
         };
         let mut jobs = vec![job; self.jobs];
         let planner = match self.planner() {
@@ -183,20 +213,30 @@ impl Sweep {
         eprintln!("{}", conclusion.text);
     }
 
-    fn planner(self) -> Result<Planner, Error> {
+    fn planner(mut self) -> Result<Planner, Error> {
         if !(1..=2).contains(&self.depth) {
             return Err(Error::invalid("a sweep's depth is 1 or 2"));
         }
         if self.jobs == 0 {
             return Err(Error::invalid("a sweep needs at least 1 job"));
         }
-        if let Some(mistake) = self.planner.judge.mistakes().next() {
+        self.promises
+            .iter()
+            .try_for_each(|it| self.demands.add_promise(it))?;
+        check_output_names(self.outputs.iter().map(|it| it.0.as_str()))?;
+        if let Some(mistake) = self.demands.mistakes().next() {
             return Err(Error::invalid(mistake));
         }
         let mut planner = self.planner;
         planner.kinds = FaultKind::chosen(&self.faults, false, 0)?;
         planner.tries_pairs = self.depth == 2;
-        planner.setup.cluster.identity = planner.judge.identity.clone();
+        let Setup {
+            cluster, timeout, ..
+        } = planner.setup;
+        planner.setup = Setup {
+            timeout,
+            ..Setup::new(Form::Test, cluster, self.demands)
+        };
         Ok(planner)
     }
 }

@@ -12,11 +12,15 @@ use crate::model::error::Error;
 use crate::model::quoting::quote;
 use crate::model::wording::joined;
 use crate::shell::cluster::Cluster;
-use crate::sweep::judge::Flag;
-use crate::sweep::run::{Endings, Host, Program};
+use crate::sweep::host::{Flag, Host, Program};
+use crate::sweep::run::Printed;
 
 pub(super) type Closure =
     Arc<dyn Fn(&Cluster) -> Result<(), Box<dyn std::error::Error>> + Send + Sync>;
+
+/// Gives the lines of an output.
+pub(super) type Reader =
+    Arc<dyn Fn(&Cluster) -> Result<String, Box<dyn std::error::Error>> + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Closures {
@@ -24,6 +28,7 @@ pub(super) struct Closures {
     pub name: Option<String>,
     pub before: Option<Closure>,
     pub test: Closure,
+    pub outputs: Vec<(String, Reader)>,
 }
 
 impl Closures {
@@ -65,7 +70,7 @@ fn message(panic: &dyn Any) -> &str {
 impl Program for Closures {
     type Abort = Error;
 
-    fn run(&mut self, host: &Host<'_>) -> Result<Endings, Error> {
+    fn run(&mut self, host: &Host<'_>) -> Result<(), Error> {
         if let Some(before) = &self.before {
             match self.call(before, host)? {
                 TestEnding::Passed => {}
@@ -73,7 +78,14 @@ impl Program for Closures {
             }
         }
         host.begin()?;
-        self.call(&self.test, host)?.conclude(host)
+        let print = |(name, read): &(String, Reader)| Printed {
+            name: name.clone(),
+            text: read(host.cluster)
+                .map(String::into_bytes)
+                .map_err(|error| format!("returned an error: {error}")),
+        };
+        let outputs = || Ok(self.outputs.iter().map(print).collect());
+        self.call(&self.test, host)?.conclude(host, outputs)
     }
 
     fn name(&self) -> String {

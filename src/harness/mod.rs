@@ -10,8 +10,10 @@ use crate::model::error::Error;
 use crate::model::quoting::quote;
 use crate::model::wording::{escape, joined};
 use crate::sweep::Planner;
+use crate::sweep::host::setup::CLEAN_RUN;
+use crate::sweep::host::{Host, Program};
 use crate::sweep::plan::Case;
-use crate::sweep::run::{CLEAN_RUN, Ending, Endings, Host, Program};
+use crate::sweep::run::{Ending, Endings, Printed};
 use crate::sweep::summary::{ONLY, Summary};
 use crate::sweep::trials::Progress;
 
@@ -38,7 +40,11 @@ pub(crate) enum TestEnding {
 
 impl TestEnding {
     /// Ends the run. An assertion stands for the check, and so does all that follows the action `heal`.
-    pub(crate) fn conclude(self, host: &Host<'_>) -> Result<Endings, Error> {
+    pub(crate) fn conclude(
+        self,
+        host: &Host<'_>,
+        outputs: impl FnOnce() -> Result<Vec<Printed>, Error>,
+    ) -> Result<(), Error> {
         let is_check = matches!(self, Self::Assertion(_)) || host.cluster.was_healed()?;
         let (command, check) = match is_check {
             true => (Ending::Passed, self.ending()),
@@ -46,11 +52,16 @@ impl TestEnding {
         };
         host.cluster.drain(0, 0, DRAIN);
         host.end(&command)?;
-        Ok(Endings {
-            command,
-            check,
-            output: String::new(),
-        })
+        let output = String::new();
+        host.conclude(
+            Endings {
+                command,
+                check,
+                output,
+            },
+            &outputs()?,
+        )
+        .map(drop)
     }
 
     /// For one that came before the test had begun.
@@ -106,7 +117,7 @@ pub(crate) fn sweep<P: Program<Abort = Error>>(
         *opening.lock().unwrap_or_else(PoisonError::into_inner) += &format!("{line}\n");
     };
     let tell = |progress: Progress<'_>| progress.line().iter().for_each(|line| say(line));
-    let planned = for_a_test(planner).and_then(|planner| planner.plan(&mut jobs[0], &note));
+    let planned = for_a_test(planner).and_then(|planner| planner.plan(jobs, &note));
     let (summary, abort) = match planned.map(|trials| trials.try_all(jobs, tell)) {
         Ok((summary, abort)) => (Some(summary), abort),
         Err(error) => (None, Some(error)),
@@ -122,6 +133,11 @@ pub(crate) fn sweep<P: Program<Abort = Error>>(
     };
     let opening = opening.into_inner().unwrap_or_else(PoisonError::into_inner);
     let details = summary.as_ref().map(Summary::to_string).unwrap_or_default();
+    // The summary has the terms too.
+    let opening = opening
+        .lines()
+        .filter(|line| summary.as_ref().is_none_or(|it| !it.has_term(line)));
+    let opening = String::from_iter(opening.flat_map(|line| [line, "\n"]));
     let text = format!("{}\n{opening}{details}", escape(&headline));
     Conclusion {
         passed,
@@ -149,7 +165,6 @@ fn for_a_test(mut planner: Planner) -> Result<Planner, Error> {
         };
         planner.only = Some(Case::named(&only, &planner.kinds).ok_or_else(unknown)?);
     }
-    planner.has_check = true;
     planner.setup.cluster.calm_wait = Some(planner.stall + AFTERMATH);
     Ok(planner)
 }

@@ -63,3 +63,5 @@ pub(crate) const UNSTORED_BYTES: usize = 32 << 20;
 pub(crate) const LOST_WRITES: usize = 256;
 /// For the keys that one round of the cleaner tells apart. It is Kafka's `log.cleaner.dedupe.buffer.size`.
 pub(crate) const OFFSET_MAP_BYTES: usize = 128 << 20;
+/// What one `--output` may print.
+pub(crate) const OUTPUT_BYTES: usize = 256 << 20;

@@ -3,6 +3,7 @@
 pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod fault;
+pub(crate) mod glob;
 pub(crate) mod input;
 pub(crate) mod kafka;
 pub(crate) mod limits;

@@ -56,6 +56,7 @@ impl Condition {
 }
 
 /// What the cluster knows of how far a program's work has come.
+#[derive(Default)]
 pub(crate) struct Standing {
     /// By process.
     pub conditions: Vec<Condition>,
@@ -66,6 +67,8 @@ pub(crate) struct Standing {
     pub transactions: Vec<(Name, ProcessId)>,
     /// Whether a fault is still running its course.
     pub is_disturbed: bool,
+    /// Whether a consumer has waited behind the transaction of a dead process, which was then timed out.
+    pub has_hurried_an_orphan: bool,
 }
 
 pub(crate) struct GroupStanding {

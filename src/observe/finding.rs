@@ -59,11 +59,29 @@ pub enum FindingKind {
     DirtyRead,
     /// Records of one key, from one writer, first appear in another order than in the clean runs of a sweep.
     Reordered,
+    /// An output has a record that the clean runs of a sweep do not have.
+    Extra,
+    /// The record for an input is there, but not as the clean runs of a sweep have it.
+    Changed,
+    /// A record came out only once the program was started again.
+    Stuck,
+    /// A record went to a topic that the clean runs of a sweep leave empty, and that nobody reads.
+    Diverted,
+    /// A group's committed offset went back. Only `run` and a sweep look for it.
+    Rewound,
 }
 
 impl FindingKind {
+    /// Whether only a comparison with clean runs can find it.
+    pub(crate) fn needs_clean_runs(self) -> bool {
+        matches!(
+            self,
+            Self::Reordered | Self::Extra | Self::Changed | Self::Stuck | Self::Diverted
+        )
+    }
+
     /// In the order of their declaration.
-    const NAMES: [(Self, &str); 9] = [
+    const NAMES: [(Self, &str); 14] = [
         (Self::Duplicate, "duplicate"),
         (Self::Lost, "lost"),
         (Self::Unacknowledged, "unacknowledged"),
@@ -73,6 +91,11 @@ impl FindingKind {
         (Self::BrokenInvariant, "broken-invariant"),
         (Self::DirtyRead, "dirty-read"),
         (Self::Reordered, "reordered"),
+        (Self::Extra, "extra"),
+        (Self::Changed, "changed"),
+        (Self::Stuck, "stuck"),
+        (Self::Diverted, "diverted"),
+        (Self::Rewound, "rewound"),
     ];
 }
 

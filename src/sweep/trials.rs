@@ -5,18 +5,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
-use super::outcome::CaseResult;
-use super::overview;
+use super::context::{SweepContext, TRIES};
+use super::host::Program;
 use super::plan::Case;
 use super::plan::selection::{Shard, most_telling_first, sample};
-use super::run::Program;
-use super::summary::{Stop, Summary};
-use super::trial::Trial;
-use super::verdict::cause;
+use super::summary::outcome::CaseResult;
+use super::summary::{Stop, Summary, overview};
 use crate::model::wording::counted;
+use crate::shell::cluster::{sibling, write_file};
 
-/// How often a case is taken up, if the standard goes on changing under its failure.
-const ROUNDS: usize = 3;
 /// How often it is asked whether the machine has room. A run that has just begun shows in its load by then.
 const PACE: Duration = Duration::from_millis(10);
 
@@ -49,8 +46,6 @@ pub(crate) enum Progress<'a> {
     Started(&'a Case),
     /// With the number of cases.
     Ended(&'a CaseResult, usize),
-    /// So many failures are run again, because the standard has become looser.
-    Again(usize),
     /// So many pairs of faults come next.
     Pairs(usize),
 }
@@ -61,10 +56,6 @@ impl Progress<'_> {
         Some(match *self {
             Self::Started(_) => return None,
             Self::Ended(result, runs) => format!("[{}/{runs}] {result}", result.number),
-            Self::Again(count) => {
-                let failures = counted(count as u64, "failure");
-                format!("The program also varies without a fault: trying {failures} again")
-            }
             Self::Pairs(count) => {
                 let pairs = counted(count as u64, "pair");
                 format!("Now with a second fault: trying {pairs}")
@@ -75,7 +66,7 @@ impl Progress<'_> {
 
 /// A sweep that has made its clean runs, and knows what to try.
 pub(crate) struct Trials {
-    trial: Trial,
+    context: SweepContext,
     limits: Limits,
     /// Those that are to be run. Their numbers count from 1.
     cases: Vec<Case>,
@@ -89,7 +80,7 @@ pub(crate) struct Trials {
 
 impl Trials {
     pub(super) fn new(
-        trial: Trial,
+        context: SweepContext,
         limits: Limits,
         mut cases: Vec<Case>,
         points: u64,
@@ -106,10 +97,10 @@ impl Trials {
             stop = Some(Stop::Only);
         }
         // Half of a sample is kept for the pairs.
-        let share = if trial.pairing.is_some() { 2 } else { 1 };
+        let share = if context.pairing.is_some() { 2 } else { 1 };
         let size = limits.max_runs.map(|most| most.div_ceil(share));
         let mut trials = Self {
-            trial,
+            context,
             limits,
             cases: Vec::new(),
             planned,
@@ -159,16 +150,44 @@ impl Trials {
             tell(Progress::Pairs(self.runs() - singles));
             outcome = self.settle(programs, singles + 1, &tell);
         }
+        let mut fails_only_together = false;
+        if outcome.is_ok() && programs.len().min(self.runs()) > 1 && self.is_convicted() {
+            outcome = self
+                .fails_alone(&mut programs[0])
+                .map(|it| fails_only_together = !it);
+        }
         if outcome.is_err() {
             self.stop = Some(Stop::Interrupted);
         } else if self.results.len() < self.runs() {
             self.stop = self.limit_reached();
         }
-        let trace = self.trial.setup.cluster.trace.clone();
-        let mut summary = self.summary();
-        summary.overview =
-            trace.and_then(|trace| overview::save(&summary, &programs.first()?.name(), &trace));
+        let trace = self.context.setup.cluster.trace.clone();
+        let mut summary = Summary {
+            fails_only_together,
+            ..self.summary()
+        };
+        summary.overview = trace
+            .filter(|it| it.extension() == Some("html".as_ref()))
+            .map(|trace| {
+                let (path, page) = (
+                    sibling(&trace, "overview"),
+                    overview::page(&summary, &programs[0].name(), &trace),
+                );
+                write_file(&path, page.as_bytes()).map(|()| path)
+            });
         (summary, outcome.err())
+    }
+
+    /// Whether any failure comes again with no other run beside it, which might have been to blame.
+    fn fails_alone<P: Program>(&self, program: &mut P) -> Result<bool, P::Abort> {
+        let mut failed = Vec::from_iter(self.results.values().filter(|it| it.is_conviction()));
+        failed.sort_by_key(|it| (!it.caveat().is_empty(), it.took));
+        for result in failed.iter().cycle().take(2 * TRIES as usize) {
+            if self.context.fails(program, &result.case)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether there are any.
@@ -195,7 +214,7 @@ impl Trials {
         self.limits.reached(self.is_convicted())
     }
 
-    /// Runs the cases from the number `first` on, and again those whose failure no longer stands.
+    /// Runs the cases from the number `first` on.
     fn settle<P: Program>(
         &mut self,
         programs: &mut [P],
@@ -209,47 +228,28 @@ impl Trials {
                 .make_contiguous()
                 .sort_by_key(|number| !self.cases[number - 1].is_slow());
         }
-        let mut rounds = BTreeMap::new();
-        loop {
-            self.try_each(programs, &mut queue, true, tell)?;
-            let mut again = self.review_failures();
-            again.retain(|number| {
-                *rounds.entry(*number).and_modify(|it| *it += 1).or_insert(1) < ROUNDS
-            });
-            if !again.is_empty() {
-                tell(Progress::Again(again.len()));
-                self.try_each(programs, &mut again, false, tell)?;
-            } else if queue.is_empty() || self.limit_reached().is_some() {
-                return Ok(());
-            }
+        while !queue.is_empty() && self.limit_reached().is_none() {
+            self.try_each(programs, &mut queue, tell)?;
+            // A run without faults may since have failed in the same way.
+            let failures = self
+                .results
+                .values_mut()
+                .filter_map(|it| it.failure.as_mut());
+            failures.for_each(|failure| self.context.tally().review(failure));
         }
+        Ok(())
     }
 
-    /// Marks the program's own flakiness. Gives the failures that may be nothing but its variety, because the
-    /// standard was stricter when they were judged.
-    fn review_failures(&mut self) -> VecDeque<usize> {
-        let knowledge = self.trial.knowledge();
-        let mut stale = VecDeque::new();
-        for (number, result) in &mut self.results {
-            if let Some(failure) = &mut result.failure {
-                failure.is_own |= knowledge.is_own(failure);
-                stale.extend(failure.is_stale(&knowledge.judge).then_some(number));
-            }
-        }
-        stale
-    }
-
-    /// Each run has a program and a thread of its own. With `limited`, some may be left in the queue.
+    /// Each run has a program and a thread of its own. At a limit, some may be left in the queue.
     fn try_each<P: Program>(
         &mut self,
         programs: &mut [P],
         queue: &mut VecDeque<usize>,
-        limited: bool,
         tell: &impl Fn(Progress<'_>),
     ) -> Result<(), P::Abort> {
         let mut convicted = self.is_convicted();
         let Self {
-            trial,
+            context,
             cases,
             results,
             limits,
@@ -263,7 +263,7 @@ impl Trials {
         std::thread::scope(|scope| {
             loop {
                 let running = jobs - idle.len();
-                let stopped = abort.is_some() || limited && limits.reached(convicted).is_some();
+                let stopped = abort.is_some() || limits.reached(convicted).is_some();
                 let next = queue.front().copied().filter(|_| !stopped);
                 if let Some(number) = next
                     && idle
@@ -272,13 +272,13 @@ impl Trials {
                     && let Some(program) = idle.pop()
                 {
                     queue.pop_front();
-                    let trial = &*trial;
+                    let context = &*context;
                     let case = &cases[number - 1];
                     let sender = sender.clone();
                     tell(Progress::Started(case));
                     scope.spawn(move || {
                         let result =
-                            catch_unwind(AssertUnwindSafe(|| trial.make(program, number, case)));
+                            catch_unwind(AssertUnwindSafe(|| context.make(program, number, case)));
                         sender
                             .send((program, result))
                             .expect("the receiver outlives the jobs");
@@ -294,7 +294,7 @@ impl Trials {
                     Ok(result) => {
                         tell(Progress::Ended(&result, cases.len()));
                         convicted |= result.is_conviction();
-                        keep(results, result);
+                        results.insert(result.number, result);
                     }
                     Err(reason) => _ = abort.get_or_insert(reason),
                 }
@@ -303,36 +303,33 @@ impl Trials {
         abort.map_or(Ok(()), Err)
     }
 
-    fn summary(mut self) -> Summary {
-        self.review_failures();
-        let knowledge = self.trial.knowledge();
-        let results = Vec::from_iter(self.results.into_values());
-        let mut notes = self.notes;
-        notes.extend(knowledge.notes());
-        for (id, fault) in (1..).zip(&self.trial.setup.cluster.faults) {
-            if !knowledge.fired.contains(&id) && !results.is_empty() {
+    fn summary(self) -> Summary {
+        let (tally, setup) = (self.context.tally(), &self.context.setup);
+        let mut notes = [&setup.terms.notes[..], &self.notes].concat();
+        notes.extend((tally.orphans > 0).then(|| {
+            format!(
+                "In {}, a consumer waited behind the transaction of a killed process, which klamm then timed out. \
+                 On Kafka it would stall until transaction.timeout.ms, and fail if it waits less long than that.",
+                counted(tally.orphans, "run")
+            )
+        }));
+        for (id, fault) in (1..).zip(&setup.cluster.faults) {
+            if !tally.fired.contains(&id) && !self.results.is_empty() {
                 notes.push(format!(
                     "--fault '{fault}' never fired in any run, so nothing was tested against it."
                 ));
             }
         }
         Summary {
-            form: self.trial.setup.form,
-            results,
+            form: setup.form,
+            terms: setup.terms.clone(),
+            results: self.results.into_values().collect(),
             planned: self.planned,
             points: self.points,
             stop: self.stop,
+            own_cause: tally.own_cause.clone(),
             notes,
-            overview: None,
+            ..Summary::default()
         }
     }
-}
-
-/// In the place of the case's earlier result, if it has one.
-fn keep(results: &mut BTreeMap<usize, CaseResult>, mut result: CaseResult) {
-    let earlier = results.remove(&result.number).and_then(|it| it.failure);
-    if result.failure.is_none() {
-        result.excused = result.excused.or(earlier.map(|it| cause(&it.offences)));
-    }
-    results.insert(result.number, result);
 }

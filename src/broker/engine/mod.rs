@@ -65,6 +65,8 @@ pub(crate) struct Engine {
     out: Outbox,
     /// False only within [`Engine::without_replication`].
     replicating: bool,
+    /// Set for one clean run of a sweep, whose program is to get its input slowly.
+    pub rations_fetches: bool,
     markers: markers::Markers,
     partition_deadlines: Deadlines<TopicPartition>,
     last_producer_sweep: Time,
@@ -97,6 +99,7 @@ impl Engine {
             logins: Logins::new(site.users, seed),
             out,
             replicating: true,
+            rations_fetches: false,
             partition_deadlines: Deadlines::default(),
             last_producer_sweep: now.time,
             last_imbalance_check: now.time,

@@ -172,6 +172,7 @@ impl Engine {
                 .collect(),
             transactions: live.map(|it| (it.id.clone(), it.process)).collect(),
             is_disturbed: self.is_disturbed(),
+            has_hurried_an_orphan: self.transactions.has_hurried_an_orphan,
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::Partition;
 use crate::model::kafka::{BrokerId, ErrorCode, Isolation, LeaderEpoch, Offset, Refusal};
+use crate::model::records::batch::{Batch, LENGTH};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -56,6 +57,32 @@ pub(crate) struct Read {
     pub stalled: bool,
     /// The consumer read records that a new leader does not have: the last epoch that they share, and its end.
     pub diverging: Option<(LeaderEpoch, Offset)>,
+}
+
+impl Read {
+    /// Keeps only the records in that third of the log which holds `offset`.
+    pub(crate) fn ration(&mut self, offset: Offset) {
+        let third = self.high_watermark / 3 + Offset::from(self.high_watermark % 3 > 0);
+        let end = (offset / third.max(1) + 1) * third;
+        if self.end_offset <= Some(end) {
+            return;
+        }
+        let mut rest = Bytes::from(std::mem::take(&mut self.batches).concat());
+        while let Some(mut length) = rest.get(LENGTH) {
+            let size = LENGTH.end + length.get_u32() as usize;
+            let batch = Batch::new(rest.split_to(size));
+            // After compaction, the first may begin beyond the end.
+            let kept = match batch.base_offset() < end {
+                true if batch.end_offset() > end => batch.below(end),
+                false if !self.batches.is_empty() => break,
+                _ => batch,
+            };
+            self.end_offset = Some(kept.end_offset());
+            self.batches.push(kept.run);
+        }
+        self.size = self.batches.iter().map(Bytes::len).sum();
+        self.uncommitted_end = self.uncommitted_end.min(self.end_offset);
+    }
 }
 
 impl Partition {

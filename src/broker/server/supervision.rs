@@ -67,6 +67,18 @@ impl Server {
         self.settle();
     }
 
+    /// The program is started once more. Its requests are watched again, but no rule fires.
+    pub(crate) fn resume_program(&mut self, witness: Witness) {
+        self.faults.retire();
+        self.faults.witness = Some(witness);
+        self.faults.armed = true;
+    }
+
+    /// From now on, a Fetch gets at most a third of a partition.
+    pub(crate) fn ration_fetches(&mut self) {
+        self.engine.rations_fetches = true;
+    }
+
     pub(crate) fn close_connections(&mut self) {
         self.close_all(|_| true);
         self.settle();

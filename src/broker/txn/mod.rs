@@ -15,7 +15,6 @@ use crate::model::kafka::{
     ErrorCode, Name, ProcessId, Producer, Refusal, TopicPartition, coordinator_partition,
 };
 use crate::model::time::Time;
-use crate::observe::trace::ORPHAN_WAITED_FOR;
 
 #[derive(Default)]
 pub(crate) struct TxnCoordinator {
@@ -30,6 +29,7 @@ pub(crate) struct TxnCoordinator {
     spared: BTreeSet<Name>,
     /// The partitions of the transaction log that cannot be written.
     stalled: BTreeSet<i32>,
+    pub has_hurried_an_orphan: bool,
 }
 
 impl TxnCoordinator {
@@ -253,9 +253,11 @@ impl TxnCoordinator {
         config: &BrokerConfig,
         out: &mut Outbox,
     ) {
+        const PREFACE: &str = "its process was killed and a consumer waited behind it, so at once ";
         let is_here = |id: &&Name| self.transactions[*id].partitions.contains(on);
         for id in Vec::from_iter(self.orphans.iter().filter(is_here).cloned()) {
-            let timed_out = self.time_out_because(ORPHAN_WAITED_FOR, &id, config, out);
+            let timed_out = self.time_out_because(PREFACE, &id, config, out);
+            self.has_hurried_an_orphan = true;
             timed_out.expect("an orphan is ongoing");
         }
     }

@@ -11,7 +11,7 @@ use super::scratch::Scratch;
 use super::supervise::ProcessGroup;
 use crate::model::error::Error;
 use crate::model::kafka::ProcessId;
-use crate::sweep::run::Host;
+use crate::sweep::host::Host;
 
 /// The longest wait for a dead process's connections to be read to their end, since with acks=0 it can end first.
 /// They close at once, unless another process holds them.

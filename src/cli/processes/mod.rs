@@ -4,6 +4,7 @@ mod capture;
 mod jobs;
 mod launch;
 mod output;
+mod printing;
 mod program;
 mod repeat;
 pub(super) mod run;

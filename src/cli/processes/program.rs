@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::capture::Capture;
 use super::jobs::Jobs;
 use super::launch::{Abort, DRAIN, Launcher, shell};
+use super::printing;
 use super::repeat;
 use super::run_flags::RunFlags;
 use super::scratch::Scratch;
@@ -16,8 +17,10 @@ use super::supervise::{Exit, Mode, ProcessGroup, Strays, Supervisor};
 use crate::cli::console::say;
 use crate::model::error::Error;
 use crate::model::process::Condition;
-use crate::sweep::judge::Flag;
-use crate::sweep::run::{Ending, Endings, Host, Program};
+use crate::sweep::host::services::ServiceHost;
+use crate::sweep::host::{Flag, Host, Program};
+use crate::sweep::judge::verdict::Restart;
+use crate::sweep::run::{Ending, Endings};
 
 pub(super) struct Commands<'a> {
     flags: &'a RunFlags,
@@ -46,7 +49,7 @@ impl<'a> Commands<'a> {
 impl Program for Commands<'_> {
     type Abort = Abort;
 
-    fn run(&mut self, host: &Host<'_>) -> Result<Endings, Abort> {
+    fn run(&mut self, host: &Host<'_>) -> Result<(), Abort> {
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
         let scratch = Scratch::new(captures, host.cluster.ca_pem()).map_err(no_folder)?;
@@ -66,31 +69,56 @@ impl Program for Commands<'_> {
             steps.before(before)?;
         }
         host.begin()?;
-        let (exit, command) = match host.work() {
-            Some(work) => Crew::new(steps.supervisor, launcher, self.flags).run(work)?,
-            None => steps.command(self.flags)?,
-        };
-        self.exit = exit;
-        host.end(&command)?;
-        // A command that shuts down in good order on a signal has done its work, and is checked like any other.
-        let interrupted = steps.supervisor.interrupted.is_some();
-        let cut_short = interrupted && (captures || self.exit != Exit::SUCCESS);
-        let check = self
-            .flags
-            .check
-            .as_ref()
-            .filter(|_| !cut_short && !host.has_given_up());
-        let check = check.map(|check| steps.check(check, self.quotes_check));
-        let (check_exit, check) = check.transpose()?.unzip();
-        self.check_exit = check_exit;
-        if let Some(signal) = steps.supervisor.interrupted.filter(|_| captures) {
-            return Err(Abort::Interrupted(signal));
+        let mut is_first = true;
+        loop {
+            let (exit, command) = match ServiceHost::of(host) {
+                Some(work) => Crew::new(steps.supervisor, launcher, self.flags, work).run()?,
+                None => steps.command(self.flags)?,
+            };
+            if std::mem::take(&mut is_first) {
+                self.exit = exit;
+            }
+            host.end(&command)?;
+            // A command that shuts down in good order on a signal has done its work, and is checked like any other.
+            let interrupted = steps.supervisor.interrupted.is_some();
+            let cut_short = interrupted && (captures || exit != Exit::SUCCESS);
+            let outputs = if cut_short {
+                &[]
+            } else {
+                &self.flags.judging.outputs[..]
+            };
+            let printed = printing::print(outputs, launcher, steps.supervisor)?;
+            let check = self
+                .flags
+                .check
+                .as_ref()
+                .filter(|_| !cut_short && host.wants_check());
+            let check = check.map(|check| steps.check(check, self.quotes_check));
+            let (check_exit, check) = check.transpose()?.unzip();
+            self.check_exit = check_exit;
+            if let Some(signal) = steps.supervisor.interrupted.filter(|_| captures) {
+                return Err(Abort::Interrupted(signal));
+            }
+            let (check, output) = (check.unwrap_or_default(), scratch.tail());
+            let why = match host.conclude(
+                Endings {
+                    command,
+                    check,
+                    output,
+                },
+                &printed,
+            )? {
+                _ if steps.supervisor.interrupted.is_some() => return Ok(()),
+                None => return Ok(()),
+                Some(Restart::Owing) => "an output lacks records",
+                Some(Restart::Uncommitted) => "input is left uncommitted",
+            };
+            scratch.note(&format!("klamm: {why}; starting the program once more"));
+            if ServiceHost::of(host).is_none() {
+                host.cluster.drop_process(0, exit, Condition::Running)?;
+                host.cluster.note_start(0)?;
+            }
         }
-        Ok(Endings {
-            command,
-            check: check.unwrap_or(Ending::Passed),
-            output: scratch.tail(),
-        })
     }
 
     fn has_room(&self, running: usize) -> bool {

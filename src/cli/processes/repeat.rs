@@ -2,7 +2,7 @@
 
 use crate::model::config::is_secret;
 use crate::model::quoting::{command_line, quote};
-use crate::sweep::judge::Flag;
+use crate::sweep::host::Flag;
 
 /// The flags that `run` does not take, or that would overwrite a file, and whether each has a value.
 const DROPPED: [(&str, bool); 12] = [

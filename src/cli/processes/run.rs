@@ -14,13 +14,14 @@ use crate::cli::console::say;
 use crate::model::error::Error;
 use crate::model::wording::escape;
 use crate::observe::finding::FindingKind;
-use crate::sweep;
-use crate::sweep::run::{Program, Reminder, Run};
-use crate::sweep::verdict::{Culprit, Verdict};
+use crate::sweep::clean;
+use crate::sweep::host::{Program, Reminder, Run};
+use crate::sweep::judge::terms::require_identities;
+use crate::sweep::judge::verdict::{Culprit, Verdict, cause, judge};
 
 #[derive(Args)]
 pub(in crate::cli) struct RunArguments {
-    /// First make two clean runs, and hold this one to what they have in common, as a sweep does
+    /// First make clean runs, and hold this one to their terms, as a sweep does [default with --promise or --output]
     #[arg(long)]
     compare: bool,
     /// If COMMAND fails once a fault has struck, judge only what it has written, as a sweep does under some faults
@@ -47,46 +48,54 @@ pub(in crate::cli) fn run(arguments: &RunArguments) -> Result<ExitCode, Error> {
 
 impl RunArguments {
     fn carry_out(&self) -> Result<u8, Abort> {
-        let mut setup = self.flags.setup(&self.cluster);
+        let mut setup = self.flags.setup(&self.cluster)?;
         if self.may_give_up {
             setup
                 .excusing_rules
                 .extend(1..=setup.cluster.faults.len() as u64);
         }
-
-        let mut judge = self.flags.judging.judge();
-        if self.compare {
-            let mut commands = Commands::new(&self.flags, Mode::Captured)?;
-            judge = sweep::compare(&mut commands, &mut setup, &judge, &|line| say(line))?;
-        } else if judge.deny.contains(&FindingKind::Reordered) {
-            say("klamm: reordered is found only with --compare");
+        let judging = &self.flags.judging;
+        if self.compare || !judging.promises.is_empty() || !judging.outputs.is_empty() {
+            let mut clean = setup.silent();
+            clean::learn(
+                &mut [Commands::new(&self.flags, Mode::Captured)?],
+                &mut clean,
+                &|line| say(line),
+            )?;
+            clean.terms.notes.iter().for_each(say);
+            (setup.terms, setup.services) = (clean.terms, clean.services);
+        } else if let Some(kind) = setup
+            .terms
+            .demands
+            .deny
+            .iter()
+            .find(|kind| kind.needs_clean_runs())
+        {
+            say(format_args!("klamm: {kind} is found only with --compare"));
         }
         let trace = setup.cluster.trace.as_deref();
         let mut commands = Commands::new(&self.flags, Mode::Transparent)?;
         commands.quotes_check = trace.is_some_and(|path| path.extension() == Some("html".as_ref()));
         // A command says for itself how it stands, but only klamm knows why it does not stop the services.
         let reminder = setup.services.as_ref().map(|_| Reminder {
-            after: sweep::SERVICES_OVERDUE,
+            after: clean::SERVICES_OVERDUE,
             say: &|line| say(format_args!("klamm: {}", escape(line))),
         });
         let run = Run::execute(&mut commands, &setup, reminder)?;
         run.caveats
             .iter()
             .for_each(|note| say(format_args!("klamm: {note}")));
-        let verdict = run.verdict(&judge);
-        if run.gave_up {
+        let (terms, recording) = (&setup.terms, &run.recording);
+        let verdict = judge(terms, recording);
+        if recording.gave_up {
             say(format_args!(
-                "klamm: the command gave up: it {}. Nothing counts as missing, and no --check is run",
+                "klamm: the command gave up: it {}. No --check is run",
                 commands.exit
             ));
         }
-        if self.compare && !run.is_comparable(&judge) {
-            say(
-                "klamm: the cleaner may have changed the input, so the run is not compared with the clean runs",
-            );
-        }
         explain(&verdict);
-        let saved = trace.map(|path| run.save_trace(path, commands.name(), &judge, &verdict));
+        let saved = trace
+            .map(|path| run.save_trace(path, commands.name(), &setup.cluster.identity, &verdict));
         let saved = saved.transpose();
         if let Err(error) = &saved {
             say(format_args!("klamm: {error}"));
@@ -96,16 +105,19 @@ impl RunArguments {
         {
             return Err(Abort::Interrupted(signal));
         }
-        if judge.deny.contains(&FindingKind::Duplicate)
-            && let Err(warning) = sweep::check_identity(&run, &judge)
-        {
-            say(format_args!("klamm: {warning}"));
+        if verdict.offences.is_empty() && terms.demands.deny.contains(&FindingKind::Duplicate) {
+            require_identities(&terms.demands, recording).map_err(Error::invalid)?;
         }
         Ok(match verdict.offences.first() {
             Some(offence) if offence.culprit == Culprit::Command => commands.exit.status(),
-            Some(offence) if offence.timed_out => Exit::TimedOut.status(),
+            Some(offence)
+                if offence.timed_out
+                    || recording.last_chance.is_some() && recording.trouble.is_some() =>
+            {
+                Exit::TimedOut.status()
+            }
             Some(_) => 3,
-            None if saved.is_err() => 2,
+            None if saved.is_err() || !verdict.doubts.is_empty() => 2,
             None => 0,
         })
     }
@@ -113,7 +125,7 @@ impl RunArguments {
 
 fn explain(verdict: &Verdict) {
     say(verdict.report.to_string().trim_end());
-    for offence in &verdict.offences {
+    for offence in verdict.offences.iter().chain(&verdict.doubts) {
         // The report has said the rest, and a command's own words went to the terminal.
         let waited = offence.is_untold().then_some(&offence.explanation);
         for more in waited
@@ -125,6 +137,12 @@ fn explain(verdict: &Verdict) {
         }
     }
     if !verdict.offences.is_empty() {
-        say(format_args!("klamm: failed: {}", verdict.cause()));
+        say(format_args!("klamm: failed: {}", cause(&verdict.offences)));
+    } else if let Some(doubt) = verdict.doubts.first() {
+        say(format_args!(
+            "klamm: no verdict: {}. {}",
+            doubt.title,
+            escape(&doubt.explanation)
+        ));
     }
 }

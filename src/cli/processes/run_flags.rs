@@ -8,12 +8,13 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::judge_flags::JudgeFlags;
 use crate::model::config::Timing;
+use crate::model::error::Error;
 use crate::model::process::Process;
 use crate::model::quoting::command_line;
 use crate::model::wording::joined;
-use crate::sweep::form::Form;
-use crate::sweep::run::Setup;
-use crate::sweep::services::Services;
+use crate::sweep::host::setup::Setup;
+use crate::sweep::run::Form;
+use crate::sweep::run::services::Services;
 
 const INSTANCES: i64 = 32;
 /// Instances start together. Without it, the second joins just too late, and waits for a heartbeat of the first.
@@ -44,7 +45,7 @@ pub(super) struct RunFlags {
     /// A shell command to run before COMMAND; no fault strikes or counts its requests
     #[arg(long, value_name = "CMD")]
     pub before: Option<OsString>,
-    /// A shell command to run after COMMAND, on the healed cluster; the run fails if it does
+    /// A shell command to run after COMMAND, on the healed cluster; the run fails if it does; it may be run twice
     #[arg(long, value_name = "CMD")]
     pub check: Option<OsString>,
     #[command(flatten)]
@@ -66,8 +67,8 @@ pub(super) struct RunFlags {
 }
 
 impl RunFlags {
-    pub(super) fn setup(&self, cluster: &ClusterFlags) -> Setup {
-        let mut setup = self.judging.setup(Form::Command, cluster);
+    pub(super) fn setup(&self, cluster: &ClusterFlags) -> Result<Setup, Error> {
+        let mut setup = self.judging.setup(Form::Command, cluster)?;
         let cluster = &mut setup.cluster;
         cluster.processes = self.processes();
         let has_services = self.instances() > 0;
@@ -80,17 +81,15 @@ impl RunFlags {
                 .settings
                 .insert(0, (JOIN_TOGETHER.0.into(), JOIN_TOGETHER.1.into()));
         }
-        let services = || {
-            Services::new(
-                self.judging.judge(),
-                self.until.is_some(),
-                setup.timeout.is_some(),
-                self.restarts,
-            )
-        };
-        setup.services = has_services.then(services);
+        let mut services = Services::default();
+        services.has_until = self.until.is_some();
+        services.has_timeout = setup.timeout.is_some();
+        services.has_printed_output = !self.judging.outputs.is_empty();
+        services.restarts = self.restarts;
+        setup.services = has_services.then_some(services);
+        setup.has_check = self.check.is_some();
         setup.expire_orphans = self.expire_orphans || has_services;
-        setup
+        Ok(setup)
     }
 
     /// Of each service, or 0 if there is none.

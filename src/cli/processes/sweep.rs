@@ -44,20 +44,13 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
         return Err(Error::invalid(message));
     }
     let SweepArguments { plan, flags, .. } = arguments;
-    let setup = flags.setup(&arguments.cluster);
-    let mut planner = plan.planner(
-        setup,
-        flags.judging.judge(),
-        arguments.crash,
-        flags.instances(),
-    )?;
-    planner.has_check = flags.check.is_some();
+    let setup = flags.setup(&arguments.cluster)?;
+    let planner = plan.planner(setup, arguments.crash, flags.instances())?;
     plan.reserve_junit(&flags.name())?;
     let (summary, abort) = match arguments.carry_out(planner) {
         Ok((summary, abort)) => (Some(summary), abort),
         Err(abort) => (None, Some(abort)),
     };
-    let printed = summary.iter().try_for_each(|it| arguments.print(it));
     let mut signal = None;
     let passed = match abort {
         None => summary.as_ref().map_or(Ok(false), Summary::passed),
@@ -68,6 +61,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
             Err(Error::invalid("the sweep was interrupted"))
         }
     };
+    let printed = arguments.print(summary.as_ref(), passed.as_ref().err());
     let written = plan.write_junit(&flags.name(), summary.as_ref(), passed.as_ref().err());
     let written = written.and(printed);
     if let Some(signal) = signal {
@@ -87,20 +81,28 @@ impl SweepArguments {
         Ok(commands)
     }
 
-    fn print(&self, summary: &Summary) -> Result<(), Error> {
-        let text = match self.json {
-            true => summary.json().to_string(),
-            false => summary.to_string(),
+    /// There is no summary if the clean runs gave no terms.
+    fn print(&self, summary: Option<&Summary>, problem: Option<&Error>) -> Result<(), Error> {
+        let text = match summary {
+            _ if self.json => summary
+                .unwrap_or(&Summary::default())
+                .json(problem)
+                .to_string(),
+            Some(summary) => summary.to_string(),
+            None => return Ok(()),
         };
         print(&(text + "\n")).map(drop)
     }
 
     /// Gives a summary even of a sweep that is cut short.
     fn carry_out(&self, planner: Planner) -> Result<(Summary, Option<Abort>), Abort> {
-        let mut jobs = vec![self.job()?];
-        let trials = planner.plan(&mut jobs[0], &|line| say(line))?;
+        let most = self.jobs.most(self.flags.processes().len());
+        let mut jobs = (0..most.min(2))
+            .map(|_| self.job())
+            .collect::<Result<Vec<_>, _>>()?;
+        let trials = planner.plan(&mut jobs, &|line| say(line))?;
         let runs = trials.runs();
-        for _ in 1..self.jobs.most(self.flags.processes().len()).min(runs) {
+        for _ in jobs.len()..most.min(runs) {
             jobs.push(self.job()?);
         }
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
@@ -115,7 +117,7 @@ impl SweepArguments {
 fn show(bar: &ProgressBar, progress: Progress<'_>) {
     match progress {
         Progress::Started(case) => bar.set_message(case.to_string()),
-        Progress::Again(count) | Progress::Pairs(count) => bar.inc_length(count as u64),
+        Progress::Pairs(count) => bar.inc_length(count as u64),
         Progress::Ended(result, _) => {
             bar.inc(1);
             if !bar.is_hidden() && result.failure.is_none() {

@@ -318,6 +318,17 @@ impl Batch {
         Self::new(header.into()).with_payload(compression.unwrap_or(Compression::None), &payload)
     }
 
+    /// As if its producer had sent only the records below `end`.
+    pub(crate) fn below(&self, end: Offset) -> Self {
+        let payload = self.payload().unwrap_or_default();
+        let records = self.numbered(&payload).filter(|(offset, _)| *offset < end);
+        let mut bytes = self.with_records(records, None).bytes().to_vec();
+        let last = (end - 1 - self.base_offset()) as i32;
+        bytes[LAST_OFFSET_DELTA].copy_from_slice(&last.to_be_bytes());
+        seal(&mut bytes);
+        Self::new(bytes.into())
+    }
+
     /// The same header over other records.
     pub(crate) fn with_payload(&self, compression: Compression, payload: &[u8]) -> Self {
         let records = codec::compress(compression, payload);

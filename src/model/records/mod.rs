@@ -2,4 +2,5 @@
 
 pub(crate) mod batch;
 pub(crate) mod codec;
+pub(crate) mod parts;
 pub(crate) mod record;

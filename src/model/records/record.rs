@@ -20,12 +20,19 @@ pub(crate) struct RawRecord<'a> {
 }
 
 impl<'a> RawRecord<'a> {
-    /// As they are encoded.
-    pub(crate) fn key_and_value(&self) -> &'a [u8] {
-        let mut rest = RecordReader(self.content);
-        // Both were read once before.
-        let _ = rest.nullable().and(rest.nullable());
-        &self.content[..self.content.len() - rest.0.len()]
+    /// From the `content` of a record that was read before, or that [`content`] has made.
+    pub(crate) fn of(content: &'a [u8]) -> Self {
+        let mut rest = RecordReader(content);
+        let [key, value] = [(); 2].map(|()| rest.nullable().unwrap_or_default());
+        let _count = rest.varint();
+        Self {
+            timestamp_delta: 0,
+            offset_delta: 0,
+            key,
+            value,
+            content,
+            headers: rest.0,
+        }
     }
 
     /// In order, repeated keys included.

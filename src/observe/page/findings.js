@@ -1,7 +1,7 @@
 // The top of the page: the counts, the verdict and the findings, or a first thing to try.
 
 /** These do not say that anything is wrong with the data. */
-const MILD_FINDINGS = ["unfired-fault", "unacknowledged", "dirty-read"];
+const MILD_FINDINGS = ["unfired-fault", "unacknowledged", "dirty-read", "diverted", "rewound"];
 
 /** @typedef {{tone: string, title: string, text: string, finding?: TraceEvent}} Notice */
 
@@ -20,19 +20,20 @@ function totals(findings, counts) {
 
 /** @type {(findings: TraceEvent[], isUnused: boolean) => Notice[]} */
 function notices(findings, isUnused) {
-  const { command, faults = [], failures = [] } = head.judgement ?? {};
+  const { command, faults = [], failures = [], is_undecided: isUndecided } = head.judgement ?? {};
   // One of each kind comes first, so that many of one do not hide the others.
   const leads = (finding, index) => finding.kind !== findings[index - 1]?.kind;
   const ordered = [...findings.filter(leads), ...findings.filter((finding, index) => !leads(finding, index))];
   // A finding that failed the run is shown once, among the reasons.
   const tells = (text) => (finding) => text.startsWith(finding.explanation);
-  const reasons = failures.map(([title, text]) => ({ tone: "bad", title, text, finding: findings.find(tells(text)) }));
+  const reasons = failures.map(([title, text]) => ({ tone: isUndecided ? "open" : "bad", title, text, finding: findings.find(tells(text)) }));
   const others = ordered
     .filter((finding) => !failures.some(([, text]) => tells(text)(finding)))
     .map((finding) => ({ tone: MILD_FINDINGS.includes(finding.kind) ? "open" : "bad", title: finding.kind, text: finding.explanation, finding }));
   const run = `The run of “${command}”, with ${faults.length ? `the fault ${faults.join(" and the fault ")}` : "no fault"}`;
   const leniency = !failures.length && others.some(({ tone }) => tone === "bad") ? ". The findings below are not denied, so they do not fail it. See --deny and --allow." : "";
-  const verdict = { tone: failures.length ? "bad" : "good", title: failures.length ? "Failed" : "Passed", text: run + leniency };
+  const [tone, title] = isUndecided ? ["open", "Cannot tell"] : failures.length ? ["bad", "Failed"] : ["good", "Passed"];
+  const verdict = { tone, title, text: run + leniency };
   const clean = { tone: "good", title: "No findings", text: "Nothing is duplicated, lost or unacknowledged, and no transaction is open." };
   const isClean = !reasons.length && !others.length && !isUnused;
   return [...(command ? [verdict] : []), ...reasons, ...others, ...(isClean ? [clean] : [])];

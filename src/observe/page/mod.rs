@@ -64,6 +64,8 @@ pub(crate) struct Judgement {
     pub faults: Vec<String>,
     /// A title and an explanation for each reason to fail. Empty for a pass.
     pub failures: Vec<(String, String)>,
+    /// Whether those are only doubts.
+    pub is_undecided: bool,
     #[serde(skip)]
     pub report: Report,
 }

@@ -177,10 +177,21 @@ pub(super) fn find(
             let quote = |record: &RawRecord<'_>| format!(" ({}{more})", identity.quote(record));
             let quoted = payloads.then(|| topic.batch(first).read_record(first.offset, quote));
             let quoted = quoted.flatten().unwrap_or_default();
+            let created = |place: Place| {
+                let batch = topic.batch(place);
+                batch.read_record(place.offset, |record| batch.create_time_of(record))
+            };
+            let (same_partition, same_time) =
+                (first.log == second.log, created(first) == created(second));
             let words = format!(
                 "{places} {}{quoted}, {}",
                 sameness(identity, repeated.operations),
-                cause(topic, first, second)
+                cause(
+                    topic.write(first),
+                    topic.write(second),
+                    same_partition,
+                    same_time
+                )
             );
             finding(words).at(id, here().map(Span::offsets), topic.write(second).seq)
         });
@@ -203,18 +214,16 @@ fn sameness(identity: &Identity, operations: u64) -> String {
 
 /// Of the first two copies. Only a missing reply points to a retry;
 /// otherwise a broker cannot tell one from a second operation.
-fn cause(topic: &TopicLife<'_>, earlier: Place, later: Place) -> String {
+pub(super) fn cause(
+    first: &Write,
+    second: &Write,
+    same_partition: bool,
+    same_time: bool,
+) -> String {
     const UNLESS: &str =
         "If these are separate operations, choose an identity that tells them apart.";
-    let first = topic.write(earlier);
-    let second = topic.write(later);
-    let same_partition = earlier.log == later.log;
     // A client library keeps a record's timestamp when it sends it again. An application mostly makes a new one.
-    let created = |place: Place| {
-        let batch = topic.batch(place);
-        batch.read_record(place.offset, |record| batch.create_time_of(record))
-    };
-    let resent = first.kind == Kind::Plain && same_partition && created(earlier) == created(later);
+    let resent = first.kind == Kind::Plain && same_partition && same_time;
     let transactional = first.kind == Kind::Transactional;
     let unanswered = first.is_in_doubt();
     let same_batch = |write: &Write| (write.producer_epoch, write.sequence);

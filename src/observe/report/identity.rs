@@ -6,6 +6,7 @@ use std::hash::{BuildHasherDefault, DefaultHasher, Hasher};
 use std::str::FromStr;
 
 use crate::model::error::Error;
+use crate::model::records::parts::json_at;
 use crate::model::records::record::RawRecord;
 use crate::model::wording::{excerpt, quoted};
 
@@ -13,7 +14,8 @@ use crate::model::wording::{excerpt, quoted};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Identity {
-    /// The key, value and headers. A fresh id or tracing header in each attempt hides duplicates from this.
+    /// The key, value and headers. A sweep leaves out the parts that vary between its clean runs.
+    /// From a report, a fresh id or tracing header in each attempt hides duplicates.
     #[default]
     Record,
     /// The key.
@@ -22,14 +24,17 @@ pub enum Identity {
     Value,
     /// The value of the last header with this name.
     Header(String),
+    /// The field of a JSON value at this path, such as `order.id` or `items.0`.
+    Json(String),
 }
 
 impl Identity {
-    pub(super) fn of<'a>(&self, record: &RawRecord<'a>) -> Option<&'a [u8]> {
+    pub(crate) fn of<'a>(&self, record: &RawRecord<'a>) -> Option<&'a [u8]> {
         match self {
             Self::Record => Some(record.content),
             Self::Key => record.key,
             Self::Value => record.value,
+            Self::Json(path) => json_at(record.value?, path),
             Self::Header(wanted) => {
                 let named = record
                     .headers()
@@ -42,12 +47,6 @@ impl Identity {
     /// A record without the identity is known by all of its content.
     pub(super) fn or_whole<'a>(&self, record: &RawRecord<'a>) -> &'a [u8] {
         self.of(record).unwrap_or(record.content)
-    }
-
-    /// Headers are left out unless they are the identity, since they tell of attempts and traces, which differ.
-    pub(super) fn across_runs<'a>(&self, record: &RawRecord<'a>) -> &'a [u8] {
-        let named = self.of(record).filter(|_| *self != Self::Record);
-        named.unwrap_or_else(|| record.key_and_value())
     }
 
     /// What a person would know the record by.
@@ -64,6 +63,7 @@ impl fmt::Display for Identity {
             Self::Key => f.write_str("key"),
             Self::Value => f.write_str("value"),
             Self::Header(name) => write!(f, "header:{name}"),
+            Self::Json(path) => write!(f, "json:{path}"),
         }
     }
 }
@@ -80,18 +80,21 @@ impl FromStr for Identity {
             ("key", None) => Ok(Self::Key),
             ("value", None) => Ok(Self::Value),
             ("header", Some(name)) if !name.is_empty() => Ok(Self::Header(name.into())),
+            ("json", Some(path)) if !path.split('.').any(str::is_empty) => {
+                Ok(Self::Json(path.into()))
+            }
             _ => Err(Error::invalid(format!(
-                "unknown identity {text:?}; it is record, key, value or header:NAME"
+                "unknown identity {text:?}; it is record, key, value, header:NAME or json:PATH, such as json:order.id"
             ))),
         }
     }
 }
 
-pub(super) fn quote(field: Option<&[u8]>) -> String {
+pub(crate) fn quote(field: Option<&[u8]>) -> String {
     field.map_or("null".into(), |bytes| quoted(&excerpt(bytes, 80)))
 }
 
-pub(crate) type Fingerprint = (u64, u64);
+pub(super) type Fingerprint = (u64, u64);
 pub(super) type Fingerprints<T> = HashMap<Fingerprint, T, BuildHasherDefault<Unhashed>>;
 
 /// 128 bits, so that no two different records of a log that fits in memory share one by chance.
@@ -105,11 +108,11 @@ pub(super) fn fingerprint(bytes: &[u8]) -> Fingerprint {
 
 /// A fingerprint is a hash already.
 #[derive(Default)]
-pub(super) struct Unhashed(u64);
+pub(crate) struct Unhashed(u64);
 
 impl Hasher for Unhashed {
     fn write(&mut self, _: &[u8]) {
-        unreachable!("a fingerprint is two u64");
+        unreachable!("a fingerprint is made of u64");
     }
 
     fn write_u64(&mut self, half: u64) {

@@ -1,9 +1,8 @@
 //! What is in the logs, set against what the clients were told.
 
-mod contents;
 mod duplicates;
 mod identity;
-mod missing;
+mod logs;
 mod outcomes;
 mod snapshot;
 mod unstored;
@@ -14,9 +13,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use contents::{Contents, RecordSet, Sighting};
-pub(crate) use identity::Fingerprint;
 pub use identity::Identity;
+pub(crate) use identity::{Unhashed, quote};
+pub(crate) use logs::{Stored, TopicLog};
 pub(crate) use snapshot::{Snapshot, settle_deleted_topics, settle_lost_writes};
 
 use super::counts::Counts;
@@ -86,7 +85,7 @@ impl Report {
     }
 
     /// The distinct committed operations of the `chosen` topics, and their deleted records. `None` if there is none.
-    pub(crate) fn holdings(&self, chosen: impl Fn(&str) -> bool) -> Option<(u64, u64)> {
+    fn holdings(&self, chosen: impl Fn(&str) -> bool) -> Option<(u64, u64)> {
         let sum = |counts: &BTreeMap<String, u64>| {
             let counts = counts.iter().filter(|(topic, _)| chosen(topic));
             counts.map(|(_, count)| *count).reduce(|a, b| a + b)

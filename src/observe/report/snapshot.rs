@@ -45,23 +45,21 @@ impl Snapshot {
     }
 
     /// The deleted ones first.
-    pub(super) fn topics(
-        &self,
-        chosen: impl Fn(&str) -> bool,
-    ) -> impl Iterator<Item = TopicLife<'_>> {
+    pub(super) fn topics(&self) -> impl Iterator<Item = TopicLife<'_>> {
         let ledger = &self.ledger;
         let deleted = ledger.deleted.topics.iter();
         let deleted = deleted.map(|topic| (&topic.logs, Some(topic.timestamp)));
         let all = deleted.chain(self.logs.values().map(|logs| (logs, None)));
         all.filter_map(move |(logs, deleted_at)| {
-            let history = ledger.histories[logs[0].0 as usize].as_ref()?;
-            chosen(&history.id.topic).then(|| TopicLife::new(ledger, logs, deleted_at))
+            ledger.histories[logs[0].0 as usize].as_ref()?;
+            Some(TopicLife::new(ledger, logs, deleted_at))
         })
     }
 
-    /// Whether such a topic was deleted so long ago that only its counts are left.
-    pub(super) fn has_settled(&self, chosen: impl Fn(&str) -> bool) -> bool {
-        self.ledger.counts.operations.keys().any(|it| chosen(it))
+    /// Those that were deleted so long ago that only their counts are left.
+    pub(super) fn settled_topics(&self) -> impl Iterator<Item = (&str, u64)> {
+        let counts = self.ledger.counts.operations.iter();
+        counts.map(|(name, count)| (name.as_str(), *count))
     }
 
     /// The writes that no log holds, and that the ledger still keeps one by one.
@@ -74,8 +72,14 @@ impl Snapshot {
     }
 
     pub(crate) fn report(&self, identity: &Identity) -> Report {
-        let mut draft = Draft::new(&self.ledger, identity, self.payloads);
-        for topic in self.topics(|_| true) {
+        self.report_by(|_| identity)
+    }
+
+    /// With an identity for each topic.
+    pub(crate) fn report_by<'a>(&self, identity: impl Fn(&str) -> &'a Identity) -> Report {
+        let mut draft = Draft::new(&self.ledger, &Identity::Record, self.payloads);
+        for topic in self.topics() {
+            draft.identity = identity(topic.name());
             draft.add(&topic, topic.deleted_at.unwrap_or(self.timestamp));
         }
         let mut findings = draft.findings;

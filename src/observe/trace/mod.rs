@@ -19,10 +19,6 @@ use self::block::Block;
 use crate::model::kafka::{Name, ProcessId, TopicPartition};
 use crate::model::records::batch::Batch;
 
-/// Begins the reason of a transaction that timed out before its time.
-pub(crate) const ORPHAN_WAITED_FOR: &str =
-    "its process was killed and a consumer waited behind it, so at once ";
-
 /// The recent events are at most so many, in at most so much memory.
 const CAPACITY: u64 = 120_000;
 const MAX_MEMORY: usize = 128 << 20;

@@ -35,6 +35,20 @@ impl Cluster {
         self.hub.step(Server::end_program)
     }
 
+    /// Watches the program's requests again, with no rule in force.
+    pub(crate) fn resume_program(&self, witness: Witness) -> Result<(), Error> {
+        self.hub.step(|server| server.resume_program(witness))
+    }
+
+    pub(crate) fn ration_fetches(&self) -> Result<(), Error> {
+        self.hub.step(Server::ration_fetches)
+    }
+
+    /// That of the latest event.
+    pub(crate) fn last_seq(&self) -> Result<u64, Error> {
+        self.hub.step(|server| server.trace().last_seq())
+    }
+
     /// Whether the program has carried out the action `heal`.
     pub(crate) fn was_healed(&self) -> Result<bool, Error> {
         self.hub.step(|server| server.faults().were_retired())

@@ -21,7 +21,7 @@ impl Clock {
 }
 
 /// The wall clock, as in the trace.
-pub(crate) fn timestamp() -> i64 {
+fn timestamp() -> i64 {
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     since_epoch.as_millis() as i64
 }

@@ -10,7 +10,7 @@ mod replies;
 use std::sync::Arc;
 
 pub(crate) use buffers::Share;
-pub(crate) use clock::{Clock, timestamp};
+pub(crate) use clock::Clock;
 pub(crate) use hub::{Endpoint, Hub};
 pub(crate) use port::Port;
 

@@ -239,23 +239,6 @@ impl Census {
         }
     }
 
-    pub(in crate::sweep) fn has(&self, api: Api) -> bool {
-        self.targets.keys().any(|target| target.api == api)
-    }
-
-    /// Whether a name has enough digits for a time of day.
-    pub(in crate::sweep) fn has_numbered_name(&self) -> bool {
-        let mut names = self.targets.keys().filter_map(|it| it.subject.name());
-        names.any(|name| name.bytes().filter(u8::is_ascii_digit).count() >= 6)
-    }
-
-    pub(in crate::sweep) fn topics(&self) -> BTreeSet<&str> {
-        self.names(Api::Produce)
-            .into_iter()
-            .map(|name| &**name)
-            .collect()
-    }
-
     pub(super) fn targets(&self) -> Vec<(&Target, &Points)> {
         self.targets_named_as_in(self)
     }

@@ -94,6 +94,22 @@ impl FaultKind {
         KINDS[self as usize].1
     }
 
+    /// As it goes on from "lost" or "doubled".
+    pub(in crate::sweep) fn when(self) -> &'static str {
+        match self {
+            RequestLost | RetryRefused => "when a request is lost",
+            ResponseLost => "when a reply is lost",
+            CommitLate | ResponseLate | MarkersLate => "when a broker is slow",
+            ErrorAfterApply | Refused | CommitRefused => "after a refusal",
+            BrokerCrash | Deposed | Outage | LoneLeaderLost => "when a broker fails",
+            WriteFails | WriteFailsAfterApply => "when a write fails",
+            TransactionExpires => "when a transaction expires",
+            Rebalance | MemberEvicted => "after a rebalance",
+            KilledBefore | KilledAfter | KilledMarkersLate | KilledWhileWorking => "after a kill",
+            FrozenBefore | FrozenWhileWorking => "after a freeze",
+        }
+    }
+
     /// Whether the application may see an error that its library does not retry.
     pub(in crate::sweep) fn allows_giving_up(self) -> bool {
         !matches!(self.family(), "basic" | "crash")

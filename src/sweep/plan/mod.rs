@@ -3,9 +3,9 @@
 pub(super) mod census;
 pub(crate) mod kind;
 pub(super) mod pairs;
+mod planned_fault;
 mod reading;
 pub(crate) mod selection;
-mod strike;
 mod target;
 
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use std::fmt;
 
 use self::census::{Census, Points};
 use self::kind::FaultKind;
-use self::strike::Strike;
+use self::planned_fault::PlannedFault;
 
 use crate::model::wording::{joined, listed};
 
@@ -28,15 +28,15 @@ const GOLDEN_RATIO: f64 = 0.618_034;
 
 /// The faults of one run: one, or a pair.
 #[derive(Clone)]
-pub(crate) struct Case(pub(super) Vec<Strike>);
+pub(crate) struct Case(pub(super) Vec<PlannedFault>);
 
 impl Case {
-    pub(super) fn last(&self) -> &Strike {
+    pub(super) fn last(&self) -> &PlannedFault {
         self.0.last().expect("a case has a fault")
     }
 
     pub(super) fn is_slow(&self) -> bool {
-        self.0.iter().any(|strike| strike.kind.is_slow())
+        self.0.iter().any(|fault| fault.kind.is_slow())
     }
 }
 
@@ -57,14 +57,14 @@ fn handful(ordinals: Vec<u64>) -> Vec<u64> {
 }
 
 /// When the fault comes: `None` is at the point itself, and the others are in the work that follows it.
-fn moments(census: &Census, strike: &Strike, points: &Points) -> Vec<Option<u32>> {
-    let interrupts = strike.kind.interrupts_work();
-    let is_delivery = strike.target.is_delivery();
+fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option<u32>> {
+    let interrupts = fault.kind.interrupts_work();
+    let is_delivery = fault.target.is_delivery();
     if !is_delivery && !interrupts {
         return vec![None];
     }
-    let work_ms = census.work_ms(&strike.target, points, strike.ordinal);
-    let most = match (is_delivery && strike.ordinal == 1, interrupts) {
+    let work_ms = census.work_ms(&fault.target, points, fault.ordinal);
+    let most = match (is_delivery && fault.ordinal == 1, interrupts) {
         (true, true) => 8,
         (true, false) | (false, true) => 2,
         (false, false) => 1,
@@ -75,7 +75,7 @@ fn moments(census: &Census, strike: &Strike, points: &Points) -> Vec<Option<u32>
         Some(((share * f64::from(work_ms)) as u32).max(1))
     };
     // A service may be done with its records long before it commits them.
-    let is_first_work = is_delivery && strike.ordinal == 1 && !census.services.is_empty();
+    let is_first_work = is_delivery && fault.ordinal == 1 && !census.services.is_empty();
     let early = EARLY_MS
         .into_iter()
         .filter(|ms| interrupts && is_first_work && ms * 2 * count < work_ms);
@@ -102,16 +102,16 @@ pub(super) fn cases(census: &Census, kinds: &BTreeSet<FaultKind>) -> Vec<Case> {
             places.extend(ordinals.into_iter().map(|ordinal| (ordinal, struck)));
         }
         for (ordinal, kind) in places {
-            let strike = Strike {
+            let fault = PlannedFault {
                 target: target.clone(),
                 ordinal,
                 kind,
                 after_ms: None,
             };
-            for after_ms in moments(census, &strike, points) {
-                cases.push(Case(vec![Strike {
+            for after_ms in moments(census, &fault, points) {
+                cases.push(Case(vec![PlannedFault {
                     after_ms,
-                    ..strike.clone()
+                    ..fault.clone()
                 }]));
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::census::{Census, Points};
 use super::kind::FaultKind;
-use super::strike::{REFUSAL_MS, Strike};
+use super::planned_fault::{PlannedFault, REFUSAL_MS};
 
 use super::{Case, handful};
 use crate::model::kafka::Api;
@@ -21,7 +21,7 @@ pub(in crate::sweep) struct Pairing {
 
 impl Pairing {
     /// The recovery from a point's other repeats is taken to be like one of these.
-    pub(in crate::sweep) fn begins_with(&self, first: &Strike) -> bool {
+    pub(in crate::sweep) fn begins_with(&self, first: &PlannedFault) -> bool {
         let count = self.clean.steady_count_of(&first.target);
         match first.kind {
             // It is a pair already.
@@ -33,7 +33,7 @@ impl Pairing {
     }
 
     /// `run` is the census of a run that survived the `first` fault.
-    pub(in crate::sweep) fn pairs(&self, first: &Strike, run: &Census) -> Vec<Case> {
+    pub(in crate::sweep) fn pairs(&self, first: &PlannedFault, run: &Census) -> Vec<Case> {
         let targets = run.targets_named_as_in(&self.clean);
         let own = targets.iter().find(|(target, _)| **target == first.target);
         let Some(struck) = own.and_then(|(_, points)| points.place_of(first.ordinal)) else {
@@ -67,7 +67,7 @@ impl Pairing {
             for kind in self.second_kinds() {
                 let possible = kind.ordinals(target, points, run);
                 for &ordinal in ordinals.iter().filter(|it| possible.contains(it)) {
-                    let second = Strike {
+                    let second = PlannedFault {
                         target: target.clone(),
                         ordinal,
                         kind,
@@ -91,7 +91,7 @@ impl Pairing {
 }
 
 /// The ordinals of another partition's writes that come at about the time of the one at the place `struck`.
-fn in_flight(first: &Strike, struck: u32, points: &Points, run: &Census) -> Vec<u64> {
+fn in_flight(first: &PlannedFault, struck: u32, points: &Points, run: &Census) -> Vec<u64> {
     let mut near = Vec::from_iter((1..).zip(&points.places));
     near.retain(|(_, place)| run.ms_between(**place, struck) <= 2 * REFUSAL_MS);
     near.sort_by_key(|(_, place)| place.abs_diff(struck));

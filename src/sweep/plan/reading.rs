@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 
 use super::Case;
 use super::kind::FaultKind;
-use super::strike::Strike;
+use super::planned_fault::PlannedFault;
 use super::target::{Subject, Target};
 use crate::model::kafka::Api;
 
 impl Case {
     /// `kinds` are those of the sweep, which settle a name that two faults share.
     pub(crate) fn named(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<Self> {
-        let strikes = name.trim().split("; then ").map(|it| strike(it, kinds));
-        strikes.collect::<Option<_>>().map(Self)
+        let faults = name.trim().split("; then ").map(|it| fault(it, kinds));
+        faults.collect::<Option<_>>().map(Self)
     }
 }
 
-fn strike(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<Strike> {
+fn fault(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<PlannedFault> {
     let (point, rest) = name.rsplit_once(" #")?;
     let (ordinal, fault) = rest.split_once(", ")?;
     let (kind, after_ms) = match fault.split_once(", ") {
@@ -24,7 +24,7 @@ fn strike(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<Strike> {
         None => (fault, None),
     };
     let tried = FaultKind::displayed_as(kind).rfind(|kind| kinds.contains(kind));
-    Some(Strike {
+    Some(PlannedFault {
         target: target(point)?,
         ordinal: ordinal.parse().ok().filter(|ordinal| *ordinal > 0)?,
         kind: tried.or(FaultKind::displayed_as(kind).next_back())?,
@@ -79,7 +79,7 @@ mod tests {
             ),
         ] {
             let case = Case::named(name, &kinds).unwrap();
-            let all = case.0.iter().flat_map(|strike| strike.rules(1));
+            let all = case.0.iter().flat_map(|fault| fault.rules(1));
             assert_eq!(
                 Vec::from_iter(all.map(|it| it.to_string())).join("; "),
                 rules

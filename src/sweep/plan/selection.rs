@@ -36,12 +36,12 @@ impl Shard {
     pub(in crate::sweep) fn keep_own(self, cases: &mut Vec<Case>) {
         let mut earlier = BTreeMap::new();
         cases.retain(|case| {
-            let strike = case.last();
+            let fault = case.last();
             let mut hasher = DefaultHasher::new();
-            strike.target.to_string().hash(&mut hasher);
-            let moments = earlier.entry((strike.target.clone(), strike.kind, strike.ordinal));
+            fault.target.to_string().hash(&mut hasher);
+            let moments = earlier.entry((fault.target.clone(), fault.kind, fault.ordinal));
             let moment = *moments.and_modify(|it| *it += 1).or_insert(0);
-            let place = hasher.finish() % self.count + strike.kind as u64 + strike.ordinal + moment;
+            let place = hasher.finish() % self.count + fault.kind as u64 + fault.ordinal + moment;
             place % self.count == self.index
         });
     }
@@ -64,20 +64,20 @@ pub(in crate::sweep) fn sample<T>(cases: &mut Vec<T>, size: usize, seed: u64) {
 pub(in crate::sweep) fn most_telling_first(cases: &mut Vec<Case>) {
     // By its second time, a point has something before it that can be lost, repeated or overtaken.
     cases.sort_by_key(|case| {
-        let strike = case.last();
-        let is_second = strike.ordinal == 2 && !strike.target.is_delivery();
-        (api_rank(case), !is_second, strike.ordinal)
+        let fault = case.last();
+        let is_second = fault.ordinal == 2 && !fault.target.is_delivery();
+        (api_rank(case), !is_second, fault.ordinal)
     });
     let mut seen = BTreeMap::<_, Vec<(Api, usize)>>::new();
     let mut keyed = Vec::new();
     for case in cases.drain(..) {
-        let strike = case.last();
-        let apis = seen.entry((case.0[0].kind, strike.kind)).or_default();
-        let known = apis.iter().position(|(api, _)| *api == strike.target.api);
+        let fault = case.last();
+        let apis = seen.entry((case.0[0].kind, fault.kind)).or_default();
+        let known = apis.iter().position(|(api, _)| *api == fault.target.api);
         let place = known.unwrap_or(apis.len());
-        apis.extend(known.is_none().then_some((strike.target.api, 0)));
+        apis.extend(known.is_none().then_some((fault.target.api, 0)));
         apis[place].1 += 1;
-        let rank: usize = case.0.iter().map(|strike| strike.kind.rank()).sum();
+        let rank: usize = case.0.iter().map(|fault| fault.kind.rank()).sum();
         keyed.push(((apis[place].1, place, rank), case));
     }
     keyed.sort_by_key(|(key, _)| *key);
@@ -87,11 +87,11 @@ pub(in crate::sweep) fn most_telling_first(cases: &mut Vec<Case>) {
 /// A kill tells most at a commit, and any other fault at a write.
 fn api_rank(case: &Case) -> usize {
     use Api::*;
-    let strike = case.last();
-    let order = match strike.kind.kills() {
+    let fault = case.last();
+    let order = match fault.kind.kills() {
         true => [Fetch, OffsetCommit, EndTxn, Produce, TxnOffsetCommit],
         false => [Produce, Fetch, EndTxn, OffsetCommit, TxnOffsetCommit],
     };
-    let place = order.iter().position(|api| *api == strike.target.api);
+    let place = order.iter().position(|api| *api == fault.target.api);
     place.unwrap_or(order.len())
 }

@@ -230,11 +230,15 @@ impl Fetch {
         if wanted.follower.is_some() {
             return partition.read_bounds(wanted.reading);
         }
-        partition.read(Reading {
+        let mut read = partition.read(Reading {
             max_bytes: wanted.reading.max_bytes.min(room),
             at_least_one,
             ..wanted.reading
-        })
+        })?;
+        if engine.rations_fetches {
+            read.ration(wanted.reading.offset);
+        }
+        Ok(read)
     }
 }
 

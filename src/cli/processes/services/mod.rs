@@ -10,27 +10,28 @@ use rustix::process::Signal;
 use self::member::Member;
 use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
+use super::printing::{Printing, TICK};
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, Family, GRACE, Supervisor, suspend};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
+use crate::sweep::host::services::ServiceHost;
 use crate::sweep::run::Ending;
-use crate::sweep::services::work::{Course, Work};
-
-/// How often the work is looked at.
-const TICK: Duration = Duration::from_millis(20);
+use crate::sweep::run::services::work::{NextStep, Work};
 
 pub(super) struct Crew<'a> {
     supervisor: &'a mut Supervisor,
     launcher: Launcher<'a>,
+    work: ServiceHost<'a>,
     members: Vec<Member<'a>>,
+    outputs: &'a [(String, String)],
     until: Option<Until<'a>>,
     /// COMMAND's.
     restarts: u32,
     exit: Exit,
 }
 
-fn outputs<'a>(
+fn tails<'a>(
     members: &'a [Member<'_>],
     until: Option<&'a Until<'_>>,
 ) -> impl Fn(Option<ProcessId>) -> String {
@@ -45,6 +46,7 @@ impl<'a> Crew<'a> {
         supervisor: &'a mut Supervisor,
         launcher: Launcher<'a>,
         flags: &'a RunFlags,
+        work: ServiceHost<'a>,
     ) -> Self {
         let members = launcher
             .host
@@ -61,7 +63,9 @@ impl<'a> Crew<'a> {
         Self {
             supervisor,
             launcher,
+            work,
             members: members.collect(),
+            outputs: &flags.judging.outputs,
             until: flags.until.as_deref().map(Until::new),
             restarts: flags.restarts,
             exit: Exit::SUCCESS,
@@ -69,9 +73,9 @@ impl<'a> Crew<'a> {
     }
 
     /// Gives how COMMAND has ended. Without one, that is well.
-    pub(super) fn run(mut self, mut work: Work<'_>) -> Result<(Exit, Ending), Abort> {
-        let outcome = self.supervise(&mut work);
-        let ended = self.launcher.host.end_work(work);
+    pub(super) fn run(mut self) -> Result<(Exit, Ending), Abort> {
+        let outcome = self.supervise();
+        let ended = self.work.end();
         let stopped = self.stop();
         outcome?;
         ended?;
@@ -79,28 +83,49 @@ impl<'a> Crew<'a> {
         Ok((self.exit, self.exit.ending(self.members[0].output.tail())))
     }
 
-    fn supervise(&mut self, work: &mut Work<'_>) -> Result<(), Abort> {
-        let host = self.launcher.host;
+    fn supervise(&mut self) -> Result<(), Abort> {
+        let (host, work) = (self.launcher.host, self.work);
+        if work.is_restart() && self.members[0].process.instance.is_none() {
+            self.members[0].due = None;
+            host.cluster
+                .drop_process(0, Exit::SUCCESS, Condition::Ended)?;
+        }
+        let mut printing = None;
         let deadline = host.timeout.map(|timeout| Instant::now() + timeout);
         loop {
             let conditions = host.cluster.conditions()?;
             for (id, condition) in conditions.iter().enumerate() {
-                if !self.tend(id, *condition, work)? {
+                if !self.tend(id, *condition)? {
                     return Ok(());
                 }
             }
-            let course = work.advance()?;
-            if course == Course::Done {
+            let step = work.advance()?;
+            let is_overdue = deadline.is_some_and(|it| it <= Instant::now());
+            if step == NextStep::Done {
                 return Ok(());
             }
-            if course == Course::Stalled || deadline.is_some_and(|it| it <= Instant::now()) {
-                return Ok(work.give_up(&outputs(&self.members, self.until.as_ref()))?);
+            if step == NextStep::Stalled || is_overdue {
+                return Ok(work.fail(
+                    None,
+                    is_overdue,
+                    &tails(&self.members, self.until.as_ref()),
+                )?);
             }
             if let Some(until) = &mut self.until {
-                if course != Course::Asking {
+                if step != NextStep::Ask {
                     until.cancel();
                 } else if until.poll(self.launcher)? {
-                    work.note_until_passed();
+                    work.tell(Work::note_until_passed);
+                }
+            }
+            // Otherwise what it would print is out of date.
+            let running = printing.take();
+            if step == NextStep::Look {
+                let mut running =
+                    running.map_or_else(|| Printing::start(self.outputs, self.launcher), Ok)?;
+                match running.poll() {
+                    Some(printed) => work.look(&printed, running.started.elapsed())?,
+                    None => printing = Some(running),
                 }
             }
             let signal = self.supervisor.pause(host, &conditions, TICK)?;
@@ -122,12 +147,7 @@ impl<'a> Crew<'a> {
     }
 
     /// Brings a process into its condition, and sees to its death. Gives whether the run goes on.
-    fn tend(
-        &mut self,
-        id: ProcessId,
-        condition: Condition,
-        work: &mut Work<'_>,
-    ) -> Result<bool, Abort> {
+    fn tend(&mut self, id: ProcessId, condition: Condition) -> Result<bool, Abort> {
         let member = &mut self.members[id];
         if member.group.is_none() && condition == Condition::Crashed {
             self.launcher
@@ -135,7 +155,7 @@ impl<'a> Crew<'a> {
                 .cluster
                 .drop_process(id, Exit::Crashed, Condition::Running)?;
         } else if member.due.is_some_and(|due| due <= Instant::now()) {
-            work.note_start(id);
+            self.work.tell(|work| work.note_start(id));
             self.launcher.host.cluster.note_start(id)?;
             member.start(self.launcher)?;
         }
@@ -146,7 +166,7 @@ impl<'a> Crew<'a> {
             .then_some(Exit::Crashed)
             .or_else(|| group.exit())
         {
-            return self.replace(id, exit, work);
+            return self.replace(id, exit);
         }
         if member.is_frozen != condition.is_frozen() {
             member.is_frozen = condition.is_frozen();
@@ -160,7 +180,7 @@ impl<'a> Crew<'a> {
     }
 
     /// Gives whether the run goes on.
-    fn replace(&mut self, id: ProcessId, exit: Exit, work: &mut Work<'_>) -> Result<bool, Abort> {
+    fn replace(&mut self, id: ProcessId, exit: Exit) -> Result<bool, Abort> {
         let cluster = self.launcher.host.cluster;
         self.members[id].bury(self.launcher);
         // A request that needs no reply can strike after its sender has gone.
@@ -177,10 +197,10 @@ impl<'a> Crew<'a> {
             } else {
                 ""
             };
-            match work.count_death(
+            match self.work.count_death(
                 id,
                 &format!("{exit}{advice}"),
-                &outputs(&self.members, None),
+                &tails(&self.members, None),
             )? {
                 Some(backoff) => backoff,
                 None => return Ok(false),
@@ -191,11 +211,11 @@ impl<'a> Crew<'a> {
         } else {
             self.exit = exit;
             cluster.drop_process(id, exit, Condition::Ended)?;
-            work.note_end(id);
+            self.work.tell(|work| work.note_death(id, false));
             return Ok(exit == Exit::SUCCESS);
         };
         cluster.drop_process(id, exit, Condition::Running)?;
-        work.note_death(id);
+        self.work.tell(|work| work.note_death(id, true));
         let member = &mut self.members[id];
         member.due = Some(Instant::now() + backoff);
         let name = &member.process.name;

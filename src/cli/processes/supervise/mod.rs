@@ -21,7 +21,7 @@ use self::signals::{ENDING, PASSING, Signals, raise};
 use self::terminal::Foreground;
 use crate::model::error::Error;
 use crate::model::process::Condition;
-use crate::sweep::run::Host;
+use crate::sweep::host::Host;
 
 /// Between SIGTERM and SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(2);

@@ -1,0 +1,214 @@
+//! The runs without faults. They differ on purpose in what must not matter, and give the terms.
+
+use std::thread;
+use std::time::Duration;
+
+use super::host::setup::Setup;
+use super::host::{Program, Reminder, Run, Say};
+use super::judge::output::Unsettled;
+use super::judge::terms::Terms;
+use super::judge::verdict::{cause, judge};
+use super::plan::census::Census;
+use super::run::services::Feeding;
+use super::run::{Ending, Form};
+use super::summary::SHARING;
+use crate::model::error::Error;
+use crate::model::wording::escape;
+
+/// When a clean run of unknown length says how it stands.
+const OVERDUE: Duration = Duration::from_secs(5);
+/// The same for services, which take longer to start and to commit.
+pub(crate) const SERVICES_OVERDUE: Duration = Duration::from_secs(25);
+/// A record or a name may hold the time in seconds, and must be seen to vary.
+const GAP: Duration = Duration::from_millis(1050);
+
+/// What the clean runs have shown, besides the terms.
+pub(crate) struct CleanRuns {
+    pub(super) census: Census,
+    pub(super) took: Duration,
+    pub(super) caveats: Vec<String>,
+}
+
+/// Makes them, prints the terms, and gives `setup` those. With several `programs`, two of the runs go side by side.
+pub(crate) fn learn<P: Program>(
+    programs: &mut [P],
+    setup: &mut Setup,
+    say: Say<'_>,
+) -> Result<CleanRuns, P::Abort> {
+    if !setup.cluster.faults.is_empty() {
+        // A mistaken rule is refused now, rather than after a long run.
+        let mut builder = setup.cluster.clone();
+        builder.trace = None;
+        builder.start()?;
+    }
+    let say = &|line: &str| say(&escape(line));
+    let demands = setup.terms.demands.clone();
+    setup.terms = Terms::before_learning(demands.clone()).into();
+    let mut clean = Setup {
+        takes_census: true,
+        ..setup.faultless()
+    };
+    let overdue = if setup.services.is_some() {
+        SERVICES_OVERDUE
+    } else {
+        OVERDUE
+    };
+    let first = first_run(
+        &mut programs[0],
+        &mut clean,
+        Reminder {
+            after: overdue,
+            say,
+        },
+    )?;
+    require_pass(&first, &clean, "the run without faults failed", "", say)?;
+    thread::sleep(GAP.saturating_sub(first.quiet));
+    if let Some(services) = &mut setup.services {
+        services.habits = first.habits.clone().map(|it| it.0);
+    }
+    clean = Setup {
+        services: setup.services.clone(),
+        ..clean.silent()
+    };
+    let reminder = Some(Reminder {
+        after: overdue + 2 * first.took,
+        say,
+    });
+    let at_once = Setup {
+        feeding: Feeding::AtOnce,
+        ..clean.clone()
+    };
+    let mut runs = vec![first];
+    let mut advice = format!(". {SHARING}");
+    if let [one, other, ..] = programs {
+        let (second, third) = thread::scope(|scope| {
+            let third = scope.spawn(|| Run::execute(other, &at_once, None));
+            (Run::execute(one, &clean, reminder), third.join())
+        });
+        runs.extend([
+            second?,
+            third.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+        ]);
+        advice = format!(". Two of them went side by side. {SHARING} Then give --jobs 1");
+    } else {
+        runs.push(Run::execute(&mut programs[0], &clean, reminder)?);
+        if setup.feeds_services() {
+            runs.push(Run::execute(&mut programs[0], &at_once, reminder)?);
+        }
+    }
+    for run in &runs[1..] {
+        require_pass(
+            run,
+            &clean,
+            "a later run without faults failed",
+            &advice,
+            say,
+        )?;
+    }
+    let learn = |runs: &[Run]| {
+        Terms::learn(
+            &demands,
+            &Vec::from_iter(runs.iter().map(|it| &it.recording)),
+            setup.has_check,
+        )
+    };
+    let refuse = |why: Unsettled| {
+        // Such as a file that each run adds to.
+        let sizes =
+            |run: &Run| Vec::from_iter(run.recording.logs.iter().map(|log| log.records.len()));
+        let is_shared = runs[1..].iter().any(|run| sizes(run) != sizes(&runs[0])) && !why.is_merged;
+        Error::invalid(format!(
+            "no verdict: {}{}",
+            why.words,
+            if is_shared { &advice } else { "" }
+        ))
+    };
+    let mut terms = learn(&runs).map_err(refuse)?;
+    if terms.wants_a_slow_run() {
+        let timeout = Some(
+            clean
+                .timeout
+                .unwrap_or(Duration::from_secs(180) + 5 * runs[0].took),
+        );
+        let slow = Run::execute(
+            &mut programs[0],
+            &Setup {
+                feeding: Feeding::Slowly,
+                timeout,
+                ..clean
+            },
+            None,
+        )?;
+        let ended_well =
+            slow.recording.endings.command == Ending::Passed && slow.recording.trouble.is_none();
+        runs.push(slow);
+        // It counts only as a sign of merging: a program need not be patient with so slow a broker.
+        match learn(&runs) {
+            Ok(wider) if ended_well && wider.outputs.len() == terms.outputs.len() => terms = wider,
+            Err(why) if ended_well && why.is_merged => {
+                return Err(Error::invalid(format!("no verdict: {}", why.words)).into());
+            }
+            _ => {}
+        }
+    }
+    terms.words().iter().for_each(|line| say(line));
+    setup.terms = terms.into();
+    // A test's process is cold in its first run only, so the second shows when things will happen.
+    let (typical, other) = match setup.form {
+        Form::Command => (&runs[0], &runs[1]),
+        Form::Test => (&runs[1], &runs[0]),
+    };
+    let mut census = typical.census.clone();
+    census.merge(&other.census);
+    Ok(CleanRuns {
+        census,
+        took: typical.took,
+        caveats: runs[0].caveats.clone(),
+    })
+}
+
+fn first_run<P: Program>(
+    program: &mut P,
+    setup: &mut Setup,
+    reminder: Reminder<'_>,
+) -> Result<Run, P::Abort> {
+    setup.services.iter_mut().for_each(|it| it.is_first = true);
+    let mut run = Run::execute(program, setup, Some(reminder))?;
+    if let (Some(services), Some((habits, true)), None) =
+        (&mut setup.services, &run.habits, &run.recording.trouble)
+    {
+        // Now it is known whom the input has to wait for.
+        services.habits = Some(habits.clone());
+        run = Run::execute(program, setup, Some(reminder))?;
+    }
+    if let Some(path) = &setup.cluster.trace {
+        run.save_trace(
+            path,
+            program.name(),
+            &setup.cluster.identity,
+            &judge(&setup.terms, &run.recording),
+        )?;
+    }
+    Ok(run)
+}
+
+fn require_pass(
+    run: &Run,
+    setup: &Setup,
+    news: &str,
+    advice: &str,
+    say: Say<'_>,
+) -> Result<(), Error> {
+    let verdict = judge(&setup.terms, &run.recording);
+    if verdict.offences.is_empty() {
+        return Ok(());
+    }
+    let output = &run.recording.endings.output;
+    format!("{output}{}", verdict.report).lines().for_each(say);
+    let unexplained = verdict.offences.iter().filter(|it| it.is_untold());
+    unexplained.for_each(|offence| say(&offence.explanation));
+    Err(Error::invalid(format!(
+        "{news}: {}{advice}",
+        cause(&verdict.offences)
+    )))
+}

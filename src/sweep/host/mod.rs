@@ -1,0 +1,402 @@
+//! Makes one run on a fresh cluster. It has the clock and the cluster, and tells `run` of both.
+
+pub(crate) mod services;
+pub(crate) mod setup;
+
+use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use self::setup::Setup;
+use super::judge::verdict::{Offence, Restart, Verdict, restart};
+use super::plan::census::Census;
+use super::run::recorder::Recorder;
+use super::run::recording::{LastChance, Recording};
+use super::run::services::habits::Habits;
+use super::run::services::work::Work;
+use super::run::services::{Feeding, words};
+use super::run::{Ending, Endings, Form, Printed};
+use crate::broker::faults::Witness;
+use crate::model::error::Error;
+use crate::model::fault::{Action, Fault, Rule};
+use crate::model::kafka::Api;
+use crate::model::process::Process;
+use crate::observe::page::{Judgement, Page};
+use crate::observe::report::Identity;
+use crate::shell::cluster::{Cluster, write_trace};
+
+/// How long each delivery takes where the input comes slowly: enough for a processor to commit.
+const SLOW_DELIVERY_MS: u32 = 500;
+
+/// A flag of `klamm run`, with its value if it takes one.
+pub(crate) type Flag = (&'static str, Option<String>);
+
+/// Takes lines for people.
+pub(crate) type Say<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// What is tested. Each job of a sweep has one of its own.
+pub(crate) trait Program: Send {
+    /// Why a run has no verdict. It ends the sweep.
+    type Abort: From<Error> + Send;
+
+    /// Runs once: its set-up, [`Host::begin`], its work, [`Host::end`], its outputs and its check, and
+    /// [`Host::conclude`], which may ask for the work once more.
+    fn run(&mut self, host: &Host<'_>) -> Result<(), Self::Abort>;
+
+    /// Whether the machine can take another run, beside so many.
+    fn has_room(&self, _running: usize) -> bool {
+        true
+    }
+
+    /// What a person would call it.
+    fn name(&self) -> String;
+
+    /// How a person repeats the run of this name, which `flags` describe as those of `klamm run` would.
+    fn repeat_line(&self, run: &str, flags: &[Flag]) -> String;
+}
+
+/// The cluster locks this while it holds its own lock, so no call to the cluster may hold this one.
+#[derive(Default)]
+struct Observations {
+    recorder: Recorder,
+    census: Census,
+    work: Option<Work>,
+    /// Whether its time ran out or its services keep dying, so that it is not started once more.
+    is_cut_short: bool,
+    /// For how long the services had been quiet when their work was taken to be done.
+    quiet: Duration,
+    caveats: Vec<String>,
+    recording: Option<Recording>,
+    restart: Option<Restart>,
+}
+
+/// What a program is given for one run.
+pub(crate) struct Host<'a> {
+    pub cluster: &'a Cluster,
+    pub timeout: Option<Duration>,
+    setup: &'a Setup,
+    started: Instant,
+    observations: Arc<Mutex<Observations>>,
+}
+
+pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Host<'_> {
+    fn observed(&self) -> MutexGuard<'_, Observations> {
+        lock(&self.observations)
+    }
+
+    fn witness(&self) -> Witness {
+        let (observations, started) = (self.observations.clone(), self.started);
+        let takes_census = self.setup.takes_census;
+        Box::new(move |request| {
+            let (mut seen, now) = (lock(&observations), started.elapsed());
+            seen.recorder.note(request, now);
+            seen.work
+                .iter_mut()
+                .for_each(|work| work.at(now).note(request));
+            if takes_census && seen.restart.is_none() {
+                seen.census.note(request, now.as_millis() as u32);
+            }
+        })
+    }
+
+    pub(crate) fn run_name(&self) -> &str {
+        &self.setup.name
+    }
+
+    /// The processes of the program. Each one's place is its id.
+    pub(crate) fn processes(&self) -> &[Process] {
+        &self.setup.cluster.processes
+    }
+
+    /// From here on, faults strike and requests count.
+    pub(crate) fn begin(&self) -> Result<(), Error> {
+        let (cluster, setup) = (self.cluster, self.setup);
+        match setup.services {
+            Some(_) => cluster.prepare_inputs(&setup.inputs)?,
+            None => cluster.write_inputs(&setup.inputs)?,
+        }
+        if setup.feeding == Feeding::Slowly && !setup.feeds_services() {
+            let slow = Fault::delay_response().api(Api::Fetch).delivery(true);
+            let id = cluster.add_fault(slow.ms(SLOW_DELIVERY_MS).always())?;
+            cluster.make_optional(&[id])?;
+            cluster.ration_fetches()?;
+        }
+        self.begin_spell()?;
+        cluster.arm_faults(true)
+    }
+
+    fn begin_spell(&self) -> Result<(), Error> {
+        let seq = self.cluster.last_seq()?;
+        let mut seen = self.observed();
+        seen.recorder.spells.push(seq + 1..u64::MAX);
+        seen.work
+            .iter_mut()
+            .for_each(|work| work.at(self.started.elapsed()).note_progress());
+        Ok(())
+    }
+
+    /// Its time is up. This comes before it is told to stop, which changes what it asks for.
+    pub(crate) fn timed_out(&self) {
+        // A cluster that has failed is reported when the run ends.
+        if let Ok(page) = self.cluster.page() {
+            self.observed()
+                .recorder
+                .note_time_out(&page, self.started.elapsed());
+        }
+    }
+
+    /// What it was waiting for when its time was up.
+    pub(crate) fn last_words(&self) -> String {
+        let trouble = self.observed().recorder.trouble.clone();
+        trouble.map(|it| it.words).unwrap_or_default()
+    }
+
+    /// Disarms the faults, and heals the cluster.
+    pub(crate) fn end(&self, command: &Ending) -> Result<(), Error> {
+        let (cluster, ms) = (self.cluster, self.started.elapsed().as_millis() as u32);
+        let orphans = cluster.orphans()?;
+        cluster.end_program()?;
+        for orphan in orphans.iter().filter(|_| self.setup.expire_orphans) {
+            // It may have timed out by itself meanwhile.
+            let _ = cluster
+                .act(Action::expire_transaction().transactional_id(&orphan.transactional_id));
+        }
+        let excuses =
+            |rule: &Rule| rule.has_struck() && self.setup.excusing_rules.contains(&rule.id);
+        let is_excused = cluster.rules()?.iter().any(excuses);
+        let (standing, seq) = (cluster.standing()?, cluster.last_seq()?);
+        let mut seen = self.observed();
+        if seen.work.is_none() && seen.restart.is_none() {
+            seen.census.end_ms = ms;
+        }
+        seen.recorder.gave_up =
+            is_excused && seen.restart.is_none() && matches!(command, Ending::Failed { .. });
+        seen.recorder.orphans = orphans;
+        seen.recorder.note_offsets(&standing);
+        seen.recorder
+            .spells
+            .last_mut()
+            .into_iter()
+            .for_each(|spell| spell.end = seq + 1);
+        Ok(())
+    }
+
+    /// Whether the work is to be checked: not if it was given up, nor if its copies are not held against it.
+    pub(crate) fn wants_check(&self) -> bool {
+        let seen = self.observed();
+        !seen.recorder.gave_up && seen.restart != Some(Restart::Owing)
+    }
+
+    fn record(&self, printed: &[Printed]) -> Result<Recording, Error> {
+        let (page, terms) = (self.cluster.page()?, &self.setup.terms);
+        let report = page
+            .snapshot
+            .report_by(|topic| terms.demands.identity(topic));
+        let topics = terms.reads_records().then(|| page.snapshot.logs());
+        let seen = self.observed();
+        let mut run = seen
+            .recorder
+            .record(&page, report, topics.unwrap_or_default(), printed);
+        seen.work
+            .iter()
+            .for_each(|work| work.complete(&mut run, seen.recorder.stopped));
+        Ok(run)
+    }
+
+    /// Gives why the program is to be started once more, if it is. Then the steps from its work on are repeated.
+    pub(crate) fn conclude(
+        &self,
+        endings: Endings,
+        printed: &[Printed],
+    ) -> Result<Option<Restart>, Error> {
+        let mut run = self.record(printed)?;
+        run.endings = endings;
+        let mut seen = self.observed();
+        let mut again = None;
+        match seen.recording.take() {
+            Some(mut first) if seen.restart == Some(Restart::Owing) => {
+                let ended_well = run.endings.command == Ending::Passed && run.trouble.is_none();
+                first.last_chance = Some(LastChance {
+                    logs: run.logs,
+                    ended_well,
+                });
+                first.endings.output = run.endings.output;
+                run = first;
+            }
+            Some(_) => run.was_resumed = true,
+            None if seen.is_cut_short => {}
+            None => again = restart(&self.setup.terms, &run),
+        }
+        seen.recording = Some(run);
+        if again.is_some() {
+            (seen.restart, seen.recorder.trouble, seen.recorder.stopped) = (again, None, None);
+            seen.work.iter_mut().for_each(Work::resume);
+            drop(seen);
+            self.begin_spell()?;
+            self.cluster.resume_program(self.witness())?;
+        }
+        Ok(again)
+    }
+
+    fn reminder(&self, after: Duration) -> Option<String> {
+        let (page, standing) = (self.cluster.page().ok()?, self.cluster.standing().ok()?);
+        let seen = self.observed();
+        let which = if self.setup.takes_census {
+            "clean run"
+        } else {
+            "run"
+        };
+        let news = match (&seen.work, self.setup.form) {
+            _ if seen.recorder.spells.is_empty() => "Its set-up is still running.".into(),
+            (Some(work), _) => words::outstanding(work, &standing),
+            (None, Form::Test) => seen.recorder.standing(&page, self.started.elapsed()),
+            (None, Form::Command) => {
+                seen.recorder.standing(&page, self.started.elapsed())
+                    + " A sweep waits for its command to end. Give one that never does as --service CMD."
+            }
+        };
+        Some(format!(
+            "The {which} has not ended after {} s. {news}",
+            after.as_secs()
+        ))
+    }
+}
+
+/// A clean run has no time-out, so it says how it stands once it is overdue, and then ever more seldom.
+#[derive(Clone, Copy)]
+pub(crate) struct Reminder<'a> {
+    pub after: Duration,
+    pub say: Say<'a>,
+}
+
+pub(crate) struct Run {
+    pub recording: Recording,
+    /// The cluster as the run left it.
+    page: Page,
+    pub(super) took: Duration,
+    /// For how long it had been quiet when it ended.
+    pub(super) quiet: Duration,
+    pub(super) census: Census,
+    /// Whether no fault has made any difference to it.
+    pub(super) is_faultless: bool,
+    pub(super) has_hurried_an_orphan: bool,
+    /// Of its services, and whether one began to consume after its input had begun.
+    pub(super) habits: Option<(Habits, bool)>,
+    /// What was only guessed about the end of their work.
+    pub caveats: Vec<String>,
+    /// Whether a `.jsonl` trace of the whole run was written.
+    streamed: Result<bool, Error>,
+}
+
+impl Run {
+    pub(crate) fn execute<P: Program>(
+        program: &mut P,
+        setup: &Setup,
+        reminder: Option<Reminder<'_>>,
+    ) -> Result<Self, P::Abort> {
+        let cluster = setup.cluster.clone().start()?;
+        let mut seen = Observations {
+            work: setup.work(),
+            ..Observations::default()
+        };
+        seen.recorder.form = setup.form;
+        let host = Host {
+            cluster: &cluster,
+            timeout: setup.timeout,
+            setup,
+            started: Instant::now(),
+            observations: Arc::new(seen.into()),
+        };
+        cluster.arm_faults(false)?;
+        cluster.make_optional(&setup.own_rules)?;
+        cluster.watch_requests(
+            host.witness(),
+            setup.terms.is_learnt || setup.services.is_some(),
+        )?;
+        let outcome = match reminder {
+            Some(reminder) => reminding(&host, reminder, || program.run(&host)),
+            None => program.run(&host),
+        };
+        let (took, mut seen) = (
+            host.started.elapsed(),
+            std::mem::take(&mut *host.observed()),
+        );
+        let mut cluster = cluster.into_healthy()?;
+        outcome?;
+        let page = cluster.page()?;
+        seen.census.note_replicas(&page.partitions);
+        seen.census.note_processes(&setup.cluster.processes);
+        let recording = seen.recording.expect("a run that ends well is concluded");
+        let idle_rules = page.snapshot.rules.iter().filter(|it| !it.has_struck());
+        Ok(Self {
+            is_faultless: recording.counts.faults_fired
+                == idle_rules.map(|it| it.hits).sum::<u64>(),
+            recording,
+            page,
+            took: took.saturating_sub(seen.quiet),
+            quiet: seen.quiet,
+            census: seen.census,
+            has_hurried_an_orphan: cluster.standing()?.has_hurried_an_orphan,
+            habits: seen.work.as_ref().map(Work::habits),
+            caveats: seen.caveats,
+            streamed: cluster.close_trace(),
+        })
+    }
+
+    /// The program may have removed the rule.
+    pub(super) fn was_struck_by(&self, id: u64) -> bool {
+        let mut rules = self.page.snapshot.rules.iter();
+        rules.any(|rule| rule.id == id && rule.has_struck())
+    }
+
+    /// Writes the trace, unless it was written as the run went.
+    pub(crate) fn save_trace(
+        &self,
+        path: &Path,
+        command: String,
+        identity: &Identity,
+        verdict: &Verdict,
+    ) -> Result<(), Error> {
+        if self.streamed.clone()? {
+            return Ok(());
+        }
+        let quoting = self.page.snapshot.payloads;
+        let explain = |offence: &Offence| (offence.title.clone(), offence.in_full(quoting));
+        let rules = self.page.snapshot.rules.iter();
+        let judgement = Judgement {
+            command,
+            faults: rules.map(|rule| rule.fault.to_string()).collect(),
+            failures: verdict
+                .offences
+                .iter()
+                .chain(&verdict.doubts)
+                .map(explain)
+                .collect(),
+            is_undecided: verdict.offences.is_empty() && !verdict.doubts.is_empty(),
+            report: verdict.report.clone(),
+        };
+        write_trace(path, &self.page, identity, Some(&judgement))
+    }
+}
+
+fn reminding<T>(host: &Host<'_>, reminder: Reminder<'_>, work: impl FnOnce() -> T) -> T {
+    let (running, ended) = channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let mut waited = Duration::ZERO;
+            let mut due = reminder.after;
+            while ended.recv_timeout(due - waited) == Err(RecvTimeoutError::Timeout) {
+                host.reminder(due).inspect(|line| (reminder.say)(line));
+                waited = due;
+                due *= 6;
+            }
+        });
+        let _running = running;
+        work()
+    })
+}

@@ -1,0 +1,131 @@
+//! Carries out what the work of the services asks for, and tells it what their supervisor sees.
+
+use std::time::Duration;
+
+use super::Host;
+use crate::model::error::Error;
+use crate::model::fault::{Action, Rule};
+use crate::model::kafka::ProcessId;
+use crate::observe::finding::FindingKind;
+use crate::sweep::judge::verdict::debts;
+use crate::sweep::run::Printed;
+use crate::sweep::run::services::finish::advance;
+use crate::sweep::run::services::words::{self, Tails};
+use crate::sweep::run::services::work::{Look, NextStep, Work};
+
+#[derive(Clone, Copy)]
+pub(crate) struct ServiceHost<'a>(&'a Host<'a>);
+
+impl<'a> ServiceHost<'a> {
+    /// `None` if there are no services.
+    pub(crate) fn of(host: &'a Host<'a>) -> Option<Self> {
+        host.setup.services.as_ref().map(|_| Self(host))
+    }
+
+    /// For the news that needs no cluster.
+    pub(crate) fn tell<T>(self, news: impl FnOnce(&mut Work) -> T) -> T {
+        let mut seen = self.0.observed();
+        let work = seen.work.as_mut().expect("there are services");
+        news(work.at(self.0.started.elapsed()))
+    }
+
+    /// Whether the services are being started once more, which COMMAND is not.
+    pub(crate) fn is_restart(self) -> bool {
+        self.0.observed().restart.is_some()
+    }
+
+    /// Writes input and thaws processes when their time has come. Any other step is left to the caller.
+    pub(crate) fn advance(self) -> Result<NextStep, Error> {
+        let Host { cluster, setup, .. } = self.0;
+        let is_struck = cluster.rules()?.iter().any(Rule::has_struck);
+        let standing = cluster.standing()?;
+        match self.tell(|work| advance(work, &standing, is_struck))? {
+            NextStep::Feed(instalments) => {
+                for (input, records) in instalments {
+                    if cluster.write_input(&setup.inputs[input], records)? {
+                        self.tell(|work| work.note_fed(input));
+                    }
+                }
+            }
+            NextStep::Thaw(process) => {
+                let thaw = Action::thaw_client().process(&self.0.processes()[process].name);
+                // A rule may have killed it meanwhile.
+                if cluster.act(thaw).is_ok() {
+                    self.tell(Work::note_progress);
+                }
+            }
+            other => return Ok(other),
+        }
+        Ok(NextStep::Wait)
+    }
+
+    /// It `took` so long to read the outputs.
+    pub(crate) fn look(self, printed: &[Printed], took: Duration) -> Result<(), Error> {
+        let time = self.0.started.elapsed().saturating_sub(took);
+        let run = self.0.record(printed)?;
+        let lines = run.logs.iter().filter(|log| log.is_printed);
+        let look = Look {
+            time,
+            lines: lines.map(|log| log.records.len()).collect(),
+            debts: debts(&self.0.setup.terms, &run, false),
+            may_resend: run
+                .findings
+                .iter()
+                .any(|it| it.kind == FindingKind::Unacknowledged),
+        };
+        self.tell(|work| work.note_look(look));
+        Ok(())
+    }
+
+    /// A service's process has died by itself. Gives how long to wait before it is started again, or `None` if the
+    /// run has failed. `how` goes on from "it".
+    pub(crate) fn count_death(
+        self,
+        process: ProcessId,
+        how: &str,
+        tails: Tails<'_>,
+    ) -> Result<Option<Duration>, Error> {
+        let standing = self.0.cluster.standing()?;
+        match self.tell(|work| work.count_death(process, &standing)) {
+            Ok(backoff) => Ok(Some(backoff)),
+            Err(count) => self
+                .fail(Some((process, &count, how)), true, tails)
+                .map(|()| None),
+        }
+    }
+
+    /// The work has stalled or, if it `is_final`, its time is up or a process keeps dying.
+    /// This comes before the processes are told to stop.
+    pub(crate) fn fail(
+        self,
+        death: Option<(ProcessId, &str, &str)>,
+        is_final: bool,
+        tails: Tails<'_>,
+    ) -> Result<(), Error> {
+        let (standing, page) = (self.0.cluster.standing()?, self.0.cluster.page()?);
+        let trouble = self.tell(|work| words::trouble(work, death, &standing, &page, tails));
+        let mut seen = self.0.observed();
+        (seen.recorder.trouble, seen.is_cut_short) = (Some(trouble), is_final);
+        Ok(())
+    }
+
+    /// This comes before the services are told to stop. No fault strikes them while they do.
+    pub(crate) fn end(self) -> Result<(), Error> {
+        let cluster = self.0.cluster;
+        cluster.arm_faults(false)?;
+        let (standing, seq) = (cluster.standing()?, cluster.last_seq()?);
+        let (quiet, caveats) = self.tell(|work| (work.quiet(), words::caveats(work, &standing)));
+        let mut seen = self.0.observed();
+        seen.recorder.stopped = Some(seq + 1);
+        if seen.restart.is_none() {
+            seen.census.end_ms = self.0.started.elapsed().saturating_sub(quiet).as_millis() as u32;
+            seen.quiet = quiet;
+            seen.caveats = if seen.recorder.trouble.is_none() {
+                caveats
+            } else {
+                Vec::new()
+            };
+        }
+        Ok(())
+    }
+}

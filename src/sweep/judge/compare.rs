@@ -1,0 +1,277 @@
+//! How one output of a run differs from its terms.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ByHash;
+use super::demands::Promise;
+use super::holdings::{Owed, last_values};
+use super::inputs::{InputId, Inputs};
+use super::naming::RecordName;
+use super::order::swaps;
+use super::output::{OutputTerms, records};
+use super::story::replays;
+use crate::model::records::parts::hash;
+use crate::observe::report::Stored;
+use crate::sweep::run::recording::{Log, Recording};
+
+#[derive(Default)]
+pub(super) struct Differences<'a> {
+    /// Each with the value that its key has instead.
+    pub missing: Vec<(&'a Owed, Option<&'a Stored>)>,
+    pub diverted: Vec<&'a Owed>,
+    /// The first and a later copy, and their input.
+    pub copies: Vec<([&'a Stored; 2], Option<InputId>)>,
+    /// Each with the nearest clean record.
+    pub extra: Vec<(&'a Stored, Option<&'a Owed>)>,
+    pub changed: Vec<(&'a Stored, &'a Owed)>,
+    pub swaps: Vec<[&'a Stored; 2]>,
+    /// Where each of the owed first appears.
+    pub firsts: Vec<Option<&'a Stored>>,
+}
+
+/// A run, as one output is held against it.
+pub(super) struct Evidence<'a> {
+    pub run: &'a Recording,
+    pub inputs: &'a Inputs,
+    pub logs: Vec<&'a Log>,
+    /// The records of topics that the clean runs leave empty, and that nobody reads.
+    pub strays: Vec<&'a Stored>,
+}
+
+/// A record that no clean run has.
+type Unknown<'a> = (&'a Stored, RecordName);
+
+fn take_one(stock: &mut u64) -> bool {
+    stock.checked_sub(1).map(|left| *stock = left).is_some()
+}
+
+pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &Evidence<'a>) -> Differences<'a> {
+    let (holdings, inputs) = (&terms.holdings, evidence.inputs);
+    let mut all = records(&evidence.logs);
+    if terms.promise == Promise::LastValue {
+        all = last_values(&all, |it| it);
+    }
+    let mut found = Differences {
+        firsts: vec![None; holdings.owed.len()],
+        ..Differences::default()
+    };
+    let mut counts = vec![0; holdings.owed.len()];
+    let mut operations = ByHash::default();
+    let mut unknown = Vec::new();
+    let per_start = terms
+        .lifecycle
+        .iter()
+        .map(|it| holdings.owed[*it].count)
+        .sum::<u32>();
+    let mut start_records =
+        u64::from(evidence.run.restarts * per_start.div_ceil(evidence.run.instances.max(1)));
+    let mut is_from_a_start = || take_one(&mut start_records);
+    for record in all {
+        let operation = holdings.operation(record);
+        if let Some(first) = operation.map(|it| *operations.entry(it).or_insert(record))
+            && !std::ptr::eq(first, record)
+        {
+            found
+                .copies
+                .push(([first, record], terms.tracer.trace(record, inputs)));
+            continue;
+        }
+        let place = match holdings.find(record, &terms.tracer, inputs) {
+            Ok(place) => place,
+            Err(name) => {
+                unknown.push((record, name));
+                continue;
+            }
+        };
+        let (owed, first) = (
+            &holdings.owed[place],
+            *found.firsts[place].get_or_insert(record),
+        );
+        counts[place] += 1;
+        // Equal records for one input are copies, even if the clean runs have them too.
+        let most = if owed.input.is_some() && operation.is_none() {
+            1
+        } else {
+            owed.count
+        };
+        if counts[place] > most && !(terms.lifecycle.contains(&place) && is_from_a_start()) {
+            found.copies.push(([first, record], owed.input));
+        }
+    }
+    let is_once_enough = terms.promise == Promise::AtLeastOnce && holdings.given.is_none();
+    let shortfall = |place: usize| match is_once_enough {
+        true => u32::from(counts[place] == 0),
+        false => holdings.owed[place].count.saturating_sub(counts[place]),
+    };
+    let lacking = (0..counts.len()).flat_map(|place| (0..shortfall(place)).map(move |_| place));
+    pair(terms, inputs, lacking.collect(), unknown, &mut found);
+    found
+        .extra
+        .retain(|(record, _)| terms.tracer.trace(record, inputs).is_some() || !is_from_a_start());
+    if terms.promise == Promise::AtLeastOnce
+        && !found.missing.is_empty()
+        && replays(evidence.run).next().is_some()
+    {
+        allow_overshoot(terms, &mut found);
+    }
+    divert(terms, evidence, &mut found);
+    found.swaps = terms
+        .lanes
+        .iter()
+        .flat_map(|lane| swaps(lane, &found.firsts))
+        .collect();
+    found
+}
+
+/// Sets each record that no clean run has beside one that is lacking, if both are about the same thing.
+fn pair<'a>(
+    terms: &'a OutputTerms,
+    inputs: &Inputs,
+    lacking: Vec<usize>,
+    unknown: Vec<Unknown<'a>>,
+    found: &mut Differences<'a>,
+) {
+    let (owed, is_table) = (&terms.holdings.owed, terms.promise == Promise::LastValue);
+    let subject = |name: RecordName, input: Option<InputId>| match input {
+        _ if is_table => name.key,
+        Some(input) => hash(input),
+        None => name.body,
+    };
+    let mut open = ByHash::<Vec<usize>>::default();
+    for &place in lacking.iter().rev() {
+        open.entry(subject(owed[place].name, owed[place].input))
+            .or_default()
+            .push(place);
+    }
+    // For each subject, a record of it, and whether that is the only one.
+    let mut known = ByHash::<(usize, bool)>::default();
+    for (place, owed) in owed.iter().enumerate().filter(|_| !unknown.is_empty()) {
+        let entry = known.entry(subject(owed.name, owed.input));
+        entry.and_modify(|it| it.1 = false).or_insert((place, true));
+    }
+    let mut instead = BTreeMap::new();
+    for (record, name) in unknown {
+        let input = terms.tracer.trace(record, inputs);
+        let subject = subject(name, input);
+        let is_the_same = |owed: &Owed| match input {
+            _ if !is_table => true,
+            _ if terms.earlier.contains_key(&name.whole) => false,
+            Some(_) => input == owed.input,
+            None => name.body == owed.name.body,
+        };
+        let places = open.get_mut(&subject).filter(|places| !places.is_empty());
+        if let Some(places) = places {
+            match places.pop_if(|place| is_the_same(&owed[*place])) {
+                Some(place) => {
+                    found.changed.push((record, &owed[place]));
+                    found.firsts[place].get_or_insert(record);
+                }
+                None => instead.extend(places.last().map(|place| (*place, record))),
+            }
+            continue;
+        }
+        let nearest = known.get(&subject).copied();
+        match nearest
+            .and_then(|(place, is_only)| found.firsts[place].filter(|_| is_only && !is_table))
+        {
+            Some(first) if first.seq() <= record.seq() => {
+                found.copies.push(([first, record], input))
+            }
+            _ => found.extra.push((record, nearest.map(|it| &owed[it.0]))),
+        }
+    }
+    let mut missing = Vec::from_iter(open.into_values().flatten());
+    missing.sort_unstable();
+    found.missing.extend(
+        missing
+            .iter()
+            .map(|place| (&owed[*place], instead.get(place).copied())),
+    );
+}
+
+/// A count or a sum that has had some input twice passes its clean values by, and ends beyond them.
+fn allow_overshoot<'a>(terms: &'a OutputTerms, found: &mut Differences<'a>) {
+    let naming = &terms.holdings.naming;
+    let mut series = BTreeMap::<_, Vec<_>>::new();
+    for record in &terms.history {
+        series
+            .entry(record.raw().key)
+            .or_default()
+            .push(naming.numbers(record));
+    }
+    let mut overshot = BTreeSet::new();
+    // Where the numbers go both ways, a replay and a loss look alike.
+    let mut unclear = BTreeMap::new();
+    for (record, _) in &found.extra {
+        let (key, numbers) = (record.raw().key, naming.numbers(record));
+        let is_like = |series: &&Vec<Vec<f64>>| {
+            !numbers.is_empty() && series.iter().all(|it| it.len() == numbers.len())
+        };
+        let Some(series) = series.get(&key).filter(is_like) else {
+            continue;
+        };
+        let steps = |at: usize| series.windows(2).map(move |pair| pair[1][at] - pair[0][at]);
+        let goes = |at| {
+            (
+                steps(at).any(|step| step > 0.0),
+                steps(at).any(|step| step < 0.0),
+            )
+        };
+        let last = &series[series.len() - 1];
+        let is_beyond = |at: usize| {
+            if goes(at).1 {
+                numbers[at] <= last[at]
+            } else {
+                numbers[at] >= last[at]
+            }
+        };
+        if (0..numbers.len()).any(|at| goes(at) == (true, true)) {
+            unclear.insert(key, *record);
+        } else if numbers != *last && (0..numbers.len()).all(is_beyond) {
+            overshot.insert(key);
+        }
+    }
+    found.missing.retain(|(owed, _)| {
+        let key = owed.example.raw().key;
+        let other = unclear.get(&key).filter(|_| owed.input.is_none());
+        found.changed.extend(other.map(|record| (*record, *owed)));
+        owed.input.is_some() || other.is_none() && !overshot.contains(&key)
+    });
+}
+
+/// A missing record is diverted if a stray speaks of its input. One that is not traced needs a stray of its own.
+fn divert<'a>(terms: &'a OutputTerms, evidence: &Evidence<'a>, found: &mut Differences<'a>) {
+    let (holdings, inputs) = (&terms.holdings, evidence.inputs);
+    let mut mentioned = BTreeSet::new();
+    let mut others = Vec::new();
+    for stray in evidence.strays.iter().filter(|_| !found.missing.is_empty()) {
+        match inputs.mentioned_in(stray)[..] {
+            [] => others.push(stray),
+            ref ids => mentioned.extend(ids.iter().map(|id| (*id, stray.seq(), stray.offset))),
+        }
+    }
+    let strays = BTreeSet::from_iter(mentioned.iter().map(|it| (it.1, it.2))).len() as u64;
+    let mut spare = strays * terms.size().div_ceil(inputs.records.len().max(1) as u64);
+    let mentioned = BTreeSet::from_iter(mentioned.into_iter().map(|it| it.0));
+    found.missing.retain(|(owed, _)| {
+        let value = owed.example.raw().value.filter(|it| !it.is_empty());
+        let holds_it = |stray: &&&Stored| {
+            holdings.name(stray, || None).body == owed.name.body
+                || value
+                    .is_some_and(|value| stray.content.windows(value.len()).any(|it| it == value))
+        };
+        let is_diverted = match owed.input {
+            Some(input) => mentioned.contains(&input),
+            None => {
+                others
+                    .iter()
+                    .position(holds_it)
+                    .map(|at| others.remove(at))
+                    .is_some()
+                    || take_one(&mut spare)
+            }
+        };
+        found.diverted.extend(is_diverted.then_some(owed));
+        !is_diverted
+    });
+}

@@ -1,0 +1,386 @@
+//! The differences of one output, as findings in the user's terms.
+
+use super::compare::{Differences, Evidence};
+use super::demands::Promise;
+use super::holdings::Owed;
+use super::inputs::InputId;
+use super::output::OutputTerms;
+use super::story::{Origin, Story, why_copied, why_missing};
+use crate::model::wording::{counted, listed};
+use crate::observe::finding::{Finding, FindingKind};
+use crate::observe::report::{Stored, quote};
+
+/// A finding, and what no saved page may hold without `--payloads`.
+pub(super) struct Explained {
+    pub finding: Finding,
+    pub origin: Origin,
+    pub quote: Option<String>,
+}
+
+pub(super) struct Explainer<'a> {
+    pub terms: &'a OutputTerms,
+    pub evidence: &'a Evidence<'a>,
+}
+
+impl Explainer<'_> {
+    /// Where this run has it.
+    fn input(&self, id: Option<InputId>) -> Option<&Stored> {
+        let known = self.evidence.inputs.records.get(id? as usize)?;
+        let mut own = self.evidence.run.logs.iter().flat_map(|log| &log.inputs);
+        Some(own.find(|it| it.content == known.content).unwrap_or(known))
+    }
+
+    fn of_input(&self, id: Option<InputId>) -> String {
+        let words =
+            |it: &Stored| format!(" for the input at {} offset {}", it.partition, it.offset);
+        self.input(id).map(words).unwrap_or_default()
+    }
+
+    fn quote_input(&self, id: Option<InputId>) -> String {
+        let words = |it: &Stored| format!("The input is {}. ", quote(it.raw().value));
+        self.input(id).map(words).unwrap_or_default()
+    }
+
+    fn place(&self, record: &Stored) -> String {
+        match self.terms.is_printed {
+            true => format!("line {} of {}", record.offset, self.terms.name),
+            false => format!("{} offset {}", record.partition, record.offset),
+        }
+    }
+
+    fn places(&self, [a, b]: [&Stored; 2]) -> String {
+        match self.terms.is_printed {
+            true => format!("Lines {} and {} of {}", a.offset, b.offset, self.terms.name),
+            false if a.partition == b.partition => {
+                format!("{} offsets {} and {}", a.partition, a.offset, b.offset)
+            }
+            false => format!("{} and {}", self.place(a), self.place(b)),
+        }
+    }
+
+    fn quote(&self, record: &Stored) -> String {
+        let raw = record.raw();
+        match self.terms.holdings.is_table {
+            true => format!("{} = {}", quote(raw.key), quote(raw.value)),
+            false => quote(raw.value.or(raw.key)),
+        }
+    }
+
+    /// With the first other field in which they differ, if their values look alike.
+    fn beside(&self, record: &Stored, clean: &Stored) -> String {
+        let (own, other) = (record.raw(), clean.raw());
+        let header = own
+            .headers()
+            .find(|it| !other.headers().any(|known| known == *it));
+        let more = match header {
+            _ if own.key != other.key => format!(" under the key {}", quote(own.key)),
+            Some((name, value)) if own.value == other.value => {
+                format!(" with the header {} = {}", quote(Some(name)), quote(value))
+            }
+            _ => String::new(),
+        };
+        format!(
+            "It is {}{more}, and the clean runs have {}.",
+            self.quote(record),
+            self.quote(clean)
+        )
+    }
+
+    fn explained(
+        &self,
+        kind: FindingKind,
+        count: usize,
+        records: &[&Stored],
+        story: Story,
+        quote: String,
+    ) -> Explained {
+        let mut finding = Finding::new(kind, count as u64, story.words);
+        finding.topic = Some(self.terms.name.clone());
+        finding.seq = story.seq;
+        if let Some(first) = records.first().filter(|_| !self.terms.is_printed) {
+            let here = records.iter().filter(|it| it.partition == first.partition);
+            finding.topic = Some(first.partition.topic.to_string());
+            finding.partition = Some(first.partition.partition);
+            finding.offsets = here.map(|it| it.offset).collect();
+            finding.seq = finding.seq.or(Some(first.seq()));
+        }
+        Explained {
+            finding,
+            origin: story.origin,
+            quote: Some(quote),
+        }
+    }
+
+    fn plain(
+        &self,
+        kind: FindingKind,
+        count: usize,
+        records: &[&Stored],
+        words: String,
+        quote: String,
+    ) -> Explained {
+        self.explained(
+            kind,
+            count,
+            records,
+            Story {
+                words,
+                ..Story::default()
+            },
+            quote,
+        )
+    }
+
+    /// `kind` is `Missing` or `Stuck`.
+    pub(super) fn lacking(
+        &self,
+        kind: FindingKind,
+        lacking: &[(&Owed, Option<&Stored>)],
+    ) -> Option<Explained> {
+        let (terms, evidence) = (self.terms, self.evidence);
+        let (owed, instead) = *lacking.first()?;
+        let is_it = |record: &&Stored| {
+            let found = terms.holdings.find(record, &terms.tracer, evidence.inputs);
+            found.is_ok_and(|place| terms.holdings.owed[place].name.whole == owed.name.whole)
+        };
+        let undone = evidence
+            .logs
+            .iter()
+            .flat_map(|log| &log.undone)
+            .rfind(is_it);
+        let is_own = |topic: &str| {
+            topic == terms.name || evidence.logs.iter().any(|log| *log.name == *topic)
+        };
+        let mut story = why_missing(evidence.run, &is_own, self.input(owed.input), undone);
+        let what = match terms.holdings.is_table {
+            true => format!(
+                "the last value of {} of its {}",
+                lacking.len(),
+                counted(terms.size(), "key")
+            ),
+            false => format!(
+                "{} of its {}",
+                lacking.len(),
+                counted(terms.size(), "record")
+            ),
+        };
+        let which = match owed.input {
+            Some(_) => format!("the one{}", self.of_input(owed.input)),
+            None if terms.holdings.is_counted(owed) => {
+                "one of those that nothing tells apart".into()
+            }
+            None => format!(
+                "the one that a clean run has at {}",
+                self.place(&owed.example)
+            ),
+        };
+        let (name, among) = (
+            &terms.name,
+            if lacking.len() > 1 {
+                ", among them"
+            } else {
+                ":"
+            },
+        );
+        let opening = match kind {
+            FindingKind::Stuck => {
+                format!("Until klamm started the program once more, {name} lacked")
+            }
+            _ => format!("{name} lacks"),
+        };
+        story.words = format!("{opening} {what}{among} {which}.{}", story.words);
+        let instead = instead.map(|record| format!("It ends with {}. ", self.quote(record)));
+        let quotes = listed(
+            lacking.iter().map(|it| self.quote(&it.0.example)),
+            lacking.len(),
+        );
+        let heading = if kind == FindingKind::Stuck {
+            "Stuck"
+        } else {
+            "Missing"
+        };
+        let quote = format!(
+            "{}{}{heading}: {quotes}.",
+            self.quote_input(owed.input),
+            instead.unwrap_or_default()
+        );
+        Some(self.explained(kind, lacking.len(), &[], story, quote))
+    }
+
+    pub(super) fn copies(&self, found: &Differences<'_>) -> Option<Explained> {
+        let &(pair @ [first, later], input) = found.copies.first()?;
+        let mut story = why_copied(
+            self.evidence.run,
+            pair,
+            self.input(input),
+            self.terms.is_printed,
+        );
+        let same = match self
+            .terms
+            .holdings
+            .operation(first)
+            .and(self.terms.holdings.given.as_ref())
+        {
+            Some(identity) => format!("have the same {identity}"),
+            None if input.is_none()
+                && found
+                    .firsts
+                    .iter()
+                    .zip(&self.terms.holdings.owed)
+                    .any(|(own, owed)| {
+                        own.is_some_and(|it| std::ptr::eq(it, first)) && owed.count > 1
+                    }) =>
+            {
+                let words = format!(
+                    "{} has more of the records that nothing tells apart than the clean runs.",
+                    self.terms.name
+                );
+                let quote = format!("They are like {}.", self.quote(first));
+                return Some(self.plain(
+                    FindingKind::Duplicate,
+                    found.copies.len(),
+                    &[later],
+                    words,
+                    quote,
+                ));
+            }
+            None => "are the same record".into(),
+        };
+        story.words = format!(
+            "{} {same}{}{}",
+            self.places(pair),
+            self.of_input(input),
+            story.words
+        );
+        let quote = match first.raw().value == later.raw().value {
+            true => format!("{}Both are {}.", self.quote_input(input), self.quote(first)),
+            false => format!(
+                "{}They are {} and {}.",
+                self.quote_input(input),
+                self.quote(first),
+                self.quote(later)
+            ),
+        };
+        Some(self.explained(
+            FindingKind::Duplicate,
+            found.copies.len(),
+            &pair,
+            story,
+            quote,
+        ))
+    }
+
+    pub(super) fn extra(&self, found: &Differences<'_>) -> Option<Explained> {
+        let &(record, nearest) = found.extra.first()?;
+        let input = self.terms.tracer.trace(record, self.evidence.inputs);
+        let records = counted(found.extra.len() as u64, "record");
+        let (name, place) = (&self.terms.name, self.place(record));
+        let words = format!(
+            "{name} has {records} that no clean run has, first at {place}{}.",
+            self.of_input(input)
+        );
+        let likeness = |owed: &&Owed| {
+            let pairs = owed
+                .example
+                .raw()
+                .value
+                .iter()
+                .copied()
+                .flatten()
+                .zip(record.raw().value.unwrap_or_default())
+                .filter(|(a, b)| a == b)
+                .count();
+            (owed.example.raw().key == record.raw().key, pairs)
+        };
+        let nearest = nearest.or_else(|| self.terms.holdings.owed.iter().max_by_key(likeness));
+        let quote = nearest.map_or(format!("It is {}.", self.quote(record)), |it| {
+            self.beside(record, &it.example)
+        });
+        Some(self.plain(
+            FindingKind::Extra,
+            found.extra.len(),
+            &[record],
+            words,
+            self.quote_input(input) + &quote,
+        ))
+    }
+
+    pub(super) fn changed(&self, found: &Differences<'_>) -> Option<Explained> {
+        let &(record, owed) = found.changed.first()?;
+        let name = &self.terms.name;
+        let harmless = match self.terms.promise {
+            _ if self.terms.is_printed => "leave it out of --output".into(),
+            Promise::LastValue => {
+                format!("name the field that counts with --identity '{name}=json:PATH'")
+            }
+            _ => format!("name what stays the same with --identity '{name}=…'"),
+        };
+        let words = format!(
+            "The record{} is at {}, but not as the clean runs have it. If what differs is harmless, {harmless}, or give \
+             --allow 'changed:{name}:any'. If it is not, give --deny changed.",
+            self.of_input(owed.input),
+            self.place(record)
+        );
+        let quote = self.quote_input(owed.input) + &self.beside(record, &owed.example);
+        Some(self.plain(
+            FindingKind::Changed,
+            found.changed.len(),
+            &[record],
+            words,
+            quote,
+        ))
+    }
+
+    pub(super) fn swaps(&self, found: &Differences<'_>) -> Option<Explained> {
+        let &[earlier, later] = found.swaps.first()?;
+        let how = match earlier.partition == later.partition {
+            true => "the other way round",
+            false => "in one partition",
+        };
+        let input = self.terms.tracer.trace(earlier, self.evidence.inputs);
+        let mut words = format!(
+            "{} have one key, and every clean run has them {how}.",
+            self.places([later, earlier])
+        );
+        if !self.terms.is_printed {
+            let (own, step) = (self.of_input(input), earlier.seq());
+            words +=
+                &format!(" The record{own} that should come first was written at step {step}.");
+        }
+        let quote = format!(
+            "{}{} comes before {}.",
+            self.quote_input(input),
+            self.quote(later),
+            self.quote(earlier)
+        );
+        Some(self.plain(
+            FindingKind::Reordered,
+            found.swaps.len(),
+            &[later, earlier],
+            words,
+            quote,
+        ))
+    }
+
+    pub(super) fn diverted(&self, found: &Differences<'_>) -> Option<Explained> {
+        let (owed, stray) = (found.diverted.first()?, self.evidence.strays.first()?);
+        let words = format!(
+            "{} lacks the record{}, and {}, which the clean runs leave empty, has one instead.",
+            self.terms.name,
+            self.of_input(owed.input),
+            stray.partition.topic
+        );
+        let quote = format!(
+            "{}Diverted: {}.",
+            self.quote_input(owed.input),
+            self.quote(&owed.example)
+        );
+        Some(self.plain(
+            FindingKind::Diverted,
+            found.diverted.len(),
+            &[],
+            words,
+            quote,
+        ))
+    }
+}

@@ -1,0 +1,372 @@
+//! What the events show of how a record was lost or doubled. Where they show no cause, none is given.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::model::kafka::{Api, Offset, TopicPartition};
+use crate::model::state::Status;
+use crate::model::wording::{joined, quoted};
+use crate::observe::finding::{Finding, FindingKind};
+use crate::observe::report::Stored;
+use crate::observe::trace::{Answer, Event, EventKind};
+use crate::sweep::run::recording::Recording;
+
+/// Failures of one kind and one cause are one group, in whichever outputs they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Origin {
+    #[default]
+    Unknown,
+    LostWrite,
+    Uncommitted,
+    Refused,
+    CommittedFirst,
+    Skipped,
+    SentAgain,
+    Replay,
+}
+
+#[derive(Default)]
+pub(super) struct Story {
+    pub origin: Origin,
+    pub words: String,
+    /// The event that shows it best.
+    pub seq: Option<u64>,
+}
+
+/// Records that a Fetch brought.
+#[derive(Clone)]
+pub(super) struct Handout {
+    seq: u64,
+    partition: TopicPartition,
+    offsets: Range<Offset>,
+}
+
+impl Handout {
+    fn has(&self, record: &Stored) -> bool {
+        self.partition == record.partition && self.offsets.contains(&record.offset)
+    }
+}
+
+pub(super) fn answers(
+    run: &Recording,
+    wanted: Api,
+) -> impl DoubleEndedIterator<Item = (u64, &Answer)> {
+    run.events.iter().flat_map(move |event| {
+        let answers = match &event.kind {
+            EventKind::Response {
+                api,
+                sent: true,
+                partitions,
+                ..
+            } if *api == wanted => &partitions[..],
+            _ => &[],
+        };
+        answers.iter().map(|answer| (event.seq, answer))
+    })
+}
+
+pub(super) fn handouts(run: &Recording) -> impl Iterator<Item = Handout> {
+    answers(run, Api::Fetch).filter_map(|(seq, answer)| {
+        let partition = TopicPartition::new(answer.topic.clone(), answer.partition);
+        let offsets = answer.offset?..answer.end_offset?;
+        Some(Handout {
+            seq,
+            partition,
+            offsets,
+        })
+    })
+}
+
+pub(super) fn was_given(run: &Recording, id: &TopicPartition) -> bool {
+    run.reads.given.contains(id) || handouts(run).any(|it| it.partition == *id)
+}
+
+/// The handouts of input that was given before.
+pub(super) fn replays(run: &Recording) -> impl Iterator<Item = Handout> {
+    let mut given = BTreeMap::new();
+    handouts(run).filter(move |it| {
+        let is_input = run
+            .reads
+            .committed
+            .keys()
+            .any(|(_, id)| *id == it.partition)
+            || run
+                .logs
+                .iter()
+                .any(|log| log.name == it.partition.topic && !log.inputs.is_empty());
+        let end = given.entry(it.partition.clone()).or_insert(0);
+        is_input && it.offsets.start < std::mem::replace(end, it.offsets.end.max(*end))
+    })
+}
+
+/// The event, the group, the partition and the offset of each that took effect.
+pub(super) fn commits(
+    run: &Recording,
+) -> impl DoubleEndedIterator<Item = (u64, &str, TopicPartition, Offset)> {
+    run.events.iter().filter_map(|event| match &event.kind {
+        EventKind::OffsetCommit {
+            group,
+            offset,
+            pending: false,
+            ..
+        } => {
+            let id = TopicPartition::new(event.topic.clone()?, event.partition?);
+            Some((event.seq, &**group, id, *offset))
+        }
+        _ => None,
+    })
+}
+
+/// An event, and what goes on from "at step 7".
+type Incident = (u64, String);
+
+fn committed((seq, group, id, offset): (u64, &str, TopicPartition, Offset)) -> Incident {
+    (
+        seq,
+        format!("group {} committed offset {offset} of {id}", quoted(group)),
+    )
+}
+
+/// The first time among these events that a process lost what it held.
+fn upset(run: &Recording, between: Range<u64>) -> Option<Incident> {
+    let words = |event: &Event| match &event.kind {
+        EventKind::Process {
+            name,
+            state,
+            reason,
+        } => match &**state {
+            "dead" => Some(format!("{name} {reason}")),
+            "frozen" => Some(format!("{name} was frozen")),
+            _ => None,
+        },
+        EventKind::Action {
+            action,
+            refused: None,
+            ..
+        } => match &**action {
+            "expire-members" => Some("a member was evicted from its group".into()),
+            "rebalance" => Some("its group began to rebalance".into()),
+            _ => None,
+        },
+        _ => None,
+    };
+    let mut events = run
+        .events
+        .iter()
+        .filter(|event| between.contains(&event.seq));
+    events.find_map(|event| Some((event.seq, words(event)?)))
+}
+
+fn told(moments: impl IntoIterator<Item = Option<Incident>>) -> String {
+    let moments = BTreeMap::from_iter(moments.into_iter().flatten());
+    joined(
+        moments
+            .iter()
+            .map(|(seq, words)| format!(" At step {seq}, {words}.")),
+        "",
+    )
+}
+
+fn given(handout: &Handout) -> Incident {
+    (handout.seq, "the program was given that input".into())
+}
+
+/// `is_own` chooses the output's topics. `undone` is the missing record, if it was written and not committed.
+pub(super) fn why_missing(
+    run: &Recording,
+    is_own: &dyn Fn(&str) -> bool,
+    input: Option<&Stored>,
+    undone: Option<&Stored>,
+) -> Story {
+    let story = |origin, seq, words| Story { origin, words, seq };
+    let is_loss =
+        |it: &&Finding| it.kind == FindingKind::Lost && it.topic.as_deref().is_some_and(is_own);
+    if let Some(lost) = run.findings.iter().find(is_loss) {
+        return story(
+            Origin::LostWrite,
+            lost.seq,
+            " A write to it was lost.".into(),
+        );
+    }
+    let handout = input.and_then(|input| handouts(run).filter(|it| it.has(input)).last());
+    let since = handout.as_ref().map_or(0, |it| it.seq);
+    let passes = |id: &TopicPartition, offset| {
+        input.is_some_and(|it| it.partition == *id && it.offset < offset)
+    };
+    let past = commits(run)
+        .find(|(_, _, id, offset)| passes(id, *offset))
+        .map(committed);
+    if let Some(record) = undone {
+        let later = commits(run).find(|it| it.0 > record.seq()).map(committed);
+        let words = unfinished(run, record) + &told([if input.is_some() { past } else { later }]);
+        return story(Origin::Uncommitted, Some(record.seq()), words);
+    }
+    let refusal = answers(run, Api::Produce).rev().find_map(|(seq, answer)| {
+        let error = answer
+            .error
+            .filter(|_| seq > since && is_own(&answer.topic))?;
+        Some((
+            seq,
+            format!(
+                "a write to {}/{} was refused with {error}",
+                answer.topic, answer.partition
+            ),
+        ))
+    });
+    let upset = upset(run, since..u64::MAX);
+    let seq_of = |moment: &Option<Incident>| moment.as_ref().map(|it| it.0);
+    let (upset_at, past_at) = (seq_of(&upset), seq_of(&past));
+    let Some(input) = input else {
+        let before = commits(run)
+            .rfind(|it| Some(it.0) < upset_at)
+            .map(committed);
+        let origin = refusal
+            .as_ref()
+            .map_or(Origin::Unknown, |_| Origin::Refused);
+        let seq = seq_of(&refusal).or(upset_at);
+        return story(
+            origin,
+            seq,
+            format!(" No log has it.{}", told([before, refusal, upset])),
+        );
+    };
+    let id = &input.partition;
+    let resumed = handouts(run).find(|it| {
+        it.partition == *id && it.offsets.start > input.offset && Some(it.seq) > upset_at
+    });
+    let position = resumed.as_ref().map(|it| it.offsets.start).or(run
+        .reads
+        .positions
+        .get(id)
+        .copied());
+    let had_offset =
+        commits(run).any(|it| it.2 == *id && resumed.as_ref().is_none_or(|next| it.0 < next.seq));
+    let is_skipped =
+        !had_offset && run.reads.is_in_a_group && (upset.is_some() || handout.is_none());
+    let (origin, seq, conclusion) = match position.filter(|it| is_skipped && *it > input.offset) {
+        Some(position) => (
+            Origin::Skipped,
+            upset_at,
+            format!(
+                " Its group had no offset for {id} yet, and the consumer went on from offset {position}, \
+                 as auto.offset.reset=latest makes it."
+            ),
+        ),
+        None if handout.is_none() => (
+            Origin::Unknown,
+            past_at,
+            " The program was never given that input.".into(),
+        ),
+        None if past_at.is_none() => (
+            Origin::Unknown,
+            seq_of(&refusal),
+            " That input is not committed.".into(),
+        ),
+        None if past_at < upset_at && refusal.is_none() || past_at < seq_of(&refusal) => (
+            Origin::CommittedFirst,
+            past_at,
+            " So the input was committed before its output was safe, and is never read again."
+                .into(),
+        ),
+        None if refusal.is_some() => (
+            Origin::Refused,
+            seq_of(&refusal),
+            " That input is never read again.".into(),
+        ),
+        None => (Origin::Unknown, past_at, String::new()),
+    };
+    story(
+        origin,
+        seq,
+        told([handout.as_ref().map(given), refusal, upset, past]) + &conclusion,
+    )
+}
+
+fn unfinished(run: &Recording, record: &Stored) -> String {
+    let mut later = run
+        .events
+        .iter()
+        .skip_while(|event| event.seq < record.seq());
+    let reason = later.find_map(|event| match &event.kind {
+        EventKind::Transaction {
+            producer_id,
+            state,
+            reason,
+            ..
+        } if Some(*producer_id) == record.producer_id() && &**state == "PrepareAbort" => {
+            Some(format!(" because {reason}"))
+        }
+        _ => None,
+    });
+    let fate = match record.status {
+        Status::Aborted => format!(
+            "in a transaction that was aborted{}",
+            reason.unwrap_or_default()
+        ),
+        Status::Open => "in a transaction that is still open".into(),
+        _ => "and is not replicated".into(),
+    };
+    let (step, id, offset) = (record.seq(), &record.partition, record.offset);
+    format!(" At step {step}, it was written to {id} offset {offset}, {fate}.")
+}
+
+/// The words go on from "are the same record". Lines that an `--output` printed have no events of their own.
+pub(super) fn why_copied(
+    run: &Recording,
+    [first, later]: [&Stored; 2],
+    input: Option<&Stored>,
+    is_printed: bool,
+) -> Story {
+    let written = (!is_printed).then_some(later.seq());
+    let is_its =
+        |it: &Handout| input.map_or(is_printed || first.seq() < it.seq, |input| it.has(input));
+    let replay = replays(run)
+        .filter(|it| is_its(it) && written.is_none_or(|seq| it.seq < seq))
+        .last();
+    let Some(replay) = replay.filter(|_| !later.is_retry_of(first) || is_printed) else {
+        return match written {
+            Some(seq) => Story {
+                origin: Origin::SentAgain,
+                words: format!(
+                    ", {} The second copy was written at step {seq}.",
+                    later.why_copied(first)
+                ),
+                seq: written,
+            },
+            None => Story {
+                words: ".".into(),
+                ..Story::default()
+            },
+        };
+    };
+    let original = handouts(run)
+        .find(|it| it.partition == replay.partition && it.offsets.end > replay.offsets.start);
+    let upset = upset(run, original.map_or(0, |it| it.seq)..replay.seq);
+    let again = format!(
+        "the program was given {} again, from offset {}",
+        replay.partition, replay.offsets.start
+    );
+    let write = |record: &Stored, which| {
+        written.map(|_| (record.seq(), format!("the {which} copy was written")))
+    };
+    let steps = told([
+        write(first, "first"),
+        upset,
+        Some((replay.seq, again)),
+        write(later, "second"),
+    ]);
+    let resumed = match run.was_resumed {
+        true => {
+            " The program had ended with that input uncommitted, so klamm started it once more."
+        }
+        false => "",
+    };
+    Story {
+        origin: Origin::Replay,
+        words: format!(
+            ".{steps}{resumed} A producer's idempotence does not cover a replay: the output and the offsets must be \
+             committed together, or the write must know a repeat."
+        ),
+        seq: written.or(Some(replay.seq)),
+    }
+}

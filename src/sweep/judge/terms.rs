@@ -1,0 +1,437 @@
+//! What every run with a fault is held to. They are learnt once, from the clean runs, and never change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::compare::{Evidence, compare};
+use super::demands::{DENIED_BY_DEFAULT, Demands};
+use super::inputs::Inputs;
+use super::names::TopicNames;
+use super::output::{CleanOutput, OutputTerms, Unsettled};
+use super::story::{answers, commits, was_given};
+use crate::model::glob::matches;
+use crate::model::kafka::{Api, ErrorCode, Name, TopicPartition};
+use crate::model::wording::{counted, joined, listed};
+use crate::observe::finding::FindingKind;
+use crate::observe::report::Identity;
+use crate::observe::trace::EventKind;
+use crate::sweep::run::recording::{Log, Recording};
+
+#[derive(Default)]
+pub(crate) struct Terms {
+    pub demands: Demands,
+    pub outputs: Vec<OutputTerms>,
+    /// What is not judged, and why.
+    pub notes: Vec<String>,
+    /// If not, they are only the demands.
+    pub is_learnt: bool,
+    /// Whether a restart would go on with the input.
+    pub(super) reads_in_a_group: bool,
+    /// The groups that commit all of a partition of the input in every clean run, and that begin where they left off.
+    pub(super) readers: BTreeSet<(Name, TopicPartition)>,
+    pub(super) names: TopicNames,
+    /// The names of the topics that have records in a clean run.
+    pub(super) used: BTreeSet<String>,
+    pub(super) inputs: Inputs,
+    pub(super) cleaned_input: Option<u64>,
+}
+
+/// No client sends a record again after one of these.
+const FINAL_ERRORS: [ErrorCode; 4] = [
+    ErrorCode::MessageTooLarge,
+    ErrorCode::RecordListTooLarge,
+    ErrorCode::InvalidRecord,
+    ErrorCode::InvalidTimestamp,
+];
+
+impl Terms {
+    /// For a run that is compared with no other.
+    pub(crate) fn of(demands: Demands) -> Self {
+        Self {
+            demands,
+            ..Self::default()
+        }
+    }
+
+    /// For the clean runs themselves, whose records are judged only once there are terms.
+    pub(crate) fn before_learning(mut demands: Demands) -> Self {
+        if demands.keeps_default() {
+            demands.deny.extend(DENIED_BY_DEFAULT);
+        }
+        Self {
+            is_learnt: true,
+            ..Self::of(demands)
+        }
+    }
+
+    /// `has_check` says whether anything else looks at what the program does.
+    pub(crate) fn learn(
+        demands: &Demands,
+        clean: &[&Recording],
+        has_check: bool,
+    ) -> Result<Self, Unsettled> {
+        let mut terms = Self::before_learning(demands.clone());
+        clean.iter().try_for_each(|run| terms.require_whole(run))?;
+        terms.inputs = Inputs::of(clean[0]);
+        terms.learn_reading(clean);
+        let written = |run: &Recording| {
+            let logs = run.logs.iter().filter(|it| {
+                it.is_printed
+                    || !it.records.is_empty()
+                    || it.deleted > 0 && it.inputs.is_empty() && writes_to(run, &it.name)
+            });
+            BTreeSet::from_iter(logs.map(|it| it.name.to_string()))
+        };
+        let judged =
+            |run| BTreeSet::from_iter(written(run).into_iter().filter(|it| !demands.ignores(it)));
+        terms.names = TopicNames::of(judged(clean[0]));
+        clean[1..]
+            .iter()
+            .for_each(|run| terms.names.learn(&judged(run)));
+        let name_for = |topic: &str| terms.names.name_for(topic).to_owned();
+        let logs = clean.iter().flat_map(|run| &run.logs);
+        let used = logs.filter(|it| it.is_printed || it.records.len() + it.inputs.len() > 0);
+        terms.used = used.map(|it| name_for(&it.name)).collect();
+        let names = BTreeSet::from_iter(
+            clean
+                .iter()
+                .flat_map(|run| judged(run))
+                .map(|it| name_for(&it)),
+        );
+        let ignored = &written(clean[0]) - &judged(clean[0]);
+        if !ignored.is_empty() {
+            terms.notes.push(format!(
+                "--ignore leaves out {}.",
+                listed(ignored.iter(), ignored.len())
+            ));
+        }
+        let mut left_out = None;
+        for name in &names {
+            let is_read_back = clean[0]
+                .reads
+                .given
+                .iter()
+                .any(|id| terms.names.name_for(&id.topic) == name);
+            match terms.learn_output(name, clean) {
+                Ok(output) => terms.outputs.push(output),
+                Err(why) if why.varies && is_read_back => {
+                    terms.notes.push(format!("{name} is left out: it varies between clean runs, and the program reads it back."));
+                    left_out.get_or_insert(why);
+                }
+                Err(why) => return Err(why),
+            }
+        }
+        if terms.outputs.iter().all(|it| it.size() == 0) {
+            left_out.map_or(Ok(()), Err)?;
+            has_check
+                .then_some(())
+                .ok_or_else(|| unjudged(clean[0], &terms))?;
+        }
+        for (flag, glob) in demands.named_outputs() {
+            if glob != "*" && !names.iter().chain(&ignored).any(|name| matches(glob, name)) {
+                let names = listed(names.iter(), names.len());
+                return Err(format!(
+                    "{flag} names {glob}, which is no output. The program writes: {names}"
+                )
+                .into());
+            }
+        }
+        require_identities(demands, clean[0])?;
+        terms.learn_spares();
+        Ok(terms)
+    }
+
+    /// What a run without faults must have done, whatever its outputs are.
+    fn require_whole(&self, run: &Recording) -> Result<(), String> {
+        for log in &run.logs {
+            let name = &log.name;
+            if let Some(how) = &log.failure {
+                return Err(format!("after a run without faults, --output {name} {how}"));
+            }
+            let fed = log
+                .inputs
+                .iter()
+                .filter(|it| it.is_input() && !self.demands.ignores(name));
+            let fed = BTreeSet::from_iter(fed.map(|it| &it.partition));
+            if let Some(id) = fed.into_iter().find(|id| !was_given(run, id)) {
+                return Err(format!(
+                    "a run without faults never read the input in {id}. Does the program read every partition, and \
+                     from its beginning, as with auto.offset.reset=earliest? If it need not, give --ignore {name}"
+                ));
+            }
+        }
+        let mut last = BTreeMap::new();
+        for (_, answer) in
+            answers(run, Api::Produce).filter(|it| !self.demands.ignores(&it.1.topic))
+        {
+            let error = last
+                .entry((&answer.topic, answer.partition))
+                .or_insert(None);
+            *error = error
+                .filter(|it| FINAL_ERRORS.contains(it))
+                .or(answer.error);
+        }
+        match last
+            .into_iter()
+            .find_map(|(id, error)| Some((id.0, error?)))
+        {
+            Some((topic, error)) => Err(format!(
+                "a run without faults had a write to {topic} refused for good, with {error}. Mend that, or give --ignore {topic}"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn learn_reading(&mut self, clean: &[&Recording]) {
+        let first = clean[0];
+        // A command that reads only what it has written itself would begin all over.
+        let is_input = |id: &TopicPartition| {
+            first.instances > 0
+                || first
+                    .logs
+                    .iter()
+                    .any(|log| log.name == id.topic && !log.inputs.is_empty())
+        };
+        self.reads_in_a_group = first.reads.is_in_a_group && first.reads.given.iter().any(is_input);
+        let is_reader = |reader: &&(Name, TopicPartition)| {
+            let commits_all = |run: &&Recording| {
+                run.reads.committed.contains_key(*reader) && run.reads.has_caught_up(reader)
+            };
+            first.reads.fetches_offsets
+                && first.reads.given.contains(&reader.1)
+                && is_input(&reader.1)
+                && clean.iter().all(commits_all)
+        };
+        self.readers = first
+            .reads
+            .committed
+            .keys()
+            .filter(is_reader)
+            .cloned()
+            .collect();
+        self.cleaned_input = cleaned_input(first);
+    }
+
+    fn learn_output(&self, name: &str, clean: &[&Recording]) -> Result<OutputTerms, Unsettled> {
+        let others = Vec::from_iter(clean.iter().map(|run| self.inputs.of_other(run)));
+        let views = Vec::from_iter(clean.iter().zip(&others).map(|(run, inputs)| {
+            let mut logs = self.logs_of(name, &run.logs, usize::MAX);
+            logs.drain(
+                ..logs
+                    .iter()
+                    .take_while(|it| !it.is_printed && it.records.is_empty() && it.deleted == 0)
+                    .count(),
+            );
+            CleanOutput {
+                run,
+                inputs: inputs.as_ref().unwrap_or(&self.inputs),
+                logs,
+            }
+        }));
+        let mut output = OutputTerms::learn(name, &views, &self.demands)?;
+        let is_promised = self.demands.is_ordered(name) == Some(true);
+        for CleanOutput { run, inputs, logs } in views {
+            let evidence = Evidence {
+                run,
+                inputs,
+                logs,
+                strays: Vec::new(),
+            };
+            let found = compare(&output, &evidence);
+            let copies = found.copies.len() as u64;
+            if let Some(([first, later], _)) = found.copies.first()
+                && copies > self.demands.tolerance(FindingKind::Duplicate, Some(name))
+            {
+                let unit = if output.is_printed {
+                    "lines"
+                } else {
+                    "offsets"
+                };
+                return Err(format!(
+                    "a run without faults already doubles {} in {name}, first at the {unit} {} and {}. If that is \
+                     meant, give --promise '{name}=at-least-once' or --allow 'duplicate:{name}:{copies}'. If they are \
+                     separate records, name what tells them apart with --identity",
+                    counted(copies, "record"),
+                    first.offset,
+                    later.offset
+                )
+                .into());
+            }
+            // The program may spread a key over partitions on purpose, and then has no order.
+            let partitions = |lane: &Vec<usize>| {
+                BTreeSet::from_iter(
+                    lane.iter()
+                        .filter_map(|it| Some(&found.firsts[*it]?.partition)),
+                )
+            };
+            let is_kept = Vec::from_iter(
+                output
+                    .lanes
+                    .iter()
+                    .map(|lane| is_promised || partitions(lane).len() < 2),
+            );
+            let swaps = output.lanes.iter().zip(&is_kept).filter(|it| *it.1);
+            let swaps = swaps
+                .flat_map(|(lane, _)| super::order::swaps(lane, &found.firsts))
+                .count() as u64;
+            if swaps > self.demands.tolerance(FindingKind::Reordered, Some(name)) {
+                return Err(format!(
+                    "the runs without faults have a key's records in different orders in {name}. If that does not \
+                     matter, give --promise '{name}={},unordered'",
+                    output.promise
+                )
+                .into());
+            }
+            let mut is_kept = is_kept.into_iter();
+            output.lanes.retain(|_| is_kept.next() == Some(true));
+        }
+        Ok(output)
+    }
+
+    /// An `--expect` below what the clean runs have says that the rest may be missing.
+    fn learn_spares(&mut self) {
+        let spare = |output: &OutputTerms| {
+            let own = self
+                .demands
+                .expect
+                .iter()
+                .filter(|(glob, _)| matches(glob, &output.name));
+            let spares = own.map(|(glob, count)| {
+                let all = self.outputs.iter().filter(|it| matches(glob, &it.name));
+                all.map(OutputTerms::size)
+                    .sum::<u64>()
+                    .saturating_sub(*count)
+            });
+            spares.min().unwrap_or(0)
+        };
+        let spares = Vec::from_iter(self.outputs.iter().map(spare));
+        self.outputs
+            .iter_mut()
+            .zip(spares)
+            .for_each(|(output, spare)| output.spare = spare);
+    }
+
+    /// The last so many. A restart may have deleted its topic, or drawn a new name, and begun again.
+    pub(super) fn logs_of<'a>(&self, output: &str, logs: &'a [Log], most: usize) -> Vec<&'a Log> {
+        let is_own = |log: &&Log| {
+            self.names.name_for(&log.name) == output && !self.demands.ignores(&log.name)
+        };
+        let mut own = Vec::from_iter(logs.iter().filter(is_own));
+        if own.iter().any(|log| log.is_printed) {
+            own.retain(|log| log.is_printed);
+        }
+        own.split_off(own.len().saturating_sub(most))
+    }
+
+    /// Whether any verdict rests on single records, which a large run pays for.
+    pub(crate) fn reads_records(&self) -> bool {
+        self.is_learnt || !self.demands.expect.is_empty() || !self.demands.identities.is_empty()
+    }
+
+    /// Whether a run that gets its input more slowly might show that an output is merged.
+    pub(crate) fn wants_a_slow_run(&self) -> bool {
+        self.outputs
+            .iter()
+            .any(|it| it.may_be_merged(self.inputs.records.len()))
+            && self.inputs.records.len() > 1
+    }
+
+    /// A sentence or a few for each output, and for what is left out.
+    pub(crate) fn words(&self) -> Vec<String> {
+        self.outputs.iter().map(OutputTerms::words).collect()
+    }
+}
+
+fn writes_to(run: &Recording, topic: &str) -> bool {
+    answers(run, Api::Produce).any(|(_, answer)| *answer.topic == *topic && answer.offset.is_some())
+}
+
+fn unjudged(run: &Recording, terms: &Terms) -> String {
+    let noun = if run.instances > 0 {
+        "program"
+    } else {
+        run.form.noun()
+    };
+    match terms.outputs.first() {
+        Some(output) => format!(
+            "nothing was tested: --output {} prints nothing after a run without faults",
+            output.name
+        ),
+        None if run.reads.given.is_empty() && terms.notes.is_empty() => format!(
+            "nothing was tested: the {noun} neither wrote nor read a record. Does it connect to {}, and get past any \
+             TLS or login?",
+            run.form.address()
+        ),
+        None => format!(
+            "nothing was tested: the {noun} writes no topic that is judged. Give --output NAME=CMD, with a command that \
+             prints what it has stored, one record a line, or give --check"
+        ),
+    }
+}
+
+/// Refuses an identity that no record has.
+pub(crate) fn require_identities(demands: &Demands, run: &Recording) -> Result<(), String> {
+    for (_, identity) in demands
+        .identities
+        .iter()
+        .filter(|it| it.1 != Identity::Record)
+    {
+        let is_for =
+            |log: &&Log| demands.identity(&log.name) == identity && !demands.ignores(&log.name);
+        let logs = Vec::from_iter(
+            run.logs
+                .iter()
+                .filter(is_for)
+                .filter(|log| !log.records.is_empty()),
+        );
+        let mut records = logs.iter().flat_map(|log| &log.records);
+        if !logs.is_empty() && !records.any(|it| identity.of(&it.raw()).is_some()) {
+            let names = joined(logs.iter().map(|log| &log.name), " or ");
+            return Err(format!(
+                "no record in {names} has the identity {identity}; correct --identity"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// How many records of the input the cleaner removed before any was fetched. `None` if it overtook a consumer.
+/// Input is what a group commits offsets for. A changelog is none: it must restore alike, compacted or not.
+pub(super) fn cleaned_input(run: &Recording) -> Option<u64> {
+    let input = BTreeSet::from_iter(commits(run).map(|it| it.2));
+    // For each partition that has been fetched, how far it was cleaned after that.
+    let mut cleaned_since = BTreeMap::new();
+    let mut removed_before = 0;
+    for event in &run.events {
+        match &event.kind {
+            &EventKind::Compact {
+                end_offset,
+                removed: removed @ 1..,
+                ..
+            } => {
+                let id = TopicPartition::new(event.topic.clone()?, event.partition?);
+                match cleaned_since.get_mut(&id) {
+                    _ if !input.contains(&id) => {}
+                    Some(end) => *end = end_offset,
+                    None => removed_before += removed,
+                }
+            }
+            EventKind::Response {
+                api: Api::Fetch,
+                partitions,
+                ..
+            } => {
+                for answer in partitions {
+                    let id = TopicPartition::new(answer.topic.clone(), answer.partition);
+                    if answer
+                        .offset
+                        .is_some_and(|from| from < *cleaned_since.entry(id).or_insert(0))
+                    {
+                        return None;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Some(removed_before)
+}

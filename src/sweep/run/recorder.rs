@@ -1,0 +1,168 @@
+//! Follows a run's requests, and makes its recording.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use super::activity::Activity;
+use super::recording::{Log, Reads, Recording, Trouble};
+use super::{Form, Printed, known_faults};
+use crate::model::kafka::{Api, TopicPartition};
+use crate::model::process::Standing;
+use crate::model::request::RequestSummary;
+use crate::model::state::{Status, TransactionState};
+use crate::model::wording::duration;
+use crate::observe::finding::{Finding, FindingKind};
+use crate::observe::page::Page;
+use crate::observe::report::{Report, Stored, TopicLog};
+
+#[derive(Default)]
+pub(in crate::sweep) struct Recorder {
+    pub form: Form,
+    /// For each time that the program was started, the events up to its end.
+    pub spells: Vec<Range<u64>>,
+    /// The first event after the services were told to stop.
+    pub stopped: Option<u64>,
+    pub gave_up: bool,
+    pub trouble: Option<Trouble>,
+    /// The transactions that killed processes left open, and that nobody took over.
+    pub orphans: Vec<TransactionState>,
+    activity: Activity,
+    reads: Reads,
+    /// The connection that first wrote to each partition, and the partitions that others wrote to as well.
+    writers: BTreeMap<TopicPartition, u64>,
+    shared: BTreeSet<TopicPartition>,
+}
+
+impl Recorder {
+    pub(in crate::sweep) fn note(&mut self, request: &RequestSummary, now: Duration) {
+        let (reads, partitions) = (&mut self.reads, request.named_partitions());
+        if request.is_delivery {
+            return reads.given.extend(partitions);
+        }
+        self.activity.note(request, now);
+        match request.api {
+            Api::Fetch => reads
+                .positions
+                .extend(partitions.zip(request.offsets.iter().copied())),
+            Api::OffsetFetch => reads.fetches_offsets = true,
+            Api::JoinGroup
+            | Api::ConsumerGroupHeartbeat
+            | Api::OffsetCommit
+            | Api::TxnOffsetCommit => reads.is_in_a_group = true,
+            Api::Produce => {
+                let connection = request.session.connection;
+                let writers = &mut self.writers;
+                let is_shared =
+                    |id: &_| *writers.entry(Clone::clone(id)).or_insert(connection) != connection;
+                self.shared.extend(partitions.filter(is_shared));
+            }
+            _ => {}
+        }
+    }
+
+    /// This comes before a check can add groups of its own.
+    pub(in crate::sweep) fn note_offsets(&mut self, standing: &Standing) {
+        self.reads.ends.clone_from(&standing.ends);
+        for (name, group) in &standing.groups {
+            let offsets = group.offsets.iter();
+            let offsets = offsets.map(|(id, offset)| ((name.clone(), id.clone()), *offset));
+            self.reads.committed.extend(offsets);
+        }
+    }
+
+    /// The command's time is up. A check that runs out of time as well adds nothing.
+    pub(in crate::sweep) fn note_time_out(&mut self, page: &Page, now: Duration) {
+        let waiting = self.activity.waiting(page, self.form, now);
+        self.trouble.get_or_insert(Trouble {
+            title: None,
+            timed_out: true,
+            known_fault: known_faults::behind_hang(&self.activity.software, &waiting),
+            words: waiting.words,
+        });
+    }
+
+    /// How a command that has not ended stands.
+    pub(in crate::sweep) fn standing(&self, page: &Page, now: Duration) -> String {
+        let waiting = self.activity.waiting(page, self.form, now).words;
+        match self.activity.tally() {
+            none if none.is_empty() => waiting,
+            tally => format!("Its requests so far: {tally}. {waiting}"),
+        }
+    }
+
+    fn is_own(&self, seq: u64) -> bool {
+        self.spells.iter().any(|spell| spell.contains(&seq))
+    }
+
+    /// `topics` may be left out where no record is looked at.
+    pub(in crate::sweep) fn record(
+        &self,
+        page: &Page,
+        mut report: Report,
+        topics: Vec<TopicLog>,
+        printed: &[Printed],
+    ) -> Recording {
+        for finding in &mut report.findings {
+            let advice = self.orphan_advice(page, finding);
+            finding.explanation.extend(advice);
+        }
+        let mut events = page.trace.excerpt([]).events;
+        events.retain(|event| self.is_own(event.seq));
+        let topics = topics.into_iter().map(|topic| self.log(topic));
+        Recording {
+            form: self.form,
+            logs: topics.chain(printed.iter().map(Log::printed)).collect(),
+            findings: report.findings,
+            counts: report.counts,
+            events,
+            gave_up: self.gave_up,
+            trouble: self.trouble.clone(),
+            reads: self.reads.clone(),
+            software: self.activity.software.clone(),
+            ..Recording::default()
+        }
+    }
+
+    fn log(&self, topic: TopicLog) -> Log {
+        let shared = self.shared.iter().filter(|id| id.topic == topic.name);
+        let mut log = Log {
+            shared: shared.map(|id| id.partition).collect(),
+            name: topic.name,
+            is_compacted: topic.is_compacted,
+            deleted: topic.deleted,
+            ..Log::default()
+        };
+        let begun = self.spells.first().map_or(u64::MAX, |spell| spell.start);
+        for record in topic.records {
+            let is_input = record.is_input() || record.seq() < begun;
+            match (record.status == Status::Committed, is_input) {
+                (true, true) => log.inputs.push(record),
+                _ if is_input || !self.is_own(record.seq()) => {}
+                (true, false) => log.records.push(record),
+                (false, _) => log.undone.push(record),
+            }
+        }
+        let is_late = |record: &&Stored| self.stopped.is_some_and(|seq| record.seq() >= seq);
+        log.at_stop = log.records.iter().rev().take_while(is_late).count();
+        log
+    }
+
+    fn orphan_advice(&self, page: &Page, finding: &Finding) -> Option<String> {
+        let mut partitions = page.partitions.iter();
+        let here = partitions.find(|it| {
+            finding.topic.as_ref() == Some(&it.topic) && finding.partition == Some(it.partition)
+        });
+        let here = here.filter(|_| finding.kind == FindingKind::OpenTransaction)?;
+        let mut open = here.open_transactions.iter();
+        let own = open.find(|it| finding.offsets.first() == Some(&it.first_offset))?;
+        let mut orphans = self.orphans.iter();
+        let orphan = orphans.find(|it| it.producer_id == own.producer_id)?;
+        Some(format!(
+            " Its process was killed, and the restart did not take over its transactional id, as with random ids. \
+             So it would time out, and be aborted, {} after it began, and those consumers would stall until then. \
+             If you accept that, give --expire-orphans.",
+            duration(orphan.timeout_ms.into())
+        ))
+    }
+}

@@ -1,0 +1,244 @@
+//! The work of one run's services, step by step to its end.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::deaths::Deaths;
+use super::habits::Habits;
+use super::pending::{Milestone, Pending};
+use super::requests::{Life, RequestLog};
+use super::{Feeding, Services};
+use crate::model::input::Input;
+use crate::model::kafka::{Name, ProcessId};
+use crate::model::process::{Process, Standing};
+use crate::model::request::RequestSummary;
+use crate::sweep::run::recording::Recording;
+
+const INSTALMENTS: usize = 3;
+/// A process that dies so often in a row fails the run, unless `--restarts` allows more.
+const FATAL_DEATHS: u32 = 5;
+
+/// What is to be done next.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum NextStep {
+    Wait,
+    /// Write these records of these inputs.
+    Feed(Vec<(usize, Range<usize>)>),
+    Thaw(ProcessId),
+    /// Run `--until`.
+    Ask,
+    /// Read the outputs, and tell what they lack.
+    Look,
+    Done,
+    /// Nothing has come further for too long.
+    Stalled,
+}
+
+/// One topic's input.
+pub(super) struct Feed {
+    pub topic: Name,
+    records: usize,
+    instalments: usize,
+    pub written: usize,
+}
+
+impl Feed {
+    pub(super) fn new(topic: Name, records: usize, feeding: Feeding) -> Self {
+        let most = if feeding == Feeding::AtOnce {
+            1
+        } else {
+            INSTALMENTS
+        };
+        Self {
+            topic,
+            records,
+            instalments: most.min(records),
+            written: 0,
+        }
+    }
+
+    pub(super) fn instalments_left(&self) -> usize {
+        self.instalments - self.written
+    }
+
+    pub(super) fn next(&self) -> Range<usize> {
+        let start_of = |instalment: usize| (instalment * self.records).div_ceil(self.instalments);
+        start_of(self.written)..start_of(self.written + 1)
+    }
+}
+
+/// How the outputs stood.
+pub(in crate::sweep) struct Look {
+    /// When they began to be read.
+    pub time: Duration,
+    /// How many lines each `--output` printed.
+    pub lines: Vec<usize>,
+    /// What they lack, in sentences.
+    pub debts: Option<String>,
+    /// Whether a write is stored that its producer may take for failed, and send again.
+    pub may_resend: bool,
+}
+
+pub(crate) struct Work {
+    pub(super) services: Services,
+    pub(super) feeding: Feeding,
+    pub(super) requests: RequestLog,
+    pub(super) feeds: Vec<Feed>,
+    pub(super) pending: Vec<Pending>,
+    pub(super) look: Option<Look>,
+    /// When `--until` succeeded, unless a process has been struck since.
+    pub(super) until_passed: Option<Duration>,
+    /// Whether a process has died or was frozen.
+    pub(super) has_lost_a_process: bool,
+    deaths: Vec<Deaths>,
+    /// Of the services' processes.
+    starts: usize,
+}
+
+impl Work {
+    pub(in crate::sweep) fn new(
+        services: Services,
+        processes: &[Process],
+        inputs: &[Input],
+        feeding: Feeding,
+    ) -> Self {
+        let feed = |it: &Input| Feed::new(it.topic.clone(), it.records.len(), feeding);
+        Self {
+            requests: RequestLog::new(processes, &services),
+            services,
+            feeding,
+            feeds: inputs.iter().map(feed).collect(),
+            pending: Vec::new(),
+            look: None,
+            until_passed: None,
+            has_lost_a_process: false,
+            deaths: vec![Deaths::default(); processes.len()],
+            starts: 0,
+        }
+    }
+
+    /// All that follows happens at this time.
+    pub(in crate::sweep) fn at(&mut self, now: Duration) -> &mut Self {
+        self.requests.now = now.max(self.requests.now);
+        self
+    }
+
+    /// For how long nothing has happened.
+    pub(in crate::sweep) fn quiet(&self) -> Duration {
+        self.requests.now - self.requests.changed
+    }
+
+    pub(super) fn has_passed(&self, milestone: Milestone) -> bool {
+        self.pending.iter().all(|it| it.milestone > milestone)
+    }
+
+    pub(super) fn unread_input(&self) -> Option<&Name> {
+        let habits = self.requests.habits.each.values();
+        let mut topics = self.feeds.iter().map(|feed| &feed.topic);
+        topics.find(|topic| !habits.clone().any(|it| it.fetched.contains(*topic)))
+    }
+
+    pub(in crate::sweep) fn note(&mut self, request: &RequestSummary) {
+        self.requests.note(request);
+    }
+
+    /// This comes before the process is started.
+    pub(crate) fn note_start(&mut self, process: ProcessId) {
+        self.requests.note_change();
+        self.requests.lives[process].started = Some(self.requests.now);
+        self.starts += usize::from(self.requests.processes[process].instance.is_some());
+    }
+
+    /// The set-up is over, input is written, a process is thawed, or COMMAND has ended.
+    pub(in crate::sweep) fn note_progress(&mut self) {
+        self.requests.note_progress();
+    }
+
+    pub(in crate::sweep) fn note_fed(&mut self, input: usize) {
+        self.feeds[input].written += 1;
+        self.note_progress();
+    }
+
+    /// The cluster has dropped a process. It `is_lost` unless it is COMMAND, and has ended for good.
+    pub(crate) fn note_death(&mut self, process: ProcessId, is_lost: bool) {
+        self.requests.lives[process] = Life::default();
+        self.has_lost_a_process |= is_lost;
+        self.until_passed = None;
+        if !is_lost {
+            self.note_progress();
+        }
+    }
+
+    pub(crate) fn note_until_passed(&mut self) {
+        self.until_passed = Some(self.requests.now);
+    }
+
+    pub(in crate::sweep) fn note_look(&mut self, look: Look) {
+        // Only a change in number is work: a line may show the time at which it was printed.
+        let last = self
+            .look
+            .as_ref()
+            .filter(|it| it.time >= self.requests.changed);
+        if last.is_some_and(|last| last.lines != look.lines) {
+            self.requests.note_output();
+            self.note_progress();
+        }
+        self.look = Some(look);
+    }
+
+    /// A service's process has died by itself. Gives how long to wait before it is started again or, if that is not
+    /// worth it, how often it has died.
+    pub(in crate::sweep) fn count_death(
+        &mut self,
+        process: ProcessId,
+        standing: &Standing,
+    ) -> Result<Duration, String> {
+        self.requests.observe(standing);
+        let deaths = &mut self.deaths[process];
+        if !standing.is_disturbed && !standing.conditions.iter().any(|it| it.is_frozen()) {
+            deaths.count(self.requests.progressed, self.requests.now);
+        }
+        let fatal = self.services.restarts.saturating_add(1).max(FATAL_DEATHS);
+        deaths.excess(fatal).map_or(Ok(deaths.backoff()), Err)
+    }
+
+    /// All the processes have been stopped, and the services are going to be started once more.
+    pub(in crate::sweep) fn resume(&mut self) {
+        (0..self.deaths.len()).for_each(|process| self.note_death(process, true));
+        self.deaths.fill(Deaths::default());
+        self.look = None;
+        self.note_progress();
+    }
+
+    /// What a later run should know, and whether it would have fed a group that this one did not wait for.
+    pub(in crate::sweep) fn habits(&self) -> (Habits, bool) {
+        let requests = &self.requests;
+        (requests.habits.clone(), requests.late_group.is_some())
+    }
+
+    /// Adds what only the supervision knows. `stopped` is the first event after the services were told to stop.
+    pub(in crate::sweep) fn complete(&self, run: &mut Recording, stopped: Option<u64>) {
+        let instances = self.requests.processes.iter().filter_map(|it| it.instance);
+        run.instances = instances.clone().filter(|it| it.0 == 0).count() as u32;
+        run.restarts = self.starts.saturating_sub(instances.count()) as u32;
+        let inputs = run.logs.iter().flat_map(|log| &log.inputs);
+        let fed = inputs.filter(|it| it.is_input()).map(|it| it.seq()).min();
+        let habits = &self.requests.habits;
+        // What it writes at its stop may be work that it had held back, unless it had committed everything.
+        let stopped = stopped.filter(|_| habits.commits_tell() && !habits.is_late);
+        let is_a_consumers = |topic: &Name| {
+            let mut writers = habits.each.iter().filter(|it| it.1.written.contains(topic));
+            writers.all(|(service, habit)| service.is_some() && habit.consumes())
+        };
+        let mut seen = self.look.iter().flat_map(|look| &look.lines);
+        for log in &mut run.logs {
+            if log.is_printed {
+                log.at_stop = seen
+                    .next()
+                    .map_or(0, |it| log.records.len().saturating_sub(*it));
+            } else if is_a_consumers(&log.name) {
+                log.working = fed.map(|fed| fed..stopped.unwrap_or(u64::MAX));
+            }
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! What a sweep found, as one value from which come the text, the JSON, the JUnit XML and the overview.
+
+pub(crate) mod junit;
+pub(super) mod outcome;
+mod outputs;
+pub(super) mod overview;
+mod text;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use self::outcome::{CaseResult, Failure, Outcome};
+use super::judge::output::OutputTerms;
+use super::judge::terms::Terms;
+use super::judge::verdict::{Culprit, Offence};
+use super::run::Form;
+use crate::model::error::Error;
+use crate::model::wording::{counted, escape};
+use crate::observe::finding::FindingKind;
+
+/// What to ask where a run fails that another like it has passed.
+pub(super) const SHARING: &str =
+    "Do its runs share something outside KLAMM_TMP, such as a file, a port or a database?";
+
+/// The variable that names the one run of a test's sweep that is to be made.
+pub(crate) const ONLY: &str = "KLAMM_ONLY";
+
+/// Why not all the planned runs were made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    Only,
+    Shard,
+    Sample,
+    FirstFailure,
+    Budget,
+    Interrupted,
+}
+
+#[derive(Default)]
+pub(crate) struct Summary {
+    pub(super) form: Form,
+    pub(super) terms: Arc<Terms>,
+    pub(super) results: Vec<CaseResult>,
+    pub(super) planned: usize,
+    pub(super) points: u64,
+    pub(super) stop: Option<Stop>,
+    /// How a run without faults broke the terms, if one did.
+    pub(super) own_cause: Option<String>,
+    /// Whether no failure came again once its run was the only one.
+    pub(super) fails_only_together: bool,
+    /// What a pass does not cover.
+    pub(super) notes: Vec<String>,
+    pub(super) overview: Option<Result<PathBuf, Error>>,
+}
+
+type Failed<'a> = (&'a CaseResult, &'a Failure);
+
+impl Summary {
+    fn with(&self, outcome: Outcome) -> impl Iterator<Item = &CaseResult> {
+        self.results
+            .iter()
+            .filter(move |it| it.outcome() == outcome)
+    }
+
+    fn failures(&self, outcome: Outcome) -> impl Iterator<Item = Failed<'_>> {
+        self.with(outcome)
+            .filter_map(|result| Some((result, result.failure.as_ref()?)))
+    }
+
+    pub(crate) fn has_term(&self, line: &str) -> bool {
+        self.terms.words().iter().any(|it| escape(it) == line)
+    }
+
+    /// The name of the run that is explained first, if any has failed.
+    pub(crate) fn example(&self) -> Option<String> {
+        Some(surest(self.groups().first()?).0.case.to_string())
+    }
+
+    /// By the kind and the origin of their gravest offence, from which the lesser ones mostly follow.
+    fn groups(&self) -> Vec<Vec<Failed<'_>>> {
+        let failures =
+            [Outcome::Failed, Outcome::Own, Outcome::Undecided].map(|it| self.failures(it));
+        grouped(failures.into_iter().flatten(), |(_, it)| {
+            let gravest = &it.offences[0];
+            match gravest.culprit {
+                Culprit::Finding(kind, _) => (it.outcome, gravest.origin, kind.to_string()),
+                _ => (it.outcome, gravest.origin, gravest.title.clone()),
+            }
+        })
+    }
+
+    fn not_reached(&self) -> usize {
+        self.results.iter().filter(|result| !result.reached).count()
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.stop == Some(Stop::Interrupted)
+    }
+
+    fn is_complete(&self) -> bool {
+        !self.is_cut_short() && self.results.len() == self.planned && self.terms.is_learnt
+    }
+
+    /// Whether the program passed. It is an error that the runs show neither that nor the opposite.
+    pub(crate) fn passed(&self) -> Result<bool, Error> {
+        let runs = self.results.len();
+        let reached = runs - self.not_reached();
+        let noun = self.form.noun();
+        let why = if self.fails_only_together {
+            format!(
+                "no verdict: runs fail only beside other runs. {SHARING} Or are they starved? Give --jobs 1"
+            )
+        } else if self.with(Outcome::Failed).next().is_some() {
+            return Ok(false);
+        } else if let Some(cause) = &self.own_cause {
+            format!(
+                "no verdict: a later run without any fault failed too: {cause}. That is its own flakiness; mend it \
+                 first. If a record holds what changes slowly, such as the date, give an --identity without that"
+            )
+        } else if let Some((_, failure)) = self.failures(Outcome::Undecided).next() {
+            format!(
+                "no verdict: {}. {}",
+                failure.offences[0].title, failure.offences[0].explanation
+            )
+        } else if self.points == 0 && self.planned == 0 {
+            format!(
+                "nothing was tested: the {noun} produced and committed nothing. \
+                 Does it connect to {}, and get past any TLS or login?",
+                self.form.address()
+            )
+        } else if runs == 0 && self.stop == Some(Stop::Budget) {
+            "nothing was tested: the clean runs took all of --budget".into()
+        } else if self.planned == 0 {
+            "nothing was tested: no fault of --try can strike these requests".into()
+        } else if self.stop == Some(Stop::Only) && reached == 0 {
+            format!("nothing was tested: the {noun} never reached the fault of {ONLY}")
+        } else if 2 * reached < runs {
+            format!(
+                "too little was tested: only {reached} of {runs} runs reached their fault, so the {noun}'s requests \
+                 do not repeat. Use fixed topics, keys or partitions, and flush after each step"
+            )
+        } else if runs > 0 && self.with(Outcome::Passed).next().is_none() {
+            format!(
+                "no verdict: no run passed or failed, since the {noun} gave up in each. {}",
+                self.advice_on_giving_up()
+            )
+        } else {
+            return Ok(true);
+        };
+        Err(Error::invalid(escape(&why)))
+    }
+
+    fn advice_on_giving_up(&self) -> &'static str {
+        match self.form {
+            Form::Command => {
+                "--restarts tests what comes after, and --deny gave-up makes it a failure"
+            }
+            Form::Test => {
+                "Let it go on after an error to test what comes after; --deny gave-up makes it a failure"
+            }
+        }
+    }
+
+    fn all_notes(&self) -> Vec<String> {
+        let mut notes = self.notes.clone();
+        for kind in [
+            FindingKind::Diverted,
+            FindingKind::Rewound,
+            FindingKind::DirtyRead,
+        ] {
+            let is_shown =
+                |it: &&Offence| matches!(it.culprit, Culprit::Finding(own, _) if own == kind);
+            let shown = Vec::from_iter(
+                self.results
+                    .iter()
+                    .filter_map(|it| Some((&it.case, it.tolerated.iter().find(is_shown)?))),
+            );
+            notes.extend(shown.first().map(|(case, offence)| {
+                let runs = counted(shown.len() as u64, "run");
+                format!(
+                    "{runs} had {}, as at {case}. {} --deny {kind} makes it a failure.",
+                    offence.title,
+                    offence.in_full(true)
+                )
+            }));
+        }
+        let gave_up = self.with(Outcome::GaveUp).count() as u64;
+        notes.extend((gave_up > 0).then(|| {
+            format!(
+                "In {}, the {} gave up: it failed aloud under a fault that allows that, and lost nothing that it had \
+                 committed. {}.",
+                counted(gave_up, "run"),
+                self.form.noun(),
+                self.advice_on_giving_up()
+            )
+        }));
+        notes.iter().map(|note| escape(note)).collect()
+    }
+
+    /// `problem` is why the sweep has no verdict.
+    pub(crate) fn json(&self, problem: Option<&Error>) -> Value {
+        let list = |outcome| {
+            Value::from_iter(
+                self.failures(outcome)
+                    .map(|(result, it)| it.json(&result.case)),
+            )
+        };
+        let output = |it: &OutputTerms| {
+            let [name, promise, lost, doubled, order] = outputs::row(it, &self.results);
+            json!({
+                "name": name,
+                "promise": promise,
+                "ordered": it.is_ordered(),
+                "records": it.size(),
+                "traced": it.traced(),
+                "left_out": it.left_out(),
+                "terms": it.words(),
+                "lost": lost,
+                "doubled": doubled,
+                "order": order,
+            })
+        };
+        let mut json = json!({
+            "outputs": Value::from_iter(self.terms.outputs.iter().map(output)),
+            "planned": self.planned,
+            "runs": self.results.len(),
+            "complete": self.is_complete(),
+            "not_reached": self.not_reached(),
+            "gave_up": self.with(Outcome::GaveUp).count(),
+            "failures": list(Outcome::Failed),
+            "own_failures": list(Outcome::Own),
+            "undecided": list(Outcome::Undecided),
+            "no_verdict": problem.map(Error::to_string),
+            "notes": self.all_notes(),
+        });
+        match &self.overview {
+            Some(Ok(path)) => json["overview"] = path.to_string_lossy().into(),
+            Some(Err(error)) => json["overview_error"] = error.to_string().into(),
+            None => {}
+        }
+        json
+    }
+
+    fn totals(&self) -> String {
+        let mut runs = counted(self.results.len() as u64, "run");
+        if let Some(stop) = self.stop.filter(|_| !self.is_complete()) {
+            let why = match stop {
+                Stop::Only => ONLY,
+                Stop::Shard => "one shard",
+                Stop::Sample => "a sample",
+                Stop::FirstFailure => "stopped at the first failure",
+                Stop::Budget => "the budget ran out",
+                Stop::Interrupted => "cut short",
+            };
+            runs = format!("{runs} of the {} planned ({why})", self.planned);
+        }
+        let mut totals = format!("{runs}: {} passed, ", self.with(Outcome::Passed).count());
+        match self.with(Outcome::GaveUp).count() {
+            0 => {}
+            gave_up => totals += &format!("{gave_up} gave up, "),
+        }
+        let failed = self.failures(Outcome::Failed).count();
+        let missed = self.not_reached();
+        totals += &format!("{failed} failed, {missed} never reached their fault");
+        match self
+            .failures(Outcome::Failed)
+            .filter(|(it, _)| !it.reached)
+            .count()
+        {
+            0 => {}
+            both => totals += &format!(" ({both} of those among the failed)"),
+        }
+        match self.with(Outcome::Undecided).count() {
+            0 => {}
+            open => totals += &format!("; klamm cannot tell of {open}"),
+        }
+        match self.with(Outcome::Own).count() {
+            0 => totals,
+            own => format!("{totals}; {own} failed by the program's own flakiness"),
+        }
+    }
+}
+
+fn surest<'a>(failures: &[Failed<'a>]) -> Failed<'a> {
+    let sure = failures.iter().find(|(it, _)| it.caveat().is_empty());
+    *sure.unwrap_or(&failures[0])
+}
+
+/// In the order of first sight.
+fn grouped<T, K: PartialEq>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let mut groups: Vec<Vec<T>> = Vec::new();
+    for item in items {
+        match groups.iter_mut().find(|group| key(&group[0]) == key(&item)) {
+            Some(group) => group.push(item),
+            None => groups.push(vec![item]),
+        }
+    }
+    groups
+}

@@ -1,0 +1,59 @@
+//! Whether each output has kept its promise.
+
+use super::outcome::{CaseResult, Outcome};
+use crate::observe::finding::FindingKind::{self, *};
+use crate::sweep::judge::demands::Promise;
+use crate::sweep::judge::output::OutputTerms;
+use crate::sweep::judge::verdict::{Culprit, Offence};
+
+pub(super) const HEADINGS: [&str; 5] = ["OUTPUT", "PROMISE", "LOST", "DOUBLED", "ORDER"];
+
+pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
+    let cell = |kinds: &[FindingKind], otherwise: &str| {
+        let is_here = |it: &&Offence| matches!(&it.culprit, Culprit::Finding(kind, Some(name)) if kinds.contains(kind) && *name == output.name);
+        let first = |wanted: Option<Outcome>| {
+            results.iter().find_map(|result| {
+                let offences = match (&result.failure, wanted) {
+                    (_, None) => &result.tolerated,
+                    (Some(failure), Some(wanted)) if failure.outcome == wanted => &failure.offences,
+                    _ => return None,
+                };
+                Some((
+                    offences.iter().find(is_here)?,
+                    result.case.last().kind.when(),
+                ))
+            })
+        };
+        if let Some((offence, when)) = first(Some(Outcome::Failed)) {
+            return match kinds.contains(&Reordered) {
+                true => format!("BROKEN {when}"),
+                false => format!("YES: {} of {}, {when}", offence.count, output.size()),
+            };
+        }
+        let open = first(Some(Outcome::Undecided)).or(first(Some(Outcome::Own)));
+        let tolerated =
+            first(None).filter(|it| !matches!(it.0.culprit, Culprit::Finding(Changed, _)));
+        open.map(|_| "cannot tell")
+            .or(tolerated.map(|it| it.1))
+            .unwrap_or(otherwise)
+            .into()
+    };
+    let is_table = output.promise == Promise::LastValue;
+    [
+        output.name.clone(),
+        output.promise.to_string(),
+        cell(&[Lost, Missing, Stuck, Changed], "no"),
+        cell(
+            &[Duplicate, Extra],
+            if is_table { "not judged" } else { "no" },
+        ),
+        cell(
+            &[Reordered],
+            if output.is_ordered() {
+                "kept"
+            } else {
+                "not judged"
+            },
+        ),
+    ]
+}
