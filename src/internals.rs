@@ -12,9 +12,14 @@ use crate::model::request::Session;
 use crate::model::state::{Record, State};
 use crate::model::steps;
 use crate::model::time::{Moment, Time};
-use crate::observe::report::{Identity, Report};
+use crate::observe::report::{Identity, Report, TopicLog};
 use crate::observe::trace::Event;
 use crate::shell::cluster::{Builder, Cluster};
+use crate::sweep::judge::demands::Demands;
+use crate::sweep::judge::judging::judge;
+use crate::sweep::judge::terms::Terms;
+use crate::sweep::judge::verdict::cause;
+use crate::sweep::run::recording::{RecordedLog, Recording};
 
 /// What a connection gets.
 #[derive(Debug)]
@@ -150,6 +155,51 @@ impl Core {
     pub fn trace(&self, seq: u64) -> impl Iterator<Item = Event> {
         self.0.trace().since(seq)
     }
+}
+
+/// The terms of a sweep whose program reads `orders`, and writes every other topic.
+pub struct LearntTerms(Terms);
+
+impl LearntTerms {
+    /// From the clusters that the clean runs have left.
+    pub fn learn(clean: &[Core]) -> Result<Self, String> {
+        let runs = Vec::from_iter(clean.iter().map(recording));
+        let terms = Terms::learn(&Demands::default(), &Vec::from_iter(&runs), false);
+        terms.map(Self).map_err(|why| why.words)
+    }
+
+    /// Why the run that has left this cluster fails. Empty for a pass.
+    pub fn judge(&self, run: &Core) -> String {
+        cause(&judge(&self.0, &recording(run)).offences)
+    }
+}
+
+fn recording(core: &Core) -> Recording {
+    let snapshot = core.0.snapshot();
+    let Report { findings, counts } = snapshot.report(&Identity::Record);
+    let mut run = Recording {
+        findings,
+        counts,
+        ..Recording::default()
+    };
+    for TopicLog { name, records, .. } in snapshot.logs() {
+        run.reads
+            .given
+            .extend(records.first().map(|it| it.partition.clone()));
+        run.logs.push(match &*name {
+            "orders" => RecordedLog {
+                name,
+                inputs: records,
+                ..RecordedLog::default()
+            },
+            _ => RecordedLog {
+                name,
+                records,
+                ..RecordedLog::default()
+            },
+        });
+    }
+    run
 }
 
 /// Reads the body of `POST /v1/faults`.

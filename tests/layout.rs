@@ -111,6 +111,31 @@ fn each_folder_uses_only_those_above_it_and_imports_from_where_a_thing_lives() {
     assert_eq!(breaches, [""; 0]);
 }
 
+/// So that a verdict, and the end of a run, can be tested with neither a process nor a clock.
+#[test]
+fn the_folders_of_the_sweep_keep_to_their_jobs() {
+    let impure = [MACHINE, &["crate::shell", "Mutex", "sweep::host"]].concat();
+    for (folder, others) in [
+        ("plan", ["judge", "summary"]),
+        ("run", ["judge", "summary"]),
+        ("judge", ["plan", "summary"]),
+        ("summary", ["context", "trials"]),
+    ] {
+        for source in sources(&Path::new("src/sweep").join(folder)) {
+            let (code, paths) = (source.code(), source.paths());
+            for word in &impure {
+                assert!(!code.contains(word), "{}: {word}", source.module);
+            }
+            for other in others {
+                let is_used = paths
+                    .iter()
+                    .any(|it| it.starts_with(&format!("sweep::{other}")));
+                assert!(!is_used, "{}: {other}", source.module);
+            }
+        }
+    }
+}
+
 #[test]
 fn only_the_api_knows_the_wire() {
     for source in sources(Path::new("src/broker")) {

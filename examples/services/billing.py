@@ -4,7 +4,10 @@ klamm sweep --topic orders:2 --input orders=examples/services/orders.txt --insta
     --service 'python examples/services/billing.py wrong|right'
 """
 
+import json
 import os
+import time
+import uuid
 
 from common import CLUSTER, is_right, records, subscribe
 from confluent_kafka import Producer, TopicPartition
@@ -22,7 +25,9 @@ for order in records(consumer):
     if right:
         group = consumer.consumer_group_metadata()
     producer.begin_transaction()
-    producer.produce("invoices", b"invoice for " + (order.value() or b""))
+    item = (order.value() or b"").decode()
+    invoice = {"id": str(uuid.uuid4()), "item": item, "at": time.time()}
+    producer.produce("invoices", json.dumps(invoice))
     done = TopicPartition("orders", order.partition() or 0, (order.offset() or 0) + 1)
     producer.send_offsets_to_transaction([done], group)
     producer.commit_transaction()

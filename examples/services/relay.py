@@ -1,6 +1,6 @@
 """Publishes an outbox of payments, for accounts.py. flush() does not say that a write has failed.
 
-klamm sweep --topic payments --deny lost \\
+klamm sweep --topic payments --promise at-least-once \\
     --before 'python examples/services/bank.py fill' --check 'python examples/services/bank.py check' \\
     --service 'python examples/services/relay.py wrong|right' \\
     --service 'python examples/services/accounts.py wrong|right'

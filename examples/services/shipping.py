@@ -2,7 +2,7 @@
 
 klamm sweep --topic orders:2 --input orders=examples/services/orders.txt --instances 2 \\
     --service 'python examples/services/shipping.py wrong|right' \\
-    --check 'python examples/services/check_shipments.py'
+    --output shipments='python examples/services/print_shipments.py'
 """
 
 import time

@@ -1,6 +1,6 @@
 """Records two payments. With acks=1, a leader that crashes takes an acknowledged one with it.
 
-klamm sweep --deny lost -- python examples/sweep/acks.py wrong|right
+klamm sweep --promise at-least-once -- python examples/sweep/acks.py wrong|right
 """
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer

@@ -1,7 +1,7 @@
 """Copies orders into SQLite. If it dies after an insert and before its offset, the row comes twice.
 
 klamm sweep --crash --before 'python examples/sweep/place_orders.py' \\
-    --check 'python examples/sweep/check_sink.py' -- python examples/sweep/sink.py wrong|right
+    --output rows='python examples/sweep/print_sink.py' -- python examples/sweep/sink.py wrong|right
 """
 
 import os

@@ -31,7 +31,7 @@ pub(super) struct TraceFlags {
 pub(super) struct ReportFlags {
     #[command(flatten)]
     client: ControlClient,
-    /// What names an operation: record, key, value or header:NAME
+    /// What names an operation: record, key, value, header:NAME or json:PATH
     #[arg(long, value_name = "ID", default_value_t)]
     identity: Identity,
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::closure::{Closure, Closures, Reader};
+use super::closure::{Closure, Closures, OutputReader};
 use crate::model::error::Error;
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Identity;
@@ -34,7 +34,7 @@ pub struct Sweep {
     demands: Demands,
     faults: Vec<String>,
     promises: Vec<String>,
-    outputs: Vec<(String, Reader)>,
+    outputs: Vec<(String, OutputReader)>,
     before: Option<Closure>,
     depth: u8,
     jobs: usize,

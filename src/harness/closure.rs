@@ -19,7 +19,7 @@ pub(super) type Closure =
     Arc<dyn Fn(&Cluster) -> Result<(), Box<dyn std::error::Error>> + Send + Sync>;
 
 /// Gives the lines of an output.
-pub(super) type Reader =
+pub(super) type OutputReader =
     Arc<dyn Fn(&Cluster) -> Result<String, Box<dyn std::error::Error>> + Send + Sync>;
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub(super) struct Closures {
     pub name: Option<String>,
     pub before: Option<Closure>,
     pub test: Closure,
-    pub outputs: Vec<(String, Reader)>,
+    pub outputs: Vec<(String, OutputReader)>,
 }
 
 impl Closures {
@@ -78,7 +78,7 @@ impl Program for Closures {
             }
         }
         host.begin()?;
-        let print = |(name, read): &(String, Reader)| Printed {
+        let print = |(name, read): &(String, OutputReader)| Printed {
             name: name.clone(),
             text: read(host.cluster)
                 .map(String::into_bytes)

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::host::setup::Setup;
 use super::host::{Program, Reminder, Run, Say};
+use super::judge::judging::judge;
 use super::judge::output::Unsettled;
 use super::judge::terms::Terms;
-use super::judge::verdict::{cause, judge};
+use super::judge::verdict::cause;
 use super::plan::census::Census;
 use super::run::services::Feeding;
 use super::run::{Ending, Form};

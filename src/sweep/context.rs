@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use super::host::setup::Setup;
 use super::host::{Flag, Program, Run, lock};
 use super::judge::demands::DENIED_BY_DEFAULT;
-use super::judge::verdict::{Culprit, Offence, Verdict, cause, judge};
+use super::judge::judging::judge;
+use super::judge::verdict::{Culprit, Offence, Verdict, cause};
 use super::plan::Case;
 use super::plan::pairs::Pairing;
-use super::summary::outcome::{CaseResult, Failure, Outcome};
+use super::summary::outcome::{CaseResult, Failure, RunOutcome};
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
 use crate::shell::cluster::sibling;
@@ -72,7 +73,7 @@ impl SweepTally {
             .iter()
             .all(|it| self.own_subjects.contains(subject(it)))
         {
-            failure.outcome = Outcome::Own;
+            failure.outcome = RunOutcome::Own;
         }
     }
 }
@@ -187,7 +188,7 @@ impl SweepContext {
         let mut failure = self.describe(program, number, &setup, &run, verdict);
         self.tally().review(&mut failure);
         while self.checks_failures
-            && failure.outcome == Outcome::Failed
+            && failure.outcome == RunOutcome::Failed
             && failure.tries < TRIES
             && (failure.tries < 2 || failure.is_sporadic())
         {
@@ -221,8 +222,8 @@ impl SweepContext {
             .map(save);
         let line = program.repeat_line(&setup.name, &self.flags(setup, run, &verdict));
         let (outcome, offences) = match verdict.offences.is_empty() {
-            true => (Outcome::Undecided, verdict.doubts),
-            false => (Outcome::Failed, verdict.offences),
+            true => (RunOutcome::Undecided, verdict.doubts),
+            false => (RunOutcome::Failed, verdict.offences),
         };
         Failure {
             outcome,

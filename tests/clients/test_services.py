@@ -78,13 +78,13 @@ def test_a_zombie_convicts_offsets_without_a_generation(desk, sweep):
 @pytest.mark.full
 def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
     def flags(form):
-        check = example("check_shipments.py")
-        return [*TWO, "--service", example("shipping.py", form), "--check", check]
+        rows = "shipments=" + example("print_shipments.py")
+        return [*TWO, "--service", example("shipping.py", form), "--output", rows]
 
     wrong = sweep(3, flags("wrong"), ["--try=client-frozen-while-working"])
     sweep(0, flags("right"), ["--try=client-frozen-while-working", "--max-runs=4"])
 
-    assert convictions(wrong, "frozen") == {"the check exited with status 1"}
+    assert convictions(wrong, "frozen") == {"duplicate in shipments"}
 
 
 @pytest.mark.full
@@ -93,7 +93,7 @@ def test_a_zombie_convicts_a_sink_that_looks_and_then_inserts(sweep):
     [("wrong", "right", "write fails"), ("right", "wrong", "killed after"), ("right", "right", "")],
 )
 def test_an_outbox_needs_a_careful_relay_and_an_idempotent_consumer(sweep, relay, accounts, fault):
-    flags = ["--topic=payments", "--deny=lost"]
+    flags = ["--topic=payments", "--promise=at-least-once"]
     flags += ["--before", example("bank.py", "fill"), "--check", example("bank.py", "check")]
     flags += [
         "--service",
@@ -151,7 +151,14 @@ def test_a_framework_is_swept_as_it_is_normally_written(desk, sweep, build, form
     result = sweep(3 if faults else 0, [*keyed_orders(desk), "--service", build(*form)], [])
 
     assert all(re.search(faults, failure["fault"]) for failure in result["failures"])
-    assert all(re.match("duplicate|missing|reordered", f["reason"]) for f in result["failures"])
+    assert all(re.match("duplicate|extra|missing|reordered", f["reason"]) for f in result["failures"])
+
+
+@pytest.mark.whole_sweeps
+def test_the_framework_kafka_streams_keeps_at_least_once(desk, sweep):
+    streams = frameworks.streams("at_least_once", "commit.interval.ms=100")
+
+    sweep(0, [*keyed_orders(desk), "--service", streams, "--promise=at-least-once"], [])
 
 
 COPIER = """
@@ -273,7 +280,7 @@ def test_output_that_follows_its_commit_is_waited_for(desk):
 
     assert [f["fault"] for f in result["failures"]] == ["OffsetCommit #1, client killed after"]
     assert result["failures"][0]["reason"].startswith("missing in invoices")
-    assert any("service1 writes after it has committed" in note for note in result["notes"])
+    assert any("writes after it has committed" in note for note in result["notes"])
 
 
 def test_a_failed_write_that_is_sent_again_after_a_pause_is_waited_for(desk):

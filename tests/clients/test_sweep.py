@@ -32,7 +32,7 @@ PROGRAMS = {
     "retries.py": Example([], "duplicate in orders", LOST_RESPONSE),
     "Retries.java": Example([], "duplicate in orders", LOST_RESPONSE),
     "acks.py": Example(
-        ["--deny", "lost"],
+        ["--promise", "at-least-once"],
         "lost in payments",
         "crash-broker api=Produce topic=payments partition=0 down_ms=500",
     ),
@@ -46,8 +46,8 @@ PROGRAMS = {
     ),
     "commit_timeout.py": Example([], "duplicate in refunds", "delay-response api=EndTxn ms=3000"),
     "sink.py": Example(
-        [*ORDERS, "--check", shlex.join(python("check_sink.py"))],
-        "the check exited with status 1",
+        [*ORDERS, "--output", "rows=" + shlex.join(python("print_sink.py"))],
+        "duplicate in rows",
         "drop-request api=OffsetCommit then=crash-client",
     ),
 }
@@ -91,8 +91,8 @@ def test_the_wrong_form_is_convicted(name, sweep, klamm_binary):
 @pytest.mark.full
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_right_form_passes(name, sweep):
-    # A right form has no need to narrow what is denied.
-    flags = [] if "--deny" in PROGRAMS[name].flags else PROGRAMS[name].flags
+    # A right form has no need to promise less.
+    flags = [] if "--promise" in PROGRAMS[name].flags else PROGRAMS[name].flags
 
     result = sweep(name, "right", flags, status=0)
 

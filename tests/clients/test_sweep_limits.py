@@ -20,12 +20,6 @@ def test_fail_fast_stops_at_the_first_failure(desk):
     assert result["planned"] > 20
 
 
-def test_fail_fast_goes_on_past_what_turns_out_to_be_no_failure(desk):
-    source = 'send(Producer(SAFE), "out", "today" if count_runs() <= 2 else "tomorrow")'
-
-    assert desk.sweep(0, source, "--try=response-lost", "--fail-fast")["complete"]
-
-
 def test_each_kind_of_fault_and_point_comes_before_any_repeat(desk):
     source = 'send(Producer(SAFE), "out", *"ab")'
 

@@ -1,4 +1,4 @@
-"""Programs on which a verdict could easily be wrong: no false pass, no false alarm, and a true reason."""
+"""What a verdict needs of real clients and processes. The judge's own rules are tested in src/sweep/judge."""
 
 import json
 import shlex
@@ -11,10 +11,6 @@ import pytest
 from toolchains import HERE
 
 LOST_RESPONSE = "--try=response-lost"
-LATE_COMMIT = [
-    "--try=basic,-request-lost,-response-lost,-error-after-applying,-broker-crashes",
-    "--stall=10ms",
-]
 
 
 def reasons(result):
@@ -36,7 +32,6 @@ def test_a_topic_is_judged_although_it_is_deleted_or_has_a_new_name_each_time(de
     wrong = desk.sweep(3, TEARDOWN.format(topic=topic, settings="QUICK"), LOST_RESPONSE)
 
     assert [reason.split(":")[0] for reason in reasons(wrong)] == [f"duplicate in {name}"] * 2
-    assert f"{name}:2" in wrong["failures"][0]["command"]
     desk.repeat(wrong["failures"][0])
 
     right = desk.sweep(
@@ -46,33 +41,13 @@ def test_a_topic_is_judged_although_it_is_deleted_or_has_a_new_name_each_time(de
     assert (right["runs"], right["not_reached"], right["notes"]) == (12, 0, [])
 
 
-def test_a_loss_is_found_in_a_topic_with_a_new_name_each_time(desk):
-    source = TEARDOWN.format(topic='f"orders-{uuid.uuid4()}"', settings='{**QUICK, "retries": 0}')
-
-    result = desk.sweep(3, source, "--try=request-lost")
-
-    assert result["failures"][1]["reason"].startswith("missing in orders-*")
-    assert 'Missing: "b".' in result["failures"][1]["reason"]
-    desk.repeat(result["failures"][1])
-
-
 def test_an_identity_that_no_record_has_is_refused(desk):
     done = desk.klamm(2, "sweep", 'send(Producer(QUICK), "out", "a")', "--identity", "header:id")
 
     assert "no record in out has the identity header:id" in done.stderr
     flags = ["--identity", "key", "--deny", "duplicate"]
-    done = desk.klamm(0, "run", 'send(Producer(QUICK), "out", "a")', *flags)
+    done = desk.klamm(2, "run", 'send(Producer(QUICK), "out", "a")', *flags)
     assert "no record in out has the identity key" in done.stderr
-
-
-def test_records_without_the_identity_are_mentioned(desk):
-    source = 'p = Producer(SAFE); send(p, "keyed", "a", key="k"); send(p, "bare", "b")'
-
-    result = desk.sweep(0, source, "--identity", "key", LOST_RESPONSE)
-
-    assert result["notes"] == [
-        "bare has 1 record without the identity key, whose duplicates cannot be found."
-    ]
 
 
 def test_transactional_ids_that_are_random_are_known_by_their_order(desk):
@@ -155,68 +130,21 @@ def test_a_dirty_read_is_shown_and_fails_only_when_denied(desk):
         list(read(consumer))
     """
     desk.env["LEVEL"] = "read_uncommitted"
+    flags = [LOST_RESPONSE, "--max-runs=1", "--check=true"]
     assert "dirty-read: The write to out/0 offset 0" in desk.klamm(0, "run", source).stderr
     desk.klamm(3, "run", source, "--deny", "dirty-read")
-    assert "(dirty-read)" in desk.sweep(0, source, LOST_RESPONSE, "--max-runs", "1")["notes"][0]
+    assert "had dirty-read in out" in desk.sweep(0, source, *flags)["notes"][0]
     desk.env["LEVEL"] = "read_committed"
     desk.klamm(0, "run", source, "--deny", "dirty-read")
 
 
-def test_a_compacted_topic_is_judged_by_the_last_value_of_each_key(desk):
-    source = """
-        create("status", cleanup_policy="compact")
-        producer = Producer({**QUICK, "retries": %d})
-        send(producer, "status", "1", "2", "1", key="a")
-        send(producer, "status", "running", key="b")
-    """
-    assert "No findings" in desk.klamm(0, "run", source % 9, "--deny", "duplicate").stderr
-    assert "is compacted" in desk.sweep(0, source % 9, LOST_RESPONSE)["notes"][0]
-
-    result = desk.sweep(3, source % 0, "--try=request-lost")
-
-    assert [reason.split("Missing: ")[1] for reason in reasons(result)] == [
-        '"a" = "1".',
-        '"b" = "running".',
-    ]
-    assert "--compare" in result["failures"][0]["command"]
-    desk.repeat(result["failures"][0])
-
-
-def test_what_varies_between_clean_runs_convicts_nobody_and_is_said(desk):
-    source = """
-        producer = Producer(SAFE)
-        start = count_runs()
-        send(producer, "stamped", str(uuid.uuid4()))
-        for _ in range(1 + start % 2):
-            producer.produce("pings", "ping")
-            producer.produce("audit", str(uuid.uuid4()))
-        producer.flush()
-    """
-
-    notes = desk.sweep(0, source, LOST_RESPONSE, "--max-runs", "3")["notes"]
-
-    assert [note.split(",")[0] for note in notes] == [
-        "pings is not judged for duplicate",
-        "audit varies between clean runs",
-        "stamped has other records in each clean run",
-    ]
-
-
-def test_a_value_that_changes_only_after_the_clean_runs_convicts_nobody(desk):
+def test_a_value_that_changes_only_after_the_clean_runs_leaves_no_verdict(desk):
     source = 'send(Producer(SAFE), "out", "today" if count_runs() <= 2 else "tomorrow")'
 
-    notes = desk.sweep(0, source, LOST_RESPONSE)["notes"]
+    result = desk.sweep(2, source, LOST_RESPONSE, "--fail-fast")
 
-    assert "only their number is compared" in notes[0]
-    assert "varies in that way without a fault" in notes[1]
-
-
-def test_an_ignored_topic_is_not_judged(desk):
-    source = 'send(Producer(QUICK), "audit-log", "a"); send(Producer(SAFE), "out", "a")'
-
-    assert len(desk.sweep(3, source, LOST_RESPONSE)["failures"]) == 1
-    notes = desk.sweep(0, source, LOST_RESPONSE, "--ignore", "audit-*")["notes"]
-    assert notes == ["--ignore leaves out audit-log."]
+    assert (result["complete"], result["failures"], len(result["own_failures"])) == (True, [], 2)
+    assert "a later run without any fault failed too" in result["no_verdict"]
 
 
 @pytest.mark.parametrize(
@@ -280,25 +208,6 @@ def test_a_write_with_acks_1_gets_no_error_that_only_acks_all_can_get(desk):
     assert "unfired-fault" in desk.klamm(0, "run", source, "--fault", rule).stderr
 
 
-def test_missing_names_the_records_and_the_offset_committed_past_them(desk):
-    source = """
-        consumer = Consumer(READER)
-        consumer.subscribe(["orders"])
-        producer = Producer(SAFE)
-        for order in read(consumer):
-            consumer.commit(order, asynchronous=False)
-            send(producer, "invoices", order.value())
-        consumer.close()
-    """
-
-    first, *_ = reasons(
-        desk.sweep(3, source, *desk.seed(), "--try=client-killed-after", "--jobs", "4")
-    )
-
-    assert 'Missing: "apples".' in first
-    assert 'group "app" committed offset 1 of orders/0' in first
-
-
 def test_missing_names_the_transaction_that_was_aborted(desk):
     source = """
         consumer = Consumer(READER)
@@ -320,7 +229,7 @@ def test_missing_names_the_transaction_that_was_aborted(desk):
     said = desk.klamm(3, "run", source, *desk.seed(), "--compare", "--fault", rule).stderr
 
     assert "in a transaction that was aborted because its producer asked" in said
-    assert 'After that write, group "app" committed offset 2 of orders/0' in said
+    assert 'group "app" committed offset 2 of orders/0' in said
     assert 'Missing: "apples".' in said
 
 
@@ -468,19 +377,6 @@ def test_a_restart_does_not_wait_out_the_orphan_in_its_way(desk, waits_for):
     assert "waited behind the transaction of a killed process" in result["notes"][0]
 
 
-def test_a_failure_outlasts_what_another_topic_turns_out_to_do(desk):
-    source = """
-        start = count_runs()
-        send(Producer(SAFE), "log", "today" if start < 9 else "tomorrow")
-        sys.exit(start == 3)
-    """
-
-    result = desk.sweep(3, source, LOST_RESPONSE)
-
-    assert [(f["failed"], f["tries"]) for f in result["failures"]] == [(1, 5)]
-    assert "only their number" in result["notes"][0]
-
-
 def test_what_a_restart_deletes_is_missing(desk):
     source = """
         delete("out")
@@ -495,16 +391,6 @@ def test_what_a_restart_deletes_is_missing(desk):
     result = desk.sweep(3, source, "--topic", "out", "--try=client-killed-before")
 
     assert 'Missing: "a".' in reasons(result)[0]
-
-
-def test_a_compacted_topic_does_not_excuse_another_of_the_same_glob(desk):
-    source = """
-        create(table := f"t-{uuid.uuid4()}", cleanup_policy="compact")
-        send(Producer(SAFE), table, "a", key="k")
-        send(Producer(QUICK), f"t-{uuid.uuid4()}", "a")
-    """
-
-    assert reasons(desk.sweep(3, source, LOST_RESPONSE))[0].startswith("duplicate in t-*")
 
 
 def test_a_sweep_does_not_deny_its_own_fault_for_not_firing(desk):
@@ -543,46 +429,10 @@ def test_the_line_of_a_failure_cannot_steer_a_terminal(desk):
     desk.repeat(failure)
 
 
-def test_one_of_several_equal_records_can_be_missing(desk):
-    source = 'send(Producer({**QUICK, "retries": 0}), "clicks", "+1", "+1")'
-
-    result = desk.sweep(3, source, "--try=request-lost")
-
-    assert [reason.split("Missing: ")[1] for reason in reasons(result)] == ['"+1".'] * 2
-    desk.repeat(result["failures"][0])
-
-
-def test_a_header_that_counts_attempts_makes_nothing_missing_and_its_surplus_is_noted(desk):
-    source = """
-        with open(os.environ["KLAMM_TMP"] + "/attempts", "a") as attempts:
-            attempts.write(".")
-            headers = {"attempt": str(attempts.tell())}
-        producer = Producer(QUICK)
-        producer.produce("out", "a", headers=headers)
-        producer.flush()
-    """
-
-    (note,) = desk.sweep(0, source, "--try=crash")["notes"]
-
-    assert note.startswith("In 1 run, out had more operations")
-
-
 def test_a_name_with_the_time_in_seconds_is_seen_to_vary(desk):
     source = 'send(Producer(QUICK), f"orders-{int(time.time())}", "a")'
 
     assert reasons(desk.sweep(3, source, LOST_RESPONSE))[0].startswith("duplicate in orders-*")
-
-
-def test_a_loss_is_laid_only_to_the_topic_that_has_it(desk):
-    source = """
-        name = f"orders-{uuid.uuid4()}"
-        send(Producer(SAFE), name, "a")
-        send(Producer({**QUICK, "retries": 0}), name + "-out", "b")
-    """
-
-    (reason,) = reasons(desk.sweep(3, source, "--try=request-lost"))
-
-    assert reason.startswith("missing in orders-*-out: ")
 
 
 def test_partitions_that_vary_are_known_by_their_topic(desk):
@@ -597,62 +447,3 @@ def test_partitions_that_vary_are_known_by_their_topic(desk):
 
     assert (result["runs"], result["not_reached"], len(result["failures"])) == (2, 0, 2)
     assert result["failures"][1]["faults"] == ["drop-response api=Produce topic=out skip=1"]
-
-
-MERGING = """
-    consumer = Consumer(READER)
-    producer = transactional("app")
-    producer.begin_transaction()
-    send(producer, "out", *{updates})
-    offsets = [TopicPartition("orders", 0, 2)]
-    producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
-    producer.commit_transaction()
-    if has_a_fault():
-        producer.begin_transaction()
-        send(producer, "out", "0", "1")
-        producer.commit_transaction()
-"""
-
-
-@pytest.mark.parametrize(
-    ("updates", "status"), [('["2", "1"][count_runs() % 2:]', 0), ('["1"]', 3)]
-)
-def test_a_processor_may_repeat_an_update_only_if_its_updates_vary(desk, updates, status):
-    source = MERGING.format(updates=updates)
-    result = desk.sweep(status, source, *desk.seed(), *LATE_COMMIT)
-
-    assert (result["runs"], result["not_reached"]) == (1, 0)
-    assert [reason.split(":")[0] for reason in reasons(result)] == ["duplicate in out"][:status]
-    assert any("not judged for duplicates" in note for note in result["notes"]) == (status == 0)
-
-
-STREAMS = """
-    create("app-counts-changelog", cleanup_policy="compact")
-    consumer = Consumer(READER)
-    producer = transactional("app", **{{"client.id": "{client}"}})
-    producer.begin_transaction()
-    send(producer, "app-counts-changelog", "1", key="red")
-    offsets = [TopicPartition("orders", 0, 2)]
-    producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
-    producer.commit_transaction()
-    producer.begin_transaction()
-    send(producer, "counts", *({late} if has_a_fault() else "21"), key="red")
-    producer.commit_transaction()
-"""
-
-
-@pytest.mark.parametrize(
-    ("client", "late", "found"),
-    [
-        ("app-StreamThread-1-producer", '"101"', []),
-        ("app-StreamThread-1-producer", '"212"', ["missing in counts"]),
-        ("app", '"1021"', ["duplicate in counts; reordered in counts"]),
-    ],
-)
-def test_the_updates_of_kafka_streams_are_judged_by_their_last_value(desk, client, late, found):
-    source = STREAMS.format(client=client, late=late)
-    flags = [*desk.seed(), *LATE_COMMIT, "--jobs=2"]
-    result = desk.sweep(3 if found else 0, source, *flags)
-
-    assert (result["runs"], result["not_reached"]) == (2, 0)
-    assert [reason.split(":")[0] for reason in reasons(result)] == found * 2

@@ -101,7 +101,7 @@ def load(*substrings):
 
 
 def environment():
-    """The environment for klamm, in which `seed`, `check` and this Python are on the path."""
+    """The environment for klamm, in which `seed`, `effects` and this Python are on the path."""
     path = [CORPUS / "bin", Path(sys.executable).parent, os.environ["PATH"]]
     return os.environ | {
         "PATH": os.pathsep.join(map(str, path)),

@@ -48,8 +48,9 @@ fn run_exits_3_for_a_denied_finding() {
         (3, "--deny duplicate --allow duplicate:orders:0"),
         (3, "--deny duplicate --identity record"),
         (3, "--deny duplicate --identity value"),
-        (0, "--deny duplicate --identity key"),
-        (0, "--deny duplicate --identity header:id"),
+        // No record has these.
+        (2, "--deny duplicate --identity key"),
+        (2, "--deny duplicate --identity header:id"),
         (0, "--expect orders:1 --expect other:0"),
         (3, "--expect orders:2"),
         (3, "--deny unfired-fault --fault 'observe topic=other'"),

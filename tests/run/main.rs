@@ -255,11 +255,15 @@ fn a_sweep_groups_its_failures_and_prints_lines_that_fail_again() {
 
     let line = format!(
         "klamm run {SMALL} --fault 'drop-response api=Produce topic=a partition=0' \
-         --deny duplicate,lost,open-transaction --expect a:1 --expect b:1 -- sh 'it'\\''s'"
+         --deny duplicate,lost,open-transaction,reordered --compare -- sh 'it'\\''s'"
     );
     assert!(table.contains(&line), "{table}");
     desk.expect(3, &line);
-    assert_eq!(table.matches("FAILED: duplicate in").count(), 2, "{table}");
+    assert!(table.starts_with("\nOUTPUT  PROMISE"), "{table}");
+    assert!(
+        table.contains("\nFAILED: duplicate in a and b\n"),
+        "{table}"
+    );
     assert!(table.contains("Produce a/0 #1  response lost\n"), "{table}");
     assert!(
         table.ends_with("8 runs: 4 passed, 4 failed, 0 never reached their fault\n"),
@@ -308,7 +312,10 @@ fn a_sweep_that_tests_nothing_exits_2() {
         "{stderr}"
     );
     assert_eq!(desk.sweep(2, "-- true")["runs"], 0);
-    let result = desk.sweep(2, "--expect a:0 -- sh -c '! mkdir first || bash send a'");
+    let result = desk.sweep(
+        2,
+        "--expect a:0 -- sh -c 'echo >>runs; [ $(wc -l <runs) -gt 2 ] || bash send a'",
+    );
     assert_eq!(
         (&result["runs"], &result["not_reached"]),
         (&4.into(), &4.into())
@@ -316,7 +323,7 @@ fn a_sweep_that_tests_nothing_exits_2() {
 }
 
 #[test]
-fn a_sweep_allows_what_the_clean_run_did_and_samples_by_its_seed() {
+fn a_sweep_samples_by_its_seed() {
     let desk = Desk::new();
     let sample = |seed| {
         let command =
@@ -328,14 +335,6 @@ fn a_sweep_allows_what_the_clean_run_did_and_samples_by_its_seed() {
         assert_eq!(result["runs"], 3);
         let failures = result["failures"].as_array().unwrap().iter();
         failures
-            .inspect(|failure| {
-                assert!(
-                    failure["command"]
-                        .as_str()
-                        .unwrap()
-                        .contains("--allow duplicate:a:2")
-                )
-            })
             .map(|failure| failure["faults"].clone())
             .collect::<Vec<_>>()
     };

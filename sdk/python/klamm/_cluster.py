@@ -123,7 +123,7 @@ class Klamm:
         return records
 
     def report(self, identity: str = "record") -> Report:
-        """What went wrong so far. `identity` is `record`, `key`, `value` or `header:NAME`."""
+        """What went wrong so far. `identity`: record, key, value, header:NAME or json:PATH."""
         return Report(self._json("GET", f"/v1/report?{urlencode({'identity': identity})}"))
 
     def save_timeline(self, path: str | os.PathLike[str]) -> None:

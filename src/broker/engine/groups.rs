@@ -2,8 +2,8 @@
 
 use super::Engine;
 use crate::broker::group::{
-    Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity, Position,
-    Promise, Sync, SyncReply, TopicView,
+    AwaitedReply, Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity,
+    Position, Sync, SyncReply, TopicView,
 };
 use crate::model::kafka::{
     BrokerId, CoordinatorType, ErrorCode, Refusal, TopicPartition, coordinator_partition,
@@ -37,7 +37,7 @@ impl Engine {
         broker: BrokerId,
         group: &str,
         join: Join,
-    ) -> Result<Promise<JoinReply>, Refusal> {
+    ) -> Result<AwaitedReply<JoinReply>, Refusal> {
         let config = &self.config.group;
         let allowed = config.min_session_timeout_ms..=config.max_session_timeout_ms;
         if !group.is_empty() && !allowed.contains(&join.session_timeout_ms.into()) {
@@ -52,7 +52,7 @@ impl Engine {
         broker: BrokerId,
         group: &str,
         sync: &Sync,
-    ) -> Result<Promise<SyncReply>, Refusal> {
+    ) -> Result<AwaitedReply<SyncReply>, Refusal> {
         self.check_group(broker, group)?;
         let config = &self.config.group;
         Ok(self.groups.sync(group, sync, config, &mut self.out))

@@ -32,7 +32,7 @@ const RETENTION_CHECK_MS: i64 = 600_000;
 const SESSION_EXPIRED: &str = "sent no heartbeat within its session timeout";
 
 /// A reply that is filled in at once, or later with a wake of the group's watch.
-pub(crate) type Promise<T> = Arc<OnceLock<T>>;
+pub(crate) type AwaitedReply<T> = Arc<OnceLock<T>>;
 
 /// Who a request says it is from.
 #[derive(Clone, Copy)]

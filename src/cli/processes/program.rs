@@ -19,7 +19,7 @@ use crate::model::error::Error;
 use crate::model::process::Condition;
 use crate::sweep::host::services::ServiceHost;
 use crate::sweep::host::{Flag, Host, Program};
-use crate::sweep::judge::verdict::Restart;
+use crate::sweep::judge::judging::Restart;
 use crate::sweep::run::{Ending, Endings};
 
 pub(super) struct Commands<'a> {

@@ -16,8 +16,9 @@ use crate::model::wording::escape;
 use crate::observe::finding::FindingKind;
 use crate::sweep::clean;
 use crate::sweep::host::{Program, Reminder, Run};
+use crate::sweep::judge::judging::judge;
 use crate::sweep::judge::terms::require_identities;
-use crate::sweep::judge::verdict::{Culprit, Verdict, cause, judge};
+use crate::sweep::judge::verdict::{Culprit, Verdict, cause};
 
 #[derive(Args)]
 pub(in crate::cli) struct RunArguments {

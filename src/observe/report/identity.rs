@@ -90,7 +90,7 @@ impl FromStr for Identity {
     }
 }
 
-pub(crate) fn quote(field: Option<&[u8]>) -> String {
+fn quote(field: Option<&[u8]>) -> String {
     field.map_or("null".into(), |bytes| quoted(&excerpt(bytes, 80)))
 }
 

@@ -14,7 +14,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use identity::Identity;
-pub(crate) use identity::{Unhashed, quote};
+pub(crate) use identity::Unhashed;
 pub(crate) use logs::{Stored, TopicLog};
 pub(crate) use snapshot::{Snapshot, settle_deleted_topics, settle_lost_writes};
 

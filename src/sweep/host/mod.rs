@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use self::setup::Setup;
-use super::judge::verdict::{Offence, Restart, Verdict, restart};
+use super::judge::judging::{Restart, restart};
+use super::judge::verdict::{Offence, Verdict};
 use super::plan::census::Census;
 use super::run::recorder::Recorder;
 use super::run::recording::{LastChance, Recording};
@@ -235,7 +236,9 @@ impl Host<'_> {
         seen.recording = Some(run);
         if again.is_some() {
             (seen.restart, seen.recorder.trouble, seen.recorder.stopped) = (again, None, None);
-            seen.work.iter_mut().for_each(Work::resume);
+            seen.work
+                .iter_mut()
+                .for_each(|work| work.resume(again == Some(Restart::Owing)));
             drop(seen);
             self.begin_spell()?;
             self.cluster.resume_program(self.witness())?;

@@ -7,7 +7,7 @@ use crate::model::error::Error;
 use crate::model::fault::{Action, Rule};
 use crate::model::kafka::ProcessId;
 use crate::observe::finding::FindingKind;
-use crate::sweep::judge::verdict::debts;
+use crate::sweep::judge::debts::debts;
 use crate::sweep::run::Printed;
 use crate::sweep::run::services::finish::advance;
 use crate::sweep::run::services::words::{self, Tails};

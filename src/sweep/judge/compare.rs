@@ -12,7 +12,7 @@ use super::output::{OutputTerms, records};
 use super::story::replays;
 use crate::model::records::parts::hash;
 use crate::observe::report::Stored;
-use crate::sweep::run::recording::{Log, Recording};
+use crate::sweep::run::recording::{RecordedLog, Recording};
 
 #[derive(Default)]
 pub(super) struct Differences<'a> {
@@ -29,11 +29,25 @@ pub(super) struct Differences<'a> {
     pub firsts: Vec<Option<&'a Stored>>,
 }
 
+impl<'a> Differences<'a> {
+    /// Takes in how the output stands `after` a restart, but not its copies. Gives what has come only then.
+    pub(super) fn catch_up(&mut self, after: Self) -> Vec<(&'a Owed, Option<&'a Stored>)> {
+        let mut still = ByHash::<u64>::default();
+        for (owed, _) in &after.missing {
+            *still.entry(owed.name.whole).or_default() += 1;
+        }
+        (self.changed, self.diverted) = (after.changed, after.diverted);
+        let mut come = std::mem::replace(&mut self.missing, after.missing);
+        come.retain(|(owed, _)| !still.get_mut(&owed.name.whole).is_some_and(take_one));
+        come
+    }
+}
+
 /// A run, as one output is held against it.
-pub(super) struct Evidence<'a> {
+pub(super) struct RunOutput<'a> {
     pub run: &'a Recording,
     pub inputs: &'a Inputs,
-    pub logs: Vec<&'a Log>,
+    pub logs: Vec<&'a RecordedLog>,
     /// The records of topics that the clean runs leave empty, and that nobody reads.
     pub strays: Vec<&'a Stored>,
 }
@@ -45,7 +59,7 @@ fn take_one(stock: &mut u64) -> bool {
     stock.checked_sub(1).map(|left| *stock = left).is_some()
 }
 
-pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &Evidence<'a>) -> Differences<'a> {
+pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>) -> Differences<'a> {
     let (holdings, inputs) = (&terms.holdings, evidence.inputs);
     let mut all = records(&evidence.logs);
     if terms.promise == Promise::LastValue {
@@ -240,7 +254,7 @@ fn allow_overshoot<'a>(terms: &'a OutputTerms, found: &mut Differences<'a>) {
 }
 
 /// A missing record is diverted if a stray speaks of its input. One that is not traced needs a stray of its own.
-fn divert<'a>(terms: &'a OutputTerms, evidence: &Evidence<'a>, found: &mut Differences<'a>) {
+fn divert<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>, found: &mut Differences<'a>) {
     let (holdings, inputs) = (&terms.holdings, evidence.inputs);
     let mut mentioned = BTreeSet::new();
     let mut others = Vec::new();

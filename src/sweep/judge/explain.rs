@@ -1,25 +1,34 @@
 //! The differences of one output, as findings in the user's terms.
 
-use super::compare::{Differences, Evidence};
+use super::compare::{Differences, RunOutput};
 use super::demands::Promise;
 use super::holdings::Owed;
 use super::inputs::InputId;
 use super::output::OutputTerms;
-use super::story::{Origin, Story, why_copied, why_missing};
-use crate::model::wording::{counted, listed};
+use super::story::{FailureOrigin, Story, why_copied, why_missing};
+use crate::model::wording::{counted, escape, excerpt, listed, quoted};
 use crate::observe::finding::{Finding, FindingKind};
-use crate::observe::report::{Stored, quote};
+use crate::observe::report::Stored;
 
 /// A finding, and what no saved page may hold without `--payloads`.
 pub(super) struct Explained {
     pub finding: Finding,
-    pub origin: Origin,
+    pub origin: FailureOrigin,
     pub quote: Option<String>,
 }
 
 pub(super) struct Explainer<'a> {
     pub terms: &'a OutputTerms,
-    pub evidence: &'a Evidence<'a>,
+    pub evidence: &'a RunOutput<'a>,
+}
+
+/// JSON is shown as it is, since quotation marks within quotation marks are hard to read.
+fn quote(field: Option<&[u8]>) -> String {
+    match field.map(|bytes| excerpt(bytes, 160)) {
+        Some(json) if json.starts_with(['{', '[']) => escape(&json),
+        Some(text) => quoted(&text),
+        None => "null".into(),
+    }
 }
 
 impl Explainer<'_> {
@@ -154,7 +163,7 @@ impl Explainer<'_> {
         let mut story = why_missing(evidence.run, &is_own, self.input(owed.input), undone);
         let what = match terms.holdings.is_table {
             true => format!(
-                "the last value of {} of its {}",
+                "the last value for {} of its {}",
                 lacking.len(),
                 counted(terms.size(), "key")
             ),
@@ -316,8 +325,8 @@ impl Explainer<'_> {
             _ => format!("name what stays the same with --identity '{name}=…'"),
         };
         let words = format!(
-            "The record{} is at {}, but not as the clean runs have it. If what differs is harmless, {harmless}, or give \
-             --allow 'changed:{name}:any'. If it is not, give --deny changed.",
+            "The record{} is at {}, but not as the clean runs have it. If what differs is harmless, {harmless}, \
+             or give --allow 'changed:{name}:any'. If it is not, give --deny changed.",
             self.of_input(owed.input),
             self.place(record)
         );

@@ -2,10 +2,13 @@
 //! All of it is pure: it has no cluster, clock or lock, and reads none of the trace's English.
 
 mod compare;
+pub(crate) mod debts;
 pub(crate) mod demands;
+mod endings;
 mod explain;
 mod holdings;
 mod inputs;
+pub(crate) mod judging;
 mod names;
 mod naming;
 mod order;

@@ -11,7 +11,7 @@ use super::{ByHash, agree};
 use crate::model::wording::{counted, listed};
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Stored;
-use crate::sweep::run::recording::{Log, Recording};
+use crate::sweep::run::recording::{RecordedLog, Recording};
 
 /// Why there are no terms.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ impl From<String> for Unsettled {
 pub(super) struct CleanOutput<'a> {
     pub run: &'a Recording,
     pub inputs: &'a Inputs,
-    pub logs: Vec<&'a Log>,
+    pub logs: Vec<&'a RecordedLog>,
 }
 
 pub(crate) struct OutputTerms {
@@ -64,7 +64,7 @@ pub(crate) struct OutputTerms {
     pub(super) spare: u64,
 }
 
-pub(super) fn records<'a>(logs: &[&'a Log]) -> Vec<&'a Stored> {
+pub(super) fn records<'a>(logs: &[&'a RecordedLog]) -> Vec<&'a Stored> {
     logs.iter().flat_map(|log| &log.records).collect()
 }
 

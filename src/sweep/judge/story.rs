@@ -13,7 +13,7 @@ use crate::sweep::run::recording::Recording;
 
 /// Failures of one kind and one cause are one group, in whichever outputs they are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum FailureOrigin {
     #[default]
     Unknown,
     LostWrite,
@@ -27,7 +27,7 @@ pub(crate) enum Origin {
 
 #[derive(Default)]
 pub(super) struct Story {
-    pub origin: Origin,
+    pub origin: FailureOrigin,
     pub words: String,
     /// The event that shows it best.
     pub seq: Option<u64>,
@@ -183,7 +183,7 @@ pub(super) fn why_missing(
         |it: &&Finding| it.kind == FindingKind::Lost && it.topic.as_deref().is_some_and(is_own);
     if let Some(lost) = run.findings.iter().find(is_loss) {
         return story(
-            Origin::LostWrite,
+            FailureOrigin::LostWrite,
             lost.seq,
             " A write to it was lost.".into(),
         );
@@ -199,7 +199,7 @@ pub(super) fn why_missing(
     if let Some(record) = undone {
         let later = commits(run).find(|it| it.0 > record.seq()).map(committed);
         let words = unfinished(run, record) + &told([if input.is_some() { past } else { later }]);
-        return story(Origin::Uncommitted, Some(record.seq()), words);
+        return story(FailureOrigin::Uncommitted, Some(record.seq()), words);
     }
     let refusal = answers(run, Api::Produce).rev().find_map(|(seq, answer)| {
         let error = answer
@@ -222,7 +222,7 @@ pub(super) fn why_missing(
             .map(committed);
         let origin = refusal
             .as_ref()
-            .map_or(Origin::Unknown, |_| Origin::Refused);
+            .map_or(FailureOrigin::Unknown, |_| FailureOrigin::Refused);
         let seq = seq_of(&refusal).or(upset_at);
         return story(
             origin,
@@ -245,7 +245,7 @@ pub(super) fn why_missing(
         !had_offset && run.reads.is_in_a_group && (upset.is_some() || handout.is_none());
     let (origin, seq, conclusion) = match position.filter(|it| is_skipped && *it > input.offset) {
         Some(position) => (
-            Origin::Skipped,
+            FailureOrigin::Skipped,
             upset_at,
             format!(
                 " Its group had no offset for {id} yet, and the consumer went on from offset {position}, \
@@ -253,27 +253,27 @@ pub(super) fn why_missing(
             ),
         ),
         None if handout.is_none() => (
-            Origin::Unknown,
+            FailureOrigin::Unknown,
             past_at,
             " The program was never given that input.".into(),
         ),
         None if past_at.is_none() => (
-            Origin::Unknown,
+            FailureOrigin::Unknown,
             seq_of(&refusal),
             " That input is not committed.".into(),
         ),
         None if past_at < upset_at && refusal.is_none() || past_at < seq_of(&refusal) => (
-            Origin::CommittedFirst,
+            FailureOrigin::CommittedFirst,
             past_at,
             " So the input was committed before its output was safe, and is never read again."
                 .into(),
         ),
         None if refusal.is_some() => (
-            Origin::Refused,
+            FailureOrigin::Refused,
             seq_of(&refusal),
             " That input is never read again.".into(),
         ),
-        None => (Origin::Unknown, past_at, String::new()),
+        None => (FailureOrigin::Unknown, past_at, String::new()),
     };
     story(
         origin,
@@ -326,7 +326,7 @@ pub(super) fn why_copied(
     let Some(replay) = replay.filter(|_| !later.is_retry_of(first) || is_printed) else {
         return match written {
             Some(seq) => Story {
-                origin: Origin::SentAgain,
+                origin: FailureOrigin::SentAgain,
                 words: format!(
                     ", {} The second copy was written at step {seq}.",
                     later.why_copied(first)
@@ -362,7 +362,7 @@ pub(super) fn why_copied(
         false => "",
     };
     Story {
-        origin: Origin::Replay,
+        origin: FailureOrigin::Replay,
         words: format!(
             ".{steps}{resumed} A producer's idempotence does not cover a replay: the output and the offsets must be \
              committed together, or the write must know a repeat."

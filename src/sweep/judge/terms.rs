@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::compare::{Evidence, compare};
+use super::compare::{RunOutput, compare};
 use super::demands::{DENIED_BY_DEFAULT, Demands};
 use super::inputs::Inputs;
 use super::names::TopicNames;
@@ -14,7 +14,7 @@ use crate::model::wording::{counted, joined, listed};
 use crate::observe::finding::FindingKind;
 use crate::observe::report::Identity;
 use crate::observe::trace::EventKind;
-use crate::sweep::run::recording::{Log, Recording};
+use crate::sweep::run::recording::{RecordedLog, Recording};
 
 #[derive(Default)]
 pub(crate) struct Terms {
@@ -114,7 +114,8 @@ impl Terms {
             match terms.learn_output(name, clean) {
                 Ok(output) => terms.outputs.push(output),
                 Err(why) if why.varies && is_read_back => {
-                    terms.notes.push(format!("{name} is left out: it varies between clean runs, and the program reads it back."));
+                    let note = "it varies between clean runs, and the program reads it back";
+                    terms.notes.push(format!("{name} is left out: {note}."));
                     left_out.get_or_insert(why);
                 }
                 Err(why) => return Err(why),
@@ -175,7 +176,8 @@ impl Terms {
             .find_map(|(id, error)| Some((id.0, error?)))
         {
             Some((topic, error)) => Err(format!(
-                "a run without faults had a write to {topic} refused for good, with {error}. Mend that, or give --ignore {topic}"
+                "a run without faults had a write to {topic} refused for good, with {error}. \
+                 Mend that, or give --ignore {topic}"
             )),
             None => Ok(()),
         }
@@ -230,7 +232,7 @@ impl Terms {
         let mut output = OutputTerms::learn(name, &views, &self.demands)?;
         let is_promised = self.demands.is_ordered(name) == Some(true);
         for CleanOutput { run, inputs, logs } in views {
-            let evidence = Evidence {
+            let evidence = RunOutput {
                 run,
                 inputs,
                 logs,
@@ -311,8 +313,13 @@ impl Terms {
     }
 
     /// The last so many. A restart may have deleted its topic, or drawn a new name, and begun again.
-    pub(super) fn logs_of<'a>(&self, output: &str, logs: &'a [Log], most: usize) -> Vec<&'a Log> {
-        let is_own = |log: &&Log| {
+    pub(super) fn logs_of<'a>(
+        &self,
+        output: &str,
+        logs: &'a [RecordedLog],
+        most: usize,
+    ) -> Vec<&'a RecordedLog> {
+        let is_own = |log: &&RecordedLog| {
             self.names.name_for(&log.name) == output && !self.demands.ignores(&log.name)
         };
         let mut own = Vec::from_iter(logs.iter().filter(is_own));
@@ -362,8 +369,8 @@ fn unjudged(run: &Recording, terms: &Terms) -> String {
             run.form.address()
         ),
         None => format!(
-            "nothing was tested: the {noun} writes no topic that is judged. Give --output NAME=CMD, with a command that \
-             prints what it has stored, one record a line, or give --check"
+            "nothing was tested: the {noun} writes no topic that is judged. Give --output NAME=CMD, with a command \
+             that prints what it has stored, one record a line, or give --check"
         ),
     }
 }
@@ -375,8 +382,9 @@ pub(crate) fn require_identities(demands: &Demands, run: &Recording) -> Result<(
         .iter()
         .filter(|it| it.1 != Identity::Record)
     {
-        let is_for =
-            |log: &&Log| demands.identity(&log.name) == identity && !demands.ignores(&log.name);
+        let is_for = |log: &&RecordedLog| {
+            demands.identity(&log.name) == identity && !demands.ignores(&log.name)
+        };
         let logs = Vec::from_iter(
             run.logs
                 .iter()

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::activity::Activity;
-use super::recording::{Log, Reads, Recording, Trouble};
+use super::recording::{Reads, RecordedLog, Recording, Trouble};
 use super::{Form, Printed, known_faults};
 use crate::model::kafka::{Api, TopicPartition};
 use crate::model::process::Standing;
@@ -112,7 +112,9 @@ impl Recorder {
         let topics = topics.into_iter().map(|topic| self.log(topic));
         Recording {
             form: self.form,
-            logs: topics.chain(printed.iter().map(Log::printed)).collect(),
+            logs: topics
+                .chain(printed.iter().map(RecordedLog::printed))
+                .collect(),
             findings: report.findings,
             counts: report.counts,
             events,
@@ -124,14 +126,14 @@ impl Recorder {
         }
     }
 
-    fn log(&self, topic: TopicLog) -> Log {
+    fn log(&self, topic: TopicLog) -> RecordedLog {
         let shared = self.shared.iter().filter(|id| id.topic == topic.name);
-        let mut log = Log {
+        let mut log = RecordedLog {
             shared: shared.map(|id| id.partition).collect(),
             name: topic.name,
             is_compacted: topic.is_compacted,
             deleted: topic.deleted,
-            ..Log::default()
+            ..RecordedLog::default()
         };
         let begun = self.spells.first().map_or(u64::MAX, |spell| spell.start);
         for record in topic.records {

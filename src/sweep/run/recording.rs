@@ -15,7 +15,7 @@ use crate::observe::trace::Event;
 pub(crate) struct Recording {
     pub form: Form,
     /// The topics in the order in which they were created, and then what each `--output` printed.
-    pub logs: Vec<Log>,
+    pub logs: Vec<RecordedLog>,
     /// Those of the report.
     pub findings: Vec<Finding>,
     pub counts: Counts,
@@ -41,7 +41,7 @@ pub(crate) struct Recording {
 
 /// One life of a topic, or the lines of an `--output`.
 #[derive(Default)]
-pub(crate) struct Log {
+pub(crate) struct RecordedLog {
     pub name: Name,
     pub is_printed: bool,
     /// How its `--output` has failed.
@@ -90,11 +90,11 @@ pub(crate) struct Trouble {
 }
 
 pub(crate) struct LastChance {
-    pub logs: Vec<Log>,
+    pub logs: Vec<RecordedLog>,
     pub ended_well: bool,
 }
 
-impl Log {
+impl RecordedLog {
     /// Each line that is not blank is the value of a record, whose offset is the line's number.
     pub(crate) fn printed(printed: &Printed) -> Self {
         let name = Name::from(printed.name.as_str());

@@ -1,7 +1,7 @@
 //! A sweep as JUnit's XML, in which each run is a test.
 
 use super::Summary;
-use super::outcome::{CaseResult, Outcome};
+use super::outcome::{CaseResult, RunOutcome};
 use crate::model::error::Error;
 use crate::model::wording::{joined, markup};
 
@@ -31,10 +31,10 @@ impl Test {
             name: result.case.to_string(),
             seconds: result.took.as_secs_f64(),
             mark: match result.outcome() {
-                Outcome::Failed => Some((Mark::Failure, cause)),
-                Outcome::Own | Outcome::Undecided => Some((Mark::Error, cause)),
-                Outcome::NotReached => Some((Mark::Skipped, "the fault never fired".into())),
-                Outcome::GaveUp | Outcome::Passed => None,
+                RunOutcome::Failed => Some((Mark::Failure, cause)),
+                RunOutcome::Own | RunOutcome::Undecided => Some((Mark::Error, cause)),
+                RunOutcome::NotReached => Some((Mark::Skipped, "the fault never fired".into())),
+                RunOutcome::GaveUp | RunOutcome::Passed => None,
             },
             details: explained.unwrap_or(result.outcome().to_string()),
         }
@@ -102,6 +102,7 @@ pub(crate) fn junit(program: &str, summary: Option<&Summary>, problem: Option<&E
     let words = markup(summary.map(Summary::to_string).unwrap_or_default().trim());
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{name}\" {totals}>\n\
-         \x20   <properties>\n{terms}    </properties>\n{cases}    <system-out>{words}</system-out>\n  </testsuite>\n</testsuites>\n"
+         \x20   <properties>\n{terms}    </properties>\n\
+         {cases}    <system-out>{words}</system-out>\n  </testsuite>\n</testsuites>\n"
     )
 }

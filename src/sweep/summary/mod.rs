@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use self::outcome::{CaseResult, Failure, Outcome};
+use self::outcome::{CaseResult, Failure, RunOutcome};
 use super::judge::output::OutputTerms;
 use super::judge::terms::Terms;
 use super::judge::verdict::{Culprit, Offence};
@@ -58,13 +58,13 @@ pub(crate) struct Summary {
 type Failed<'a> = (&'a CaseResult, &'a Failure);
 
 impl Summary {
-    fn with(&self, outcome: Outcome) -> impl Iterator<Item = &CaseResult> {
+    fn with(&self, outcome: RunOutcome) -> impl Iterator<Item = &CaseResult> {
         self.results
             .iter()
             .filter(move |it| it.outcome() == outcome)
     }
 
-    fn failures(&self, outcome: Outcome) -> impl Iterator<Item = Failed<'_>> {
+    fn failures(&self, outcome: RunOutcome) -> impl Iterator<Item = Failed<'_>> {
         self.with(outcome)
             .filter_map(|result| Some((result, result.failure.as_ref()?)))
     }
@@ -80,8 +80,8 @@ impl Summary {
 
     /// By the kind and the origin of their gravest offence, from which the lesser ones mostly follow.
     fn groups(&self) -> Vec<Vec<Failed<'_>>> {
-        let failures =
-            [Outcome::Failed, Outcome::Own, Outcome::Undecided].map(|it| self.failures(it));
+        let failures = [RunOutcome::Failed, RunOutcome::Own, RunOutcome::Undecided]
+            .map(|it| self.failures(it));
         grouped(failures.into_iter().flatten(), |(_, it)| {
             let gravest = &it.offences[0];
             match gravest.culprit {
@@ -112,14 +112,14 @@ impl Summary {
             format!(
                 "no verdict: runs fail only beside other runs. {SHARING} Or are they starved? Give --jobs 1"
             )
-        } else if self.with(Outcome::Failed).next().is_some() {
+        } else if self.with(RunOutcome::Failed).next().is_some() {
             return Ok(false);
         } else if let Some(cause) = &self.own_cause {
             format!(
                 "no verdict: a later run without any fault failed too: {cause}. That is its own flakiness; mend it \
                  first. If a record holds what changes slowly, such as the date, give an --identity without that"
             )
-        } else if let Some((_, failure)) = self.failures(Outcome::Undecided).next() {
+        } else if let Some((_, failure)) = self.failures(RunOutcome::Undecided).next() {
             format!(
                 "no verdict: {}. {}",
                 failure.offences[0].title, failure.offences[0].explanation
@@ -141,7 +141,7 @@ impl Summary {
                 "too little was tested: only {reached} of {runs} runs reached their fault, so the {noun}'s requests \
                  do not repeat. Use fixed topics, keys or partitions, and flush after each step"
             )
-        } else if runs > 0 && self.with(Outcome::Passed).next().is_none() {
+        } else if runs > 0 && self.with(RunOutcome::Passed).next().is_none() {
             format!(
                 "no verdict: no run passed or failed, since the {noun} gave up in each. {}",
                 self.advice_on_giving_up()
@@ -186,7 +186,7 @@ impl Summary {
                 )
             }));
         }
-        let gave_up = self.with(Outcome::GaveUp).count() as u64;
+        let gave_up = self.with(RunOutcome::GaveUp).count() as u64;
         notes.extend((gave_up > 0).then(|| {
             format!(
                 "In {}, the {} gave up: it failed aloud under a fault that allows that, and lost nothing that it had \
@@ -228,10 +228,10 @@ impl Summary {
             "runs": self.results.len(),
             "complete": self.is_complete(),
             "not_reached": self.not_reached(),
-            "gave_up": self.with(Outcome::GaveUp).count(),
-            "failures": list(Outcome::Failed),
-            "own_failures": list(Outcome::Own),
-            "undecided": list(Outcome::Undecided),
+            "gave_up": self.with(RunOutcome::GaveUp).count(),
+            "failures": list(RunOutcome::Failed),
+            "own_failures": list(RunOutcome::Own),
+            "undecided": list(RunOutcome::Undecided),
             "no_verdict": problem.map(Error::to_string),
             "notes": self.all_notes(),
         });
@@ -256,27 +256,27 @@ impl Summary {
             };
             runs = format!("{runs} of the {} planned ({why})", self.planned);
         }
-        let mut totals = format!("{runs}: {} passed, ", self.with(Outcome::Passed).count());
-        match self.with(Outcome::GaveUp).count() {
+        let mut totals = format!("{runs}: {} passed, ", self.with(RunOutcome::Passed).count());
+        match self.with(RunOutcome::GaveUp).count() {
             0 => {}
             gave_up => totals += &format!("{gave_up} gave up, "),
         }
-        let failed = self.failures(Outcome::Failed).count();
+        let failed = self.failures(RunOutcome::Failed).count();
         let missed = self.not_reached();
         totals += &format!("{failed} failed, {missed} never reached their fault");
         match self
-            .failures(Outcome::Failed)
+            .failures(RunOutcome::Failed)
             .filter(|(it, _)| !it.reached)
             .count()
         {
             0 => {}
             both => totals += &format!(" ({both} of those among the failed)"),
         }
-        match self.with(Outcome::Undecided).count() {
+        match self.with(RunOutcome::Undecided).count() {
             0 => {}
             open => totals += &format!("; klamm cannot tell of {open}"),
         }
-        match self.with(Outcome::Own).count() {
+        match self.with(RunOutcome::Own).count() {
             0 => totals,
             own => format!("{totals}; {own} failed by the program's own flakiness"),
         }

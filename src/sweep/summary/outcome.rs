@@ -12,7 +12,7 @@ use crate::sweep::judge::verdict::{Offence, cause};
 use crate::sweep::plan::Case;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::sweep) enum Outcome {
+pub(in crate::sweep) enum RunOutcome {
     Failed,
     /// The program also fails like this when no fault fires.
     Own,
@@ -23,7 +23,7 @@ pub(in crate::sweep) enum Outcome {
     Passed,
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for RunOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = [
             "FAILED",
@@ -53,7 +53,7 @@ pub(crate) struct CaseResult {
 
 /// Why a run has not passed.
 pub(crate) struct Failure {
-    pub(in crate::sweep) outcome: Outcome,
+    pub(in crate::sweep) outcome: RunOutcome,
     pub(in crate::sweep) offences: Vec<Offence>,
     pub(in crate::sweep) faults: Vec<String>,
     pub(in crate::sweep) line: String,
@@ -127,15 +127,15 @@ impl Failure {
 
 impl CaseResult {
     pub(in crate::sweep) fn is_conviction(&self) -> bool {
-        self.outcome() == Outcome::Failed
+        self.outcome() == RunOutcome::Failed
     }
 
-    pub(in crate::sweep) fn outcome(&self) -> Outcome {
+    pub(in crate::sweep) fn outcome(&self) -> RunOutcome {
         match &self.failure {
             Some(failure) => failure.outcome,
-            None if !self.reached => Outcome::NotReached,
-            None if self.gave_up => Outcome::GaveUp,
-            None => Outcome::Passed,
+            None if !self.reached => RunOutcome::NotReached,
+            None if self.gave_up => RunOutcome::GaveUp,
+            None => RunOutcome::Passed,
         }
     }
 

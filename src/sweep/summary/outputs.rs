@@ -1,17 +1,17 @@
 //! Whether each output has kept its promise.
 
-use super::outcome::{CaseResult, Outcome};
+use super::outcome::{CaseResult, RunOutcome};
 use crate::observe::finding::FindingKind::{self, *};
 use crate::sweep::judge::demands::Promise;
 use crate::sweep::judge::output::OutputTerms;
-use crate::sweep::judge::verdict::{Culprit, Offence};
+use crate::sweep::judge::verdict::Offence;
 
 pub(super) const HEADINGS: [&str; 5] = ["OUTPUT", "PROMISE", "LOST", "DOUBLED", "ORDER"];
 
 pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
     let cell = |kinds: &[FindingKind], otherwise: &str| {
-        let is_here = |it: &&Offence| matches!(&it.culprit, Culprit::Finding(kind, Some(name)) if kinds.contains(kind) && *name == output.name);
-        let first = |wanted: Option<Outcome>| {
+        let is_here = |it: &&Offence| it.output_if(kinds) == Some(&output.name);
+        let first = |wanted: Option<RunOutcome>| {
             results.iter().find_map(|result| {
                 let offences = match (&result.failure, wanted) {
                     (_, None) => &result.tolerated,
@@ -24,15 +24,14 @@ pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
                 ))
             })
         };
-        if let Some((offence, when)) = first(Some(Outcome::Failed)) {
+        if let Some((offence, when)) = first(Some(RunOutcome::Failed)) {
             return match kinds.contains(&Reordered) {
                 true => format!("BROKEN {when}"),
                 false => format!("YES: {} of {}, {when}", offence.count, output.size()),
             };
         }
-        let open = first(Some(Outcome::Undecided)).or(first(Some(Outcome::Own)));
-        let tolerated =
-            first(None).filter(|it| !matches!(it.0.culprit, Culprit::Finding(Changed, _)));
+        let open = first(Some(RunOutcome::Undecided)).or(first(Some(RunOutcome::Own)));
+        let tolerated = first(None).filter(|it| it.0.output_if(&[Changed]).is_none());
         open.map(|_| "cannot tell")
             .or(tolerated.map(|it| it.1))
             .unwrap_or(otherwise)

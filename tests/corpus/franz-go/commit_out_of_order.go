@@ -1,7 +1,7 @@
 // Bug: Each worker commits its own order when it is done, which also commits the earlier orders that slower workers still hold.
 // Report: https://github.com/bsm/sarama-cluster/issues/148
-// Sweep: --before seed --check 'check at-least-once' --deny lost --restarts 2 --crash
-// Proof: --before seed --check 'check at-least-once' --restarts 2 --fault 'drop-response api=OffsetCommit then=crash-client'
+// Sweep: --before seed --output effects=effects --promise at-least-once --restarts 2 --crash
+// Proof: --before seed --output effects=effects --promise at-least-once --restarts 2 --fault 'drop-response api=OffsetCommit then=crash-client'
 
 package main
 

@@ -1,7 +1,7 @@
 // Bug: It skips a whole poll if any partition in it has an error, and so drops the records of the healthy partitions.
 // Report: https://github.com/grafana/mimir/pull/6951
-// Sweep: --before 'seed 2' --check 'check at-least-once' --deny lost --restarts 2 --crash
-// Proof: --brokers 1 --before 'seed 2' --check 'check at-least-once' --restarts 2 --fault 'error api=Fetch topic=orders partition=1 error=UNKNOWN_SERVER_ERROR'
+// Sweep: --before 'seed 2' --output effects=effects --promise at-least-once --restarts 2 --crash
+// Proof: --brokers 1 --before 'seed 2' --output effects=effects --promise at-least-once --restarts 2 --fault 'error api=Fetch topic=orders partition=1 error=UNKNOWN_SERVER_ERROR'
 
 package main
 

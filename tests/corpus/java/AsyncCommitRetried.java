@@ -1,7 +1,7 @@
 // Bug: It retries a failed asynchronous commit after later ones have succeeded, so the group's offset goes back and the next run repeats orders.
 // Report: https://github.com/spring-projects/spring-kafka/pull/2088
-// Sweep: --before seed --check 'check at-least-once && caught-up shipping' --deny lost --restarts 2 --crash
-// Proof: --before seed --check 'check at-least-once && caught-up shipping' --restarts 2 --fault 'error api=OffsetCommit error=COORDINATOR_LOAD_IN_PROGRESS ms=500'
+// Sweep: --before seed --output effects=effects --promise at-least-once --deny rewound --restarts 2 --crash
+// Proof: --before seed --output effects=effects --promise at-least-once --deny rewound --restarts 2 --fault 'error api=OffsetCommit error=COORDINATOR_LOAD_IN_PROGRESS ms=500'
 
 import java.util.List;
 import java.util.Map;

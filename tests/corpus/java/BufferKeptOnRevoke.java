@@ -1,7 +1,7 @@
 // Bug: It keeps its buffer of polled orders through a rebalance, and then fetches the same orders again from the offset in its store.
 // Report: https://github.com/akka/alpakka-kafka/issues/1038
-// Sweep: --before seed --check 'check once' --restarts 2 --crash
-// Proof: --before seed --check 'check once' --restarts 2 --fault 'delay-request api=OffsetCommit ms=100 then=expire-members'
+// Sweep: --before seed --output effects=effects --restarts 2 --crash
+// Proof: --before seed --output effects=effects --restarts 2 --fault 'delay-request api=OffsetCommit ms=100 then=expire-members'
 
 import java.util.ArrayDeque;
 import java.util.Collection;

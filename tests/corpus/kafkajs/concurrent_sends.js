@@ -1,7 +1,7 @@
 // Bug: A producer starts each send without awaiting the one before, so a retried record lands behind later ones.
 // Report: https://github.com/tulios/kafkajs/issues/822
 // Sweep: --topic orders --deny lost,reordered --restarts 2
-// Proof: --topic orders --check 'check in-order' --fault 'error api=Produce error=NOT_LEADER_OR_FOLLOWER skip=1'
+// Proof: --topic orders --promise at-least-once --fault 'error api=Produce error=NOT_LEADER_OR_FOLLOWER skip=1'
 
 const { setTimeout: sleep } = require("node:timers/promises");
 const { ORDERS, RIGHT, connectProducer, fail, main } = require("./plumbing");

@@ -1,7 +1,7 @@
 // Bug: A service takes it that kafkajs restarts every crashed consumer, and stays up without one after an error that is not retriable.
 // Report: https://github.com/tulios/kafkajs/issues/885
-// Sweep: --before seed --check 'check at-least-once' --restarts 2 --crash
-// Proof: --before seed --check 'check at-least-once' --restarts 2 --timeout 10s --fault 'error api=JoinGroup error=UNKNOWN_SERVER_ERROR'
+// Sweep: --before seed --output effects=effects --promise at-least-once --restarts 2 --crash
+// Proof: --before seed --output effects=effects --promise at-least-once --restarts 2 --timeout 10s --fault 'error api=JoinGroup error=UNKNOWN_SERVER_ERROR'
 
 const { createServer } = require("node:http");
 const { RIGHT, consumeOrders, effect, fail, main, newConsumer } = require("./plumbing");

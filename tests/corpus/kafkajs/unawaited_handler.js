@@ -1,7 +1,7 @@
 // Bug: eachMessage starts a workflow and returns, so the offset is committed while the workflow still runs.
 // Report: https://github.com/n8n-io/n8n/issues/16906
-// Sweep: --before seed --check 'check at-least-once' --restarts 2 --crash
-// Proof: --before seed --check 'check at-least-once' --fault 'drop-response api=OffsetCommit then=crash-client'
+// Sweep: --before seed --output effects=effects --promise at-least-once --restarts 2 --crash
+// Proof: --before seed --output effects=effects --promise at-least-once --fault 'drop-response api=OffsetCommit then=crash-client'
 
 const { setTimeout: sleep } = require("node:timers/promises");
 const { RIGHT, consumeOrders, effect, main, newConsumer } = require("./plumbing");

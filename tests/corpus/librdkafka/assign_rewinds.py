@@ -1,7 +1,7 @@
 # Bug: A replay sets its starting offset in on_assign, so every rebalance starts the replay again.
 # Report: https://github.com/confluentinc/confluent-kafka-python/issues/514
-# Sweep: --before seed --check 'check once'
-# Proof: --before seed --check 'check once' --fault 'observe api=OffsetCommit then=expire-members'
+# Sweep: --before seed --output effects=effects
+# Proof: --before seed --output effects=effects --fault 'observe api=OffsetCommit then=expire-members'
 
 import sys
 

@@ -1,7 +1,7 @@
 # Bug: A sink keeps each offset with its row, and resumes at the last one instead of the one after it.
 # Report: https://github.com/confluentinc/confluent-kafka-dotnet/issues/1030
-# Sweep: --before seed --check 'check once' --restarts 2 --crash
-# Proof: --before seed --check 'check once' --fault 'drop-request api=LeaveGroup then=crash-client'
+# Sweep: --before seed --output effects=effects --restarts 2 --crash
+# Proof: --before seed --output effects=effects --fault 'drop-request api=LeaveGroup then=crash-client'
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer
 from plumbing import EFFECTS, READER, RIGHT, effect, until_the_end

@@ -18,7 +18,7 @@ use kafka_protocol::protocol::StrBytes;
 use crate::broker::api::wire::{Call, Engine, Outcome, by_topic, code};
 use crate::broker::engine::EachResult;
 use crate::broker::group::Client;
-use crate::broker::group::{MemberIdentity, Promise};
+use crate::broker::group::{AwaitedReply, MemberIdentity};
 use crate::broker::outbox::Watch;
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
 
@@ -49,7 +49,7 @@ fn authorized_operations(asked: bool) -> i32 {
 /// Replies when the promise is filled in.
 fn reply_when_ready<T: Clone + Send + Sync + 'static, R: 'static>(
     group: &str,
-    promise: Promise<T>,
+    promise: AwaitedReply<T>,
     call: &mut Call,
     respond: fn(Result<T, Refusal>, &mut Call) -> R,
 ) -> Outcome<R> {

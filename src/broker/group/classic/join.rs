@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Classic, ClassicMember, Phase, Protocol, fulfil, ready};
 use crate::broker::group::{
-    Client, Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, reason_for,
+    AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer, reason_for,
 };
 use crate::broker::outbox::Outbox;
 use crate::model::config::GroupConfig;
@@ -61,7 +61,7 @@ impl GroupCoordinator {
         join: Join,
         config: &GroupConfig,
         out: &mut Outbox,
-    ) -> Promise<JoinReply> {
+    ) -> AwaitedReply<JoinReply> {
         let member_id = join.who.member_id;
         if member_id.is_empty() {
             self.create_if_absent(id, config, out.now);
@@ -86,7 +86,7 @@ impl GroupCoordinator {
 }
 
 impl Classic {
-    fn join(&mut self, join: Join, cx: &mut Context) -> Result<Promise<JoinReply>, ErrorCode> {
+    fn join(&mut self, join: Join, cx: &mut Context) -> Result<AwaitedReply<JoinReply>, ErrorCode> {
         let who = join.who;
         if !self.has_room_for(who.member_id, cx.config.max_size) {
             let error = ErrorCode::GroupMaxSizeReached;
@@ -109,7 +109,7 @@ impl Classic {
         Ok(self.rejoin(&id, join, cx))
     }
 
-    fn rejoin(&mut self, id: &Name, join: Join, cx: &mut Context) -> Promise<JoinReply> {
+    fn rejoin(&mut self, id: &Name, join: Join, cx: &mut Context) -> AwaitedReply<JoinReply> {
         let why = match self.phase {
             Phase::InitialDelay { .. } | Phase::Joining => None,
             _ if self.members[id].protocols != join.protocols => Some("changed its metadata"),
@@ -151,7 +151,7 @@ impl Classic {
         shared
     }
 
-    fn join_without_id(&mut self, join: Join, cx: &mut Context) -> Promise<JoinReply> {
+    fn join_without_id(&mut self, join: Join, cx: &mut Context) -> AwaitedReply<JoinReply> {
         let instance_id = join.who.instance_id;
         // The id has to fit a string field, however long the client's own names are.
         let prefix = instance_id.unwrap_or(&join.client.id).chars().take(1000);
@@ -167,7 +167,7 @@ impl Classic {
         ready(JoinReply::refused(&id, ErrorCode::MemberIdRequired))
     }
 
-    fn add(&mut self, id: Name, join: Join, cx: &mut Context) -> Promise<JoinReply> {
+    fn add(&mut self, id: Name, join: Join, cx: &mut Context) -> AwaitedReply<JoinReply> {
         if self.members.is_empty() {
             self.protocol_type = join.protocol_type.into();
             self.leader = id.clone();
@@ -196,7 +196,7 @@ impl Classic {
         id: Name,
         join: Join,
         cx: &mut Context,
-    ) -> Promise<JoinReply> {
+    ) -> AwaitedReply<JoinReply> {
         let old_leader = self.leader.clone();
         let member = self.remove(old, ErrorCode::FencedInstanceId, cx);
         let mut member = member.expect("found by its instance id");
@@ -226,7 +226,7 @@ impl Classic {
     }
 
     /// A join that repeats a parked one shares its answer.
-    fn park(&mut self, id: &Name, join: Join) -> Promise<JoinReply> {
+    fn park(&mut self, id: &Name, join: Join) -> AwaitedReply<JoinReply> {
         let member = self.member(id);
         member.protocols = join.protocols;
         member.session_timeout_ms = join.session_timeout_ms;

@@ -12,7 +12,8 @@ use bytes::Bytes;
 pub(crate) use join::{Join, JoinReply};
 
 use super::{
-    Client, Context, GroupCoordinator, MemberIdentity, Membership, Promise, Timer, not_of_protocol,
+    AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer,
+    not_of_protocol,
 };
 use crate::broker::outbox::{Outbox, Watch};
 use crate::model::config::GroupConfig;
@@ -58,8 +59,8 @@ pub(crate) struct ClassicMember {
     protocols: Vec<Protocol>,
     session_timeout_ms: i32,
     rebalance_timeout_ms: i32,
-    joining: Option<Promise<JoinReply>>,
-    syncing: Option<Promise<SyncReply>>,
+    joining: Option<AwaitedReply<JoinReply>>,
+    syncing: Option<AwaitedReply<SyncReply>>,
     /// Not yet part of any generation.
     new: bool,
     synced: bool,
@@ -89,7 +90,7 @@ pub(crate) struct Synced {
 }
 
 /// Answers a parked request, if there is one.
-fn fulfil<T>(parked: &mut Option<Promise<T>>, reply: T, cx: &mut Context) -> bool {
+fn fulfil<T>(parked: &mut Option<AwaitedReply<T>>, reply: T, cx: &mut Context) -> bool {
     let Some(promise) = parked.take() else {
         return false;
     };
@@ -98,8 +99,8 @@ fn fulfil<T>(parked: &mut Option<Promise<T>>, reply: T, cx: &mut Context) -> boo
     true
 }
 
-fn ready<T>(reply: T) -> Promise<T> {
-    Promise::new(reply.into())
+fn ready<T>(reply: T) -> AwaitedReply<T> {
+    AwaitedReply::new(reply.into())
 }
 
 impl ClassicMember {
@@ -147,7 +148,7 @@ impl GroupCoordinator {
         sync: &Sync,
         config: &GroupConfig,
         out: &mut Outbox,
-    ) -> Promise<SyncReply> {
+    ) -> AwaitedReply<SyncReply> {
         self.update_classic(id, config, out, |group, cx| group.sync(sync, cx))
             .unwrap_or_else(|error| ready(Err(error)))
     }
@@ -260,7 +261,11 @@ impl Classic {
         Ok(())
     }
 
-    fn sync(&mut self, sync: &Sync, cx: &mut Context) -> Result<Promise<SyncReply>, ErrorCode> {
+    fn sync(
+        &mut self,
+        sync: &Sync,
+        cx: &mut Context,
+    ) -> Result<AwaitedReply<SyncReply>, ErrorCode> {
         let id = self.check_generation(sync.who, sync.generation)?;
         let differs =
             |sent: Option<&str>, own: &str| sent.is_some_and(|sent| !own.is_empty() && sent != own);

@@ -13,11 +13,11 @@ fn instance<'a>(member_id: &'a str, instance_id: &'a str) -> MemberIdentity<'a> 
     }
 }
 
-fn id_of(join: &Promise<JoinReply>) -> Name {
+fn id_of(join: &AwaitedReply<JoinReply>) -> Name {
     join.get().expect("the join is answered").member_id.clone()
 }
 
-fn assignment_of(sync: &Promise<SyncReply>) -> Bytes {
+fn assignment_of(sync: &AwaitedReply<SyncReply>) -> Bytes {
     sync.get().unwrap().clone().unwrap().assignment
 }
 
@@ -27,7 +27,7 @@ impl Rig {
         who: MemberIdentity,
         protocols: &[&str],
         two_steps: bool,
-    ) -> Promise<JoinReply> {
+    ) -> AwaitedReply<JoinReply> {
         let protocols = protocols.iter().map(|name| Protocol {
             name: (*name).into(),
             // A subscription to t0.
@@ -49,12 +49,12 @@ impl Rig {
         self.groups.join(GROUP, join, &self.config, &mut self.out)
     }
 
-    fn rejoin(&mut self, who: MemberIdentity) -> Promise<JoinReply> {
+    fn rejoin(&mut self, who: MemberIdentity) -> AwaitedReply<JoinReply> {
         self.join(who, &["range"], false)
     }
 
     /// Each member is assigned its own id.
-    fn sync(&mut self, who: MemberIdentity, generation: i32) -> Promise<SyncReply> {
+    fn sync(&mut self, who: MemberIdentity, generation: i32) -> AwaitedReply<SyncReply> {
         let groups = self.groups.states();
         let members = groups.into_iter().flat_map(|group| group.members);
         let ids = Vec::from_iter(members.map(|member| member.member_id));
@@ -178,7 +178,7 @@ fn a_restarted_static_member_fences_its_former_self_without_a_rebalance() {
 fn a_group_upgrades_to_the_cooperative_protocol_once_all_offer_it() {
     let mut rig = Rig::new();
     let a = rig.stable_member(who(""));
-    let result = |join: Promise<JoinReply>| {
+    let result = |join: AwaitedReply<JoinReply>| {
         let joined = join.get().unwrap().result.clone();
         joined.map(|joined| joined.protocol)
     };
@@ -224,7 +224,7 @@ proptest! {
         let mut rig = Rig::new();
         rig.config.initial_rebalance_delay_ms = delay_ms;
         rig.config.max_size = 4;
-        let mut joins = Vec::<Promise<JoinReply>>::new();
+        let mut joins = Vec::<AwaitedReply<JoinReply>>::new();
         let mut syncs = Vec::new();
         for (step, x, y) in steps {
             // One of the latest few ids that a client has been told.

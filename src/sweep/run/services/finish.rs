@@ -83,6 +83,10 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
     let habits = &work.requests.habits;
     let has_caught_up = services.has_until || work.pending.is_empty();
     let wait = match (&look.debts, has_caught_up) {
+        (Some(_), false) if work.has_failed => commit_wait(work),
+        (Some(_), true) if work.has_failed => habits
+            .settle_time()
+            .max(2 * habits.write_pause.min(PATIENCE)),
         (Some(_), false) => Duration::MAX,
         (Some(_), true) if habits.commits_tell() => PATIENCE.max(habits.settle_time()),
         (Some(_), true) => SLOW_TIMER,

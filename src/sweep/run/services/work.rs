@@ -90,6 +90,8 @@ pub(crate) struct Work {
     pub(super) until_passed: Option<Duration>,
     /// Whether a process has died or was frozen.
     pub(super) has_lost_a_process: bool,
+    /// Whether the run has failed, and only waits to see whether what it lacks was stuck.
+    pub(super) has_failed: bool,
     deaths: Vec<Deaths>,
     /// Of the services' processes.
     starts: usize,
@@ -112,6 +114,7 @@ impl Work {
             look: None,
             until_passed: None,
             has_lost_a_process: false,
+            has_failed: false,
             deaths: vec![Deaths::default(); processes.len()],
             starts: 0,
         }
@@ -203,7 +206,8 @@ impl Work {
     }
 
     /// All the processes have been stopped, and the services are going to be started once more.
-    pub(in crate::sweep) fn resume(&mut self) {
+    pub(in crate::sweep) fn resume(&mut self, has_failed: bool) {
+        self.has_failed = has_failed;
         (0..self.deaths.len()).for_each(|process| self.note_death(process, true));
         self.deaths.fill(Deaths::default());
         self.look = None;

@@ -131,7 +131,7 @@ public final class Klamm implements AutoCloseable {
         return report("record");
     }
 
-    /** The same, with {@code key}, {@code value} or {@code header:NAME} to name an operation. */
+    /** The same, with {@code key}, {@code value}, {@code header:NAME} or {@code json:PATH} to name an operation. */
     public Report report(String identity) {
         return control.get("/v1/report?identity=" + URLEncoder.encode(identity, UTF_8), Report.class);
     }

@@ -1,0 +1,99 @@
+//! What a run still owes.
+
+use super::compare::{RunOutput, compare};
+use super::inputs::Inputs;
+use super::output::OutputTerms;
+use super::terms::Terms;
+use crate::model::glob::matches;
+use crate::model::kafka::{Name, TopicPartition};
+use crate::model::wording::counted;
+use crate::observe::finding::Finding;
+use crate::observe::report::Report;
+use crate::sweep::run::recording::{RecordedLog, Recording};
+
+pub(super) fn evidence<'a>(
+    terms: &Terms,
+    output: &OutputTerms,
+    run: &'a Recording,
+    logs: &'a [RecordedLog],
+    inputs: &'a Inputs,
+) -> RunOutput<'a> {
+    RunOutput {
+        run,
+        inputs,
+        logs: terms.logs_of(&output.name, logs, output.logs),
+        strays: dead_ends(terms, run, logs)
+            .flat_map(|log| &log.records)
+            .collect(),
+    }
+}
+
+/// The topics that the clean runs leave empty, and that nobody reads.
+pub(super) fn dead_ends<'a>(
+    terms: &Terms,
+    run: &Recording,
+    logs: &'a [RecordedLog],
+) -> impl Iterator<Item = &'a RecordedLog> {
+    logs.iter().filter(|log| {
+        let is_new =
+            !terms.used.is_empty() && !terms.used.contains(terms.names.name_for(&log.name));
+        is_new
+            && !log.records.is_empty()
+            && !run.reads.has_read(&log.name)
+            && !terms.demands.ignores(&log.name)
+    })
+}
+
+/// Those of `--expect`.
+pub(super) fn shortfalls(terms: &Terms, run: &Recording) -> Vec<Finding> {
+    let mut report = Report {
+        findings: Vec::new(),
+        counts: run.counts.clone(),
+    };
+    let printed = run.logs.iter().filter(|log| log.is_printed);
+    report
+        .counts
+        .operations
+        .extend(printed.map(|log| (log.name.to_string(), log.records.len() as u64)));
+    let shortfall = |(glob, count): &(String, u64)| {
+        let is_chosen =
+            |topic: &str| topic == glob || matches(glob, topic) && !terms.demands.ignores(topic);
+        report.shortfall(glob, is_chosen, *count)
+    };
+    terms.demands.expect.iter().filter_map(shortfall).collect()
+}
+
+/// In sentences. Unless the run `is_final`, its services have yet to write what they do when they are stopped.
+pub(crate) fn debts(terms: &Terms, run: &Recording, is_final: bool) -> Option<String> {
+    let other = terms
+        .inputs
+        .of_other(run)
+        .filter(|_| !terms.outputs.is_empty());
+    let inputs = other.as_ref().unwrap_or(&terms.inputs);
+    let mut debts = Vec::from_iter(shortfalls(terms, run).into_iter().map(|it| it.explanation));
+    for output in &terms.outputs {
+        let lacking = compare(output, &evidence(terms, output, run, &run.logs, inputs))
+            .missing
+            .len() as u64;
+        let excused = if is_final {
+            output.spare
+        } else {
+            output.spare.max(output.at_stop as u64)
+        };
+        if lacking > excused {
+            debts.push(format!(
+                "{} lacks {lacking} of its {}.",
+                output.name,
+                counted(output.size(), "record")
+            ));
+        }
+    }
+    Some(debts.join(" ")).filter(|it| !it.is_empty())
+}
+
+pub(super) fn lagging<'a>(terms: &'a Terms, run: &Recording) -> Option<&'a (Name, TopicPartition)> {
+    terms
+        .readers
+        .iter()
+        .find(|reader| !run.reads.has_caught_up(reader))
+}

@@ -1,0 +1,357 @@
+//! Holds one run to the terms.
+
+use std::collections::BTreeMap;
+
+use super::compare::{Differences, RunOutput, compare};
+use super::debts::{dead_ends, debts, evidence, lagging, shortfalls};
+use super::demands::{ANY, Promise};
+use super::endings;
+use super::explain::{Explained, Explainer};
+use super::holdings::Owed;
+use super::inputs::Inputs;
+use super::output::OutputTerms;
+use super::story::{commits, why_missing};
+use super::terms::{Terms, cleaned_input};
+use super::verdict::{Culprit, Offence, Verdict};
+use crate::model::glob::matches;
+use crate::model::wording::{counted, quoted};
+use crate::observe::finding::Finding;
+use crate::observe::finding::FindingKind::*;
+use crate::observe::report::{Report, Stored};
+use crate::sweep::run::recording::Recording;
+use crate::sweep::run::{Ending, Form, known_faults};
+
+/// Of the records that a topic of `--expect` has not committed, so many are looked at for a cause.
+const UNDONE: usize = 100;
+
+/// Why a program is started once more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Restart {
+    /// It owes records. What it copies then is not held against it.
+    Owing,
+    /// It has left input uncommitted that the clean runs commit. Its copies count.
+    Uncommitted,
+}
+
+/// Whether production would start the program again, and that could change its verdict.
+pub(crate) fn restart(terms: &Terms, run: &Recording) -> Option<Restart> {
+    let has_ended = run.endings.command == Ending::Passed || run.gave_up && run.instances == 0;
+    if !terms.reads_in_a_group || run.form == Form::Test || !has_ended {
+        return None;
+    }
+    if debts(terms, run, true).is_some() {
+        return Some(Restart::Owing);
+    }
+    let has_passed = || !run.gave_up && judge(terms, run).offences.is_empty();
+    (lagging(terms, run).is_some() && has_passed()).then_some(Restart::Uncommitted)
+}
+
+struct Judging<'a> {
+    terms: &'a Terms,
+    run: &'a Recording,
+    verdict: Verdict,
+}
+
+pub(crate) fn judge(terms: &Terms, run: &Recording) -> Verdict {
+    let verdict = Verdict {
+        report: Report {
+            findings: Vec::new(),
+            counts: run.counts.clone(),
+        },
+        offences: Vec::new(),
+        doubts: Vec::new(),
+        tolerated: Vec::new(),
+    };
+    let mut judging = Judging {
+        terms,
+        run,
+        verdict,
+    };
+    judging.findings();
+    let other = (!terms.outputs.is_empty())
+        .then(|| terms.inputs.of_other(run))
+        .flatten();
+    for output in &terms.outputs {
+        judging.output(output, other.as_ref().unwrap_or(&terms.inputs));
+    }
+    judging.expectations();
+    judging.strays();
+    endings::judge(terms, run, &mut judging.verdict);
+    judging.verdict
+}
+
+impl Judging<'_> {
+    fn offence(&self, finding: &Finding, count: u64) -> Offence {
+        let output = finding
+            .topic
+            .as_ref()
+            .map(|it| self.terms.names.name_for(it).to_owned());
+        let place = output.as_ref().map(|name| format!(" in {name}"));
+        let title = format!("{}{}", finding.kind, place.unwrap_or_default());
+        Offence {
+            count,
+            known_fault: known_faults::behind_finding(self.run, finding),
+            ..Offence::new(
+                Culprit::Finding(finding.kind, output),
+                title,
+                finding.explanation.clone(),
+            )
+        }
+    }
+
+    fn weigh(&mut self, offence: Offence, tolerance: u64) {
+        match offence.count > tolerance {
+            true => self.verdict.offences.push(offence),
+            false => self.verdict.tolerated.push(offence),
+        }
+    }
+
+    /// Those of the report, and the offsets that went back.
+    fn findings(&mut self) {
+        let (terms, run) = (self.terms, self.run);
+        // The terms know better what a copy is, in every topic that they know.
+        let is_superseded = |it: &&Finding| {
+            let is_known = |topic: &String| {
+                terms.used.is_empty() || terms.used.contains(terms.names.name_for(topic))
+            };
+            it.kind == Duplicate && terms.is_learnt && it.topic.as_ref().is_some_and(is_known)
+        };
+        let mut findings =
+            Vec::from_iter(run.findings.iter().filter(|it| !is_superseded(it)).cloned());
+        let mut offsets = BTreeMap::new();
+        for (seq, group, id, offset) in commits(run) {
+            if let Some(before) = offsets
+                .insert((group, id.clone()), offset)
+                .filter(|it| *it > offset)
+            {
+                let words = format!(
+                    "Group {} committed offset {offset} of {id}, after it had committed {before}.",
+                    quoted(group)
+                );
+                findings.push(Finding::new(Rewound, 1, words).at(&id, [], seq));
+            }
+        }
+        let mut tally = BTreeMap::new();
+        for finding in &findings {
+            tally
+                .entry((finding.kind, &finding.topic))
+                .or_insert((finding, 0))
+                .1 += finding.count;
+        }
+        for (first, count) in tally.into_values() {
+            let is_excused =
+                run.gave_up && !matches!(first.kind, Duplicate | Lost | BrokenInvariant);
+            let tolerance = terms.demands.tolerance(first.kind, first.topic.as_deref());
+            if !first
+                .topic
+                .as_ref()
+                .is_some_and(|it| terms.demands.ignores(it))
+                || tolerance == 0
+            {
+                self.weigh(
+                    self.offence(first, count),
+                    if is_excused { ANY } else { tolerance },
+                );
+            }
+        }
+        findings
+            .into_iter()
+            .for_each(|it| self.verdict.report.insert(it));
+    }
+
+    /// Whether it is known that no more would have come.
+    fn has_run_its_course(&self) -> bool {
+        let run = self.run;
+        let is_cut_short = run.trouble.is_some() && run.instances > 0
+            || run.endings.command != Ending::Passed
+                && (self.terms.reads_in_a_group || run.gave_up);
+        run.last_chance.is_some() || !is_cut_short
+    }
+
+    /// Whether its input is committed, so that no restart would bring it.
+    fn is_passed_over(&self, owed: &Owed, inputs: &Inputs) -> bool {
+        let reads = &self.run.reads;
+        let mut readers = self.terms.readers.iter();
+        match owed.input.and_then(|id| inputs.records.get(id as usize)) {
+            Some(input) => {
+                let mut own = readers.filter(|it| it.1 == input.partition).peekable();
+                own.peek().is_some() && own.all(|it| reads.committed.get(it) > Some(&input.offset))
+            }
+            None => readers.len() > 0 && readers.all(|it| reads.has_caught_up(it)),
+        }
+    }
+
+    fn output(&mut self, output: &OutputTerms, inputs: &Inputs) {
+        let (terms, run, name) = (self.terms, self.run, &output.name);
+        let first = evidence(terms, output, run, &run.logs, inputs);
+        let later = run.last_chance.as_ref();
+        let later = later.map(|it| evidence(terms, output, run, &it.logs, inputs));
+        let last = later.as_ref().unwrap_or(&first);
+        if let Some(how) = last.logs.iter().find_map(|log| log.failure.as_ref()) {
+            if self.has_run_its_course() {
+                let title = format!("--output {name} failed");
+                self.verdict
+                    .doubt(Culprit::Check, title, format!("It {how}"));
+            }
+            return;
+        }
+        let mut found = compare(output, &first);
+        let mut stuck = Vec::new();
+        if let Some(later) = &later {
+            stuck = found.catch_up(compare(output, later));
+            stuck.retain(|_| !run.gave_up);
+        }
+        self.excuse_unfinished(name, inputs, &mut found);
+        let unclear = self.why_unclear(last, &mut found);
+        let explainer = |evidence| Explainer {
+            terms: output,
+            evidence,
+        };
+        let all = [
+            explainer(&first).copies(&found),
+            explainer(&first).lacking(Missing, &found.missing),
+            explainer(&first).lacking(Stuck, &stuck),
+            explainer(&first).extra(&found),
+            explainer(&first).swaps(&found),
+            explainer(&first).changed(&found),
+            explainer(last).diverted(&found),
+        ];
+        for Explained {
+            mut finding,
+            origin,
+            quote,
+        } in all.into_iter().flatten()
+        {
+            let kind = finding.kind;
+            let tolerance = match kind {
+                Missing => output.spare,
+                Extra if output.promise == Promise::LastValue => 0,
+                _ => terms.demands.tolerance(kind, Some(name)),
+            };
+            let is_denied = finding.count > tolerance;
+            let unclear = unclear.filter(|_| is_denied && kind != Duplicate);
+            finding
+                .explanation
+                .extend(unclear.map(|why| format!(" {why}")));
+            let offence = Offence {
+                origin,
+                quote,
+                ..self.offence(&finding, finding.count)
+            };
+            let is_open = is_denied && kind == Changed && !terms.demands.deny.contains(&Changed);
+            match unclear.is_some() || is_open {
+                true => self.verdict.doubts.push(offence),
+                false => self.weigh(offence, tolerance),
+            }
+            self.verdict.report.insert(finding);
+        }
+    }
+
+    /// Of a run that ended early, only that is missing which it gave up although it had committed its input.
+    fn excuse_unfinished(&mut self, name: &str, inputs: &Inputs, found: &mut Differences<'_>) {
+        let (run, lacked) = (self.run, found.missing.len());
+        let has_failed_again =
+            run.gave_up && run.last_chance.as_ref().is_some_and(|it| !it.ended_well);
+        if !self.has_run_its_course() || has_failed_again {
+            found
+                .missing
+                .retain(|(owed, _)| run.gave_up && self.is_passed_over(owed, inputs));
+        }
+        if has_failed_again && lacked > found.missing.len() {
+            let words = format!(
+                "It had given up with {name} unfinished, so klamm started it once more, and it failed again. \
+                 With --restarts and --deny gave-up, that is a failure."
+            );
+            self.verdict
+                .doubt(Culprit::Command, endings::NO_RESTART.into(), words);
+        }
+    }
+
+    /// Why the differences may not be the program's doing.
+    fn why_unclear(
+        &self,
+        output: &RunOutput<'_>,
+        found: &mut Differences<'_>,
+    ) -> Option<&'static str> {
+        const CLEANED: &str = "The cleaner has left it other input than in the clean runs, so it may not be to blame.";
+        const DELETED: &str =
+            "Some of its records were deleted, so keep them longer, or give --ignore.";
+        if cleaned_input(self.run).is_none_or(|it| Some(it) != self.terms.cleaned_input) {
+            return Some(CLEANED);
+        }
+        let deleted: u64 = output.logs.iter().map(|log| log.deleted).sum();
+        let is_read_back = output
+            .logs
+            .iter()
+            .all(|log| self.run.reads.has_read(&log.name));
+        if deleted == 0 || !is_read_back || self.terms.outputs.len() < 2 {
+            return (deleted > 0).then_some(DELETED);
+        }
+        // A program deletes what it has read back, as Kafka Streams does, and its other outputs show the rest.
+        found
+            .missing
+            .drain(..found.missing.len().min(deleted as usize));
+        found.swaps.clear();
+        None
+    }
+
+    fn expectations(&mut self) {
+        let run = self.run;
+        if !self.has_run_its_course() || run.gave_up {
+            return;
+        }
+        for mut finding in shortfalls(self.terms, run) {
+            let glob = finding.topic.clone().unwrap_or_default();
+            let is_own = |topic: &str| matches(&glob, topic);
+            let is_said = |it: &Offence| it.output_if(&[Missing, Stuck]).is_some_and(is_own);
+            if self.verdict.offences.iter().any(is_said) {
+                continue;
+            }
+            let logs = run.logs.iter().filter(|log| is_own(&log.name));
+            let mut undone = logs.filter_map(|log| {
+                let is_redone = |it: &&Stored| {
+                    log.records
+                        .iter()
+                        .any(|record| record.content == it.content)
+                };
+                log.undone.iter().take(UNDONE).find(|it| !is_redone(it))
+            });
+            let story = why_missing(run, &is_own, None, undone.next());
+            finding.explanation += &story.words;
+            finding.seq = story.seq;
+            self.weigh(
+                Offence {
+                    origin: story.origin,
+                    ..self.offence(&finding, finding.count)
+                },
+                0,
+            );
+            self.verdict.report.insert(finding);
+        }
+    }
+
+    /// A record in a dead end is diverted even if its output has it too, or there is no output but a check.
+    fn strays(&mut self) {
+        let is_said = self
+            .verdict
+            .report
+            .findings
+            .iter()
+            .any(|it| it.kind == Diverted);
+        for log in dead_ends(self.terms, self.run, &self.run.logs).filter(|_| !is_said) {
+            let (count, first) = (log.records.len() as u64, &log.records[0]);
+            let words = format!(
+                "{}, which the clean runs leave empty, has {}.",
+                log.name,
+                counted(count, "record")
+            );
+            let finding =
+                Finding::new(Diverted, count, words).at(&first.partition, [], first.seq());
+            self.weigh(
+                self.offence(&finding, count),
+                self.terms.demands.tolerance(Diverted, Some(&log.name)),
+            );
+            self.verdict.report.insert(finding);
+        }
+    }
+}

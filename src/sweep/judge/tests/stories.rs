@@ -1,0 +1,153 @@
+use serde_json::json;
+
+use super::*;
+use crate::sweep::judge::story::FailureOrigin;
+
+pub(super) fn fetch(from: i64, to: i64) -> Value {
+    let answer = json!({"topic": "orders", "partition": 0, "offset": from, "end_offset": to});
+    json!({"event": "response", "api": "Fetch", "broker": 1, "sent": true, "partitions": [answer]})
+}
+
+fn refusal(error: &str) -> Value {
+    let answer = json!({"topic": "out", "partition": 0, "error": error});
+    json!({"event": "response", "api": "Produce", "broker": 1, "sent": true, "partitions": [answer]})
+}
+
+fn commit(offset: i64) -> Value {
+    json!({"event": "offset-commit", "topic": "orders", "partition": 0,
+        "group": "app", "offset": offset, "pending": false})
+}
+
+fn kill() -> Value {
+    json!({"event": "process", "name": "service1/0", "state": "dead", "reason": "was killed"})
+}
+
+fn run(records: &[&str], events: impl IntoIterator<Item = Value>) -> Recording {
+    let mut run = out(records);
+    happened(&mut run, (1..).zip(events));
+    run
+}
+
+#[track_caller]
+fn assert_story(run: &Recording, origin: FailureOrigin, parts: &[&str]) {
+    let terms = terms("", &[out(ORDERS), out(ORDERS)]);
+    assert_says(&terms, run, parts);
+    assert_eq!(judge(&terms, run).offences[0].origin, origin);
+}
+
+#[test]
+fn a_loss_is_laid_to_the_commit_that_passed_its_input_and_to_no_later_one() {
+    let run = run(
+        &["apples", "plums"],
+        [
+            fetch(0, 3),
+            commit(1),
+            commit(2),
+            kill(),
+            fetch(2, 3),
+            commit(3),
+        ],
+    );
+    let parts = [
+        "the input at orders/0 offset 1",
+        "At step 3, group \"app\" committed offset 2",
+        "At step 4, service1/0 was killed",
+    ];
+    assert_story(&run, FailureOrigin::CommittedFirst, &parts);
+}
+
+#[test]
+fn a_write_error_that_is_ignored_is_named() {
+    let run = run(
+        &["apples", "plums"],
+        [
+            fetch(0, 3),
+            commit(1),
+            refusal("UNKNOWN_SERVER_ERROR"),
+            commit(2),
+            commit(3),
+        ],
+    );
+    assert_story(
+        &run,
+        FailureOrigin::Refused,
+        &["At step 3, a write to out/0 was refused with UNKNOWN_SERVER_ERROR"],
+    );
+}
+
+#[test]
+fn input_that_a_restart_skips_for_want_of_an_offset_is_said_to_be_so() {
+    let run = run(
+        &["pears", "plums"],
+        [fetch(0, 1), kill(), fetch(1, 3), commit(3)],
+    );
+    assert_story(
+        &run,
+        FailureOrigin::Skipped,
+        &["went on from offset 1, as auto.offset.reset=latest"],
+    );
+}
+
+#[test]
+fn a_copy_after_an_eviction_is_a_replay_and_one_without_is_not() {
+    let doubled = ["apples", "apples", "pears", "plums"];
+    let eviction = json!({"event": "action", "action": "expire-members", "words": ""});
+    let replayed = run(&doubled, [fetch(0, 3), eviction, fetch(0, 3)]);
+    assert_story(
+        &replayed,
+        FailureOrigin::Replay,
+        &[
+            "At step 2, a member was evicted",
+            "At step 3, the program was given orders/0 again",
+        ],
+    );
+    assert_story(
+        &run(&doubled, [fetch(0, 3)]),
+        FailureOrigin::SentAgain,
+        &["The second copy was written at step 101"],
+    );
+}
+
+#[test]
+fn where_the_events_show_no_cause_none_is_given() {
+    let run = run(&["apples", "plums"], [fetch(0, 3), commit(3)]);
+    assert_story(
+        &run,
+        FailureOrigin::Unknown,
+        &["committed offset 3 of orders/0. The input is \"pears\"."],
+    );
+}
+
+#[test]
+fn an_offset_that_goes_back_is_shown_and_fails_only_on_request() {
+    let (clean, rewound) = (
+        [out(ORDERS), out(ORDERS)],
+        run(&ORDERS, [commit(3), commit(1)]),
+    );
+    assert_eq!(
+        cause(&judge(&terms("", &clean), &rewound).tolerated),
+        "rewound in orders"
+    );
+    assert_eq!(
+        verdict(&terms("deny rewound", &clean), &rewound),
+        "rewound in orders"
+    );
+}
+
+#[test]
+fn a_clean_run_that_has_a_write_refused_for_good_gives_no_terms() {
+    let clean = |events: [Value; 2]| [run(&ORDERS, events), out(ORDERS)];
+    let mut success = refusal("");
+    success["partitions"][0]["error"] = Value::Null;
+    assert_unsettled(
+        "",
+        &clean([refusal("MESSAGE_TOO_LARGE"), success.clone()]),
+        "refused for good",
+    );
+    assert_unsettled(
+        "",
+        &clean([success.clone(), refusal("NOT_ENOUGH_REPLICAS")]),
+        "refused for good",
+    );
+    terms("", &clean([refusal("NOT_ENOUGH_REPLICAS"), success]));
+}
