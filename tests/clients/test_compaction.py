@@ -93,7 +93,7 @@ RELAY = """
 ONE_FAULT = ["--try=response-lost", "--max-runs=1"]
 
 
-def test_a_sweep_misses_no_record_that_the_cleaner_took_from_the_input(desk):
+def test_a_sweep_blames_nobody_for_a_record_that_the_cleaner_took_from_the_input(desk):
     source = f"""{RELAY}
     relay(1)
     if has_a_fault():
@@ -101,9 +101,9 @@ def test_a_sweep_misses_no_record_that_the_cleaner_took_from_the_input(desk):
     relay(9)
     """
 
-    result = desk.sweep(0, source, *ONE_FAULT)
+    result = desk.sweep(2, source, *ONE_FAULT)
 
-    assert any("In 1 run, the cleaner" in note for note in result["notes"])
+    assert "The cleaner has left it other input" in result["no_verdict"]
 
 
 def test_a_sweep_finds_a_loss_behind_an_input_that_is_compacted_alike_in_every_run(desk):

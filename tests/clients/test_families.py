@@ -31,10 +31,11 @@ def test_failing_in_silence_is_convicted_and_failing_aloud_is_giving_up(desk):
     assert 'Missing: "a".' in failure["reason"]
     desk.repeat(failure)
 
-    result = desk.sweep(0, LOUD + silent, *flags)
+    result = desk.sweep(2, LOUD + silent, *flags)
+    assert "no run passed or failed" in result["no_verdict"]
     assert (result["runs"], result["gave_up"], result["complete"]) == (2, 2, True)
     assert "the command gave up" in desk.shell(failure["command"], 0).stderr
-    assert "0 passed, 2 gave up, 0 failed" in desk.klamm(0, "sweep", LOUD + silent, *flags).stdout
+    assert "0 passed, 2 gave up, 0 failed" in desk.klamm(2, "sweep", LOUD + silent, *flags).stdout
 
     denied = desk.sweep(3, LOUD + silent, *flags, "--deny=gave-up")
     assert reason(denied).startswith("gave-up: the command exited with status 1")
@@ -76,7 +77,7 @@ def test_an_outage_lasts_for_the_stall_and_no_longer(desk):
     source = LOUD + '\n    send(Producer({**QUICK, "delivery.timeout.ms": %d}), "out", "a")'
     flags = ["--try=outage", "--topic=out"]
 
-    assert desk.sweep(0, source % 3000, *flags, "--stall=1h")["gave_up"] == 1
+    assert desk.sweep(2, source % 3000, *flags, "--stall=1h")["gave_up"] == 1
     assert desk.sweep(0, source % 0, *flags, "--stall=100ms")["gave_up"] == 0
 
 
@@ -121,7 +122,7 @@ def test_a_restart_that_looks_before_the_markers_are_written_is_convicted(desk):
 def test_late_markers_hide_a_commit_from_its_own_program(desk):
     source = READS_ITS_OWN_WRITE + "    assert is_written()"
 
-    assert desk.sweep(0, source, "--topic=out", "--try=markers-late", "--stall=1h")["gave_up"] == 1
+    assert desk.sweep(2, source, "--topic=out", "--try=markers-late", "--stall=1h")["gave_up"] == 1
 
 
 def test_a_transaction_expires_at_each_point_at_which_it_is_open(desk):
@@ -153,7 +154,7 @@ SUBSCRIBE = 'consumer.subscribe(["orders"])'
 
 @pytest.mark.full
 def test_a_commit_is_refused_only_where_kafka_would(desk):
-    flags = [*desk.seed(), "--try=commit-refused", "--deny=gave-up", "--fail-fast"]
+    flags = [*desk.seed(), "--try=commit-refused", "--deny=gave-up", "--fail-fast", "--check=true"]
     outsider = CONSUMER % ("", 'consumer.assign([TopicPartition("orders", 0, 0)])')
 
     assert "REBALANCE_IN_PROGRESS" in reason(desk.sweep(3, CONSUMER % ("", SUBSCRIBE), *flags))
@@ -226,7 +227,7 @@ BUFFERS = """
 )
 @pytest.mark.parametrize("fault", ["rebalance", "member-evicted"])
 def test_a_member_is_made_to_read_again_what_it_holds(desk, protocol, fault):
-    flags = [*desk.seed(), f"--try={fault}", "--fail-fast"]
+    flags = [*desk.seed(), f"--try={fault}", "--fail-fast", "--deny=changed"]
 
     assert faults(desk.sweep(3, BUFFERS % (protocol, False), *flags))[0].startswith(
         "Delivery orders #1"
@@ -262,7 +263,7 @@ def test_a_consumer_that_never_commits_has_a_verdict_if_it_has_a_check(desk):
     flags = [*desk.seed(), "--crash", "--shard=1/4"]
 
     assert desk.sweep(0, source, *flags, "--check=true")["planned"] == 8
-    assert "give --check" in desk.klamm(2, "sweep", source, *flags).stderr
+    assert "or give --check" in desk.klamm(2, "sweep", source, *flags).stderr
 
 
 @pytest.mark.full
@@ -362,14 +363,6 @@ def test_a_refusal_reorders_a_producer_without_idempotence(desk):
     assert failure["reason"].startswith("reordered in out")
     desk.repeat(failure)
     desk.sweep(0, source % 5, *flags, "--deny=lost", "--max-runs=2")
-
-
-def test_an_order_that_varies_by_itself_is_not_judged(desk):
-    source = 'send(Producer(QUICK), "out", *("ab" if count_runs() % 2 else "ba"), key="k")'
-
-    notes = desk.sweep(0, source, "--try=response-late", "--stall=1ms")["notes"]
-
-    assert notes == ["out is not judged for reordered, which varies between clean runs."]
 
 
 SPOOLS = """

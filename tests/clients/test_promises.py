@@ -98,7 +98,7 @@ def test_rows_are_judged_as_a_topic_is(desk, sweep):
 def test_a_replay_that_is_not_committed_is_no_stall(sweep):
     result = sweep(0, "store(order) and commit(order)", "--try=client-killed-before", ROWS)
 
-    assert (result["runs"], result["not_reached"]) == (2, 0)
+    assert (result["runs"], result["not_reached"]) == (3, 0)
 
 
 @pytest.mark.full

@@ -190,7 +190,7 @@ def test_each_run_has_fresh_fixtures_that_no_fault_strikes_and_wider_ones_last(p
 
 def test_an_exception_may_give_up_and_an_assertion_may_not(project):
     source = """
-        sweep = pytest.mark.klamm_sweep("--try write-fails")
+        sweep = pytest.mark.klamm_sweep("--try write-fails,request-lost")
 
         def attempt(klamm):
             try:
@@ -247,6 +247,32 @@ def test_an_exception_may_give_up_and_an_assertion_may_not(project):
     assert "the run without faults failed: the test raised KeyError" in output
     assert "fixture 'oven' not found" in output
     assert "unexpected argument '--crash'" in output
+
+
+def test_a_test_takes_a_promise_and_an_output(project):
+    source = """
+        import time
+
+        def sweep(*flags):
+            return pytest.mark.klamm_sweep(*flags, "--try=response-lost", "--output=rows=cat rows")
+
+        def work(klamm):
+            order(klamm)
+            copies = len(klamm.records("orders"))
+            open("rows", "w").write("".join(f"pizza {time.time()}\\n" for _ in range(copies)))
+
+        @sweep("--ignore=orders")
+        def test_exactly(klamm):
+            work(klamm)
+
+        @sweep("--promise=at-least-once")
+        def test_at_least(klamm):
+            work(klamm)
+    """
+    output = project.test(source, status=1)
+
+    assert "test_at_least passed its sweep" in output
+    assert "FAILED: duplicate in rows" in output
 
 
 def test_a_skip_under_a_fault_hides_no_failure(project):

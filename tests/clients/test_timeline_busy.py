@@ -90,6 +90,7 @@ def test_a_sweep_has_an_overview_that_leads_to_each_failure(desk, visit):
 
     screenshot(page, "overview")
     expect(page.locator("#verdict")).to_contain_text("Failed")
+    expect(page.locator("#outputs")).to_contain_text("YES: 1 of 2, when a reply is lost")
     assert page.locator("th[scope=col]").all_text_contents() == ["request lost", "response lost"]
     grid = page.locator("tr:has(th[scope=row])").evaluate_all(
         "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"

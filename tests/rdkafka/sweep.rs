@@ -91,7 +91,9 @@ fn a_failure_names_the_test_the_fault_and_the_finding_and_its_line_repeats_only_
 
 #[test]
 fn an_error_may_give_up_but_a_panic_may_not_nor_an_error_after_the_healing() {
-    sweep("write-fails").run(|it| order(it, "false"));
+    sweep("write-fails,request-lost").run(|it| order(it, "false"));
+    let unproven = failure(sweep("write-fails"), |it| order(it, "false"));
+    assert_says(&unproven, &["no run passed or failed"]);
 
     let denied = failure(sweep("write-fails").deny_giving_up(), |it| {
         order(it, "false")
@@ -119,6 +121,22 @@ fn an_error_may_give_up_but_a_panic_may_not_nor_an_error_after_the_healing() {
 }
 
 #[test]
+fn a_closure_takes_a_promise_and_an_output() {
+    let rows = |it: &Cluster| {
+        let row = |_| format!("pizza {:?}\n", std::time::Instant::now());
+        Ok(it.records("orders", 0)?.iter().map(row).collect())
+    };
+    let stored = || sweep("response-lost").ignore("orders").output("rows", rows);
+    let text = failure(stored(), |it| order(it, "false"));
+    assert_says(&text, &["FAILED: duplicate in rows"]);
+    stored()
+        .promise("rows=at-least-once")
+        .run(|it| order(it, "false"));
+    let misspelt = failure(stored().promise("once"), |it| order(it, "false"));
+    assert_says(&misspelt, &["unknown promise"]);
+}
+
+#[test]
 fn an_error_that_is_swallowed_leaves_a_record_missing() {
     let text = failure(sweep("write-fails"), |it| order(it, "false").or(Ok(())));
     assert_says(&text, &["FAILED: missing in orders"]);
@@ -140,8 +158,8 @@ fn no_fault_strikes_the_set_up_or_what_follows_the_healing() {
         assert_eq!(unsafe_write(it, "after"), 1);
         Ok(())
     });
-    // Two are clean, and the points are InitProducerId and one Produce.
-    assert_eq!(runs.load(Ordering::Relaxed), 4);
+    // Three are clean, and the points are InitProducerId and one Produce.
+    assert_eq!(runs.load(Ordering::Relaxed), 5);
 }
 
 #[test]

@@ -134,7 +134,7 @@ class JUnitCases {
             }
         }
 
-        @KlammSweep("--try write-fails")
+        @KlammSweep("--try write-fails,request-lost")
         void raises() throws Exception {
             order(klamm, "orders", false);
         }

@@ -6,6 +6,8 @@ pub(in crate::sweep) mod finish;
 pub(in crate::sweep) mod habits;
 mod pending;
 mod requests;
+#[cfg(test)]
+mod tests;
 pub(crate) mod words;
 pub(crate) mod work;
 

@@ -1,0 +1,101 @@
+//! One service that reads two records in a group, and for how long it is then waited for.
+
+use super::finish::advance;
+use super::work::{Look, NextStep, Work};
+use super::*;
+use crate::model::kafka::{Api, TopicPartition};
+use crate::model::process::{Condition, GroupStanding, Process, Standing};
+use crate::model::request::{RequestSummary, Session};
+
+/// Gives the last step, and after how many whole seconds it came.
+fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, String>, u64) {
+    let id = TopicPartition::new("orders", 0);
+    let mut work = Work::new(
+        services,
+        &[Process::of_service(0, 0)],
+        &[],
+        Feeding::AsUsual,
+    );
+    work.note_start(0);
+    for (api, offset, is_delivery) in [
+        (Api::JoinGroup, 0, false),
+        (Api::OffsetFetch, 0, false),
+        (Api::Fetch, 0, false),
+        (Api::Fetch, 0, true),
+        (Api::Fetch, 2, false),
+    ] {
+        let mut request = RequestSummary::new(api, Session::new(1));
+        request.add_group("app");
+        request.add_partitions([id.clone()].into_iter());
+        (request.offsets, request.is_delivery) = (vec![offset], is_delivery);
+        work.note(&request);
+    }
+    let group = GroupStanding {
+        is_stable: true,
+        generation: 1,
+        members: vec![(0, vec![id.clone()])],
+        subscriptions: [id.topic.clone()].into(),
+        offsets: [(id.clone(), committed)].into(),
+    };
+    let standing = Standing {
+        conditions: vec![Condition::Running],
+        ends: [(id, 2)].into(),
+        groups: [("app".into(), group)].into(),
+        ..Standing::default()
+    };
+    for time in (0..2000).map(|tick| Duration::from_millis(100 * tick)) {
+        match advance(work.at(time), &standing, false) {
+            Ok(NextStep::Wait) => {}
+            Ok(NextStep::Look) => work.note_look(Look {
+                time,
+                lines: Vec::new(),
+                debts: owes.then(String::new),
+                may_resend: false,
+            }),
+            last => return (last.map_err(|it| it.to_string()), time.as_secs()),
+        }
+    }
+    panic!("it never ends");
+}
+
+#[test]
+fn a_run_ends_when_nothing_is_owed_and_otherwise_at_a_deadline() {
+    let later = |knows_debts| Services {
+        habits: Some(Habits::default()),
+        knows_debts,
+        ..Services::default()
+    };
+    for (knows_debts, committed, owes, step, seconds) in [
+        (true, 2, false, NextStep::Done, 0),
+        (true, 2, true, NextStep::Done, 10),
+        (true, 1, false, NextStep::Done, 10),
+        (true, 1, true, NextStep::Stalled, 120),
+        (false, 1, false, NextStep::Done, 85),
+    ] {
+        assert_eq!(
+            end_of(later(knows_debts), committed, owes),
+            (Ok(step), seconds)
+        );
+    }
+}
+
+#[test]
+fn only_the_first_clean_run_guesses_and_only_if_an_output_will_tell_the_others() {
+    let first = |has_printed_output| Services {
+        is_first: true,
+        has_printed_output,
+        ..Services::default()
+    };
+    assert_eq!(end_of(first(false), 2, false), (Ok(NextStep::Done), 6));
+    assert_eq!(end_of(first(true), 1, false), (Ok(NextStep::Done), 35));
+    assert!(
+        end_of(first(false), 1, false)
+            .0
+            .unwrap_err()
+            .contains("--until is needed")
+    );
+    assert_eq!(
+        end_of(Services::default(), 1, false),
+        (Ok(NextStep::Stalled), 120)
+    );
+}
