@@ -117,7 +117,9 @@ pub(crate) fn learn<P: Program>(
         // Such as a file that each run adds to.
         let sizes =
             |run: &Run| Vec::from_iter(run.recording.logs.iter().map(|log| log.records.len()));
-        let is_shared = runs[1..].iter().any(|run| sizes(run) != sizes(&runs[0])) && !why.is_merged;
+        // One that got its input at once may differ for that reason.
+        let mut alike = runs.iter().take(if setup.feeds_services() { 2 } else { 3 });
+        let is_shared = alike.any(|run| sizes(run) != sizes(&runs[0])) && !why.is_merged;
         Error::invalid(format!(
             "no verdict: {}{}",
             why.words,

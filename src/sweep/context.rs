@@ -157,7 +157,11 @@ impl SweepContext {
                 ..result
             });
         }
-        let title = verdict.offences.first().map(|it| it.title.clone());
+        let title = verdict
+            .offences
+            .first()
+            .or(verdict.doubts.first())
+            .map(|it| it.title.clone());
         if let Some(title) = title.filter(|_| self.checks_failures && !run.is_faultless) {
             let made = *self
                 .tally()

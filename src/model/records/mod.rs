@@ -2,5 +2,6 @@
 
 pub(crate) mod batch;
 pub(crate) mod codec;
+pub(crate) mod fields;
 pub(crate) mod parts;
 pub(crate) mod record;

@@ -1,4 +1,4 @@
-//! The parts of a record: its key, value and headers, their JSON fields, their words and their bytes.
+//! The parts of a record: its key, value and headers, their fields, their words and their bytes.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,6 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::fields::fields;
 use super::record::RawRecord;
 use crate::model::wording::excerpt;
 
@@ -30,6 +31,8 @@ pub(crate) enum Label<'a> {
     Item(usize),
     /// Its index, and how many words there are. Texts of other lengths have other things in that place.
     Word(usize, usize),
+    /// A field of Protobuf or MessagePack.
+    Binary(u64),
     Byte(usize),
 }
 
@@ -70,6 +73,7 @@ impl fmt::Display for PartPath<'_> {
             Label::Header(name) => return write!(f, "header:{}", excerpt(name, 40)),
             Label::Word(0, 1) => return parent.fmt(f),
             Label::Word(index, _) => return write!(f, "word {} of {parent}", index + 1),
+            Label::Binary(_) => return write!(f, "a field of {parent}"),
             Label::Byte(_) => return write!(f, "some bytes of {parent}"),
             Label::Field(name) => excerpt(name, 40),
             Label::Item(index) => index.to_string(),
@@ -86,6 +90,7 @@ impl fmt::Display for PartPath<'_> {
 pub(crate) enum Split {
     Whole,
     Words,
+    Fields,
     Bytes,
     Skip,
 }
@@ -104,8 +109,8 @@ pub(crate) fn walk(
     };
     let headers = record.headers();
     let headers = headers.map(|(name, value)| (Label::Header(name), value.or(Some(b""))));
-    let fields = [(Label::Key, record.key), (Label::Value, record.value)];
-    for (label, bytes) in fields.into_iter().chain(headers) {
+    let body = [(Label::Key, record.key), (Label::Value, record.value)];
+    for (label, bytes) in body.into_iter().chain(headers) {
         bytes.inspect(|bytes| descend(&root.child(label), bytes, split, visit));
     }
 }
@@ -126,6 +131,12 @@ fn descend(
             let name = name.map(unquoted);
             let label = name.as_deref().map_or(Label::Item(index), Label::Field);
             descend(&path.child(label), &unquoted(raw), split, visit);
+        }
+        return;
+    }
+    if how == Split::Fields && path.depth < DEPTH {
+        for (number, field) in fields(bytes).unwrap_or_default() {
+            descend(&path.child(Label::Binary(number)), field, split, visit);
         }
         return;
     }

@@ -6,7 +6,7 @@ use super::ByHash;
 use super::demands::Promise;
 use super::holdings::{Owed, last_values};
 use super::inputs::{InputId, Inputs};
-use super::naming::RecordName;
+use super::naming::{Naming, RecordName};
 use super::order::swaps;
 use super::output::{OutputTerms, records};
 use super::story::replays;
@@ -18,7 +18,10 @@ use crate::sweep::run::recording::{RecordedLog, Recording};
 pub(super) struct Differences<'a> {
     /// Each with the value that its key has instead.
     pub missing: Vec<(&'a Owed, Option<&'a Stored>)>,
-    pub diverted: Vec<&'a Owed>,
+    /// Each with the record that stands for it.
+    pub diverted: Vec<(&'a Owed, &'a Stored)>,
+    /// The same, where that record may be no dead letter.
+    pub mentioned: Vec<(&'a Owed, &'a Stored)>,
     /// The first and a later copy, and their input.
     pub copies: Vec<([&'a Stored; 2], Option<InputId>)>,
     /// Each with the nearest clean record.
@@ -36,7 +39,8 @@ impl<'a> Differences<'a> {
         for (owed, _) in &after.missing {
             *still.entry(owed.name.whole).or_default() += 1;
         }
-        (self.changed, self.diverted) = (after.changed, after.diverted);
+        (self.changed, self.diverted, self.mentioned) =
+            (after.changed, after.diverted, after.mentioned);
         let mut come = std::mem::replace(&mut self.missing, after.missing);
         come.retain(|(owed, _)| !still.get_mut(&owed.name.whole).is_some_and(take_one));
         come
@@ -50,6 +54,8 @@ pub(super) struct RunOutput<'a> {
     pub logs: Vec<&'a RecordedLog>,
     /// The records of topics that the clean runs leave empty, and that nobody reads.
     pub strays: Vec<&'a Stored>,
+    /// Those of the unread outputs to which the clean runs send other inputs than to this one.
+    pub elsewhere: Vec<&'a Stored>,
 }
 
 /// A record that no clean run has.
@@ -253,39 +259,65 @@ fn allow_overshoot<'a>(terms: &'a OutputTerms, found: &mut Differences<'a>) {
     });
 }
 
-/// A missing record is diverted if a stray speaks of its input. One that is not traced needs a stray of its own.
-fn divert<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>, found: &mut Differences<'a>) {
-    let (holdings, inputs) = (&terms.holdings, evidence.inputs);
-    let mut mentioned = BTreeSet::new();
-    let mut others = Vec::new();
-    for stray in evidence.strays.iter().filter(|_| !found.missing.is_empty()) {
-        match inputs.mentioned_in(stray)[..] {
-            [] => others.push(stray),
-            ref ids => mentioned.extend(ids.iter().map(|id| (*id, stray.seq(), stray.offset))),
+/// A missing record is diverted if a stray holds all of it, or of its input. A stray that only names its input may be
+/// a line of a log, and another output that holds it may be the wrong one.
+fn divert<'a>(terms: &'a OutputTerms, output: &RunOutput<'a>, found: &mut Differences<'a>) {
+    if found.missing.is_empty() {
+        return;
+    }
+    let (inputs, naming) = (output.inputs, &terms.holdings.naming);
+    let has_input = |id: InputId, stray: &Stored| {
+        let input = inputs.records.get(id as usize);
+        input.is_some_and(|input| Naming::default().is_within(input, stray))
+    };
+    // For each input, the record that speaks of it, and whether that is surely its dead letter.
+    let mut mentions = BTreeMap::new();
+    for record in &output.elsewhere {
+        let held = inputs
+            .mentioned_in(record)
+            .into_iter()
+            .filter(|id| has_input(*id, record));
+        mentions.extend(held.map(|id| (id, (*record, false))));
+    }
+    // A record that is not traced needs a stray of its own, which stands for all that one input gives.
+    let (mut others, mut spare) = (Vec::new(), Vec::new());
+    let share = terms.size().div_ceil(inputs.records.len().max(1) as u64) as usize;
+    for &stray in &output.strays {
+        let ids = Vec::from_iter(
+            inputs
+                .mentioned_in(stray)
+                .into_iter()
+                .map(|id| (id, has_input(id, stray))),
+        );
+        match ids.iter().map(|it| it.1).max() {
+            Some(is_sure) => spare.extend(std::iter::repeat_n((stray, is_sure), share)),
+            None => others.push(stray),
+        }
+        for (id, is_sure) in ids {
+            if !mentions.get(&id).is_some_and(|known| known.1) {
+                mentions.insert(id, (stray, is_sure));
+            }
         }
     }
-    let strays = BTreeSet::from_iter(mentioned.iter().map(|it| (it.1, it.2))).len() as u64;
-    let mut spare = strays * terms.size().div_ceil(inputs.records.len().max(1) as u64);
-    let mentioned = BTreeSet::from_iter(mentioned.into_iter().map(|it| it.0));
-    found.missing.retain(|(owed, _)| {
-        let value = owed.example.raw().value.filter(|it| !it.is_empty());
-        let holds_it = |stray: &&&Stored| {
-            holdings.name(stray, || None).body == owed.name.body
-                || value
-                    .is_some_and(|value| stray.content.windows(value.len()).any(|it| it == value))
-        };
-        let is_diverted = match owed.input {
-            Some(input) => mentioned.contains(&input),
+    spare.sort_by_key(|it| it.1);
+    found.missing.retain(|&(owed, _)| {
+        let holds_it = |stray: &Stored| naming.is_within(&owed.example, stray);
+        let stray = match owed.input {
+            Some(input) => mentions.get(&input).copied(),
             None => {
-                others
-                    .iter()
-                    .position(holds_it)
-                    .map(|at| others.remove(at))
-                    .is_some()
-                    || take_one(&mut spare)
+                let own = others.iter().position(|it| holds_it(it));
+                own.map(|at| (others.remove(at), true))
+                    .or_else(|| spare.pop())
             }
         };
-        found.diverted.extend(is_diverted.then_some(owed));
-        !is_diverted
+        let is_stray = |it: &Stored| output.strays.iter().any(|stray| std::ptr::eq(*stray, it));
+        match stray {
+            Some((it, is_sure)) if is_sure || holds_it(it) && is_stray(it) => {
+                found.diverted.push((owed, it))
+            }
+            Some((it, _)) => found.mentioned.push((owed, it)),
+            None => {}
+        }
+        stray.is_none()
     });
 }

@@ -7,7 +7,7 @@ use super::terms::Terms;
 use crate::model::glob::matches;
 use crate::model::kafka::{Name, TopicPartition};
 use crate::model::wording::counted;
-use crate::observe::finding::Finding;
+use crate::observe::finding::{Finding, FindingKind};
 use crate::observe::report::Report;
 use crate::sweep::run::recording::{RecordedLog, Recording};
 
@@ -21,6 +21,17 @@ pub(super) fn evidence<'a>(
     RunOutput {
         run,
         inputs,
+        elsewhere: logs
+            .iter()
+            .filter(|log| {
+                output
+                    .alternatives
+                    .iter()
+                    .any(|it| it == terms.names.name_for(&log.name))
+            })
+            .filter(|log| !run.reads.has_read(&log.name))
+            .flat_map(|log| &log.records)
+            .collect(),
         logs: terms.logs_of(&output.name, logs, output.logs),
         strays: dead_ends(terms, run, logs)
             .flat_map(|log| &log.records)
@@ -72,14 +83,14 @@ pub(crate) fn debts(terms: &Terms, run: &Recording, is_final: bool) -> Option<St
     let inputs = other.as_ref().unwrap_or(&terms.inputs);
     let mut debts = Vec::from_iter(shortfalls(terms, run).into_iter().map(|it| it.explanation));
     for output in &terms.outputs {
-        let lacking = compare(output, &evidence(terms, output, run, &run.logs, inputs))
-            .missing
-            .len() as u64;
-        let excused = if is_final {
-            output.spare
-        } else {
-            output.spare.max(output.at_stop as u64)
-        };
+        let found = compare(output, &evidence(terms, output, run, &run.logs, inputs));
+        let (mut lacking, mut excused) = (found.missing.len() as u64, output.spare);
+        if !is_final {
+            excused = excused.max(output.at_stop as u64);
+            // What names a record's input may only say that it will be tried again.
+            let allowed = terms.demands.allowance(FindingKind::Diverted, &output.name);
+            lacking += (found.mentioned.len() as u64).saturating_sub(allowed.unwrap_or(0));
+        }
         if lacking > excused {
             debts.push(format!(
                 "{} lacks {lacking} of its {}.",

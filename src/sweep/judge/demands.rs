@@ -149,7 +149,7 @@ impl Demands {
         closest(self.orders.iter().map(|it| (&it.0, it.1)), output).map(|it| it.1)
     }
 
-    fn allowance(&self, kind: FindingKind, output: &str) -> Option<u64> {
+    pub(super) fn allowance(&self, kind: FindingKind, output: &str) -> Option<u64> {
         let own = self.allow.iter().filter(|it| it.0 == kind);
         closest(own.map(|it| (&it.1, it.2)), output).map(|it| it.1)
     }
@@ -184,7 +184,7 @@ impl Demands {
                 .is_ordered(output)
                 .unwrap_or(is_named || promise.is_some()),
             Lost => is_named || promise.is_some(),
-            Stuck | Changed => true,
+            Stuck => true,
             _ => is_named,
         }
     }

@@ -20,6 +20,8 @@ pub(super) struct Explained {
 pub(super) struct Explainer<'a> {
     pub terms: &'a OutputTerms,
     pub evidence: &'a RunOutput<'a>,
+    /// The first record that no clean run has.
+    pub unknown: Option<&'a Stored>,
 }
 
 /// JSON is shown as it is, since quotation marks within quotation marks are hard to read.
@@ -199,6 +201,13 @@ impl Explainer<'_> {
         };
         story.words = format!("{opening} {what}{among} {which}.{}", story.words);
         let instead = instead.map(|record| format!("It ends with {}. ", self.quote(record)));
+        let other = self
+            .unknown
+            .filter(|_| instead.is_none() && owed.input.is_none());
+        let instead = instead.or(other.map(|record| {
+            let (record, name) = (self.quote(record), &terms.name);
+            format!("It has {record}, which no clean run has. If that is as good, give --identity '{name}=…'. ")
+        }));
         let quotes = listed(
             lacking.iter().map(|it| self.quote(&it.0.example)),
             lacking.len(),
@@ -371,25 +380,30 @@ impl Explainer<'_> {
         ))
     }
 
-    pub(super) fn diverted(&self, found: &Differences<'_>) -> Option<Explained> {
-        let (owed, stray) = (found.diverted.first()?, self.evidence.strays.first()?);
-        let words = format!(
-            "{} lacks the record{}, and {}, which the clean runs leave empty, has one instead.",
-            self.terms.name,
+    pub(super) fn diverted(
+        &self,
+        diverted: &[(&Owed, &Stored)],
+        is_sure: bool,
+    ) -> Option<Explained> {
+        let ((owed, stray), name) = (diverted.first()?, &self.terms.name);
+        let (own, place) = (
             self.of_input(owed.input),
-            stray.partition.topic
+            format!("{} offset {}", stray.partition, stray.offset),
         );
+        let words = match is_sure {
+            true => format!(
+                "{name} lacks the record{own}, which went to {place}. The clean runs leave that topic empty."
+            ),
+            false => format!(
+                "{name} lacks the record{own}, and {place} speaks of its input. If that is a dead letter, give \
+                 --allow 'diverted:{name}:any'. If the record is lost, give --deny diverted."
+            ),
+        };
         let quote = format!(
-            "{}Diverted: {}.",
+            "{}It is there as {}.",
             self.quote_input(owed.input),
-            self.quote(&owed.example)
+            quote(stray.raw().value)
         );
-        Some(self.plain(
-            FindingKind::Diverted,
-            found.diverted.len(),
-            &[],
-            words,
-            quote,
-        ))
+        Some(self.plain(FindingKind::Diverted, diverted.len(), &[], words, quote))
     }
 }

@@ -206,6 +206,7 @@ impl Judging<'_> {
         let explainer = |evidence| Explainer {
             terms: output,
             evidence,
+            unknown: found.extra.first().map(|it| it.0),
         };
         let all = [
             explainer(&first).copies(&found),
@@ -214,17 +215,23 @@ impl Judging<'_> {
             explainer(&first).extra(&found),
             explainer(&first).swaps(&found),
             explainer(&first).changed(&found),
-            explainer(last).diverted(&found),
+            explainer(last).diverted(&found.diverted, true),
         ];
-        for Explained {
-            mut finding,
-            origin,
-            quote,
-        } in all.into_iter().flatten()
-        {
+        let mentioned = explainer(last).diverted(&found.mentioned, false);
+        let all = all
+            .into_iter()
+            .flatten()
+            .map(|it| (it.finding.kind == Changed, it));
+        for (is_open, explained) in all.chain(mentioned.map(|it| (true, it))) {
+            let Explained {
+                mut finding,
+                origin,
+                quote,
+            } = explained;
             let kind = finding.kind;
             let tolerance = match kind {
                 Missing => output.spare,
+                _ if is_open => terms.demands.allowance(kind, name).unwrap_or(0),
                 Extra if output.promise == Promise::LastValue => 0,
                 _ => terms.demands.tolerance(kind, Some(name)),
             };
@@ -238,7 +245,7 @@ impl Judging<'_> {
                 quote,
                 ..self.offence(&finding, finding.count)
             };
-            let is_open = is_denied && kind == Changed && !terms.demands.deny.contains(&Changed);
+            let is_open = is_open && is_denied && !terms.demands.deny.contains(&kind);
             match unclear.is_some() || is_open {
                 true => self.verdict.doubts.push(offence),
                 false => self.weigh(offence, tolerance),

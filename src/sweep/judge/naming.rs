@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::inputs::InputId;
 use super::{ByHash, agree};
+use crate::model::records::fields::has_fields;
 use crate::model::records::parts::{Label, PartPath, Split, hash, is_text, numbered_words, walk};
 use crate::observe::report::Stored;
 
@@ -47,6 +48,7 @@ struct Column {
     is_in_value: bool,
     is_numeric: bool,
     has_words: bool,
+    has_fields: bool,
     length: Option<usize>,
     /// For each run: the index of each record that has it, and a hash.
     values: Vec<Vec<(usize, u64)>>,
@@ -62,6 +64,7 @@ impl Column {
             is_in_value: path.labels().any(|label| label == Label::Value),
             is_numeric: true,
             has_words: false,
+            has_fields: !is_atom,
             length: Some(length).filter(|length| *length <= FIXED_BYTES),
             values: vec![Vec::new(); runs],
         }
@@ -76,12 +79,14 @@ impl Column {
         if self.split == Split::Words && !is_text(bytes) {
             self.split = Split::Bytes;
         }
+        self.has_fields = self.has_fields && has_fields(bytes);
         self.values[run].push((record, hashed));
     }
 
     fn split(&self) -> Split {
         match self.split {
             Split::Words if self.has_words => Split::Words,
+            Split::Bytes if self.has_fields => Split::Fields,
             // Where lengths differ, one record's id lies where another has its time.
             Split::Bytes if self.length.is_some() => Split::Bytes,
             _ => Split::Skip,
@@ -170,7 +175,8 @@ impl Naming {
             }
             let split = column.split();
             self.splits.insert(id, split);
-            self.is_shifting |= split == Split::Bytes || column.values.iter().any(Vec::is_empty);
+            self.is_shifting |= matches!(split, Split::Bytes | Split::Fields)
+                || column.values.iter().any(Vec::is_empty);
             self.left_out
                 .extend((split == Split::Skip).then_some(column.name));
             has_split |= split != Split::Skip;
@@ -210,6 +216,27 @@ impl Naming {
             },
         );
         name
+    }
+
+    /// Whether the other record has every steady word of this one's value, however it has wrapped them.
+    pub(super) fn is_within(&self, record: &Stored, other: &Stored) -> bool {
+        let has =
+            |part: &[u8]| part.is_empty() || other.content.windows(part.len()).any(|it| it == part);
+        let (mut has_any, mut has_all) = (false, true);
+        walk(
+            &record.raw(),
+            &|path| self.split(path),
+            &mut |path, bytes| {
+                if path.labels().any(|label| label == Label::Value)
+                    && !matches!(path.label, Label::Byte(_))
+                {
+                    has_any = true;
+                    has_all &= has(bytes)
+                        || is_text(bytes) && numbered_words(bytes).all(|(_, word)| has(word));
+                }
+            },
+        );
+        has_any && has_all
     }
 
     /// Those among the steady parts of its value, in text or as Kafka's serializers write integers.

@@ -47,6 +47,8 @@ pub(crate) struct OutputTerms {
     pub is_printed: bool,
     is_compacted: bool,
     is_merged: bool,
+    /// Whether it is printed, and was promised `last-value`.
+    is_snapshot: bool,
     /// How many topics, or lives of one, it takes.
     pub(super) logs: usize,
     pub(super) tracer: Tracer,
@@ -60,6 +62,8 @@ pub(crate) struct OutputTerms {
     pub(super) earlier: ByHash<()>,
     /// So many records come only when the services are told to stop.
     pub(super) at_stop: usize,
+    /// The outputs whose records are traced to none of the inputs of this one's.
+    pub(super) alternatives: Vec<String>,
     /// So many may be missing, by `--expect`.
     pub(super) spare: u64,
 }
@@ -129,6 +133,7 @@ impl OutputTerms {
             is_printed,
             is_compacted,
             is_merged,
+            is_snapshot: asked != demands.promise(name),
             logs: clean.iter().map(|it| it.logs.len()).max().unwrap_or(1),
             history: fullest
                 .filter(may_overshoot)
@@ -139,6 +144,7 @@ impl OutputTerms {
                 .collect(),
             at_stop: logs().map(|log| log.at_stop).max().unwrap_or(0),
             spare: 0,
+            alternatives: Vec::new(),
             lanes: Vec::new(),
             lifecycle,
             tracer,
@@ -172,6 +178,14 @@ impl OutputTerms {
     /// Counting serves `exactly-once`, and nothing else.
     fn require_names(&self, demands: &Demands) -> Result<(), Unsettled> {
         let name = &self.name;
+        let naming = &self.holdings.naming;
+        if demands.deny.contains(&FindingKind::Changed)
+            && naming.left_out.contains("value")
+            && !self.holdings.is_given_steady
+        {
+            let how = "has values that vary as a whole, so --deny changed can find nothing there";
+            return Err(varying(name, how, "Print what counts with --output, and "));
+        }
         let why = match self.promise {
             _ if self.counted() == 0 => return Ok(()),
             Promise::LastValue => return Ok(()),
@@ -186,7 +200,7 @@ impl OutputTerms {
             counted(self.counted(), "record")
         );
         let advice = format!(
-            "Let each input differ, name a field that a copy keeps with --identity '{name}=…', give \
+            "Name a field that differs and that a copy keeps with --identity '{name}=…', give \
              --promise '{name}=exactly-once', or "
         );
         Err(varying(name, &how, &advice))
@@ -230,6 +244,7 @@ impl OutputTerms {
         let why = match (self.is_merged, self.is_compacted && holdings.is_table) {
             (true, _) => ", as its updates are merged",
             (_, true) => ", as it is compacted",
+            _ if self.is_snapshot => ", as each line is a last value",
             _ => "",
         };
         let noun = match (holdings.is_table, self.is_printed) {
@@ -255,7 +270,10 @@ impl OutputTerms {
                     .owed
                     .iter()
                     .any(|it| holdings.operation(&it.example).is_some()),
-                format!("They are known by {identity}"),
+                match holdings.is_given_steady {
+                    true => format!("They are known by {identity}"),
+                    false => format!("Within one run, copies are known by {identity}"),
+                },
             );
         }
         let left_out = self.left_out();

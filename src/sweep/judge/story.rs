@@ -224,11 +224,7 @@ pub(super) fn why_missing(
             .as_ref()
             .map_or(FailureOrigin::Unknown, |_| FailureOrigin::Refused);
         let seq = seq_of(&refusal).or(upset_at);
-        return story(
-            origin,
-            seq,
-            format!(" No log has it.{}", told([before, refusal, upset])),
-        );
+        return story(origin, seq, told([before, refusal, upset]));
     };
     let id = &input.partition;
     let resumed = handouts(run).find(|it| {

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::{RunOutput, compare};
-use super::demands::{DENIED_BY_DEFAULT, Demands};
+use super::demands::{DENIED_BY_DEFAULT, Demands, Promise};
 use super::inputs::Inputs;
 use super::names::TopicNames;
 use super::output::{CleanOutput, OutputTerms, Unsettled};
-use super::story::{answers, commits, was_given};
+use super::story::{answers, commits, replays, was_given};
 use crate::model::glob::matches;
 use crate::model::kafka::{Api, ErrorCode, Name, TopicPartition};
 use crate::model::wording::{counted, joined, listed};
 use crate::observe::finding::FindingKind;
-use crate::observe::report::Identity;
+use crate::observe::report::{Identity, Stored};
 use crate::observe::trace::EventKind;
 use crate::sweep::run::recording::{RecordedLog, Recording};
 
@@ -138,6 +138,7 @@ impl Terms {
         }
         require_identities(demands, clean[0])?;
         terms.learn_spares();
+        terms.learn_alternatives();
         Ok(terms)
     }
 
@@ -237,6 +238,7 @@ impl Terms {
                 inputs,
                 logs,
                 strays: Vec::new(),
+                elsewhere: Vec::new(),
             };
             let found = compare(&output, &evidence);
             let copies = found.copies.len() as u64;
@@ -255,6 +257,23 @@ impl Terms {
                     counted(copies, "record"),
                     first.offset,
                     later.offset
+                )
+                .into());
+            }
+            // They are no copies if the input came once, and no flag has said what a copy is.
+            let are_twins = |([first, later], input): &([&Stored; 2], Option<_>)| {
+                input.is_some()
+                    && first.content != later.content
+                    && output.holdings.operation(first).is_none()
+            };
+            if output.promise == Promise::AtLeastOnce
+                && found.copies.iter().any(are_twins)
+                && replays(run).next().is_none()
+            {
+                return Err(format!(
+                    "{name} has several records for one input that differ only in what varies, so a copy of one would \
+                     hide the loss of another. Name a field that differs and that a copy keeps with --identity, or \
+                     give --promise '{name}=exactly-once' --allow 'duplicate:{name}:{copies}'"
                 )
                 .into());
             }
@@ -310,6 +329,26 @@ impl Terms {
             .iter_mut()
             .zip(spares)
             .for_each(|(output, spare)| output.spare = spare);
+    }
+
+    fn learn_alternatives(&mut self) {
+        let traced = |it: &OutputTerms| {
+            BTreeSet::from_iter(it.holdings.owed.iter().filter_map(|owed| owed.input))
+        };
+        let all = Vec::from_iter(self.outputs.iter().map(|it| (it.name.clone(), traced(it))));
+        for (output, (_, own)) in self
+            .outputs
+            .iter_mut()
+            .zip(&all)
+            .filter(|it| !it.1.1.is_empty())
+        {
+            let apart = all
+                .iter()
+                .filter(|(_, other)| !other.is_empty() && other.is_disjoint(own));
+            output
+                .alternatives
+                .extend(apart.map(|(name, _)| name.clone()));
+        }
     }
 
     /// The last so many. A restart may have deleted its topic, or drawn a new name, and begun again.

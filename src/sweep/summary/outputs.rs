@@ -4,7 +4,7 @@ use super::outcome::{CaseResult, RunOutcome};
 use crate::observe::finding::FindingKind::{self, *};
 use crate::sweep::judge::demands::Promise;
 use crate::sweep::judge::output::OutputTerms;
-use crate::sweep::judge::verdict::Offence;
+use crate::sweep::judge::verdict::{Culprit, Offence};
 
 pub(super) const HEADINGS: [&str; 5] = ["OUTPUT", "PROMISE", "LOST", "DOUBLED", "ORDER"];
 
@@ -25,23 +25,28 @@ pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
             })
         };
         if let Some((offence, when)) = first(Some(RunOutcome::Failed)) {
-            return match kinds.contains(&Reordered) {
-                true => format!("BROKEN {when}"),
-                false => format!("YES: {} of {}, {when}", offence.count, output.size()),
+            let is = |kind| offence.output_if(&[kind]).is_some();
+            return match (offence.count, output.size()) {
+                _ if is(Reordered) => format!("BROKEN {when}"),
+                (count, _) if is(Extra) => format!("YES: {count} extra, {when}"),
+                (count, size) => format!("YES: {count} of {size}, {when}"),
             };
         }
         let open = first(Some(RunOutcome::Undecided)).or(first(Some(RunOutcome::Own)));
-        let tolerated = first(None).filter(|it| it.0.output_if(&[Changed]).is_none());
-        open.map(|_| "cannot tell")
-            .or(tolerated.map(|it| it.1))
-            .unwrap_or(otherwise)
-            .into()
+        let tolerated = first(None).and_then(|(offence, when)| match offence.culprit {
+            Culprit::Finding(Changed, _) => None,
+            Culprit::Finding(kind @ (Extra | Diverted), _) => Some(format!("{kind} {when}")),
+            _ => Some(when.into()),
+        });
+        open.map(|_| "cannot tell".into())
+            .or(tolerated)
+            .unwrap_or(otherwise.into())
     };
     let is_table = output.promise == Promise::LastValue;
     [
         output.name.clone(),
         output.promise.to_string(),
-        cell(&[Lost, Missing, Stuck, Changed], "no"),
+        cell(&[Lost, Missing, Stuck, Changed, Diverted], "no"),
         cell(
             &[Duplicate, Extra],
             if is_table { "not judged" } else { "no" },

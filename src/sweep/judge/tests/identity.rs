@@ -257,3 +257,35 @@ fn a_topic_with_a_new_name_each_time_is_one_output_and_only_its_last_life_counts
         "missing in t-*"
     );
 }
+
+#[test]
+fn a_wrong_amount_is_seen_in_the_binary_encodings_that_need_no_schema() {
+    for encode in [protobuf, message_pack] {
+        let run =
+            |total, time: u64| out((time..).zip(ORDERS).map(|(at, it)| encode(it, total, at)));
+        assert_eq!(
+            verdict(&terms("", &[run(7, 10), run(7, 20)]), &run(0, 9000)),
+            "changed in out?"
+        );
+    }
+    let opaque = [1, 2].map(|time| stamped(ENCODINGS[10], &ORDERS, time));
+    assert_unsettled("deny changed", &opaque, "--deny changed can find nothing");
+}
+
+#[test]
+fn records_for_one_input_that_differ_only_in_a_fresh_id_do_not_serve_at_least_once() {
+    let run = |time, deliveries: u64| {
+        let mut run = stamped(ENCODINGS[0], &["apples", "apples"], time);
+        happened(
+            &mut run,
+            (1..=deliveries).map(|seq| (seq, stories::fetch(0, 3))),
+        );
+        run
+    };
+    assert_unsettled(
+        "promise at-least-once",
+        &[run(1, 1), run(2, 1)],
+        "several records for one input",
+    );
+    terms("promise at-least-once", &[run(1, 2), run(2, 2)]);
+}

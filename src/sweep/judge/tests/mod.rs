@@ -160,7 +160,7 @@ fn millis(stamp: u64) -> u64 {
     1_800_000_000_000 + 997 * stamp * stamp
 }
 
-const ENCODINGS: [Encoding; 11] = [
+const ENCODINGS: [Encoding; 13] = [
     |order, at| {
         format!(
             r#"{{"id":"{}","order":"{order}","at":{}}}"#,
@@ -200,7 +200,30 @@ const ENCODINGS: [Encoding; 11] = [
         ]
         .concat()
     },
+    |order, at| protobuf(order, 7, at),
+    |order, at| message_pack(order, 7, at),
 ];
+
+fn protobuf(order: &str, total: u8, at: u64) -> Vec<u8> {
+    [
+        &[0x0a, order.len() as u8],
+        order.as_bytes(),
+        &[0x10, total, 0x19],
+        &millis(at).to_le_bytes(),
+    ]
+    .concat()
+}
+
+fn message_pack(order: &str, total: u8, at: u64) -> Vec<u8> {
+    [
+        &[0x93, 0xa0 + order.len() as u8],
+        order.as_bytes(),
+        &[0xcf],
+        &millis(at).to_be_bytes(),
+        &[total],
+    ]
+    .concat()
+}
 
 /// `time` tells one run's stamps from another's.
 fn stamped(encoding: Encoding, orders: &[&str], time: u64) -> Recording {

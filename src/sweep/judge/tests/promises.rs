@@ -414,3 +414,32 @@ fn denying_a_kind_outside_the_default_adds_to_it() {
         ["lost in out", "dirty-read in out"]
     );
 }
+
+#[test]
+fn a_record_that_only_names_the_input_or_is_in_another_output_may_be_no_dead_letter() {
+    let inputs = ["ord-1", "ord-2", "ord-3"].map(|id| format!(r#"{{"id":"{id}","item":"pen"}}"#));
+    let run = |invoices: &[&str], others: &[&str]| {
+        let invoices = invoices.iter().map(|id| format!("invoice for {id}"));
+        run_on(&inputs, [topic("out", invoices), topic("other", others)])
+    };
+    let [first, _, third] = [0, 1, 2].map(|at| &*inputs[at]);
+    let both = ["ord-1", "ord-2"];
+    for (clean, found) in [
+        (
+            twice(|| run(&both, &[])),
+            run(&["ord-2"], &["could not bill ord-1"]),
+        ),
+        (
+            twice(|| run(&both, &[third])),
+            run(&["ord-2"], &[first, third]),
+        ),
+    ] {
+        let verdicts = ["", "; allow diverted:out:9", "; deny diverted"].map(|flag| {
+            verdict(
+                &terms(&format!("promise at-least-once{flag}"), &clean),
+                &found,
+            )
+        });
+        assert_eq!(verdicts, ["diverted in out?", "", "diverted in out"]);
+    }
+}

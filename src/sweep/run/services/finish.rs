@@ -81,7 +81,7 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
         return NextStep::Look;
     };
     let habits = &work.requests.habits;
-    let has_caught_up = services.has_until || work.pending.is_empty();
+    let has_caught_up = services.has_until || has_tried(work);
     let wait = match (&look.debts, has_caught_up) {
         (Some(_), false) if work.has_failed => commit_wait(work),
         (Some(_), true) if work.has_failed => habits
@@ -108,19 +108,24 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
     }
 }
 
+/// Whether each commit that is still due has been sent. One that has failed need not be sent again.
+fn has_tried(work: &Work) -> bool {
+    work.pending.iter().all(|it| it.deadline.is_some())
+}
+
 /// After how much quiet a commit is no longer waited for. Many right services commit again only with their next record.
 fn commit_wait(work: &Work) -> Duration {
     let services = &work.services;
-    let has_tried = work.pending.iter().all(|it| it.deadline.is_some());
     match services.habits {
         _ if work.pending.is_empty() => SETTLE_TIME,
-        _ if has_tried => PATIENCE,
+        _ if has_tried(work) => PATIENCE,
+        _ if services.is_first => SLOW_TIMER,
         Some(_) if services.knows_debts => {
             PATIENCE + 2 * work.requests.habits.commit_pause.min(SLOW_TIMER)
         }
         // Only the commit would show that the work is done, so a slow recovery is given its time.
         Some(_) => PROGRESS_TIMEOUT - SLOW_TIMER,
-        None if services.is_first || services.knows_debts || services.has_check => SLOW_TIMER,
+        None if services.knows_debts || services.has_check => SLOW_TIMER,
         None => Duration::MAX,
     }
 }
@@ -128,7 +133,12 @@ fn commit_wait(work: &Work) -> Duration {
 /// Refuses to guess how far a service has come, where neither its commits nor its outputs tell.
 fn finish(work: &mut Work, standing: &Standing, is_struck: bool) -> Result<(), Error> {
     let (services, requests) = (&work.services, &mut work.requests);
-    if services.has_until || is_struck || services.habits.is_some() {
+    // A first run in which a group came late is made again.
+    let is_settled = match services.habits {
+        Some(_) => !services.is_first,
+        None => requests.late_group.is_some(),
+    };
+    if services.has_until || is_struck || is_settled {
         return Ok(());
     }
     for (name, topic) in requests
