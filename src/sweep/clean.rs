@@ -1,5 +1,6 @@
 //! The runs without faults. They differ on purpose in what must not matter, and give the terms.
 
+use std::panic::resume_unwind;
 use std::thread;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use super::judge::output::Unsettled;
 use super::judge::terms::Terms;
 use super::judge::verdict::cause;
 use super::plan::census::Census;
+use super::run::Form;
 use super::run::services::Feeding;
-use super::run::{Ending, Form};
 use super::summary::SHARING;
 use crate::model::error::Error;
 use crate::model::wording::escape;
@@ -20,6 +21,8 @@ use crate::model::wording::escape;
 const OVERDUE: Duration = Duration::from_secs(5);
 /// The same for services, which take longer to start and to commit.
 pub(crate) const SERVICES_OVERDUE: Duration = Duration::from_secs(25);
+/// What the run with slow input may take beyond the others.
+const SLOW_RUN: Duration = Duration::from_secs(180);
 /// A record or a name may hold the time in seconds, and must be seen to vary.
 const GAP: Duration = Duration::from_millis(1050);
 
@@ -75,28 +78,12 @@ pub(crate) fn learn<P: Program>(
         after: overdue + 2 * first.took,
         say,
     });
-    let at_once = Setup {
-        feeding: Feeding::AtOnce,
-        ..clean.clone()
-    };
     let mut runs = vec![first];
-    let mut advice = format!(". {SHARING}");
-    if let [one, other, ..] = programs {
-        let (second, third) = thread::scope(|scope| {
-            let third = scope.spawn(|| Run::execute(other, &at_once, None));
-            (Run::execute(one, &clean, reminder), third.join())
-        });
-        runs.extend([
-            second?,
-            third.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-        ]);
-        advice = format!(". Two of them went side by side. {SHARING} Then give --jobs 1");
-    } else {
-        runs.push(Run::execute(&mut programs[0], &clean, reminder)?);
-        if setup.feeds_services() {
-            runs.push(Run::execute(&mut programs[0], &at_once, reminder)?);
-        }
-    }
+    runs.extend(later_runs(programs, &clean, reminder)?);
+    let advice = match programs.len() {
+        1 => format!(". {SHARING}"),
+        _ => format!(". Two of them went side by side. {SHARING} Then give --jobs 1"),
+    };
     for run in &runs[1..] {
         require_pass(
             run,
@@ -107,50 +94,28 @@ pub(crate) fn learn<P: Program>(
         )?;
     }
     let learn = |runs: &[Run]| {
-        Terms::learn(
-            &demands,
-            &Vec::from_iter(runs.iter().map(|it| &it.recording)),
-            setup.has_check,
-        )
+        let recordings = Vec::from_iter(runs.iter().map(|it| &it.recording));
+        Terms::learn(&demands, &recordings, setup.has_check)
     };
+    // As a file does that each run adds to. One that got its input at once may differ for that reason.
+    let sizes = |run: &Run| Vec::from_iter(run.recording.logs.iter().map(|log| log.records.len()));
+    let mut alike = runs.iter().take(if setup.feeds_services() { 2 } else { 3 });
+    let grows = alike.any(|run| sizes(run) != sizes(&runs[0]));
     let refuse = |why: Unsettled| {
-        // Such as a file that each run adds to.
-        let sizes =
-            |run: &Run| Vec::from_iter(run.recording.logs.iter().map(|log| log.records.len()));
-        // One that got its input at once may differ for that reason.
-        let mut alike = runs.iter().take(if setup.feeds_services() { 2 } else { 3 });
-        let is_shared = alike.any(|run| sizes(run) != sizes(&runs[0])) && !why.is_merged;
-        Error::invalid(format!(
-            "no verdict: {}{}",
-            why.words,
-            if is_shared { &advice } else { "" }
-        ))
+        let advice = if grows && !why.is_merged { &advice } else { "" };
+        Error::invalid(format!("no verdict: {}{advice}", why.words))
     };
     let mut terms = learn(&runs).map_err(refuse)?;
     if terms.wants_a_slow_run() {
-        let timeout = Some(
-            clean
-                .timeout
-                .unwrap_or(Duration::from_secs(180) + 5 * runs[0].took),
-        );
-        let slow = Run::execute(
-            &mut programs[0],
-            &Setup {
-                feeding: Feeding::Slowly,
-                timeout,
-                ..clean
-            },
-            None,
-        )?;
-        let ended_well =
-            slow.recording.endings.command == Ending::Passed && slow.recording.trouble.is_none();
+        clean.feeding = Feeding::Slowly;
+        clean.timeout.get_or_insert(SLOW_RUN + 5 * runs[0].took);
+        let slow = Run::execute(&mut programs[0], &clean, None)?;
+        let ended_well = slow.recording.ended_well();
         runs.push(slow);
         // It counts only as a sign of merging: a program need not be patient with so slow a broker.
         match learn(&runs) {
             Ok(wider) if ended_well && wider.outputs.len() == terms.outputs.len() => terms = wider,
-            Err(why) if ended_well && why.is_merged => {
-                return Err(Error::invalid(format!("no verdict: {}", why.words)).into());
-            }
+            Err(why) if ended_well && why.is_merged => return Err(refuse(why).into()),
             _ => {}
         }
     }
@@ -167,6 +132,32 @@ pub(crate) fn learn<P: Program>(
         census,
         took: typical.took,
         caveats: runs[0].caveats.clone(),
+    })
+}
+
+/// One as the first was, and one whose input comes all at once, where that differs or they can go side by side.
+fn later_runs<P: Program>(
+    programs: &mut [P],
+    setup: &Setup,
+    reminder: Option<Reminder<'_>>,
+) -> Result<Vec<Run>, P::Abort> {
+    let at_once = Setup {
+        feeding: Feeding::AtOnce,
+        ..setup.clone()
+    };
+    let [one, other, ..] = programs else {
+        let setups = [Some(setup), setup.feeds_services().then_some(&at_once)];
+        return setups
+            .iter()
+            .flatten()
+            .map(|it| Run::execute(&mut programs[0], it, reminder))
+            .collect();
+    };
+    thread::scope(|scope| {
+        let third = scope.spawn(|| Run::execute(other, &at_once, None));
+        let second = Run::execute(one, setup, reminder);
+        let third = third.join().unwrap_or_else(|panic| resume_unwind(panic));
+        Ok(vec![second?, third?])
     })
 }
 

@@ -17,7 +17,7 @@ use crate::observe::finding::FindingKind;
 use crate::sweep::clean;
 use crate::sweep::host::{Program, Reminder, Run};
 use crate::sweep::judge::judging::judge;
-use crate::sweep::judge::terms::require_identities;
+use crate::sweep::judge::requirements::require_identities;
 use crate::sweep::judge::verdict::{Culprit, Verdict, cause};
 
 #[derive(Args)]

@@ -101,7 +101,8 @@ impl Snapshot {
 }
 
 fn log_of(topic: &TopicLife<'_>) -> TopicLog {
-    let mut records = Vec::new();
+    let batches = topic.logs.iter().flat_map(|log| log.batches);
+    let mut records = Vec::with_capacity(batches.map(|it| it.count() as usize).sum());
     for log in &topic.logs {
         let writes = log.history.writes.iter().zip(&log.statuses);
         for (batch, (write, &status)) in log.batches.iter().zip(writes) {

@@ -221,7 +221,7 @@ impl Host<'_> {
         let mut again = None;
         match seen.recording.take() {
             Some(mut first) if seen.restart == Some(Restart::Owing) => {
-                let ended_well = run.endings.command == Ending::Passed && run.trouble.is_none();
+                let ended_well = run.ended_well();
                 first.last_chance = Some(LastChance {
                     logs: run.logs,
                     ended_well,

@@ -86,7 +86,15 @@ pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>) -> D
     let mut start_records =
         u64::from(evidence.run.restarts * per_start.div_ceil(evidence.run.instances.max(1)));
     let mut is_from_a_start = || take_one(&mut start_records);
-    for record in all {
+    let name_of = |record: &&Stored| holdings.name(record, || terms.tracer.trace(record, inputs));
+    let names = Vec::from_iter(all.iter().map(name_of));
+    // In a loop of their own, the look-ups wait for memory together.
+    let places = Vec::from_iter(
+        names
+            .iter()
+            .map(|it| holdings.index.get(&it.whole).copied()),
+    );
+    for ((record, name), place) in all.into_iter().zip(names).zip(places) {
         let operation = holdings.operation(record);
         if let Some(first) = operation.map(|it| *operations.entry(it).or_insert(record))
             && !std::ptr::eq(first, record)
@@ -96,12 +104,9 @@ pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>) -> D
                 .push(([first, record], terms.tracer.trace(record, inputs)));
             continue;
         }
-        let place = match holdings.find(record, &terms.tracer, inputs) {
-            Ok(place) => place,
-            Err(name) => {
-                unknown.push((record, name));
-                continue;
-            }
+        let Some(place) = place else {
+            unknown.push((record, name));
+            continue;
         };
         let (owed, first) = (
             &holdings.owed[place],

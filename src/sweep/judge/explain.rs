@@ -151,8 +151,8 @@ impl Explainer<'_> {
         let (terms, evidence) = (self.terms, self.evidence);
         let (owed, instead) = *lacking.first()?;
         let is_it = |record: &&Stored| {
-            let found = terms.holdings.find(record, &terms.tracer, evidence.inputs);
-            found.is_ok_and(|place| terms.holdings.owed[place].name.whole == owed.name.whole)
+            let trace = || terms.tracer.trace(record, evidence.inputs);
+            terms.holdings.name(record, trace).whole == owed.name.whole
         };
         let undone = evidence
             .logs

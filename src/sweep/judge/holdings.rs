@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::inputs::{InputId, Inputs, Tracer};
+use super::inputs::InputId;
 use super::naming::{Naming, RecordName, Sample, digest};
 use super::{ByHash, agree};
 use crate::model::records::parts::hash;
@@ -153,17 +153,6 @@ impl Holdings {
             name.whole = hash((name.whole, trace()));
         }
         name
-    }
-
-    /// Its place among the owed.
-    pub(super) fn find(
-        &self,
-        record: &Stored,
-        tracer: &Tracer,
-        inputs: &Inputs,
-    ) -> Result<usize, RecordName> {
-        let name = self.name(record, || tracer.trace(record, inputs));
-        self.index.get(&name.whole).copied().ok_or(name)
     }
 
     /// Whether nothing tells these records apart, so that they can only be counted.

@@ -128,9 +128,11 @@ impl Inputs {
 
     /// `None` if these serve that run too, which is so unless its set-up stamps what it writes.
     pub(super) fn of_other(&self, run: &Recording) -> Option<Self> {
-        let mut all = run.logs.iter().flat_map(|log| &log.inputs);
-        all.any(|it| !self.contents.contains_key(&hash(&it.content)))
-            .then(|| Self::of(run))
+        let all = run.logs.iter().flat_map(|log| &log.inputs);
+        // In a loop of their own, the look-ups wait for memory together.
+        let contents = Vec::from_iter(all.map(|it| hash(&it.content)));
+        let is_known = contents.iter().all(|it| self.contents.contains_key(it));
+        (!is_known).then(|| Self::of(run))
     }
 
     /// Gives whether no other input has the word.

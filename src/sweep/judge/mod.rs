@@ -13,6 +13,7 @@ mod names;
 mod naming;
 mod order;
 pub(crate) mod output;
+pub(crate) mod requirements;
 pub(crate) mod story;
 pub(crate) mod terms;
 #[cfg(test)]

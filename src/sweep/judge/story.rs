@@ -1,6 +1,6 @@
 //! What the events show of how a record was lost or doubled. Where they show no cause, none is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use crate::model::kafka::{Api, Offset, TopicPartition};
@@ -365,4 +365,46 @@ pub(super) fn why_copied(
         ),
         seq: written.or(Some(replay.seq)),
     }
+}
+
+/// How many records of the input the cleaner removed before any was fetched. `None` if it overtook a consumer.
+/// Input is what a group commits offsets for. A changelog is none: it must restore alike, compacted or not.
+pub(super) fn cleaned_input(run: &Recording) -> Option<u64> {
+    let input = BTreeSet::from_iter(commits(run).map(|it| it.2));
+    // For each partition that has been fetched, how far it was cleaned after that.
+    let mut cleaned_since = BTreeMap::new();
+    let mut removed_before = 0;
+    for event in &run.events {
+        match &event.kind {
+            &EventKind::Compact {
+                end_offset,
+                removed: removed @ 1..,
+                ..
+            } => {
+                let id = TopicPartition::new(event.topic.clone()?, event.partition?);
+                match cleaned_since.get_mut(&id) {
+                    _ if !input.contains(&id) => {}
+                    Some(end) => *end = end_offset,
+                    None => removed_before += removed,
+                }
+            }
+            EventKind::Response {
+                api: Api::Fetch,
+                partitions,
+                ..
+            } => {
+                for answer in partitions {
+                    let id = TopicPartition::new(answer.topic.clone(), answer.partition);
+                    if answer
+                        .offset
+                        .is_some_and(|from| from < *cleaned_since.entry(id).or_insert(0))
+                    {
+                        return None;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Some(removed_before)
 }

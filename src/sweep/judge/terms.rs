@@ -1,19 +1,20 @@
 //! What every run with a fault is held to. They are learnt once, from the clean runs, and never change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::compare::{RunOutput, compare};
 use super::demands::{DENIED_BY_DEFAULT, Demands, Promise};
 use super::inputs::Inputs;
 use super::names::TopicNames;
+use super::order::swaps;
 use super::output::{CleanOutput, OutputTerms, Unsettled};
-use super::story::{answers, commits, replays, was_given};
+use super::requirements::{require_identities, require_whole};
+use super::story::{answers, cleaned_input, replays};
 use crate::model::glob::matches;
-use crate::model::kafka::{Api, ErrorCode, Name, TopicPartition};
-use crate::model::wording::{counted, joined, listed};
+use crate::model::kafka::{Api, Name, TopicPartition};
+use crate::model::wording::{counted, listed};
 use crate::observe::finding::FindingKind;
-use crate::observe::report::{Identity, Stored};
-use crate::observe::trace::EventKind;
+use crate::observe::report::Stored;
 use crate::sweep::run::recording::{RecordedLog, Recording};
 
 #[derive(Default)]
@@ -34,14 +35,6 @@ pub(crate) struct Terms {
     pub(super) inputs: Inputs,
     pub(super) cleaned_input: Option<u64>,
 }
-
-/// No client sends a record again after one of these.
-const FINAL_ERRORS: [ErrorCode; 4] = [
-    ErrorCode::MessageTooLarge,
-    ErrorCode::RecordListTooLarge,
-    ErrorCode::InvalidRecord,
-    ErrorCode::InvalidTimestamp,
-];
 
 impl Terms {
     /// For a run that is compared with no other.
@@ -70,7 +63,9 @@ impl Terms {
         has_check: bool,
     ) -> Result<Self, Unsettled> {
         let mut terms = Self::before_learning(demands.clone());
-        clean.iter().try_for_each(|run| terms.require_whole(run))?;
+        clean
+            .iter()
+            .try_for_each(|run| require_whole(demands, run))?;
         terms.inputs = Inputs::of(clean[0]);
         terms.learn_reading(clean);
         let written = |run: &Recording| {
@@ -106,11 +101,10 @@ impl Terms {
         }
         let mut left_out = None;
         for name in &names {
-            let is_read_back = clean[0]
-                .reads
-                .given
+            let logs = terms.logs_of(name, &clean[0].logs, usize::MAX);
+            let is_read_back = logs
                 .iter()
-                .any(|id| terms.names.name_for(&id.topic) == name);
+                .any(|it| !it.is_printed && clean[0].reads.has_read(&it.name));
             match terms.learn_output(name, clean) {
                 Ok(output) => terms.outputs.push(output),
                 Err(why) if why.varies && is_read_back => {
@@ -140,48 +134,6 @@ impl Terms {
         terms.learn_spares();
         terms.learn_alternatives();
         Ok(terms)
-    }
-
-    /// What a run without faults must have done, whatever its outputs are.
-    fn require_whole(&self, run: &Recording) -> Result<(), String> {
-        for log in &run.logs {
-            let name = &log.name;
-            if let Some(how) = &log.failure {
-                return Err(format!("after a run without faults, --output {name} {how}"));
-            }
-            let fed = log
-                .inputs
-                .iter()
-                .filter(|it| it.is_input() && !self.demands.ignores(name));
-            let fed = BTreeSet::from_iter(fed.map(|it| &it.partition));
-            if let Some(id) = fed.into_iter().find(|id| !was_given(run, id)) {
-                return Err(format!(
-                    "a run without faults never read the input in {id}. Does the program read every partition, and \
-                     from its beginning, as with auto.offset.reset=earliest? If it need not, give --ignore {name}"
-                ));
-            }
-        }
-        let mut last = BTreeMap::new();
-        for (_, answer) in
-            answers(run, Api::Produce).filter(|it| !self.demands.ignores(&it.1.topic))
-        {
-            let error = last
-                .entry((&answer.topic, answer.partition))
-                .or_insert(None);
-            *error = error
-                .filter(|it| FINAL_ERRORS.contains(it))
-                .or(answer.error);
-        }
-        match last
-            .into_iter()
-            .find_map(|(id, error)| Some((id.0, error?)))
-        {
-            Some((topic, error)) => Err(format!(
-                "a run without faults had a write to {topic} refused for good, with {error}. \
-                 Mend that, or give --ignore {topic}"
-            )),
-            None => Ok(()),
-        }
     }
 
     fn learn_reading(&mut self, clean: &[&Recording]) {
@@ -290,11 +242,11 @@ impl Terms {
                     .iter()
                     .map(|lane| is_promised || partitions(lane).len() < 2),
             );
-            let swaps = output.lanes.iter().zip(&is_kept).filter(|it| *it.1);
-            let swaps = swaps
-                .flat_map(|(lane, _)| super::order::swaps(lane, &found.firsts))
+            let kept = output.lanes.iter().zip(&is_kept).filter(|it| *it.1);
+            let swapped = kept
+                .flat_map(|(lane, _)| swaps(lane, &found.firsts))
                 .count() as u64;
-            if swaps > self.demands.tolerance(FindingKind::Reordered, Some(name)) {
+            if swapped > self.demands.tolerance(FindingKind::Reordered, Some(name)) {
                 return Err(format!(
                     "the runs without faults have a key's records in different orders in {name}. If that does not \
                      matter, give --promise '{name}={},unordered'",
@@ -412,73 +364,4 @@ fn unjudged(run: &Recording, terms: &Terms) -> String {
              that prints what it has stored, one record a line, or give --check"
         ),
     }
-}
-
-/// Refuses an identity that no record has.
-pub(crate) fn require_identities(demands: &Demands, run: &Recording) -> Result<(), String> {
-    for (_, identity) in demands
-        .identities
-        .iter()
-        .filter(|it| it.1 != Identity::Record)
-    {
-        let is_for = |log: &&RecordedLog| {
-            demands.identity(&log.name) == identity && !demands.ignores(&log.name)
-        };
-        let logs = Vec::from_iter(
-            run.logs
-                .iter()
-                .filter(is_for)
-                .filter(|log| !log.records.is_empty()),
-        );
-        let mut records = logs.iter().flat_map(|log| &log.records);
-        if !logs.is_empty() && !records.any(|it| identity.of(&it.raw()).is_some()) {
-            let names = joined(logs.iter().map(|log| &log.name), " or ");
-            return Err(format!(
-                "no record in {names} has the identity {identity}; correct --identity"
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// How many records of the input the cleaner removed before any was fetched. `None` if it overtook a consumer.
-/// Input is what a group commits offsets for. A changelog is none: it must restore alike, compacted or not.
-pub(super) fn cleaned_input(run: &Recording) -> Option<u64> {
-    let input = BTreeSet::from_iter(commits(run).map(|it| it.2));
-    // For each partition that has been fetched, how far it was cleaned after that.
-    let mut cleaned_since = BTreeMap::new();
-    let mut removed_before = 0;
-    for event in &run.events {
-        match &event.kind {
-            &EventKind::Compact {
-                end_offset,
-                removed: removed @ 1..,
-                ..
-            } => {
-                let id = TopicPartition::new(event.topic.clone()?, event.partition?);
-                match cleaned_since.get_mut(&id) {
-                    _ if !input.contains(&id) => {}
-                    Some(end) => *end = end_offset,
-                    None => removed_before += removed,
-                }
-            }
-            EventKind::Response {
-                api: Api::Fetch,
-                partitions,
-                ..
-            } => {
-                for answer in partitions {
-                    let id = TopicPartition::new(answer.topic.clone(), answer.partition);
-                    if answer
-                        .offset
-                        .is_some_and(|from| from < *cleaned_since.entry(id).or_insert(0))
-                    {
-                        return None;
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    Some(removed_before)
 }

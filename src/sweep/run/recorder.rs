@@ -136,14 +136,24 @@ impl Recorder {
             ..RecordedLog::default()
         };
         let begun = self.spells.first().map_or(u64::MAX, |spell| spell.start);
-        for record in topic.records {
-            let is_input = record.is_input() || record.seq() < begun;
-            match (record.status == Status::Committed, is_input) {
-                (true, true) => log.inputs.push(record),
-                _ if is_input || !self.is_own(record.seq()) => {}
-                (true, false) => log.records.push(record),
-                (false, _) => log.undone.push(record),
+        let is_input = |record: &Stored| record.is_input() || record.seq() < begun;
+        let is_committed = |record: &Stored| record.status == Status::Committed;
+        // Most topics hold only one kind, which then is not copied.
+        let mut records = topic.records;
+        records.retain(|it| {
+            if is_input(it) {
+                is_committed(it)
+            } else {
+                self.is_own(it.seq())
             }
+        });
+        log.undone
+            .extend(records.extract_if(.., |it| !is_committed(it)));
+        if records.iter().all(is_input) {
+            log.inputs = records;
+        } else {
+            log.inputs.extend(records.extract_if(.., |it| is_input(it)));
+            log.records = records;
         }
         let is_late = |record: &&Stored| self.stopped.is_some_and(|seq| record.seq() >= seq);
         log.at_stop = log.records.iter().rev().take_while(is_late).count();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Endings, Form, Printed};
+use super::{Ending, Endings, Form, Printed};
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::records::record;
 use crate::observe::counts::Counts;
@@ -92,6 +92,12 @@ pub(crate) struct Trouble {
 pub(crate) struct LastChance {
     pub logs: Vec<RecordedLog>,
     pub ended_well: bool,
+}
+
+impl Recording {
+    pub(crate) fn ended_well(&self) -> bool {
+        self.endings.command == Ending::Passed && self.trouble.is_none()
+    }
 }
 
 impl RecordedLog {

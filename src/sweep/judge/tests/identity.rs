@@ -237,6 +237,8 @@ fn an_identity_or_a_promise_that_fits_nothing_is_refused() {
         &clean,
         "--promise names otu, which is no output",
     );
+    let namesakes = [(); 2].map(|()| run_on(ORDERS, [topic("rows", ORDERS), rows("apples")]));
+    assert_unsettled("", &namesakes, "give --output another name");
 }
 
 #[test]
