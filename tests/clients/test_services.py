@@ -151,14 +151,22 @@ def test_a_framework_is_swept_as_it_is_normally_written(desk, sweep, build, form
     result = sweep(3 if faults else 0, [*keyed_orders(desk), "--service", build(*form)], [])
 
     assert all(re.search(faults, failure["fault"]) for failure in result["failures"])
-    assert all(re.match("duplicate|extra|missing|reordered", f["reason"]) for f in result["failures"])
+    assert all(
+        re.match("duplicate|extra|missing|reordered", f["reason"]) for f in result["failures"]
+    )
 
 
 @pytest.mark.whole_sweeps
 def test_the_framework_kafka_streams_keeps_at_least_once(desk, sweep):
     streams = frameworks.streams("at_least_once", "commit.interval.ms=100")
 
-    sweep(0, [*keyed_orders(desk), "--service", streams, "--promise=at-least-once"], [])
+    flags = [*keyed_orders(desk), "--service", streams, "--promise=at-least-once"]
+
+    sweep(0, [*flags, "--try=-zombie"], [])
+    # A zombie writes its stale count over its successor's, and goes on from there.
+    stale = sweep(3, [*flags, "--try=zombie"], [])
+    assert all("missing in tallies" in failure["reason"] for failure in stale["failures"])
+    assert stale["outputs"][0]["lost"] == "no"
 
 
 COPIER = """

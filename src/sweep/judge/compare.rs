@@ -105,7 +105,10 @@ pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>) -> D
             continue;
         }
         let Some(place) = place else {
-            unknown.push((record, name));
+            // Where only the last values must be there, those before them are no news.
+            let is_between =
+                terms.promise == Promise::AtLeastOnce && terms.earlier.contains_key(&name.whole);
+            unknown.extend((!is_between).then_some((record, name)));
             continue;
         };
         let (owed, first) = (

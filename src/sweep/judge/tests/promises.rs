@@ -443,3 +443,14 @@ fn a_record_that_only_names_the_input_or_is_in_another_output_may_be_no_dead_let
         assert_eq!(verdicts, ["diverted in out?", "", "diverted in out"]);
     }
 }
+
+#[test]
+fn a_merged_count_that_a_zombie_sets_back_breaks_at_least_once() {
+    let terms = terms(
+        "promise at-least-once",
+        &[out(["a => 1", "a => 2", "a => 3"]), out(["a => 3"])],
+    );
+    assert_eq!(verdict(&terms, &out(["a => 1", "a => 3", "a => 1"])), "");
+    let offences = judge(&terms, &out(["a => 1", "a => 2", "a => 1", "a => 2"])).offences;
+    assert_eq!(offences[0].quote.as_deref(), Some(r#"Missing: "a" = "3"."#));
+}
