@@ -10,7 +10,7 @@ use super::view::TopicLife;
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::records::record::{RawRecord, Records};
 use crate::model::state::Status;
-use crate::observe::ledger::Write;
+use crate::observe::ledger::{Kind, Write};
 
 /// A topic that was deleted and created again has one of these for each life.
 pub(crate) struct TopicLog {
@@ -69,6 +69,10 @@ impl Stored {
     /// `None` without idempotence.
     pub(crate) fn producer_id(&self) -> Option<i64> {
         self.write.producer()
+    }
+
+    pub(crate) fn is_transactional(&self) -> bool {
+        self.write.kind == Kind::Transactional
     }
 
     /// Whether it is the very record that its producer had sent as `first`, and had heard no success for.

@@ -357,12 +357,16 @@ pub(super) fn why_copied(
         }
         false => "",
     };
+    let lesson = match first.is_transactional() && later.is_transactional() {
+        true => "Both transactions were committed.",
+        false => {
+            "A producer's idempotence does not cover a replay: the output and the offsets must be committed \
+             together, or the write must know a repeat."
+        }
+    };
     Story {
         origin: FailureOrigin::Replay,
-        words: format!(
-            ".{steps}{resumed} A producer's idempotence does not cover a replay: the output and the offsets must be \
-             committed together, or the write must know a repeat."
-        ),
+        words: format!(".{steps}{resumed} {lesson}"),
         seq: written.or(Some(replay.seq)),
     }
 }
