@@ -3,13 +3,13 @@
 use crate::model::varint;
 
 /// Each with a number that it has in every record of its shape.
-pub(super) type Fields<'a> = Vec<(u64, &'a [u8])>;
+pub(super) type NumberedFields<'a> = Vec<(u64, &'a [u8])>;
 
 pub(crate) fn has_fields(bytes: &[u8]) -> bool {
     fields(bytes).is_some()
 }
 
-pub(super) fn fields(bytes: &[u8]) -> Option<Fields<'_>> {
+pub(super) fn fields(bytes: &[u8]) -> Option<NumberedFields<'_>> {
     match bytes {
         // Behind the id of a schema in a registry, and the index of its first message.
         [0, _, _, _, _, 0, message @ ..] => protobuf(message),
@@ -18,7 +18,7 @@ pub(super) fn fields(bytes: &[u8]) -> Option<Fields<'_>> {
     }
 }
 
-fn protobuf(mut rest: &[u8]) -> Option<Fields<'_>> {
+fn protobuf(mut rest: &[u8]) -> Option<NumberedFields<'_>> {
     let mut fields = Vec::new();
     while !rest.is_empty() {
         let tag = varint::read(&mut rest, 5).filter(|tag| *tag >= 8)?;
@@ -35,7 +35,7 @@ fn protobuf(mut rest: &[u8]) -> Option<Fields<'_>> {
 }
 
 /// Its values and names, in a row.
-fn message_pack(mut rest: &[u8]) -> Option<Fields<'_>> {
+fn message_pack(mut rest: &[u8]) -> Option<NumberedFields<'_>> {
     let mut values = Vec::new();
     let mut due = 1usize;
     while due > 0 {
