@@ -251,7 +251,7 @@ def test_an_exception_may_give_up_and_an_assertion_may_not(project):
 
 def test_a_test_takes_a_promise_and_an_output(project):
     source = """
-        import time
+        import pathlib, time
 
         def sweep(*flags):
             return pytest.mark.klamm_sweep(*flags, "--try=response-lost", "--output=rows=cat rows")
@@ -259,7 +259,7 @@ def test_a_test_takes_a_promise_and_an_output(project):
         def work(klamm):
             order(klamm)
             copies = len(klamm.records("orders"))
-            open("rows", "w").write("".join(f"pizza {time.time()}\\n" for _ in range(copies)))
+            pathlib.Path("rows").write_text("".join(f"pizza {time.time()}\\n" for _ in range(copies)))
 
         @sweep("--ignore=orders")
         def test_exactly(klamm):
