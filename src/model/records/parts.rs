@@ -155,7 +155,12 @@ fn descend(
 
 /// A time or an id, such as `2027-01-01T10:00:00.5+01:00`, stays one word.
 pub(crate) fn numbered_words(text: &[u8]) -> impl Iterator<Item = (Label<'static>, &[u8])> {
-    let divides = |byte: &u8| *byte <= b' ' || b",;|=&\"'()[]{}<>".contains(byte);
+    let divides = |byte: &u8| {
+        matches!(
+            byte,
+            0..=b' ' | b',' | b';' | b'|' | b'=' | b'&' | b'"' | b'\''
+        ) || matches!(byte, b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>')
+    };
     let words = text.split(divides).filter(|word| !word.is_empty());
     let count = words.clone().count();
     let label = move |(index, word)| (Label::Word(index, count), word);
