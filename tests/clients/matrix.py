@@ -1,7 +1,7 @@
 """The clients under test, and how to talk to their drivers.
 
 A driver finds the cluster in KAFKA_BOOTSTRAP_SERVERS, reads one command a line, and answers each
-with `ok WORDS` or `error TEXT`. It leaves every other setting of its client at the default.
+with `ok WORDS` or `error TEXT`. It lets its producer create topics, and leaves every other setting at the default.
 With KLAMM_CA and SASL_MECHANISM, it logs in over SASL_SSL as alice:secret.
 
     open CODEC MODE TRANSACTIONAL_ID     a new producer; MODE is default, idempotent or transactional

@@ -52,6 +52,18 @@ def test_a_group_reads_what_was_produced_and_resumes_at_its_offsets(cluster, dri
     assert [topic.values(partition=p) for p in range(3)] == logs
 
 
+@pytest.mark.full
+@for_clients()
+def test_a_producer_creates_the_topic_that_it_writes_to(driver, client):
+    app, topic = driver().open(), f"new-to-{client.name}"
+    if client.name == "kafka-go":
+        # It leaves the retry to the application.
+        with pytest.raises(ClientError, match="Unknown Topic"):
+            app.send(topic, "first")
+    else:
+        assert app.send(topic, "first") == (0, 0)
+
+
 @for_clients()
 def test_batches_are_compressed_and_read_back(cluster, driver, client):
     # Such a value fits only compressed, which exposes a client that quietly stops compressing.

@@ -122,6 +122,8 @@ fn start_klamm(shape: &Shape) -> (String, Handle) {
     let builder = klamm::Cluster::builder()
         .brokers(shape.brokers.into())
         .timing(timing)
+        // Kafka's is shortened too, and the cases wait for it.
+        .set("log.retention.check.interval.ms", 1)
         .set("transaction.version", shape.version);
     let cluster = lines
         .filter_map(|line| line.split_once('='))

@@ -241,7 +241,8 @@ fn deleted_records_are_gone_for_a_new_consumer() {
 #[test]
 fn old_records_stay_until_retention_ms_is_set() {
     const DAY: i64 = 86_400_000;
-    let cluster = Cluster::builder().topic("t", 1).start().unwrap();
+    let hurried = Cluster::builder().set("log.retention.check.interval.ms", 1);
+    let cluster = hurried.topic("t", 1).start().unwrap();
     let (admin, producer) = (Admin::new(&cluster), producer(&cluster, &[]));
     let now = SystemTime::now()
         .duration_since(UNIX_EPOCH)
@@ -283,11 +284,13 @@ fn old_records_stay_until_retention_ms_is_set() {
 #[test]
 fn retention_bytes_keeps_the_newest_records_unless_the_topic_is_only_compacted() {
     let cluster = Cluster::builder()
-        .set("log.retention.bytes", 1500)
+        .set("log.retention.bytes", 1_500_000)
+        .set("log.segment.bytes", 1 << 20)
+        .set("log.retention.check.interval.ms", 1)
         .start()
         .unwrap();
     let (admin, producer) = (Admin::new(&cluster), producer(&cluster, &[]));
-    let values = ["a", "b", "c", "d"].map(|letter| letter.repeat(1000));
+    let values = ["a", "b", "c", "d"].map(|letter| letter.repeat(900_000));
     for policy in ["compact", "delete"] {
         admin
             .create_plain(policy, &[("cleanup.policy", policy)])

@@ -153,13 +153,14 @@ fn an_unclean_election_brings_back_older_values_and_the_report_tells_of_the_loss
 
 #[test]
 fn retention_bytes_goes_by_the_size_that_the_cleaner_has_left() {
-    let cluster = Cluster::start().unwrap();
+    let hurried = Cluster::builder().set("log.retention.check.interval.ms", 1);
+    let cluster = hurried.set("log.segment.bytes", 1 << 20).start().unwrap();
     act(
         &cluster,
-        "create-topic topic=t config.cleanup.policy=compact,delete config.retention.bytes=2500",
+        "create-topic topic=t config.cleanup.policy=compact,delete config.retention.bytes=1500000",
     );
     let producer = producer(&cluster, &[]);
-    let put_large = |key| put(&producer, &format!("{key}={}", "x".repeat(1000)));
+    let put_large = |key| put(&producer, &format!("{key}={}", "x".repeat(600_000)));
     for key in ["a", "b", "b", "b", "b"] {
         put_large(key);
         act(&cluster, "compact topic=t");

@@ -10,6 +10,8 @@ use crate::support::{requests, wire};
 
 const NOON: i64 = 1_800_000_000_000;
 const HOUR: i64 = 3_600_000;
+/// The default of `log.retention.check.interval.ms`.
+const CHECK: i64 = 300_000;
 
 /// The topic `t` has these settings, and broker 1 leads it.
 fn core(settings: &str) -> Core {
@@ -20,8 +22,22 @@ fn core(settings: &str) -> Core {
     core
 }
 
+fn start(core: &Core) -> i64 {
+    core.state().partitions[0].log_start_offset
+}
+
+/// Moves both clocks, and gives the log start offset.
+fn start_at(core: &mut Core, elapsed: i64) -> i64 {
+    core.set_clocks(elapsed, NOON + elapsed);
+    start(core)
+}
+
 fn write(core: &mut Core, timestamp: i64, timeout_ms: i32) {
-    let batch = Batch::of(["x"]).at(timestamp).encode();
+    write_value(core, "x", timestamp, timeout_ms);
+}
+
+fn write_value(core: &mut Core, value: &str, timestamp: i64, timeout_ms: i32) {
+    let batch = Batch::of([value]).at(timestamp).encode();
     let request = requests::produce("t", 0, batch).with_timeout_ms(timeout_ms);
     let connection = core.connect(1).unwrap();
     core.request(connection, wire::encode(&request, 9, 0, "clocks"));
@@ -79,7 +95,6 @@ fn a_jump_passes_each_deadline_in_order_and_at_its_own_time() {
 
 #[test]
 fn retention_goes_by_the_wall_clock_whichever_way_it_jumps() {
-    let start = |core: &Core| core.state().partitions[0].log_start_offset;
     let mut core = core(&format!("config.retention.ms={HOUR}"));
     write(&mut core, NOON, 1000);
 
@@ -90,6 +105,36 @@ fn retention_goes_by_the_wall_clock_whichever_way_it_jumps() {
     core.set_clocks(2 * HOUR + 600_000, NOON + 2 * HOUR);
     core.set_clocks(2 * HOUR + 600_001, NOON + 2 * HOUR + 1);
     assert_eq!(start(&core), 1);
+}
+
+#[test]
+fn an_old_record_stays_for_the_shorter_of_its_retention_and_the_check_interval() {
+    for (retention, stay) in [(168 * HOUR, CHECK), (2000, 2000)] {
+        let mut core = core(&format!("config.retention.ms={retention}"));
+        write(&mut core, NOON - 1000 * HOUR, 1000);
+        assert_eq!(start_at(&mut core, 1000), 0);
+        write(&mut core, NOON - 1000 * HOUR, 1000);
+
+        let times = [stay - 1, stay + 20, stay + 999, stay + 1020];
+        assert_eq!(times.map(|it| start_at(&mut core, it)), [0, 1, 1, 2]);
+    }
+}
+
+#[test]
+fn retention_bytes_deletes_only_whole_segments_and_only_at_a_check() {
+    for (settings, kept_from) in [
+        ("", 0),
+        // Three batches fit into one. Without the second segment, too little would be left.
+        ("config.segment.bytes=1048576", 3),
+        ("config.segment.ms=1500", 4),
+    ] {
+        let mut core = core(&format!("config.retention.bytes=500000 {settings}"));
+        for second in 0..7 {
+            write_value(&mut core, &"x".repeat(300_000), NOON + 1000 * second, 1000);
+        }
+        let starts = [CHECK - 1, CHECK + 20, 9 * CHECK].map(|it| start_at(&mut core, it));
+        assert_eq!(starts, [0, kept_from, kept_from], "{settings}");
+    }
 }
 
 #[test]

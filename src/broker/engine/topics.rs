@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Engine, Layout, ReplicaAssignment};
 use crate::broker::outbox::Watch;
 use crate::broker::partition::Partition;
-use crate::model::config::{BrokerConfig, Settings, Timing, TopicConfig};
+use crate::model::config::{BrokerConfig, Settings, TopicConfig};
 use crate::model::error::Error;
 use crate::model::kafka::{
     ErrorCode, METADATA_TOPIC, Name, OFFSETS_TOPIC, Refusal, TOPIC_NAMES, TRANSACTION_STATE_TOPIC,
@@ -188,7 +188,7 @@ impl Engine {
         self.add_partitions(name, assignment)
     }
 
-    /// For a client that asks about a topic, and may allow it to be created.
+    /// For a client that asks about a topic, and may allow it to be created. As in Kafka, it must then ask again.
     pub(crate) fn find_or_create_topic(
         &mut self,
         name: &str,
@@ -205,17 +205,12 @@ impl Engine {
             partitions: None,
             replicas: None,
         };
-        let created = self.create_topic(name, layout, Settings::new());
-        created.map_err(|refusal| {
+        if let Err(refusal) = self.create_topic(name, layout, Settings::new()) {
             self.out.warn(format_args!(
                 "cannot create the topic {name} for a client that asked about it: {refusal}"
             ));
-            unknown()
-        })?;
-        match self.config.timing {
-            Timing::Prompt => Ok(()),
-            Timing::Kafka => Err(unknown()),
         }
+        Err(unknown())
     }
 
     /// Takes an assignment from [`Engine::assign`].

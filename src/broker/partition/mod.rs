@@ -40,10 +40,10 @@ pub(crate) struct Partition {
     leader_epoch: LeaderEpoch,
     epoch_start_offset: Offset,
     high_watermark: Offset,
-    last_append: Time,
     /// The batches that elections have brought back or read again since a log was last set aside.
     replayed: usize,
     cleaning: compaction::Schedule,
+    retention: retention::Ages,
 }
 
 impl Partition {
@@ -71,9 +71,9 @@ impl Partition {
             leader_epoch: 0,
             epoch_start_offset: 0,
             high_watermark: 0,
-            last_append: out.now,
             replayed: 0,
             cleaning: compaction::Schedule::default(),
+            retention: retention::Ages::default(),
         };
         partition.log.begin_epoch(0);
         partition.record_leader(false, "the partition was created", out);

@@ -202,7 +202,7 @@ impl Partition {
     }
 
     fn log_grew(&mut self, leader: BrokerId, old_end: Offset, now: Time) {
-        self.last_append = now;
+        self.note_arrival(old_end, now);
         self.roll_segment(old_end);
         for replica in &mut self.replicas {
             if replica.broker == leader {

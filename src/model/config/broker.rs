@@ -22,8 +22,7 @@ pub enum Timing {
     /// At once, so that a test need not wait or poll.
     #[default]
     Prompt,
-    /// Later, as Kafka does: markers follow the reply to EndTxn, a new topic is unknown at first,
-    /// and groups take Kafka's time to form.
+    /// Later, as Kafka does: markers follow the reply to EndTxn, and groups take Kafka's time to form.
     Kafka,
 }
 

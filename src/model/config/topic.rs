@@ -7,6 +7,8 @@ use super::table::{TOPIC, items};
 use crate::model::kafka::{ErrorCode, Refusal};
 use crate::model::records::codec::Compression;
 
+pub(super) const RETENTION_CHECK: &str = "log.retention.check.interval.ms";
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TopicConfig {
     /// What is set on the topic itself.
@@ -25,8 +27,10 @@ pub(crate) struct TopicConfig {
     /// `None` unless the topic or the broker sets a limit: Kafka's default of a week does not count.
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<u64>,
+    /// The broker's `log.retention.check.interval.ms`.
+    pub retention_check_ms: i64,
     /// These two are likewise `None` unless they are set.
-    segment_ms: Option<i64>,
+    pub segment_ms: Option<i64>,
     pub max_compaction_lag_ms: Option<i64>,
     pub min_compaction_lag_ms: i64,
     pub min_cleanable_dirty_ratio: f64,
@@ -58,6 +62,7 @@ impl TopicConfig {
             },
             retention_ms: limit(read, "retention.ms"),
             retention_bytes: limit(read, "retention.bytes").map(i64::unsigned_abs),
+            retention_check_ms: read.layers.reader(None).number(RETENTION_CHECK),
             segment_ms: limit(read, "segment.ms"),
             max_compaction_lag_ms: limit(read, "max.compaction.lag.ms"),
             min_compaction_lag_ms: read.number("min.compaction.lag.ms"),

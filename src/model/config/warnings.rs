@@ -7,7 +7,7 @@ use super::Settings;
 use super::broker::{BrokerConfig, GroupConfig, Timing};
 use super::layers::{Layers, synonyms};
 use super::table::TOPIC;
-use super::topic::TopicConfig;
+use super::topic::{RETENTION_CHECK, TopicConfig};
 
 /// The configs that have an effect: those that the two `resolve`s read, and the broker's defaults for the topic's.
 pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
@@ -19,6 +19,7 @@ pub(super) static EFFECTIVE: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
     TopicConfig::resolve(&mut topic);
     let mut names = BTreeSet::from_iter(broker.names);
     names.extend(super::group::EFFECTIVE);
+    names.insert(RETENTION_CHECK);
     for name in topic.names {
         names.insert(name);
         if let Some(default) = TOPIC.get(name).and_then(|it| it.broker_synonym()) {

@@ -21,6 +21,7 @@ func (c *franzGo) open(codec, mode, transactionalID string) (err error) {
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
 	options := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ProducerBatchCompression(codecs[codec])}
+	options = append(options, kgo.AllowAutoTopicCreation())
 	if mode == "transactional" {
 		options = append(options, kgo.TransactionalID(transactionalID))
 	}

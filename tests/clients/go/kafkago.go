@@ -15,7 +15,8 @@ type kafkaGo struct {
 func (c *kafkaGo) open(codec, _, _ string) error {
 	c.writer = &kafka.Writer{
 		Addr: kafka.TCP(brokers...), Balancer: &kafka.Hash{}, RequiredAcks: kafka.RequireAll, BatchSize: 1,
-		Completion: func(messages []kafka.Message, _ error) { c.last = messages[0] },
+		Completion:             func(messages []kafka.Message, _ error) { c.last = messages[0] },
+		AllowAutoTopicCreation: true,
 	}
 	if config := trust(); config != nil {
 		c.writer.Transport = &kafka.Transport{TLS: config, SASL: kafkaGoLogin}

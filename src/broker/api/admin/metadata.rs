@@ -1,4 +1,4 @@
-//! Metadata. With prompt timing, it describes a topic in the very reply that creates it.
+//! Metadata.
 
 use std::collections::BTreeSet;
 
