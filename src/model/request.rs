@@ -131,6 +131,16 @@ impl RequestSummary {
             && (waits_for_replicas || error != ErrorCode::NotEnoughReplicasAfterAppend)
     }
 
+    /// What Kafka sends in place of a passing error that clients of this version would not know to retry.
+    pub(crate) fn form_of(&self, error: ErrorCode) -> ErrorCode {
+        match (error, self.api, self.version) {
+            (ErrorCode::CoordinatorLoadInProgress, Api::TxnOffsetCommit, ..2) => {
+                ErrorCode::CoordinatorNotAvailable
+            }
+            _ => error,
+        }
+    }
+
     /// The coordinator that it concerns. A TxnOffsetCommit names both, and goes to the group's.
     pub(crate) fn coordinator_type(&self) -> CoordinatorType {
         if self.api == Api::TxnOffsetCommit || self.transactional_ids.is_empty() {

@@ -1,5 +1,7 @@
 """What each family of faults shows an application, and where Kafka could not do it."""
 
+import json
+
 import pytest
 
 
@@ -157,7 +159,7 @@ def test_a_commit_is_refused_only_where_kafka_would(desk):
     flags = [*desk.seed(), "--try=commit-refused", "--deny=gave-up", "--fail-fast", "--check=true"]
     outsider = CONSUMER % ("", 'consumer.assign([TopicPartition("orders", 0, 0)])')
 
-    assert "REBALANCE_IN_PROGRESS" in reason(desk.sweep(3, CONSUMER % ("", SUBSCRIBE), *flags))
+    assert "UNKNOWN_MEMBER_ID" in reason(desk.sweep(3, CONSUMER % ("", SUBSCRIBE), *flags))
     assert (
         desk.sweep(2, CONSUMER % ('"group.protocol": "consumer"', SUBSCRIBE), *flags)["planned"]
         == 0
@@ -170,7 +172,7 @@ def test_a_commit_is_refused_only_where_kafka_would(desk):
     [
         ('"acks": 0', [], ""),
         ('"acks": 1', [], "refused response-late outage write-fails lone-leader-lost"),
-        ('"acks": -1', ["--brokers=1"], "refused response-late outage write-fails"),
+        ('"acks": -1', ["--brokers=1"], "response-late outage write-fails"),
         ('"acks": -1', [], "refused deposed response-late outage write-fails lone-leader-lost"),
     ],
 )
@@ -363,6 +365,23 @@ def test_a_refusal_reorders_a_producer_without_idempotence(desk):
     assert failure["reason"].startswith("reordered in out")
     desk.repeat(failure)
     desk.sweep(0, source % 5, *flags, "--deny=lost", "--max-runs=2")
+
+
+def test_a_broker_refuses_a_write_only_while_another_leads(desk, tmp_path):
+    source = 'send(Producer(QUICK), "out", "a"); sys.exit(has_a_fault())'
+
+    failures = desk.sweep(3, source, "--try=refused", "--topic=out", "--trace=t.jsonl")["failures"]
+
+    assert len(failures) == 2
+    for failure in failures:
+        leader, refusals = None, 0
+        for line in (tmp_path / failure["trace"]).read_text().splitlines():
+            event = json.loads(line)
+            leader = event.get("leader", leader)
+            if event["event"] == "response" and "NOT_LEADER_OR_FOLLOWER" in line:
+                assert leader != event["broker"]
+                refusals += 1
+        assert refusals > 0
 
 
 SPOOLS = """

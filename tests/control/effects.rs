@@ -1,11 +1,15 @@
 use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest, ProduceResponse};
+use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestTopic;
+use kafka_protocol::messages::{
+    ApiVersionsRequest, ProduceRequest, ProduceResponse, TxnOffsetCommitRequest,
+};
 use klamm::{Action, Api, Cluster, ErrorCode, ErrorKind, EventKind, Fault};
 
 use crate::support::batch::Batch;
 use crate::support::client::{Client, PATIENCE};
+use crate::support::wire::text;
 use crate::{PRODUCE, connect, produce};
 
 /// Broker 1 leads both partitions of `orders`.
@@ -59,6 +63,25 @@ fn an_error_strikes_only_the_matching_partitions() {
             (vec![(0, 0), (19, -1)], stored.to_vec(), Ok(1))
         );
     }
+}
+
+#[test]
+fn an_old_txn_offset_commit_is_not_told_that_its_coordinator_is_loading() {
+    let loading = ErrorCode::CoordinatorLoadInProgress;
+    let (cluster, mut client) = start(Fault::error().code(loading).times(2));
+    let topic = TxnOffsetCommitRequestTopic::default()
+        .with_name(text("orders"))
+        .with_partitions(vec![Default::default()]);
+    let request = TxnOffsetCommitRequest::default().with_topics(vec![topic]);
+
+    let codes = [1, 2]
+        .map(|version| client.call(version, &request).unwrap().topics[0].partitions[0].error_code);
+
+    assert_eq!(
+        codes,
+        [ErrorCode::CoordinatorNotAvailable, loading].map(ErrorCode::code)
+    );
+    assert_eq!(cluster.hits(1), Ok(2));
 }
 
 #[test]

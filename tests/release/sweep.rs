@@ -77,9 +77,8 @@ fn it_still_tries_each_fault() {
         3,
         "--crash --check '! klamm fault list | grep -q api' -- sh -c 'bash send; bash send end'",
     );
-    let produce = "api=Produce topic=orders partition=0";
     for words in [
-        &format!("error-after-apply {produce} error=NOT_ENOUGH_REPLICAS_AFTER_APPEND"),
+        "drop-response api=Produce topic=orders partition=0",
         "drop-request api=EndTxn",
         "drop-response api=EndTxn",
         "error-after-apply api=EndTxn error=COORDINATOR_NOT_AVAILABLE",

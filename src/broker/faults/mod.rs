@@ -10,20 +10,25 @@ pub(crate) use matching::complete;
 
 use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::{Effect, Fault, Rule, Times};
-use crate::model::kafka::Refusal;
+use crate::model::kafka::{ErrorCode, Refusal};
 use crate::model::limits::FAULT_RULES;
 use crate::model::request::RequestSummary;
 
 /// The error that a rule puts into one request's reply.
-pub(crate) struct Injection(Rule);
+pub(crate) struct Injection {
+    rule: Rule,
+    error: ErrorCode,
+}
 
 impl Injection {
-    pub(crate) fn of(rule: &Rule) -> Option<Self> {
-        rule.fault.error.map(|_| Self(rule.clone()))
+    pub(crate) fn of(rule: &Rule, request: &RequestSummary) -> Option<Self> {
+        let error = request.form_of(rule.fault.error?);
+        let rule = rule.clone();
+        Some(Self { rule, error })
     }
 
     pub(crate) fn is_after_apply(&self) -> bool {
-        self.0.fault.effect == Effect::ErrorAfterApply
+        self.rule.fault.effect == Effect::ErrorAfterApply
     }
 
     /// Fails for a part of the request that the rule selects. Without a topic, that is the request as a whole.
@@ -32,12 +37,12 @@ impl Injection {
         topic: Option<&str>,
         partition: Option<i32>,
     ) -> Result<(), Refusal> {
-        let Rule { id, fault, .. } = &self.0;
-        match fault.error {
-            Some(error) if topic.is_none_or(|topic| matching::selects(fault, topic, partition)) => {
-                Err(error.because(format!("injected by klamm's fault rule {id}")))
-            }
-            _ => Ok(()),
+        let Rule { id, fault, .. } = &self.rule;
+        match topic.is_none_or(|topic| matching::selects(fault, topic, partition)) {
+            true => Err(self
+                .error
+                .because(format!("injected by klamm's fault rule {id}"))),
+            false => Ok(()),
         }
     }
 }

@@ -28,7 +28,9 @@ impl Server {
             call: Call::new(request.summary.version, &request.summary.session),
             summary: request.summary,
         };
-        exchange.call.injection = exchange.decider().and_then(Injection::of);
+        exchange.call.injection = exchange
+            .decider()
+            .and_then(|rule| Injection::of(rule, &exchange.summary));
         exchange.call.throttle_ms = exchange.throttle_ms();
         self.out().trace.cause = exchange.cause();
 

@@ -35,8 +35,6 @@ pub(super) struct Points {
     pub places: Vec<u32>,
     /// How many the other run had.
     other_count: Option<u64>,
-    /// How many are writes with acks=all.
-    pub replicated: u64,
     pub has_followers: bool,
     /// The target's place in the order of first sight.
     rank: usize,
@@ -107,7 +105,6 @@ impl Census {
             let unseen = Points {
                 places: Vec::new(),
                 other_count: None,
-                replicated: 0,
                 has_followers: true,
                 rank: self.targets.len(),
             };
@@ -116,7 +113,6 @@ impl Census {
                 .entry(Target { api, subject })
                 .or_insert(unseen);
             points.places.push(self.steps.len() as u32);
-            points.replicated += u64::from(request.acks == Some(-1));
         }
         self.steps.push(Step {
             ms,
@@ -235,7 +231,6 @@ impl Census {
             };
             let own = self.targets.entry(target.clone()).or_insert_with(unseen);
             own.other_count = Some(theirs.count());
-            own.replicated = own.replicated.max(theirs.replicated);
         }
     }
 

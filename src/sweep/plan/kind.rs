@@ -27,6 +27,7 @@ pub(crate) enum FaultKind {
     WriteFails,
     WriteFailsAfterApply,
     TransactionExpires,
+    /// `MemberEvicted` at an OffsetCommit, where `groups` is not tried.
     CommitRefused,
     Rebalance,
     MemberEvicted,
@@ -118,6 +119,15 @@ impl FaultKind {
 
     pub(crate) fn strikes_a_process(self) -> bool {
         matches!(self.family(), "crash" | "zombie")
+    }
+
+    /// The wider fault that takes its place, wherever it would have struck, if both are tried.
+    pub(super) fn twin(self) -> Option<Self> {
+        match self {
+            CommitLate => Some(ResponseLate),
+            CommitRefused => Some(MemberEvicted),
+            _ => None,
+        }
     }
 
     pub(super) fn kills(self) -> bool {

@@ -88,13 +88,7 @@ pub(super) fn cases(census: &Census, kinds: &BTreeSet<FaultKind>) -> Vec<Case> {
     for (target, points) in census.targets() {
         let mut places = BTreeSet::new();
         for &kind in kinds {
-            // Its twin takes its place, at every repeat.
-            let struck = match kind {
-                FaultKind::CommitLate if kinds.contains(&FaultKind::ResponseLate) => {
-                    FaultKind::ResponseLate
-                }
-                _ => kind,
-            };
+            let struck = kind.twin().filter(|it| kinds.contains(it)).unwrap_or(kind);
             let mut ordinals = kind.ordinals(target, points, census);
             if !kind.strikes_every_repeat() {
                 ordinals = handful(ordinals);

@@ -30,8 +30,8 @@ impl FaultKind {
         let api = target.api;
         let commits_offsets = matches!(api, Api::OffsetCommit | Api::TxnOffsetCommit);
         let is_write = |step: &Step| step.acks.is_some_and(|acks| acks != 0);
-        let first = |count: u64| Vec::from_iter(1..=count);
-        let all = |fits: bool| first(if fits { points.count() } else { 0 });
+        let awaits_followers = |step: &Step| step.acks == Some(-1) && points.has_followers;
+        let all = |fits: bool| Vec::from_iter(1..=if fits { points.count() } else { 0 });
         let those = |fits: &dyn Fn(&Step) -> bool| census.ordinals(points, fits);
         match self {
             Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
@@ -46,22 +46,25 @@ impl FaultKind {
             FrozenBefore => {
                 those(&|step| census.services.contains(&step.process) && api != Api::InitProducerId)
             }
-            // Only a write that waits for the followers can fail once it is in the log, and its rule counts no other.
-            ErrorAfterApply if api == Api::Produce => first(points.replicated),
+            // Only a write that waits for followers can fail once it is in the log.
+            Deposed => those(&awaits_followers),
+            ErrorAfterApply if api == Api::Produce => those(&awaits_followers),
             RequestLost | ResponseLost | ErrorAfterApply | BrokerCrash | KilledBefore
             | KilledAfter => all(true),
             CommitLate => all(api == Api::EndTxn),
             MarkersLate | KilledMarkersLate => those(&|_| api == Api::EndTxn),
+            // A leader refuses a write only while another broker leads.
+            Refused | RetryRefused | LoneLeaderLost if api == Api::Produce => {
+                those(&|step| is_write(step) && points.has_followers)
+            }
+            RetryRefused | LoneLeaderLost => Vec::new(),
             Refused | ResponseLate | Outage => {
                 those(&|step| is_write(step) || commits_offsets || api == Api::EndTxn)
             }
-            Deposed => those(&|step| step.acks == Some(-1) && points.has_followers),
-            LoneLeaderLost => those(&|step| is_write(step) && points.has_followers),
-            RetryRefused | WriteFails | WriteFailsAfterApply => those(&is_write),
+            WriteFails | WriteFailsAfterApply => those(&is_write),
             TransactionExpires => those(&|step| {
                 step.is_transactional && !matches!(api, Api::InitProducerId | Api::EndTxn)
             }),
-            // Any other commit is refused only once its member has lost the partition, which `groups` brings about.
             CommitRefused => those(&|step| {
                 api == Api::OffsetCommit && step.member == Some(GroupProtocol::Classic)
             }),
@@ -73,7 +76,9 @@ impl PlannedFault {
     pub(in crate::sweep) fn rules(&self, stall_ms: u32) -> Vec<Fault> {
         let mut rules = vec![self.aim(self.effect(self.kind, stall_ms), self.ordinal)];
         if self.kind == RetryRefused {
-            rules.push(self.aim(self.effect(Refused, stall_ms), self.ordinal + 1));
+            // The broker leads again once it has refused the retry, and before it reads what has followed that.
+            let back = Action::elect_leader().after_ms(REFUSAL_MS);
+            rules.push(self.aim(self.effect(Refused, stall_ms).then(back), self.ordinal + 1));
         }
         rules
     }
@@ -107,20 +112,21 @@ impl PlannedFault {
         match kind {
             RequestLost | RetryRefused => Fault::drop_request(),
             ResponseLost => Fault::drop_response(),
-            // What Kafka answers when a write is in the leader's log, and its replication falters.
+            // What Kafka answers when a write is in the leader's log, and its followers are slow.
             ErrorAfterApply => Fault::error_after_apply().code(match api {
-                Api::Produce => ErrorCode::NotEnoughReplicasAfterAppend,
+                Api::Produce => ErrorCode::RequestTimedOut,
                 // It may have no transactional id, and then no coordinator that a client could look for.
                 Api::InitProducerId => ErrorCode::CoordinatorLoadInProgress,
                 _ => ErrorCode::CoordinatorNotAvailable,
             }),
             BrokerCrash => Fault::crash_broker().down_ms(DOWN_MS),
             CommitLate | ResponseLate => Fault::delay_response().ms(stall_ms),
-            // NOT_ENOUGH_REPLICAS would need acks=all, and a min.insync.replicas of two or more.
-            Refused => Fault::error().ms(REFUSAL_MS).code(match api {
-                Api::Produce => ErrorCode::NotLeaderOrFollower,
-                _ => ErrorCode::CoordinatorLoadInProgress,
-            }),
+            Refused if api == Api::Produce => Fault::delay_request()
+                .ms(REFUSAL_MS)
+                .then(Action::elect_leader()),
+            Refused => Fault::error()
+                .ms(REFUSAL_MS)
+                .code(ErrorCode::CoordinatorLoadInProgress),
             Deposed => Fault::error_after_apply()
                 .code(ErrorCode::NotLeaderOrFollower)
                 .then(Action::elect_leader()),
@@ -131,16 +137,14 @@ impl PlannedFault {
             WriteFails => Fault::error().code(ErrorCode::UnknownServerError),
             WriteFailsAfterApply => Fault::error_after_apply().code(ErrorCode::UnknownServerError),
             TransactionExpires => Fault::observe().then(Action::expire_transaction()),
-            CommitRefused => Fault::error()
-                .code(ErrorCode::RebalanceInProgress)
-                .then(Action::rebalance()),
             Rebalance if self.after_ms.is_some() => later(Action::rebalance()),
             // The commit is slow, so that the member's next heartbeat comes before the program goes on.
             Rebalance => Fault::delay_request()
                 .ms(stall_ms)
                 .then(Action::rebalance()),
             MemberEvicted if self.after_ms.is_some() => later(Action::expire_members()),
-            MemberEvicted => first(Action::expire_members()),
+            // Kafka refuses a commit that is under way only if the group has gone on without its member.
+            MemberEvicted | CommitRefused => first(Action::expire_members()),
             KilledBefore => Fault::drop_request().then(Action::crash_client()),
             KilledAfter => Fault::drop_response().then(Action::crash_client()),
             KilledMarkersLate => hold_markers(Fault::drop_response()).then(Action::crash_client()),
