@@ -11,6 +11,7 @@ use crate::model::config::Timing;
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Input;
 use crate::model::limits::INPUT_BYTES;
+use crate::model::secrets::Secrets;
 use crate::shell::cluster::listener::{parse_advertised, parse_host};
 use crate::shell::cluster::{Builder, Cluster};
 
@@ -31,6 +32,9 @@ pub(super) struct ClusterFlags {
     /// What clients are told to connect to, where that differs from --host and --port
     #[arg(long, value_name = "HOST[:FIRST_PORT]", value_parser = parse_advertised)]
     advertise: Option<(String, Option<u16>)>,
+    /// Another name by which the control API may be called, such as a compose service's; may be repeated
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = host_name, env = "KLAMM_ALLOW_HOST")]
+    allow_host: Vec<String>,
     /// Add a listener, such as 'docker protocol=PLAINTEXT host=0.0.0.0 port=19092 advertise=kafka'; may be repeated
     #[arg(long = "listener", value_name = "WORDS")]
     listeners: Vec<String>,
@@ -68,7 +72,7 @@ pub(super) struct ClusterFlags {
     /// Seed every choice that the cluster makes
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// With kafka, markers, new topics and groups take their time, as in Kafka
+    /// With kafka, markers and groups take their time, as in Kafka
     #[arg(long, value_name = "prompt|kafka", default_value = "prompt", value_parser = timing)]
     timing: Timing,
     /// Refuse a Produce that would take the logs beyond this size
@@ -96,6 +100,10 @@ impl ClusterFlags {
         self.settings.iter().any(|(name, _)| name == config)
     }
 
+    pub(super) fn secrets(&self) -> Secrets {
+        self.builder(0).secrets()
+    }
+
     pub(super) fn inputs(&self) -> Vec<Input> {
         Input::merged(&self.inputs)
     }
@@ -120,6 +128,8 @@ impl ClusterFlags {
         if let Some(path) = &self.tls_client_ca {
             builder = builder.tls_client_ca(path);
         }
+        let names = self.allow_host.iter().cloned().chain(machine_name());
+        builder = names.fold(builder, Builder::allow_host);
         for user in &self.users {
             let (name, password) = user.split_once(':').unwrap_or((user, ""));
             builder = builder.user(name, password);
@@ -132,6 +142,23 @@ impl ClusterFlags {
         builder.faults.clone_from(&self.faults);
         builder
     }
+}
+
+#[cfg(unix)]
+fn machine_name() -> Option<String> {
+    Some(rustix::system::uname().nodename().to_str().ok()?.into())
+}
+
+#[cfg(not(unix))]
+fn machine_name() -> Option<String> {
+    std::env::var("COMPUTERNAME").ok()
+}
+
+fn host_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+    let name = Some(text.trim()).filter(|name| name.chars().all(is_plain));
+    name.map(Into::into)
+        .ok_or("give a host's name, such as kafka, with no scheme and no wildcard")
 }
 
 fn topic(text: &str) -> Result<Action, &'static str> {

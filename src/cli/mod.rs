@@ -7,6 +7,8 @@ mod console;
 mod faults;
 mod judge_flags;
 mod log;
+#[cfg(unix)]
+mod open_files;
 mod outputs;
 mod parent;
 mod plan_flags;
@@ -162,6 +164,11 @@ fn exit_with_usage(error: &clap::Error) -> ! {
 
 /// The whole of the `klamm` binary.
 pub fn main() -> ExitCode {
+    #[cfg(unix)]
+    match processes::keep() {
+        Some(status) => return status,
+        None => open_files::raise_limit(),
+    }
     let arguments = Arguments::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)

@@ -192,7 +192,7 @@ impl Program for RemoteTest<'_> {
         ready.json["name"] = host.run_name().into();
         send(&ready.json)?;
         if let Some(early) = self.next_step(host)? {
-            return Err(early.in_set_up());
+            return Err(early.in_set_up(host));
         }
         host.begin()?;
         send(&json!({ "event": "begun" }))?;

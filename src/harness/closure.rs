@@ -74,7 +74,7 @@ impl Program for Closures {
         if let Some(before) = &self.before {
             match self.call(before, host)? {
                 TestEnding::Passed => {}
-                failure => return Err(failure.in_set_up()),
+                failure => return Err(failure.in_set_up(host)),
             }
         }
         host.begin()?;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::model::error::Error;
 use crate::model::quoting::quote;
+use crate::model::secrets::Secrets;
 use crate::model::wording::{escape, joined};
 use crate::sweep::Planner;
 use crate::sweep::host::setup::CLEAN_RUN;
@@ -47,8 +48,8 @@ impl TestEnding {
     ) -> Result<(), Error> {
         let is_check = matches!(self, Self::Assertion(_)) || host.cluster.was_healed()?;
         let (command, check) = match is_check {
-            true => (Ending::Passed, self.ending()),
-            false => (self.ending(), Ending::Passed),
+            true => (Ending::Passed, self.ending(&host.secrets)),
+            false => (self.ending(&host.secrets), Ending::Passed),
         };
         host.cluster.drain(0, 0, DRAIN);
         host.end(&command)?;
@@ -65,15 +66,15 @@ impl TestEnding {
     }
 
     /// For one that came before the test had begun.
-    pub(crate) fn in_set_up(self) -> Error {
-        Error::invalid(match self.ending() {
+    pub(crate) fn in_set_up(self, host: &Host<'_>) -> Error {
+        Error::invalid(match self.ending(&host.secrets) {
             Ending::Passed => "the test ended before it had begun".into(),
             Ending::Failed { how, output } => format!("the test's set-up {how}: {output}"),
             Ending::TimedOut => "the test's set-up did not end within --timeout".into(),
         })
     }
 
-    fn ending(self) -> Ending {
+    fn ending(self, secrets: &Secrets) -> Ending {
         let (how, message) = match self {
             Self::Passed => return Ending::Passed,
             Self::TimedOut => return Ending::TimedOut,
@@ -83,7 +84,7 @@ impl TestEnding {
         let lines = message.lines().map(str::trim).filter(|it| !it.is_empty());
         Ending::Failed {
             how: escape(&how),
-            output: joined(lines.take(QUOTED_LINES), "\n"),
+            output: secrets.mask(&joined(lines.take(QUOTED_LINES), "\n")),
         }
     }
 }

@@ -12,6 +12,7 @@ pub(crate) mod queue;
 pub(crate) mod quoting;
 pub(crate) mod records;
 pub(crate) mod request;
+pub(crate) mod secrets;
 pub(crate) mod security;
 pub(crate) mod spelling;
 pub(crate) mod state;

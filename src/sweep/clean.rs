@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::host::setup::Setup;
 use super::host::{Program, Reminder, Run, Say};
-use super::judge::judging::judge;
 use super::judge::output::Unsettled;
 use super::judge::terms::Terms;
 use super::judge::verdict::cause;
@@ -101,9 +100,10 @@ pub(crate) fn learn<P: Program>(
     let sizes = |run: &Run| Vec::from_iter(run.recording.logs.iter().map(|log| log.records.len()));
     let mut alike = runs.iter().take(if setup.feeds_services() { 2 } else { 3 });
     let grows = alike.any(|run| sizes(run) != sizes(&runs[0]));
+    let secrets = setup.cluster.secrets();
     let refuse = |why: Unsettled| {
         let advice = if grows && !why.is_merged { &advice } else { "" };
-        Error::invalid(format!("no verdict: {}{advice}", why.words))
+        Error::invalid(format!("no verdict: {}{advice}", secrets.mask(&why.words)))
     };
     let mut terms = learn(&runs).map_err(refuse)?;
     if terms.wants_a_slow_run() {
@@ -180,7 +180,7 @@ fn first_run<P: Program>(
             path,
             program.name(),
             &setup.cluster.identity,
-            &judge(&setup.terms, &run.recording),
+            &run.verdict(setup),
         )?;
     }
     Ok(run)
@@ -193,7 +193,7 @@ fn require_pass(
     advice: &str,
     say: Say<'_>,
 ) -> Result<(), Error> {
-    let verdict = judge(&setup.terms, &run.recording);
+    let verdict = run.verdict(setup);
     if verdict.offences.is_empty() {
         return Ok(());
     }

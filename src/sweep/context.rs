@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use super::host::setup::Setup;
 use super::host::{Flag, Program, Run, lock};
 use super::judge::demands::DENIED_BY_DEFAULT;
-use super::judge::judging::judge;
 use super::judge::verdict::{Culprit, Offence, Verdict, cause};
 use super::plan::Case;
 use super::plan::pairs::Pairing;
@@ -106,7 +105,7 @@ impl SweepContext {
         setup: &Setup,
     ) -> Result<(Run, Verdict), P::Abort> {
         let run = Run::execute(program, setup, None)?;
-        let verdict = judge(&setup.terms, &run.recording);
+        let verdict = run.verdict(setup);
         if run.is_faultless {
             self.tally().note_faultless(&verdict);
         }

@@ -2,6 +2,7 @@
 
 mod desk;
 mod input;
+mod leaks;
 mod parent;
 mod protocol;
 mod services;
@@ -132,7 +133,7 @@ fn nothing_is_left_behind() {
         "litter",
         "mkdir -p $KLAMM_TMP/locked/in; chmod 0 $KLAMM_TMP/locked
          sleep 600 & echo $! >>pids
-         setsid sh -c 'sleep 600 & echo $! $$ >>pids; echo; wait' >$KLAMM_TMP/ready &
+         setsid env -i sh -c 'sleep 600 & echo $! $$ >>pids; echo; wait' >$KLAMM_TMP/ready &
          until [ -s $KLAMM_TMP/ready ]; do sleep 0.01; done",
     );
     desk.expect(0, "klamm run -- sh litter");
@@ -266,7 +267,7 @@ fn a_sweep_groups_its_failures_and_prints_lines_that_fail_again() {
     );
     assert!(table.contains("Produce a/0 #1  response lost\n"), "{table}");
     assert!(
-        table.ends_with("8 runs: 4 passed, 4 failed, 0 never reached their fault\n"),
+        table.ends_with("6 runs: 2 passed, 4 failed, 0 never reached their fault\n"),
         "{table}"
     );
     assert_eq!(progress.matches("| chatter").count(), 4, "{progress}");
@@ -318,7 +319,7 @@ fn a_sweep_that_tests_nothing_exits_2() {
     );
     assert_eq!(
         (&result["runs"], &result["not_reached"]),
-        (&4.into(), &4.into())
+        (&3.into(), &3.into())
     );
 }
 
@@ -353,9 +354,9 @@ fn on_a_terminal_a_sweep_shows_a_bar_and_keeps_the_terminal_to_itself() {
     let mut terminal = desk.start_in_terminal(&format!(
         "stty cols 100 rows 24; TERM=xterm klamm sweep --try basic {SMALL} -- sh wait; klamm sweep -- sh -c 'read a </dev/tty'"
     ));
-    terminal.see("0/4");
+    terminal.see("0/3");
     desk.write("go", "");
-    terminal.see("4 runs: ").see("asked for the terminal").end();
+    terminal.see("3 runs: ").see("asked for the terminal").end();
 }
 
 #[test]

@@ -198,7 +198,7 @@ fn nothing_is_left_running_or_frozen_however_klamm_ends() {
         // Each of these holds klamm's output open, under another number.
         desk.write(
             "litter",
-            "trap '' TERM HUP; env -u KLAMM_TMP sleep 600 & setsid sleep 600 &
+            "trap '' TERM HUP; env -i sleep 600 & (setsid env -i sleep 600 &)
              [ $KLAMM_INSTANCE = 0 ] || klamm do freeze-client process=$KLAMM_PROCESS; wait",
         );
         let mut run = desk.start("klamm run --before 'sleep 600 &' --service 'sh litter' --instances 2 --until false 7>&1");

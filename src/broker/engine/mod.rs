@@ -67,6 +67,8 @@ pub(crate) struct Engine {
     replicating: bool,
     /// Set for one clean run of a sweep, whose program is to get its input slowly.
     pub rations_fetches: bool,
+    /// Why a write was refused for want of room, if one was.
+    pub overflow: Option<String>,
     markers: markers::Markers,
     partition_deadlines: Deadlines<TopicPartition>,
     last_producer_sweep: Time,
@@ -100,6 +102,7 @@ impl Engine {
             out,
             replicating: true,
             rations_fetches: false,
+            overflow: None,
             partition_deadlines: Deadlines::default(),
             last_producer_sweep: now.time,
             last_imbalance_check: now.time,

@@ -33,6 +33,7 @@ impl Engine {
         {
             let warning = format!("refusing Produce: {refusal}");
             self.out.warnings.once([warning]);
+            self.overflow = Some(refusal.to_string());
         }
         result
     }

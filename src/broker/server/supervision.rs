@@ -51,6 +51,11 @@ impl Server {
             || self.parked.has_delays()
     }
 
+    /// Why a write was refused for want of room, if one was.
+    pub(crate) fn overflow(&self) -> Option<String> {
+        self.engine.overflow.clone()
+    }
+
     /// No report shows these rules unless they have struck.
     pub(crate) fn make_optional(&mut self, rules: &[u64]) {
         self.faults.optional = rules.to_vec();

@@ -6,12 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionread};
 
+use crate::model::secrets::Secrets;
+
 /// How much is kept.
 pub(super) const TAIL_BYTES: usize = 8 << 10;
 
 pub(super) struct Capture {
     writer: PipeWriter,
     shared: Arc<Captured>,
+    secrets: Secrets,
 }
 
 struct Captured {
@@ -63,7 +66,7 @@ impl Captured {
 
 impl Capture {
     /// All that is written also goes on to `sink`.
-    pub(super) fn new(sink: impl Write + Send + 'static) -> io::Result<Self> {
+    pub(super) fn new(sink: impl Write + Send + 'static, secrets: &Secrets) -> io::Result<Self> {
         let (pipe, writer) = io::pipe()?;
         let tail = Mutex::new(Tail {
             bytes: Vec::new(),
@@ -73,7 +76,11 @@ impl Capture {
         let shared = Arc::new(Captured { pipe, tail });
         let follower = shared.clone();
         std::thread::Builder::new().spawn(move || follower.follow())?;
-        Ok(Self { writer, shared })
+        Ok(Self {
+            writer,
+            shared,
+            secrets: secrets.clone(),
+        })
     }
 
     /// For a process's stream.
@@ -94,6 +101,12 @@ impl Capture {
     pub(super) fn since(&self, position: u64) -> String {
         let tail = self.shared.catch_up();
         let wanted = (tail.total - position).min(tail.bytes.len() as u64) as usize;
-        String::from_utf8_lossy(&tail.bytes[tail.bytes.len() - wanted..]).into_owned()
+        let text = String::from_utf8_lossy(&tail.bytes[tail.bytes.len() - wanted..]);
+        // A line that has lost its beginning may begin with the rest of a password.
+        let is_cut = (wanted as u64) < tail.total - position;
+        let whole = text
+            .split_once('\n')
+            .filter(|(_, rest)| is_cut && !rest.is_empty());
+        self.secrets.mask(whole.map_or(&text, |(_, rest)| rest))
     }
 }

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::cli::console::say;
+
 /// Even where runs only wait, there are no more than so many for each core.
 const MOST_PER_CORE: usize = 16;
 /// What klamm may hold open for one process of a run.
@@ -35,16 +37,20 @@ impl FromStr for Jobs {
 impl Jobs {
     pub(super) const ONE: Self = Self::Fixed(NonZeroUsize::MIN);
 
+    /// For runs of so many processes. It says so if there are too few files for the number that was given.
     pub(super) fn most(self, processes: usize) -> usize {
+        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let room = (files / FILES_PER_PROCESS / processes as u64).max(1) as usize;
         match self {
-            Self::Fixed(jobs) => jobs.get(),
-            Self::Auto if runnable().is_none() => 2 * cores(),
-            Self::Auto => {
-                let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-                (MOST_PER_CORE * cores())
-                    .min((files / FILES_PER_PROCESS / processes as u64) as usize)
-                    .max(1)
+            Self::Fixed(jobs) if jobs.get() > room => {
+                say(format_args!(
+                    "klamm: `ulimit -Hn` allows {files} open files, which is enough for --jobs {room}"
+                ));
+                room
             }
+            Self::Fixed(jobs) => jobs.get(),
+            Self::Auto if runnable().is_none() => room.min(2 * cores()),
+            Self::Auto => room.min(MOST_PER_CORE * cores()),
         }
     }
 

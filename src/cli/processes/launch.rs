@@ -65,10 +65,8 @@ impl Launcher<'_> {
         adjust: impl FnOnce(&mut Command) -> io::Result<()>,
     ) -> Result<ProcessGroup, Abort> {
         let program = words[0].as_ref();
-        let start = || {
-            let mut command = Command::new(program);
+        let equip = |command: &mut Command| {
             command
-                .args(&words[1..])
                 .envs(
                     self.host.cluster.bootstraps[process]
                         .iter()
@@ -87,9 +85,9 @@ impl Launcher<'_> {
                     .stdout(output.writer()?)
                     .stderr(output.writer()?);
             }
-            adjust(&mut command)?;
-            ProcessGroup::start(command, &self.scratch.guardian)
+            adjust(command)
         };
-        start().map_err(|error| Abort::NotStarted(format!("cannot run {program:?}"), error))
+        ProcessGroup::start(words, &self.scratch.guardian, equip)
+            .map_err(|error| Abort::NotStarted(format!("cannot run {program:?}"), error))
     }
 }

@@ -13,3 +13,5 @@ mod scratch;
 mod services;
 mod supervise;
 pub(super) mod sweep;
+
+pub(super) use supervise::keep;

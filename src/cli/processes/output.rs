@@ -6,6 +6,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::model::secrets::Secrets;
+
 /// A longer line is passed on in pieces.
 const LINE_BYTES: u64 = 64 << 10;
 const KEPT_LINES: usize = 100;
@@ -52,9 +54,9 @@ impl LabelledOutput {
         let _ = self.relays.1.recv_timeout(DRAIN);
     }
 
-    pub(super) fn tail(&self) -> String {
+    pub(super) fn tail(&self, secrets: &Secrets) -> String {
         let lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
-        lines.iter().map(String::as_str).collect()
+        lines.iter().map(|line| secrets.mask(line)).collect()
     }
 }
 

@@ -37,7 +37,11 @@ impl<'a> Printing<'a> {
         let start = |(name, script): &'a (String, String)| {
             let pipes = || -> io::Result<(Collector, PipeWriter, Capture)> {
                 let (out, writer) = Collector::start()?;
-                Ok((out, writer, Capture::new(io::sink())?))
+                Ok((
+                    out,
+                    writer,
+                    Capture::new(io::sink(), &launcher.host.secrets)?,
+                ))
             };
             let (out, writer, err) = pipes()
                 .map_err(|error| Error::io(format!("cannot read --output {name}: {error}")))?;

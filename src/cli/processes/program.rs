@@ -13,10 +13,11 @@ use super::repeat;
 use super::run_flags::RunFlags;
 use super::scratch::Scratch;
 use super::services::Crew;
-use super::supervise::{Exit, Mode, ProcessGroup, Strays, Supervisor};
+use super::supervise::{Exit, Mode, ProcessGroup, Supervisor};
 use crate::cli::console::say;
 use crate::model::error::Error;
 use crate::model::process::Condition;
+use crate::model::secrets::Secrets;
 use crate::sweep::host::services::ServiceHost;
 use crate::sweep::host::{Flag, Host, Program};
 use crate::sweep::judge::judging::Restart;
@@ -24,6 +25,7 @@ use crate::sweep::run::{Ending, Endings};
 
 pub(super) struct Commands<'a> {
     flags: &'a RunFlags,
+    secrets: Secrets,
     pub supervisor: Supervisor,
     /// Those of the last run.
     pub exit: Exit,
@@ -34,9 +36,10 @@ pub(super) struct Commands<'a> {
 }
 
 impl<'a> Commands<'a> {
-    pub(super) fn new(flags: &'a RunFlags, mode: Mode) -> Result<Self, Error> {
+    pub(super) fn new(flags: &'a RunFlags, secrets: Secrets, mode: Mode) -> Result<Self, Error> {
         Ok(Self {
             flags,
+            secrets,
             supervisor: Supervisor::new(mode)?,
             exit: Exit::SUCCESS,
             check_exit: None,
@@ -52,7 +55,8 @@ impl Program for Commands<'_> {
     fn run(&mut self, host: &Host<'_>) -> Result<(), Abort> {
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
-        let scratch = Scratch::new(captures, host.cluster.ca_pem()).map_err(no_folder)?;
+        let scratch =
+            Scratch::new(captures, host.cluster.ca_pem(), &self.secrets).map_err(no_folder)?;
         let launcher = Launcher {
             host,
             scratch: &scratch,
@@ -61,13 +65,11 @@ impl Program for Commands<'_> {
             supervisor: &mut self.supervisor,
             launcher,
             host,
-            background: None,
-            strays: Strays::of(&scratch.folder),
             scratch: &scratch,
         };
-        if let Some(before) = &self.flags.before {
-            steps.before(before)?;
-        }
+        // What it leaves running, such as a database, stays until the run ends.
+        let before = self.flags.before.as_ref();
+        let _background = before.map(|it| steps.before(it)).transpose()?;
         host.begin()?;
         let mut is_first = true;
         loop {
@@ -126,11 +128,11 @@ impl Program for Commands<'_> {
     }
 
     fn name(&self) -> String {
-        self.flags.name()
+        self.flags.name(&self.secrets)
     }
 
     fn repeat_line(&self, _: &str, flags: &[Flag]) -> String {
-        repeat::run_line(flags)
+        repeat::run_line(flags, &self.secrets)
     }
 }
 
@@ -140,14 +142,11 @@ struct Steps<'a> {
     launcher: Launcher<'a>,
     host: &'a Host<'a>,
     scratch: &'a Scratch,
-    /// What `--before` left running, such as a database.
-    background: Option<ProcessGroup>,
-    strays: Strays,
 }
 
 impl Steps<'_> {
-    fn before(&mut self, script: &OsStr) -> Result<(), Abort> {
-        let exit = self.shell(script, None)?;
+    fn before(&mut self, script: &OsStr) -> Result<ProcessGroup, Abort> {
+        let (exit, group) = self.shell(script, None)?;
         if let Some(signal) = self.supervisor.interrupted {
             return Err(Abort::Interrupted(signal));
         }
@@ -155,8 +154,7 @@ impl Steps<'_> {
             self.scratch.tail().lines().for_each(say);
             return Err(Error::invalid(format!("--before {exit}")).into());
         }
-        self.strays.spare();
-        Ok(())
+        Ok(group)
     }
 
     fn command(&mut self, flags: &RunFlags) -> Result<(Exit, Ending), Abort> {
@@ -166,11 +164,8 @@ impl Steps<'_> {
             let older = self.host.cluster.newest_connection(0)?;
             let position = self.scratch.position();
             let group = self.launcher.start(&flags.command, 0, |_| Ok(()))?;
-            let exit = self
-                .supervisor
-                .wait(&group, &self.strays, self.host, deadline)?;
+            let exit = self.supervisor.wait(&group, self.host, deadline)?;
             drop(group);
-            self.strays.kill();
             self.host.cluster.drain(0, older, DRAIN);
             // A request that needs no reply can strike after its sender has gone.
             let crashed = self.host.cluster.conditions()? == [Condition::Crashed];
@@ -194,18 +189,22 @@ impl Steps<'_> {
     fn check(&mut self, script: &OsStr, quoted: bool) -> Result<(Exit, Ending), Abort> {
         if !quoted {
             let position = self.scratch.position();
-            let exit = self.shell(script, None)?;
+            let (exit, _) = self.shell(script, None)?;
             return Ok((exit, exit.ending(self.scratch.since(position))));
         }
         let no_pipe = |error| Error::io(format!("cannot capture the output of --check: {error}"));
-        let out = Capture::new(io::stdout()).map_err(no_pipe)?;
-        let err = Capture::new(io::stderr()).map_err(no_pipe)?;
-        let exit = self.shell(script, Some([&out, &err]))?;
+        let out = Capture::new(io::stdout(), &self.host.secrets).map_err(no_pipe)?;
+        let err = Capture::new(io::stderr(), &self.host.secrets).map_err(no_pipe)?;
+        let (exit, _) = self.shell(script, Some([&out, &err]))?;
         Ok((exit, exit.ending(out.since(0) + "\n" + &err.since(0))))
     }
 
     /// `streams` take its standard output and standard error, in place of what it would have.
-    fn shell(&mut self, script: &OsStr, streams: Option<[&Capture; 2]>) -> Result<Exit, Abort> {
+    fn shell(
+        &mut self,
+        script: &OsStr,
+        streams: Option<[&Capture; 2]>,
+    ) -> Result<(Exit, ProcessGroup), Abort> {
         let process = self.launcher.bystander();
         let older = self.host.cluster.newest_connection(process)?;
         let group = self.launcher.start(&shell(script), process, |command| {
@@ -215,15 +214,11 @@ impl Steps<'_> {
             Ok(())
         })?;
         let deadline = self.deadline();
-        let exit = self
-            .supervisor
-            .wait(&group, &self.strays, self.host, deadline)?;
-        if !group.has_members() {
+        let exit = self.supervisor.wait(&group, self.host, deadline)?;
+        if !group.has_jobs() {
             self.host.cluster.drain(process, older, DRAIN);
-        } else if self.background.is_none() {
-            self.background = Some(group);
         }
-        Ok(exit)
+        Ok((exit, group))
     }
 
     fn deadline(&self) -> Option<Instant> {

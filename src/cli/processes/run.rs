@@ -16,7 +16,6 @@ use crate::model::wording::escape;
 use crate::observe::finding::FindingKind;
 use crate::sweep::clean;
 use crate::sweep::host::{Program, Reminder, Run};
-use crate::sweep::judge::judging::judge;
 use crate::sweep::judge::requirements::require_identities;
 use crate::sweep::judge::verdict::{Culprit, Verdict, cause};
 
@@ -59,7 +58,11 @@ impl RunArguments {
         if self.compare || !judging.promises.is_empty() || !judging.outputs.is_empty() {
             let mut clean = setup.silent();
             clean::learn(
-                &mut [Commands::new(&self.flags, Mode::Captured)?],
+                &mut [Commands::new(
+                    &self.flags,
+                    self.cluster.secrets(),
+                    Mode::Captured,
+                )?],
                 &mut clean,
                 &|line| say(line),
             )?;
@@ -75,7 +78,7 @@ impl RunArguments {
             say(format_args!("klamm: {kind} is found only with --compare"));
         }
         let trace = setup.cluster.trace.as_deref();
-        let mut commands = Commands::new(&self.flags, Mode::Transparent)?;
+        let mut commands = Commands::new(&self.flags, self.cluster.secrets(), Mode::Transparent)?;
         commands.quotes_check = trace.is_some_and(|path| path.extension() == Some("html".as_ref()));
         // A command says for itself how it stands, but only klamm knows why it does not stop the services.
         let reminder = setup.services.as_ref().map(|_| Reminder {
@@ -87,7 +90,7 @@ impl RunArguments {
             .iter()
             .for_each(|note| say(format_args!("klamm: {note}")));
         let (terms, recording) = (&setup.terms, &run.recording);
-        let verdict = judge(terms, recording);
+        let verdict = run.verdict(&setup);
         if recording.gave_up {
             say(format_args!(
                 "klamm: the command gave up: it {}. No --check is run",

@@ -11,6 +11,7 @@ use crate::model::config::Timing;
 use crate::model::error::Error;
 use crate::model::process::Process;
 use crate::model::quoting::command_line;
+use crate::model::secrets::Secrets;
 use crate::model::wording::joined;
 use crate::sweep::host::setup::Setup;
 use crate::sweep::run::Form;
@@ -113,16 +114,11 @@ impl RunFlags {
     }
 
     /// COMMAND and the services, as a shell would run them side by side.
-    pub(super) fn name(&self) -> String {
-        let words = Vec::from_iter(self.command.iter().map(|it| it.to_string_lossy()));
-        let command = (!words.is_empty()).then(|| command_line(&words).into());
-        joined(
-            self.services
-                .iter()
-                .map(|it| it.to_string_lossy())
-                .chain(command),
-            " & ",
-        )
+    pub(super) fn name(&self, secrets: &Secrets) -> String {
+        let mask = |word: &OsString| secrets.mask(&word.to_string_lossy());
+        let words = Vec::from_iter(self.command.iter().map(mask));
+        let command = (!words.is_empty()).then(|| command_line(&words));
+        joined(self.services.iter().map(mask).chain(command), " & ")
     }
 }
 

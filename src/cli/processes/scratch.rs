@@ -3,11 +3,12 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::capture::{Capture, TAIL_BYTES};
-use super::supervise::{Guardian, Strays};
+use super::supervise::Guardian;
 use crate::cli::console::say;
+use crate::model::secrets::Secrets;
 
 /// How much of a run's output is shown.
 const TAIL_LINES: usize = 30;
@@ -22,10 +23,14 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub(super) fn new(captures: bool, ca_pem: Option<&str>) -> io::Result<Self> {
-        let output = captures.then(|| Capture::new(io::sink())).transpose()?;
+    pub(super) fn new(captures: bool, ca_pem: Option<&str>, secrets: &Secrets) -> io::Result<Self> {
+        let output = captures
+            .then(|| Capture::new(io::sink(), secrets))
+            .transpose()?;
         let mut folder = tempfile::Builder::new();
-        folder.prefix("klamm-").permissions(owner_only());
+        folder
+            .prefix("klamm-")
+            .permissions(Permissions::from_mode(0o700));
         let folder = folder.tempdir()?;
         // Hidden, so that `rm $KLAMM_TMP/*` spares it.
         let ca = folder.path().join(".klamm-ca.pem");
@@ -67,37 +72,5 @@ impl Scratch {
         let gap = (self.position() > TAIL_BYTES as u64 || skipped > 0).then_some("…");
         let lines = gap.into_iter().chain(text.lines().skip(skipped));
         lines.flat_map(|line| ["    | ", line, "\n"]).collect()
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let folder = &self.folder;
-        Strays::of(folder).kill();
-        let removed = fs::remove_dir_all(folder).or_else(|_| {
-            unlock(folder);
-            fs::remove_dir_all(folder)
-        });
-        if let Err(error) = removed
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            say(format!(
-                "klamm: cannot remove {}: {error}",
-                folder.display()
-            ));
-        }
-    }
-}
-
-fn owner_only() -> Permissions {
-    Permissions::from_mode(0o700)
-}
-
-/// Makes read-only folders removable. It follows no link.
-fn unlock(path: &Path) {
-    if path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-        drop(fs::set_permissions(path, owner_only()));
-        let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        entries.for_each(|entry| unlock(&entry.path()));
     }
 }

@@ -46,7 +46,8 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
     let SweepArguments { plan, flags, .. } = arguments;
     let setup = flags.setup(&arguments.cluster)?;
     let planner = plan.planner(setup, arguments.crash, flags.instances())?;
-    plan.reserve_junit(&flags.name())?;
+    let name = flags.name(&arguments.cluster.secrets());
+    plan.reserve_junit(&name)?;
     let (summary, abort) = match arguments.carry_out(planner) {
         Ok((summary, abort)) => (Some(summary), abort),
         Err(abort) => (None, Some(abort)),
@@ -62,7 +63,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
         }
     };
     let printed = arguments.print(summary.as_ref(), passed.as_ref().err());
-    let written = plan.write_junit(&flags.name(), summary.as_ref(), passed.as_ref().err());
+    let written = plan.write_junit(&name, summary.as_ref(), passed.as_ref().err());
     let written = written.and(printed);
     if let Some(signal) = signal {
         return Ok(exit_by_signal(signal));
@@ -76,7 +77,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
 
 impl SweepArguments {
     fn job(&self) -> Result<Commands<'_>, Error> {
-        let mut commands = Commands::new(&self.flags, Mode::Captured)?;
+        let mut commands = Commands::new(&self.flags, self.cluster.secrets(), Mode::Captured)?;
         commands.jobs = self.jobs;
         Ok(commands)
     }

@@ -23,9 +23,8 @@ pub(crate) use describe::Entry;
 pub(crate) use quotas::{Entity, EntityFilter, NameFilter, Quotas, changed_quotas};
 pub(crate) use sasl::{SASL_MECHANISMS, SaslConfig};
 pub(crate) use table::Type;
+pub(crate) use table::is_secret;
 pub(crate) use topic::TopicConfig;
-#[cfg(all(feature = "cli", unix))]
-pub(crate) use variables::is_secret;
 #[cfg(feature = "cli")]
 pub(crate) use variables::{config_of_variable, has_effect};
 

@@ -239,3 +239,10 @@ fn java_double(number: f64) -> String {
         text.replace('E', ".0E")
     }
 }
+
+/// Whether Kafka hides the value of this broker config.
+pub(crate) fn is_secret(config: &str) -> bool {
+    BROKER
+        .get(config)
+        .is_some_and(|it| it.kind == Type::Password)
+}

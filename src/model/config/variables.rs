@@ -19,11 +19,3 @@ pub(crate) fn config_of_variable(variable: &str) -> Option<&'static str> {
 pub(crate) fn has_effect(config: &str) -> bool {
     EFFECTIVE.contains(config)
 }
-
-/// Whether Kafka hides its value.
-#[cfg(unix)]
-pub(crate) fn is_secret(config: &str) -> bool {
-    BROKER
-        .get(config)
-        .is_some_and(|it| it.kind == super::Type::Password)
-}

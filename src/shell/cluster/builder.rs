@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::listener::Listener;
-use crate::model::config::Timing;
+use crate::model::config::{Timing, is_secret};
 use crate::model::fault::{Action, Fault};
 use crate::model::process::Process;
+use crate::model::secrets::Secrets;
 use crate::model::security::{TlsFiles, User};
 use crate::observe::report::Identity;
 
@@ -33,6 +34,7 @@ pub struct Builder {
     pub(super) users: Vec<User>,
     pub(super) racks: Vec<String>,
     pub(super) control_port: u16,
+    pub(super) allowed_hosts: Vec<String>,
     pub(crate) settings: Vec<(String, String)>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) seed: u64,
@@ -61,6 +63,7 @@ impl Builder {
             users: Vec::new(),
             racks: Vec::new(),
             control_port: 0,
+            allowed_hosts: Vec::new(),
             settings: Vec::new(),
             faults: Vec::new(),
             seed: 0,
@@ -74,6 +77,15 @@ impl Builder {
             identity: Identity::Record,
             calm_wait: None,
         }
+    }
+
+    pub(crate) fn secrets(&self) -> Secrets {
+        let settings = self.settings.iter().filter(|(name, _)| is_secret(name));
+        let passwords = self.users.iter().map(|user| &user.password);
+        passwords
+            .chain(settings.map(|(_, value)| value))
+            .cloned()
+            .collect()
     }
 
     /// How many brokers there are; 3 by default. Their ids count from 1.
@@ -90,6 +102,12 @@ impl Builder {
     /// The port of the control API and the timeline.
     pub fn control_port(mut self, control_port: u16) -> Self {
         self.control_port = control_port;
+        self
+    }
+
+    /// Lets the control API be called by this name too, besides addresses, `localhost` and what is advertised.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.allowed_hosts.push(name.into());
         self
     }
 

@@ -17,7 +17,7 @@ use crate::model::limits::BROKERS;
 use crate::model::request::Session;
 use crate::model::time::Moment;
 use crate::model::wording::joined;
-use crate::shell::control;
+use crate::shell::control::{self, HostNames};
 use crate::shell::net::{self, Clock, Endpoint, Hub, Port};
 #[cfg(feature = "security")]
 use crate::shell::tls::Tls;
@@ -85,7 +85,9 @@ impl Builder {
         let hub = Hub::new(server, ports, clock, self.logs_warnings, self.calm_wait);
         // So that the warnings about these settings are out before the caller goes on.
         hub.step(|_| ())?;
-        tokio::spawn(control::serve(hub.clone(), first.host.is_loopback()));
+        let names = listeners.iter().flat_map(Listener::hosts);
+        let names = HostNames(names.chain(self.allowed_hosts).collect());
+        tokio::spawn(control::serve(hub.clone(), names));
         let named = |own: &[Vec<Address>]| {
             let pairs = listeners.iter().zip(own);
             pairs

@@ -162,6 +162,12 @@ impl Cluster {
         self.trace_file.take().map_or(Ok(false), |it| it.close())
     }
 
+    /// What klamm has run out of, if a client has felt it. A full log counts only `with_logs`.
+    pub(crate) fn shortage(&self, with_logs: bool) -> Result<Option<String>, Error> {
+        let full = self.hub.step(|server| server.overflow())?;
+        Ok(self.hub.shortage().or(full.filter(|_| with_logs)))
+    }
+
     /// Gives the core's panic as an error, where the drop would panic again.
     pub(crate) fn into_healthy(self) -> Result<Self, Error> {
         if let Err(failure) = self.hub.step(|_| ()) {

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
-use super::{HttpError, read, routes};
+use super::{HostNames, HttpError, read, routes};
 use crate::model::limits;
 use crate::shell::net::{Endpoint, Hub, Share};
 
@@ -20,20 +20,20 @@ use crate::shell::net::{Endpoint, Hub, Share};
 const MIN_IDLE: Duration = Duration::from_secs(5);
 const HEAD_BYTES: usize = 64 << 10;
 
-pub(crate) async fn serve(hub: Arc<Hub>, on_loopback: bool) {
+pub(crate) async fn serve(hub: Arc<Hub>, names: HostNames) {
     let permits = Arc::new(Semaphore::new(limits::CONTROL_CONNECTIONS));
     loop {
         let stream = hub.accept(Endpoint::Control).await;
-        let hub = hub.clone();
+        let (hub, names) = (hub.clone(), names.clone());
         let permit = permits.clone().try_acquire_owned();
         tokio::spawn(async move {
-            serve_connection(&hub, stream, on_loopback, permit.is_ok()).await;
+            serve_connection(&hub, stream, &names, permit.is_ok()).await;
             drop(permit);
         });
     }
 }
 
-async fn serve_connection(hub: &Hub, stream: TcpStream, on_loopback: bool, admitted: bool) {
+async fn serve_connection(hub: &Hub, stream: TcpStream, names: &HostNames, admitted: bool) {
     // Without it, replies are only slower.
     let _ = stream.set_nodelay(true);
     let share = Share::new(&hub.buffers);
@@ -46,7 +46,7 @@ async fn serve_connection(hub: &Hub, stream: TcpStream, on_loopback: bool, admit
         }
         let expected = request.body().size_hint().upper().unwrap_or(u64::MAX);
         share.set(expected.min(limits::CONTROL_BODY_BYTES as u64) as usize);
-        let (head, body) = read(request, on_loopback).await?;
+        let (head, body) = read(request, names).await?;
         clients_turn.send_replace(false);
         routes::route(hub, &head, &body).await
     };

@@ -1,22 +1,22 @@
-//! The control API: HTTP, and the checks that keep other web pages out of it.
+//! The control API over HTTP.
 
 mod connection;
+mod guard;
 mod query;
 mod records;
 mod report;
 mod routes;
-
-use std::net::IpAddr;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Request, Response, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use serde::Serialize;
 
 pub(crate) use connection::serve;
+pub(crate) use guard::HostNames;
 
 use crate::model::error::{Error, ErrorKind};
 use crate::model::limits;
@@ -47,9 +47,10 @@ impl HttpError {
     }
 }
 
-async fn read(request: Request<Incoming>, on_loopback: bool) -> Result<(Parts, Bytes), HttpError> {
+async fn read(request: Request<Incoming>, names: &HostNames) -> Result<(Parts, Bytes), HttpError> {
     let (head, body) = request.into_parts();
-    check_origin(&head.headers, on_loopback)?;
+    let forbidden = |reason| HttpError(StatusCode::FORBIDDEN, reason);
+    names.check(&head.headers).map_err(forbidden)?;
     let limit = limits::CONTROL_BODY_BYTES;
     let too_large = || {
         let reason = format!("the body is cut short, or exceeds {limit} bytes");
@@ -60,30 +61,6 @@ async fn read(request: Request<Incoming>, on_loopback: bool) -> Result<(Parts, B
     }
     let body = Limited::new(body, limit).collect().await;
     Ok((head, body.map_err(|_| too_large())?.to_bytes()))
-}
-
-/// A browser lets any page send requests to localhost, and DNS rebinding lets it read the answers.
-fn check_origin(headers: &HeaderMap, on_loopback: bool) -> Result<(), HttpError> {
-    let get = |name| Some(headers.get(name)?.to_str().unwrap_or("?"));
-    let host = get(header::HOST);
-    let is_foreign = |origin: &str| host.is_none() || origin.strip_prefix("http://") != host;
-    let reason = if on_loopback && !host.is_none_or(is_loopback) {
-        "the Host header must name this machine: localhost or a loopback address"
-    } else if get(header::ORIGIN).is_some_and(is_foreign) {
-        "requests from other web pages are refused"
-    } else {
-        return Ok(());
-    };
-    Err(HttpError(StatusCode::FORBIDDEN, reason.into()))
-}
-
-fn is_loopback(host: &str) -> bool {
-    let name = match host.rsplit_once(':') {
-        Some((name, port)) if !port.ends_with(']') => name,
-        _ => host,
-    };
-    let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
-    name.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip| ip.is_loopback())
 }
 
 /// Does long work off the thread that serves the clients.

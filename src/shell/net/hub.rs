@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
@@ -59,6 +60,8 @@ struct Shared {
     armed: Time,
     /// Why a broker that should have started did not.
     refused: Option<Error>,
+    /// What klamm has lacked, so that a client was kept waiting.
+    shortage: Option<String>,
     /// Set for good if the core panics.
     failure: Option<Error>,
 }
@@ -78,6 +81,7 @@ impl Hub {
             watchers: Vec::new(),
             armed: Time(0),
             refused: None,
+            shortage: None,
             failure: None,
         };
         Arc::new(Self {
@@ -175,6 +179,7 @@ impl Hub {
         }
         for (id, error) in unstarted {
             tracing::error!("broker {id} stays stopped: {error}");
+            shared.shortage = Some(format!("broker {id} stayed stopped: {error}"));
             shared.refused = Some(error);
             let stop = Action::stop_broker().broker(id);
             shared.server.act(&stop).expect("any broker can be stopped");
@@ -257,12 +262,23 @@ impl Hub {
             });
             match accepted.await {
                 Ok(stream) => return stream,
-                Err(error) => self.warn(format_args!(
-                    "cannot accept a connection, and will keep trying: {error}; `ulimit -n` may be too low"
-                )),
+                // Its client has changed its mind.
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                Err(error) => {
+                    let why = format!("{error}; `ulimit -n` may be too low");
+                    self.warn(format_args!(
+                        "cannot accept a connection, and will keep trying: {why}"
+                    ));
+                    self.lock().shortage =
+                        Some(format!("klamm could not accept a connection: {why}"));
+                }
             }
             tokio::time::sleep(ACCEPT_BACKOFF).await;
         }
+    }
+
+    pub(crate) fn shortage(&self) -> Option<String> {
+        self.lock().shortage.clone()
     }
 
     /// Frees the ports, without waiting for the last handle to go.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use self::setup::Setup;
-use super::judge::judging::{Restart, restart};
+use super::judge::judging::{Restart, judge, restart};
 use super::judge::verdict::{Offence, Verdict};
 use super::plan::census::Census;
 use super::run::recorder::Recorder;
@@ -23,6 +23,7 @@ use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
 use crate::model::kafka::Api;
 use crate::model::process::Process;
+use crate::model::secrets::Secrets;
 use crate::observe::page::{Judgement, Page};
 use crate::observe::report::Identity;
 use crate::shell::cluster::{Cluster, write_trace};
@@ -76,6 +77,7 @@ struct Observations {
 pub(crate) struct Host<'a> {
     pub cluster: &'a Cluster,
     pub timeout: Option<Duration>,
+    pub secrets: Secrets,
     setup: &'a Setup,
     started: Instant,
     observations: Arc<Mutex<Observations>>,
@@ -311,6 +313,7 @@ impl Run {
         let host = Host {
             cluster: &cluster,
             timeout: setup.timeout,
+            secrets: setup.cluster.secrets(),
             setup,
             started: Instant::now(),
             observations: Arc::new(seen.into()),
@@ -330,6 +333,11 @@ impl Run {
             std::mem::take(&mut *host.observed()),
         );
         let mut cluster = cluster.into_healthy()?;
+        // A plain `run` may be a test of a full cluster.
+        if let Some(shortage) = cluster.shortage(setup.terms.reads_records())? {
+            let why = format!("no verdict, through no fault of the program: {shortage}");
+            return Err(Error::io(why).into());
+        }
         outcome?;
         let page = cluster.page()?;
         seen.census.note_replicas(&page.partitions);
@@ -349,6 +357,23 @@ impl Run {
             caveats: seen.caveats,
             streamed: cluster.close_trace(),
         })
+    }
+
+    /// As people may see it: a record that it quotes can hold a password.
+    pub(crate) fn verdict(&self, setup: &Setup) -> Verdict {
+        let (mut verdict, secrets) = (
+            judge(&setup.terms, &self.recording),
+            setup.cluster.secrets(),
+        );
+        let all = [
+            &mut verdict.offences,
+            &mut verdict.doubts,
+            &mut verdict.tolerated,
+        ];
+        for quote in all.into_iter().flatten().flat_map(|it| &mut it.quote) {
+            *quote = secrets.mask(quote);
+        }
+        verdict
     }
 
     /// The program may have removed the rule.

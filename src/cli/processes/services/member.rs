@@ -2,15 +2,12 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use rustix::process::Signal;
-
 use crate::cli::processes::launch::{Abort, DRAIN, Launcher};
 use crate::cli::processes::output::LabelledOutput;
-use crate::cli::processes::supervise::{Family, ProcessGroup, Strays};
+use crate::cli::processes::supervise::ProcessGroup;
 use crate::model::kafka::ProcessId;
 use crate::model::process::Process;
 
@@ -22,18 +19,12 @@ pub(super) struct Member<'a> {
     /// When it is to be started.
     pub due: Option<Instant>,
     pub is_frozen: bool,
-    pub strays: Strays,
     /// That of its latest life.
     pub output: LabelledOutput,
 }
 
 impl<'a> Member<'a> {
-    pub(super) fn new(
-        id: ProcessId,
-        process: &'a Process,
-        words: Vec<&'a OsStr>,
-        folder: &Path,
-    ) -> Self {
+    pub(super) fn new(id: ProcessId, process: &'a Process, words: Vec<&'a OsStr>) -> Self {
         Self {
             id,
             process,
@@ -41,7 +32,6 @@ impl<'a> Member<'a> {
             group: None,
             due: Some(Instant::now()),
             is_frozen: false,
-            strays: Strays::of(folder).of_process(&process.name),
             output: LabelledOutput::new(&process.name),
         }
     }
@@ -80,10 +70,7 @@ impl<'a> Member<'a> {
 
     /// Kills what is left of it, and waits for its last requests and its last words.
     pub(super) fn bury(&mut self, launcher: Launcher<'_>) {
-        if let Some(group) = self.group.take() {
-            Family::of(&group, &self.strays).signal(Signal::KILL);
-        }
-        self.strays.kill();
+        self.group = None;
         launcher.host.cluster.drain(self.id, 0, DRAIN);
         self.output.drain();
     }

@@ -12,9 +12,10 @@ use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
 use super::printing::{Printing, TICK};
 use super::run_flags::RunFlags;
-use super::supervise::{Exit, Family, GRACE, Supervisor, suspend};
+use super::supervise::{Exit, GRACE, ProcessGroup, Supervisor, suspend};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
+use crate::model::secrets::Secrets;
 use crate::sweep::host::services::ServiceHost;
 use crate::sweep::run::Ending;
 use crate::sweep::run::services::work::{NextStep, Work};
@@ -34,9 +35,10 @@ pub(super) struct Crew<'a> {
 fn tails<'a>(
     members: &'a [Member<'_>],
     until: Option<&'a Until<'_>>,
+    secrets: &'a Secrets,
 ) -> impl Fn(Option<ProcessId>) -> String {
     move |process| match process {
-        Some(id) => members[id].output.tail(),
+        Some(id) => members[id].output.tail(secrets),
         None => until.map(|it| it.output.clone()).unwrap_or_default(),
     }
 }
@@ -58,7 +60,7 @@ impl<'a> Crew<'a> {
                     Some(service) => shell(&flags.services[service]).to_vec(),
                     None => flags.command.iter().map(AsRef::as_ref).collect(),
                 };
-                Member::new(id, process, words, &launcher.scratch.folder)
+                Member::new(id, process, words)
             });
         Self {
             supervisor,
@@ -80,7 +82,11 @@ impl<'a> Crew<'a> {
         outcome?;
         ended?;
         stopped?;
-        Ok((self.exit, self.exit.ending(self.members[0].output.tail())))
+        Ok((
+            self.exit,
+            self.exit
+                .ending(self.members[0].output.tail(&self.launcher.host.secrets)),
+        ))
     }
 
     fn supervise(&mut self) -> Result<(), Abort> {
@@ -108,7 +114,7 @@ impl<'a> Crew<'a> {
                 return Ok(work.fail(
                     None,
                     is_overdue,
-                    &tails(&self.members, self.until.as_ref()),
+                    &tails(&self.members, self.until.as_ref(), &host.secrets),
                 )?);
             }
             if let Some(until) = &mut self.until {
@@ -170,7 +176,7 @@ impl<'a> Crew<'a> {
         }
         if member.is_frozen != condition.is_frozen() {
             member.is_frozen = condition.is_frozen();
-            group.freeze(member.is_frozen, &member.strays);
+            group.freeze(member.is_frozen);
             let what = if member.is_frozen { "frozen" } else { "thawed" };
             self.launcher
                 .scratch
@@ -200,7 +206,7 @@ impl<'a> Crew<'a> {
             match self.work.count_death(
                 id,
                 &format!("{exit}{advice}"),
-                &tails(&self.members, None),
+                &tails(&self.members, None, &self.launcher.host.secrets),
             )? {
                 Some(backoff) => backoff,
                 None => return Ok(false),
@@ -229,21 +235,20 @@ impl<'a> Crew<'a> {
     fn stop(&mut self) -> Result<(), Abort> {
         let host = self.launcher.host;
         self.until = None;
-        let family = |member: &Member<'_>| Some(Family::of(member.group.as_ref()?, &member.strays));
-        let families = Vec::from_iter(self.members.iter().filter_map(family));
-        for family in &families {
-            family.signal(Signal::TERM);
-            family.signal(Signal::CONT);
+        let groups = Vec::from_iter(self.members.iter().flat_map(|member| &member.group));
+        for group in &groups {
+            group.signal_all(Signal::TERM);
+            group.signal_all(Signal::CONT);
         }
         let deadline = Instant::now() + GRACE;
         // A shell dies at once, and leaves its command to shut down.
-        while families.iter().any(Family::has_members) && Instant::now() < deadline {
+        while groups.iter().copied().any(ProcessGroup::has_members) && Instant::now() < deadline {
             self.supervisor
                 .pause(host, &host.cluster.conditions()?, TICK)?;
         }
-        families
+        groups
             .iter()
-            .for_each(|family| family.signal(Signal::KILL));
+            .for_each(|group| group.signal_all(Signal::KILL));
         for member in &mut self.members {
             member.bury(self.launcher);
             host.cluster.drop_process(

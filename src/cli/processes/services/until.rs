@@ -63,7 +63,7 @@ impl<'a> Until<'a> {
     }
 
     fn start(&mut self, launcher: Launcher<'_>) -> Result<(), Abort> {
-        let output = Capture::new(io::sink())
+        let output = Capture::new(io::sink(), &launcher.host.secrets)
             .map_err(|error| Error::io(format!("cannot capture the output of --until: {error}")))?;
         let group = launcher.start(&shell(self.script), launcher.bystander(), |command| {
             command

@@ -1,8 +1,8 @@
 //! How a process has ended.
 
 use std::fmt;
-
-use rustix::process::WaitStatus;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use crate::sweep::run::Ending;
 
@@ -19,9 +19,9 @@ pub(in crate::cli::processes) enum Exit {
 impl Exit {
     pub(in crate::cli::processes) const SUCCESS: Self = Self::Exited(0);
 
-    pub(super) fn of(status: WaitStatus) -> Option<Self> {
-        let killed = status.terminating_signal().map(Self::Killed);
-        status.exit_status().map(Self::Exited).or(killed)
+    pub(super) fn of(status: ExitStatus) -> Option<Self> {
+        let killed = status.signal().map(Self::Killed);
+        status.code().map(Self::Exited).or(killed)
     }
 
     /// As a shell would give it.

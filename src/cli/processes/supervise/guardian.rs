@@ -1,75 +1,52 @@
-//! A shell that cleans up after a run if klamm cannot, as after SIGKILL. It learns of that when its input ends.
+//! A shell that removes a run's folder, even if klamm is killed. It does so when its input ends, which is once klamm
+//! and every keeper have closed that.
 
-use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::model::wording::joined;
-
-/// Each line of its input lists the process groups that there are now. `$1` is the run's folder.
+/// `$1` is the folder. Neither `chmod -R` nor `rm` follows a link within it.
 const SCRIPT: &str = r#"
 trap '' HUP INT QUIT TERM
-groups=
-while read -r line; do
-    [ "$line" = done ] && exit
-    groups=$line
-done
-for group in $groups; do kill -s KILL -- "-$group"; done
-for file in $(grep -lszxF "KLAMM_TMP=$1" /proc/[0-9]*/environ); do
-    stray=${file#/proc/}
-    kill -s KILL "${stray%/environ}"
-done
-rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }
+read -r _
+command -p rm -rf "$1" 2>/dev/null || { command -p chmod -R u+rwx "$1"; command -p rm -rf "$1"; }
 "#;
 
-/// It is dismissed once every clone is dropped.
-#[derive(Clone)]
-pub(in crate::cli::processes) struct Guardian(Arc<Mutex<Sentry>>);
-
-struct Sentry {
-    shell: Child,
-    groups: BTreeSet<i32>,
+/// The folder is gone once this is dropped, which must come after the run's process groups.
+pub(in crate::cli::processes) struct Guardian {
+    input: PipeWriter,
+    _shell: Reaped,
 }
+
+struct Reaped(Child);
 
 impl Guardian {
     pub(in crate::cli::processes) fn start(folder: &Path) -> io::Result<Self> {
+        let (reader, input) = io::pipe()?;
         let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "klamm-guardian"])
             .arg(folder)
-            .stdin(Stdio::piped())
+            .stdin(reader)
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
             // Whoever kills klamm may kill its whole group.
             .process_group(0)
             .spawn()?;
-        let groups = BTreeSet::new();
-        Ok(Self(Arc::new(Sentry { shell, groups }.into())))
-    }
-
-    pub(super) fn change(&self, change: impl FnOnce(&mut BTreeSet<i32>) -> bool) {
-        let mut sentry = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        change(&mut sentry.groups);
-        let line = joined(&sentry.groups, " ");
-        sentry.tell(&line);
+        let _shell = Reaped(shell);
+        Ok(Self { input, _shell })
     }
 }
 
-impl Sentry {
-    fn tell(&mut self, line: &str) {
-        if let Some(input) = &mut self.shell.stdin {
-            // The run can do without it.
-            let _ = input.write_all(format!("{line}\n").as_bytes());
-        }
+impl AsFd for Guardian {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.input.as_fd()
     }
 }
 
-impl Drop for Sentry {
+impl Drop for Reaped {
     fn drop(&mut self) {
-        self.tell("done");
-        // Another thread may have reaped it.
-        let _ = self.shell.wait();
+        // It has said what it could not remove.
+        let _ = self.0.wait();
     }
 }

@@ -1,12 +1,16 @@
 //! Looks after a command until it ends: its signals, its terminal and its time.
 
 mod exit;
+mod family;
 mod group;
 mod guardian;
+mod keeper;
 mod signals;
 mod terminal;
+mod unchecked;
 
 use std::io;
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -15,8 +19,9 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(super) use self::exit::Exit;
-pub(super) use self::group::{Family, ProcessGroup, Strays};
+pub(super) use self::group::ProcessGroup;
 pub(super) use self::guardian::Guardian;
+pub(in crate::cli) use self::keeper::keep;
 use self::signals::{ENDING, PASSING, Signals, raise};
 use self::terminal::Foreground;
 use crate::model::error::Error;
@@ -95,7 +100,6 @@ impl Supervisor {
     pub(super) fn wait(
         &mut self,
         group: &ProcessGroup,
-        strays: &Strays,
         host: &Host<'_>,
         mut deadline: Option<Instant>,
     ) -> Result<Exit, Error> {
@@ -115,13 +119,13 @@ impl Supervisor {
                 if let Some(exit) = news.and_then(Exit::of) {
                     return Ok(verdict.unwrap_or(exit));
                 }
-                match news.and_then(|news| Signal::from_named_raw(news.stopping_signal()?)) {
+                match news.and_then(|news| Signal::from_named_raw(news.stopped_signal()?)) {
                     Some(Signal::TTIN | Signal::TTOU) if *mode == Mode::Captured => {
                         return Ok(Exit::WantedTerminal);
                     }
                     Some(Signal::TTIN | Signal::TTOU) => {
                         drop(foreground.take());
-                        foreground = Foreground::give_to(group.0);
+                        foreground = Foreground::give_to(group.leader);
                         if foreground.is_none() {
                             // In the background, klamm waits with it for `fg`.
                             kill_process(getpid(), Signal::STOP).ok();
@@ -142,7 +146,7 @@ impl Supervisor {
                         conditions = news;
                         match conditions[0] {
                             Condition::Crashed => return Ok(verdict.unwrap_or(Exit::Crashed)),
-                            now if now.is_frozen() != was_frozen => group.freeze(now.is_frozen(), strays),
+                            now if now.is_frozen() != was_frozen => group.freeze(now.is_frozen()),
                             _ => {}
                         }
                         continue;

@@ -1,4 +1,4 @@
-//! Signals. The few calls that neither std nor rustix offers safely are all here.
+//! Signals, and their dispositions.
 #![expect(unsafe_code, reason = "signal dispositions have no safe interface")]
 
 use std::future::poll_fn;
@@ -76,15 +76,4 @@ pub(super) fn raise(signal: Signal) {
     with_action(signal, libc::SIG_DFL, || unsafe {
         libc::raise(signal.as_raw());
     });
-}
-
-/// SIGKILL cannot be passed on, so the kernel does it.
-#[cfg(target_os = "linux")]
-pub(super) fn die_with_klamm(command: &mut std::process::Command) {
-    use rustix::process::set_parent_process_death_signal;
-    use std::os::unix::process::CommandExt;
-
-    let arm = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
-    // SAFETY: between fork and exec this makes one system call, and neither locks nor allocates.
-    unsafe { command.pre_exec(arm) };
 }
