@@ -12,6 +12,7 @@ import pytest
 from cluster import is_running, tell_pid, wait_for
 from manual import extract, repeat_line, spoil
 from packages import environment_with_the_wheel
+from toolchains import python_packages
 
 PRELUDE = """
 import asyncio, os, threading
@@ -339,6 +340,153 @@ def test_async_tests_are_swept(project):
     assert "test_it[True] passed its sweep" in output
     assert "test_it[False] failed its sweep" in output
     assert "FAILED: duplicate in orders" in output
+
+
+RIGHT_AND_WRONG = """
+    sweep = pytest.mark.klamm_sweep("--try response-lost,write-fails")
+
+    @pytest.fixture(scope="module")
+    def shop():
+        state = {"is_open": True}
+        yield state
+        state.clear()
+
+    class TestShop:
+        @sweep
+        def test_right(self, klamm, shop):
+            assert shop["is_open"] and not vars(self)
+            self.is_used = True
+            order(klamm, **SAFE)
+
+    @sweep
+    def test_wrong(klamm):
+        # A second sweep would pass, as one of a race may.
+        with open("runs", "a") as runs:
+            print(file=runs)
+            is_late = runs.tell() > 8
+        order(klamm, **(SAFE if is_late else {}))
+
+    def test_plain(klamm, shop):
+        order(klamm)
+        assert shop["is_open"]
+
+    def test_fails(klamm):
+        raise KeyError
+"""
+OTHERS_TOO_NEW = "-p no:asyncio -p no:xdist -p no:xdist.looponfail -p no:timeout"
+PYTEST_6 = "pytest==6.2.5 pluggy==0.13.1 py==1.11.0 toml==0.10.2 attrs==22.2.0"
+PYTEST_7 = "pytest==7.2.1 pluggy==1.0.0 attrs==22.2.0"
+# It cannot run any test under pytest 9.2.
+FORKED = "pytest-forked==1.7.5 pytest==9.0.2"
+
+
+def assert_both_are_swept(output: str) -> None:
+    assert "2 failed, 2 passed" in output
+    assert "TestShop::test_right passed its sweep" in output
+    assert "test_wrong failed its sweep" in output
+    assert "FAILED: duplicate in orders" in output
+    assert Path(re.search(r"timeline: (.*)", output)[1]).exists()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("packages", "flags"),
+    [
+        (FORKED, "--forked"),
+        (FORKED, "--forked -n 2"),
+        ("pytest-rerunfailures==16.7", "--reruns 3"),
+        ("flaky==3.8.1", "--force-flaky --max-runs 4"),
+        ("pytest-retry==1.7.0", "--retries 3"),
+        (PYTEST_6, OTHERS_TOO_NEW),
+        (PYTEST_7, OTHERS_TOO_NEW),
+        ("pytest==8.0.2 pluggy==1.4.0", OTHERS_TOO_NEW),
+    ],
+)
+def test_other_plugins_and_older_pytests_sweep_too(project: Project, packages: str, flags: str):
+    project.env["PYTHONPATH"] = str(python_packages(*packages.split()))
+    project.write(RIGHT_AND_WRONG)
+
+    assert_both_are_swept(project.shell(f"pytest {flags}", status=1))
+
+
+def test_a_plugin_that_takes_the_protocol_and_retries_gets_the_one_verdict(project: Project):
+    plugin = """
+        import pytest
+        from _pytest.runner import runtestprotocol
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_protocol(item, nextitem):
+            runtestprotocol(item, log=False, nextitem=item.parent)
+            return bool(runtestprotocol(item, nextitem=nextitem))
+    """
+    (project.folder / "conftest.py").write_text(textwrap.dedent(plugin))
+
+    assert_both_are_swept(project.test(RIGHT_AND_WRONG, status=1))
+
+
+def test_a_marked_test_that_was_not_swept_fails(project: Project):
+    plugin = """
+        import pytest
+
+        def pytest_runtest_protocol(item):
+            if item.name == "test_taken":
+                call = pytest.CallInfo.from_call(item.obj, "call")
+                item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
+                return True
+    """
+    source = """
+        @pytest.mark.klamm_sweep
+        def test_taken():
+            pass
+
+        @pytest.mark.xfail
+        def test_marked_late(request):
+            request.applymarker(pytest.mark.klamm_sweep)
+    """
+    (project.folder / "conftest.py").write_text(textwrap.dedent(plugin))
+
+    output = project.test(source, status=1)
+
+    assert "2 failed in" in output
+    assert "test_taken was not swept" in output
+    assert "test_marked_late was not swept" in output
+
+
+def test_only_klamm_judges_a_subtest(project: Project):
+    source = """
+        import unittest
+        sweep = pytest.mark.klamm_sweep("--try write-fails,request-lost")
+
+        @sweep
+        def test_gives_up(klamm, subtests):
+            with subtests.test():
+                pytest.skip("only this part")
+            with subtests.test():
+                order(klamm, **SAFE)
+
+        @sweep
+        class TestOld(unittest.TestCase):
+            @pytest.fixture(autouse=True)
+            def take(self, klamm):
+                self.klamm = klamm
+
+            def test_gives_up(self):
+                with self.subTest():
+                    order(self.klamm, **SAFE)
+
+        @sweep
+        def test_asserts(klamm, subtests):
+            with subtests.test():
+                order(klamm, **SAFE)
+            with subtests.test():
+                assert klamm.records("orders"), "no pizza"
+    """
+    output = project.test(source, "-v", status=1)
+
+    assert "1 failed, 2 passed in" in output
+    assert "SUB" not in output
+    assert output.count("2 passed, 1 gave up, 0 failed") == 2
+    assert "The test said: no pizza" in output
 
 
 HANGS = """

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -60,6 +61,21 @@ def debian_program(name):
             env={"DEBIAN_FRONTEND": "noninteractive"},
         )
     return shutil.which(name)
+
+
+def python_packages(*requirements: str) -> Path:
+    """A folder for PYTHONPATH that has just these packages."""
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", *requirements]
+    return cached("pip", requirements, lambda into: run(*install, "--target", into))
+
+
+def gradle(version: str) -> Path:
+    """The command of this release of Gradle. It needs micromamba."""
+    install = ["micromamba", "create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge"]
+    folder = cached(
+        "gradle", [version], lambda into: run(*install, "-p", into / "env", f"gradle={version}")
+    )
+    return folder / "env" / "bin" / "gradle"
 
 
 def node_with_kafkajs(version):

@@ -40,7 +40,9 @@ def timeline_path(item: pytest.Item) -> Path:
         folder = config.invocation_params.dir / str(chosen)
         folder.mkdir(parents=True, exist_ok=True)
     elif hasattr(config, "cache"):
-        folder = config.cache.mkdir("klamm")
+        # pytest 6 has only the second.
+        make = getattr(config.cache, "mkdir", None) or config.cache.makedir
+        folder = Path(make("klamm"))
     else:
         folder = Path(tempfile.mkdtemp(prefix="klamm-timelines-"))
     name = re.sub(r"[^\w.-]+", "-", item.name, flags=re.ASCII)[:_NAME_CHARACTERS].strip("-")

@@ -1,6 +1,9 @@
 """Takes one pytest test through the runs of its sweep, and reports it once."""
 
+from __future__ import annotations
+
 import contextlib
+import copy
 import faulthandler
 import gc
 import os
@@ -8,9 +11,10 @@ import shlex
 import signal
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Literal, cast
+from collections.abc import Iterator
+from typing import Any, cast
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -45,12 +49,26 @@ def _forget_instance(item: pytest.Item) -> None:
             vars(item).pop(cache, None)
 
 
+class _Unlogged:
+    """pytest's hooks during a run. Whoever logs a report there, as a subtest does, is not heard."""
+
+    def __init__(self, hooks: object) -> None:
+        self._hooks = hooks
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        pass
+
+
 class SweptTest:
     cluster: Klamm
     """That of the run in progress."""
     _sweep: Sweep
 
     def __init__(self, item: pytest.Item, timeout: float | None) -> None:
+        self.is_running = False
         self._item = item
         self._timeout = timeout
         self._log: deque[str] = deque()
@@ -60,17 +78,34 @@ class SweptTest:
         self._errors: list[tuple[BaseException, pytest.TestReport]] = []
         self._failed_runs: dict[str, pytest.TestReport] = {}
         self._example: list[tuple[str, str]] = []
+        self._seconds = 0.0
 
-    def sweep(self, nextitem: pytest.Item | None) -> None:
-        item = self._item
-        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        self._publish(self._report("setup", lambda: None))
-        call = self._report("call", self._pass_sweep)
-        call.sections += self._example
-        self._publish(call)
-        wider_fixtures = item.session._setupstate
-        self._publish(self._report("teardown", lambda: wider_fixtures.teardown_exact(nextitem)))
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    def sweep(self) -> None:
+        """Afterwards, the item has no fixtures and only gives the verdict, also to a rerun."""
+        item: Any = self._item
+        failure: BaseException | None = None
+        began = time.perf_counter()
+        hooks = item.session.gethookproxy
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(self, "is_running", True)
+                patch.setattr(item.session, "gethookproxy", lambda path: _Unlogged(hooks(path)))
+                self._pass_sweep()
+        except pytest.exit.Exception:
+            raise
+        except (Exception, pytest.fail.Exception, *_SKIPS) as error:  # noqa: BLE001
+            failure = error
+        self._seconds = time.perf_counter() - began
+
+        def give_verdict() -> None:
+            if failure:
+                raise failure
+
+        item.setup = item.teardown = lambda: None
+        item.runtest = give_verdict
+        # A run ends by taking away what other plugins expect of a test in progress.
+        if hasattr(item, "_initrequest"):
+            item._initrequest()
 
     @contextlib.contextmanager
     def phase(self, begins: bool) -> Iterator[None]:
@@ -83,18 +118,26 @@ class SweptTest:
         finally:
             self._is_in_phase = False
 
-    def note_failure(self, error: BaseException, report: pytest.TestReport) -> None:
-        self._errors.append((error, report))
+    def review(self, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+        """Sees each report as it is made."""
+        if self.is_running:
+            self._note(call.excinfo.value if call.excinfo else None, report)
+        elif call.when == "setup":
+            report.duration = max(0.0, report.duration - self._seconds)
+        elif call.when == "call":
+            report.duration += self._seconds
+            report.sections += self._example
 
-    def _report(
-        self, when: Literal["setup", "call", "teardown"], step: Callable[[], None]
-    ) -> pytest.TestReport:
-        call = pytest.CallInfo.from_call(step, when, (pytest.exit.Exception, KeyboardInterrupt))
-        report = self._item.ihook.pytest_runtest_makereport(item=self._item, call=call)
-        return cast(pytest.TestReport, report)
-
-    def _publish(self, report: pytest.TestReport) -> None:
-        self._item.ihook.pytest_runtest_logreport(report=report)
+    def _note(self, error: BaseException | None, report: pytest.TestReport) -> None:
+        if error is None and report.failed and "[XPASS(strict)]" not in report.longreprtext:
+            # A plugin has failed the test, as one for soft assertions may.
+            error = AssertionError(report.longreprtext)
+        # Only a subtest is reported within a phase, and the test goes on after its skip.
+        if error and not (self._is_in_phase and isinstance(error, _SKIPS)):
+            self._errors.append((error, copy.copy(report)))
+        if report.failed and report.when == "call":
+            # Only klamm can say whether it counts, so no plugin must tally or retry it.
+            report.outcome = "skipped"
 
     def _flags(self) -> list[str]:
         item = self._item
@@ -102,7 +145,9 @@ class SweptTest:
         flags = with_default(flags, "--trace", str(timeline_path(item)))
         if self._timeout:
             flags = with_default(flags, "--timeout", str(self._timeout))
-        path = os.path.relpath(item.path, item.config.invocation_params.dir)
+        # pytest 6 has only the second.
+        path = getattr(item, "path", None) or item.fspath
+        path = os.path.relpath(path, item.config.invocation_params.dir)
         within = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
         test = "::".join([path, *within, item.name])
         return [*flags, f"--name={test}", f"--repeat={shlex.join(['pytest', test])}"]
@@ -139,7 +184,7 @@ class SweptTest:
         if not self._errors:
             self._sweep.end(None, is_assertion=False)
             return
-        error, report = self._errors[0]
+        error, report = self._gravest_error()
         if may_skip and isinstance(error, _SKIPS):
             raise error
         self._failed_runs[name] = report
@@ -150,6 +195,11 @@ class SweptTest:
         for holder in ("last_exc", "last_value", "last_traceback"):
             vars(sys).pop(holder, None)
         gc.collect()
+
+    def _gravest_error(self) -> tuple[BaseException, pytest.TestReport]:
+        """The first, but a subtest that gives up does not excuse another's assertion."""
+        checks = (it for it in self._errors if it[1].when == "call" and _is_assertion(it[0]))
+        return next(checks, self._errors[0])
 
     def _show_progress(self) -> None:
         config = self._item.config
