@@ -117,9 +117,16 @@ def test_how_a_run_can_end(junit, tmp_path):
     assert "the test's set-up raised IllegalStateException: no oven" in verdict("isUnprepared")
     assert "FAILED: duplicate in orders" in verdict("skipsUnderAFault")
     assert "unexpected argument '--crash'" in output
-    assert "[         6 containers failed" in output
+    assert "[         0 containers failed" in output
     assert "[         1 containers aborted" in output
-    assert "[         0 tests failed" in output
+    assert "[         6 tests failed" in output
+
+
+def test_a_sweep_that_cannot_start_fails_as_a_test(junit, tmp_path):
+    output = run(*junit("Unsafe"), cwd=tmp_path, env={"KLAMM_BINARY": "/nowhere"}, status=1)
+
+    assert "cannot run klamm" in output
+    assert "[         1 tests failed" in output
 
 
 def test_under_klamm_the_cluster_is_that_one(junit, klamm_binary, tmp_path):

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
+use super::gradle;
 use super::scratch::Scratch;
 use super::supervise::ProcessGroup;
 use crate::model::error::Error;
@@ -68,7 +69,7 @@ impl Launcher<'_> {
         let start = || {
             let mut command = Command::new(program);
             command
-                .args(&words[1..])
+                .args(gradle::arguments(words, &self.scratch.folder)?)
                 .envs(
                     self.host.cluster.bootstraps[process]
                         .iter()

@@ -1,6 +1,7 @@
 //! `klamm run` and `klamm sweep`, and the processes that they supervise. These need Unix.
 
 mod capture;
+mod gradle;
 mod jobs;
 mod launch;
 mod output;

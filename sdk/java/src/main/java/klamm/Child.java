@@ -21,12 +21,15 @@ final class Child {
     private final Deque<String> lastWords = new ConcurrentLinkedDeque<>();
     private final CompletableFuture<Void> logEnded = new CompletableFuture<>();
 
-    Child(String subcommand, List<String> flags) {
+    /** It does not inherit the variables that are {@code unset}. */
+    Child(String subcommand, List<String> flags, List<String> unset) {
         try {
             List<String> command = new ArrayList<>(List.of(Binary.path(), subcommand, "--exit-with-parent"));
             command.addAll(flags);
             // It inherits no stream, because Maven would wait for that to close.
-            process = new ProcessBuilder(command).start();
+            ProcessBuilder builder = new ProcessBuilder(command);
+            unset.forEach(builder.environment()::remove);
+            process = builder.start();
         } catch (IOException error) {
             throw new KlammException("cannot run klamm, for which KLAMM_BINARY can name another file", error);
         }

@@ -43,7 +43,7 @@ final class ClusterExtension implements BeforeEachCallback, AfterEachCallback, P
         }
     }
 
-    /** The next invocation of the template gets this cluster. */
+    /** The next invocation of the template gets this cluster, or null if it needs none. */
     static void lend(ExtensionContext template, Klamm cluster) {
         template.getStore(NAMESPACE).put(Lent.class, new Lent(cluster));
     }

@@ -45,7 +45,7 @@ public final class Klamm implements AutoCloseable {
             }
             return new Klamm(outerCluster(), null);
         }
-        Child child = new Child("serve", Flags.withDefault(flags, "--port", "0"));
+        Child child = new Child("serve", Flags.withDefault(flags, "--port", "0"), List.of());
         return new Klamm(child.receive(), child);
     }
 

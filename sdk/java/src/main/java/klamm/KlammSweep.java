@@ -12,7 +12,7 @@ import org.junit.jupiter.api.parallel.ExecutionMode;
 
 /**
  * In place of {@code @Test}: runs the test once for each fault that could strike it, each time on a fresh cluster, which
- * it gets as under {@link KlammTest}. The runs themselves do not fail. The method does, with the sweep's summary.
+ * it gets as under {@link KlammTest}. The runs themselves do not fail. One more invocation does, with the summary.
  */
 @Documented
 @Retention(RetentionPolicy.RUNTIME)

@@ -10,8 +10,6 @@ import org.junit.platform.commons.support.AnnotationSupport;
 
 /** What annotations and the build tool say about one test. */
 final class Options {
-    private static final boolean IS_GRADLE = System.getProperty("org.gradle.test.worker") != null;
-
     private Options() {}
 
     /** Those of the outermost class come first, and those of the method last. */
@@ -33,13 +31,11 @@ final class Options {
     /** The shell command that runs just this test. */
     static String command(ExtensionContext context) {
         String name = name(context);
-        return IS_GRADLE
-                ? "./gradlew test --tests " + Flags.quote(name.replace('#', '.'))
-                : "mvn test " + Flags.quote("-Dtest=" + name);
+        return Gradle.IS_RUNNING ? Gradle.command(name.replace('#', '.')) : Maven.command(name);
     }
 
     static Path timeline(ExtensionContext context) {
-        String usual = IS_GRADLE ? "build/klamm" : "target/klamm";
+        String usual = Gradle.IS_RUNNING ? "build/klamm" : "target/klamm";
         Path folder = Path.of(context.getConfigurationParameter("klamm.timelines").orElse(usual));
         try {
             Files.createDirectories(folder);

@@ -7,6 +7,7 @@ import java.util.stream.Stream;
 
 /** The test's side of {@code klamm sweep-test}. */
 final class Sweep {
+    private static final String ONLY = "KLAMM_ONLY";
     private static final int MESSAGE_CHARACTERS = 10_000;
     private static final int CAUSES = 20;
     /** What Awaitility throws for a condition that never came to hold. */
@@ -18,9 +19,12 @@ final class Sweep {
     /** The thread that is in a run. */
     private Thread runner;
     private boolean isOverdue;
+    /** Whether it makes only the run that the environment names. */
+    final boolean isPartial;
 
-    Sweep(List<String> flags) {
-        child = new Child("sweep-test", flags);
+    Sweep(List<String> flags, boolean heedsOnly) {
+        isPartial = heedsOnly && !System.getenv().getOrDefault(ONLY, "").isBlank();
+        child = new Child("sweep-test", flags, isPartial ? List.of() : List.of(ONLY));
         Child.inBackground("klamm-sweep", this::listen);
     }
 
