@@ -409,6 +409,7 @@ def test_other_plugins_and_older_pytests_sweep_too(project: Project, packages: s
     assert_both_are_swept(project.shell(f"pytest {flags}", status=1))
 
 
+@pytest.mark.full
 def test_a_plugin_that_takes_the_protocol_and_retries_gets_the_one_verdict(project: Project):
     plugin = """
         import pytest
@@ -452,6 +453,7 @@ def test_a_marked_test_that_was_not_swept_fails(project: Project):
     assert "test_marked_late was not swept" in output
 
 
+@pytest.mark.full
 def test_only_klamm_judges_a_subtest(project: Project):
     source = """
         import unittest

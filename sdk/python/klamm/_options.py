@@ -39,9 +39,9 @@ def timeline_path(item: pytest.Item) -> Path:
     if chosen := config.getoption("klamm_timelines"):
         folder = config.invocation_params.dir / str(chosen)
         folder.mkdir(parents=True, exist_ok=True)
-    elif hasattr(config, "cache"):
+    elif cache := getattr(config, "cache", None):
         # pytest 6 has only the second.
-        make = getattr(config.cache, "mkdir", None) or config.cache.makedir
+        make = getattr(cache, "mkdir", None) or cache.makedir
         folder = Path(make("klamm"))
     else:
         folder = Path(tempfile.mkdtemp(prefix="klamm-timelines-"))

@@ -11,8 +11,9 @@ import org.junit.jupiter.api.parallel.Execution;
 import org.junit.jupiter.api.parallel.ExecutionMode;
 
 /**
- * In place of {@code @Test}: runs the test once for each fault that could strike it, each time on a fresh cluster, which
- * it gets as under {@link KlammTest}. The runs themselves do not fail. One more invocation does, with the summary.
+ * In place of {@code @Test}: runs the test once for each fault that could strike it, each time on a fresh cluster,
+ * which it gets as under {@link KlammTest}. The runs themselves do not fail. One more invocation does, with the
+ * summary.
  */
 @Documented
 @Retention(RetentionPolicy.RUNTIME)
