@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
+use super::gradle;
 use super::scratch::Scratch;
 use super::supervise::ProcessGroup;
 use crate::model::error::Error;
@@ -87,7 +88,8 @@ impl Launcher<'_> {
             }
             adjust(command)
         };
-        ProcessGroup::start(words, &self.scratch.guardian, equip)
+        gradle::made_to_run(words, &self.scratch.folder)
+            .and_then(|words| ProcessGroup::start(&words, &self.scratch.guardian, equip))
             .map_err(|error| Abort::NotStarted(format!("cannot run {program:?}"), error))
     }
 }
