@@ -367,21 +367,18 @@ def test_a_refusal_reorders_a_producer_without_idempotence(desk):
     desk.sweep(0, source % 5, *flags, "--deny=lost", "--max-runs=2")
 
 
-def test_a_broker_refuses_a_write_only_while_another_leads(desk, tmp_path):
+def test_a_broker_that_has_refused_a_write_takes_none_in_the_same_epoch(desk, tmp_path):
     source = 'send(Producer(QUICK), "out", "a"); sys.exit(has_a_fault())'
 
     failures = desk.sweep(3, source, "--try=refused", "--topic=out", "--trace=t.jsonl")["failures"]
 
-    assert len(failures) == 2
+    writers = []
     for failure in failures:
-        leader, refusals = None, 0
-        for line in (tmp_path / failure["trace"]).read_text().splitlines():
-            event = json.loads(line)
-            leader = event.get("leader", leader)
-            if event["event"] == "response" and "NOT_LEADER_OR_FOLLOWER" in line:
-                assert leader != event["broker"]
-                refusals += 1
-        assert refusals > 0
+        trace = (tmp_path / failure["trace"]).read_text()
+        assert "NOT_LEADER_OR_FOLLOWER" in trace
+        (append,) = (it for it in map(json.loads, trace.splitlines()) if it["event"] == "append")
+        writers.append((append["broker"], append["leader_epoch"]))
+    assert writers == [(2, 1), (1, 2)]
 
 
 SPOOLS = """

@@ -205,7 +205,7 @@ def test_a_write_with_acks_1_gets_no_error_that_only_acks_all_can_get(desk):
 
     assert desk.sweep(2, source, "--try=error-after-applying")["planned"] == 0
     rule = "error-after-apply api=Produce error=NOT_ENOUGH_REPLICAS_AFTER_APPEND"
-    assert "unfired-fault" in desk.klamm(0, "run", source, "--fault", rule).stderr
+    assert "unfired-fault" in desk.klamm(2, "run", source, "--fault", rule).stderr
 
 
 def test_missing_names_the_transaction_that_was_aborted(desk):

@@ -17,7 +17,7 @@ use crate::support::requests::produce;
 /// All the flags that describe a cluster, but `--advertise`.
 const CLUSTER_FLAGS: &str = "--brokers 2 --port 0 --control-port 0 --host localhost \
     --topic orders --topic wide:2 --topic thin:1:1 --set num.partitions=1 --set transaction.version=1 \
-    --fault 'observe api=Fetch' --fault 'observe api=EndTxn' --seed 7 --max-memory 500MB --trace t.jsonl --payloads";
+    --fault 'observe api=Fetch' --fault 'observe api=Produce' --seed 7 --max-memory 500MB --trace t.jsonl --payloads";
 
 fn get(ready: &Value, path: &str) -> Value {
     let response = answer(request(ready["control"].as_str().unwrap(), Get, path));

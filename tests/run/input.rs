@@ -17,7 +17,7 @@ fn the_input_follows_the_set_up_and_no_fault_strikes_it() {
     desk.write("one.txt", "\u{feff}äpfel\r\n\r\n梨");
     desk.write("two.jsonl", r#"{"key":"k","value":null,"partition":0}"#);
     let (log, report) = desk.expect(
-        0,
+        2,
         "klamm run --before 'klamm do create-topic topic=in partitions=2 >&2' --input in=one.txt --input in=two.jsonl \
          --fault 'drop-request times=always' -- klamm log in --json",
     );
@@ -29,7 +29,7 @@ fn the_input_follows_the_set_up_and_no_fault_strikes_it() {
             json!([1, null, "梨"])
         ]
     );
-    assert!(report.contains("faults fired: 0"), "{report}");
+    assert!(report.contains("no --fault has struck"), "{report}");
 }
 
 #[test]

@@ -46,6 +46,15 @@ fn the_exit_status_says_what_failed() {
         (126, "-- ./send"),
         (3, "--check false -- true"),
         (2, "--before false -- true"),
+        (2, "--fault 'observe topic=b' -- bash send a"),
+        (
+            0,
+            "--fault 'observe topic=b' --fault observe -- bash send a",
+        ),
+        (
+            0,
+            "--before 'klamm fault add observe topic=b' -- bash send a",
+        ),
         (3, "--expect a:2 -- bash send a"),
         (0, "--expect a:1 -- bash send a"),
         (0, "--before 'bash send a' -- bash send a"),

@@ -112,6 +112,12 @@ impl RunArguments {
         if verdict.offences.is_empty() && terms.demands.deny.contains(&FindingKind::Duplicate) {
             require_identities(&terms.demands, recording).map_err(Error::invalid)?;
         }
+        // Its topic may be misspelt, or a build tool may have skipped the test.
+        let mut rules = (1..=setup.cluster.faults.len() as u64).peekable();
+        let is_untested = rules.peek().is_some() && !rules.any(|id| run.was_struck_by(id));
+        if is_untested && verdict.offences.is_empty() {
+            say("klamm: no verdict: no --fault has struck, so the run shows nothing about them");
+        }
         Ok(match verdict.offences.first() {
             Some(offence) if offence.culprit == Culprit::Command => commands.exit.status(),
             Some(offence)
@@ -121,7 +127,7 @@ impl RunArguments {
                 Exit::TimedOut.status()
             }
             Some(_) => 3,
-            None if saved.is_err() || !verdict.doubts.is_empty() => 2,
+            None if is_untested || saved.is_err() || !verdict.doubts.is_empty() => 2,
             None => 0,
         })
     }

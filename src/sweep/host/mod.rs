@@ -377,7 +377,7 @@ impl Run {
     }
 
     /// The program may have removed the rule.
-    pub(super) fn was_struck_by(&self, id: u64) -> bool {
+    pub(crate) fn was_struck_by(&self, id: u64) -> bool {
         let mut rules = self.page.snapshot.rules.iter();
         rules.any(|rule| rule.id == id && rule.has_struck())
     }

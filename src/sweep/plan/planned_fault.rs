@@ -74,11 +74,15 @@ impl FaultKind {
 
 impl PlannedFault {
     pub(in crate::sweep) fn rules(&self, stall_ms: u32) -> Vec<Fault> {
-        let mut rules = vec![self.aim(self.effect(self.kind, stall_ms), self.ordinal)];
+        let mut rules = vec![self.aim(self.effect(stall_ms), self.ordinal)];
         if self.kind == RetryRefused {
-            // The broker leads again once it has refused the retry, and before it reads what has followed that.
-            let back = Action::elect_leader().after_ms(REFUSAL_MS);
-            rules.push(self.aim(self.effect(Refused, stall_ms).then(back), self.ordinal + 1));
+            // Brokers share one view, so none can lag and refuse by itself. The two elections leave it the leader, in a
+            // new epoch. A client that saw the first could be stuck with that leader for ever, by a race in librdkafka.
+            let refusal = Fault::error()
+                .code(ErrorCode::NotLeaderOrFollower)
+                .ms(REFUSAL_MS);
+            let elect = Action::elect_leader;
+            rules.push(self.aim(refusal.then(elect()).then(elect()), self.ordinal + 1));
         }
         rules
     }
@@ -99,7 +103,7 @@ impl PlannedFault {
         fault
     }
 
-    fn effect(&self, kind: FaultKind, stall_ms: u32) -> Fault {
+    fn effect(&self, stall_ms: u32) -> Fault {
         let api = self.target.api;
         let later =
             |action: Action| Fault::observe().then(action.after_ms(self.after_ms.unwrap_or(0)));
@@ -109,7 +113,7 @@ impl PlannedFault {
             let release = Action::release_markers().after_ms(stall_ms);
             fault.then(Action::hold_markers()).then(release)
         };
-        match kind {
+        match self.kind {
             RequestLost | RetryRefused => Fault::drop_request(),
             ResponseLost => Fault::drop_response(),
             // What Kafka answers when a write is in the leader's log, and its followers are slow.
