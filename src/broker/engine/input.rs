@@ -121,6 +121,7 @@ impl Engine {
                 offset: Some(offset),
                 end_offset: None,
             }],
+            connection: None,
         });
         Ok(())
     }

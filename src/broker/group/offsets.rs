@@ -53,12 +53,15 @@ pub(crate) struct Offsets {
 
 impl StoredOffset {
     /// `by` is `None` at the end of its transaction.
-    fn event(&self, group: &Name, by: Option<&Committer>) -> EventKind {
+    fn event(&self, group: &Name, by: Option<&Committer>, producer_id: Option<i64>) -> EventKind {
+        let member_id = by.map(|by| by.who.member_id);
         EventKind::OffsetCommit {
             group: group.clone(),
             offset: self.position.offset,
             pending: by.is_some_and(|by| by.producer_id.is_some()),
             generation: by.map(|by| by.generation),
+            member_id: member_id.filter(|id| !id.is_empty()).map(Name::from),
+            producer_id,
         }
     }
 }
@@ -169,7 +172,7 @@ impl GroupCoordinator {
                     written: cx.out.now,
                     retention_ms: by.retention_ms,
                 };
-                let event = stored.event(cx.group, Some(by));
+                let event = stored.event(cx.group, Some(by), by.producer_id);
                 cx.out.record_on(&commit.partition, event);
                 let place = match by.producer_id {
                     Some(producer_id) => offsets.pending.entry(producer_id).or_default(),
@@ -209,7 +212,7 @@ impl GroupCoordinator {
             for (partition, stored) in pending.into_iter().flatten() {
                 let current = offsets.committed.get(&partition);
                 if current.is_none_or(|current| current.order < stored.order) {
-                    out.record_on(&partition, stored.event(&id, None));
+                    out.record_on(&partition, stored.event(&id, None, Some(producer_id)));
                     offsets.committed.insert(partition, stored);
                 }
             }

@@ -106,7 +106,8 @@ impl Partition {
         };
         let event = EventKind::Compact {
             end_offset: self.log.first_dirty_offset(),
-            removed,
+            removed: removed.count,
+            removed_ranges: removed.ranges.into(),
             reason: reason.into(),
         };
         out.record_on(&self.id, event);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::broker::api::Call;
 use crate::model::fault::{Effect, Rule};
-use crate::model::kafka::Name;
+use crate::model::kafka::{Api, Name};
 use crate::model::request::RequestSummary;
 use crate::observe::trace::{Answer, Cause, EventKind};
 
@@ -135,6 +135,7 @@ impl Exchange {
             transactional_id: self.summary.transactional_ids.pop(),
             group: self.summary.groups.pop(),
             partitions,
+            connection: (self.summary.api == Api::Fetch).then_some(self.summary.session.connection),
         })
     }
 }

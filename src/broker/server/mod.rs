@@ -4,11 +4,12 @@
 mod actions;
 mod control;
 mod exchange;
+mod first_fetches;
 mod parked;
 mod requests;
 mod supervision;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use bytes::Bytes;
@@ -21,7 +22,7 @@ use super::api::{self, Frame};
 use super::engine::Engine;
 use super::faults::Faults;
 use super::outbox::{BrokerChange, Outbox};
-use crate::model::kafka::BrokerId;
+use crate::model::kafka::{BrokerId, TopicPartition};
 use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::{Moment, Time};
@@ -62,6 +63,8 @@ struct OpenConnection {
     has_hung_up: bool,
     /// Until then it is throttled, and its next request waits.
     muted_until: Time,
+    /// The partitions that the trace knows it to fetch.
+    fetched: BTreeSet<TopicPartition>,
 }
 
 pub(crate) struct Server {
@@ -165,6 +168,7 @@ impl Server {
                 request: None,
                 has_hung_up: false,
                 muted_until: self.engine.now(),
+                fetched: BTreeSet::new(),
             };
             self.connections.insert(self.last_connection, connection);
             self.last_connection

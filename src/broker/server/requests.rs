@@ -32,6 +32,7 @@ impl Server {
         exchange.call.throttle_ms = exchange.throttle_ms();
         self.out().trace.cause = exchange.cause();
 
+        self.record_first_fetches(&exchange.summary);
         self.record_faults(&exchange.fired, &exchange.summary);
         match exchange.effect() {
             Effect::DropRequest | Effect::HoldRequest => {

@@ -202,8 +202,10 @@ fn names(event: &mut Event) -> impl Iterator<Item = &mut Name> {
             ..
         }
         | EventKind::Group { group: id, .. }
-        | EventKind::OffsetCommit { group: id, .. }
         | EventKind::Member { group: id, .. } => [Some(id), None],
+        EventKind::OffsetCommit {
+            group, member_id, ..
+        } => [Some(group), member_id.as_mut()],
         EventKind::Response {
             transactional_id,
             group,
@@ -273,7 +275,14 @@ pub(super) fn swap_numbers(kind: &mut EventKind, mut swap: impl FnMut(i64) -> i6
         EventKind::Transaction { producer_epoch, .. } => swap!(producer_epoch),
         EventKind::OffsetCommit { offset, .. } => swap!(offset),
         EventKind::UncommittedRead { offset, end_offset } => swap!(offset, end_offset),
-        EventKind::Response { partitions, .. } => {
+        EventKind::Response {
+            partitions,
+            connection,
+            ..
+        } => {
+            if let Some(connection) = connection {
+                *connection = swap(*connection as i64) as u64;
+            }
             for answer in partitions {
                 answer.offset.iter_mut().for_each(|from| swap!(from));
                 answer.end_offset.iter_mut().for_each(|end| swap!(end));

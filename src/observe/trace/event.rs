@@ -166,6 +166,7 @@ pub enum EventKind {
     },
     /// A group's offset for a partition was committed, or is `pending` until its transaction ends.
     /// `generation` is the one that the request named, or its member epoch, or -1. A transaction's end has none.
+    /// `member_id` is the one that the request named, if any, and `producer_id` that of its transaction.
     #[non_exhaustive]
     OffsetCommit {
         group: Arc<str>,
@@ -173,6 +174,10 @@ pub enum EventKind {
         pending: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         generation: Option<i32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        member_id: Option<Arc<str>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        producer_id: Option<i64>,
     },
     /// The rule with the id `fault` fired on a request.
     #[non_exhaustive]
@@ -192,6 +197,7 @@ pub enum EventKind {
     },
     /// A request ended. `sent` is true if its reply was handed to a connection not known to be closed.
     /// `error` is the first error in that reply, and `partitions` is what it says of each partition.
+    /// A Fetch has the number of its `connection`.
     #[non_exhaustive]
     Response {
         api: Api,
@@ -203,15 +209,20 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         group: Option<Arc<str>>,
         partitions: Vec<Answer>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        connection: Option<u64>,
     },
     /// A `read_uncommitted` fetch read from `offset` up to `end_offset`, where a transaction is open or aborted.
     #[non_exhaustive]
     UncommittedRead { offset: i64, end_offset: i64 },
     /// The cleaner went over the log below `end_offset`, and `removed` so many records and markers.
+    /// `removed_ranges` has the last 1,000 runs of those, each as its first offset and the one after its last.
     #[non_exhaustive]
     Compact {
         end_offset: i64,
         removed: u64,
+        #[serde(default)]
+        removed_ranges: Vec<[i64; 2]>,
         reason: String,
     },
     /// A member joined its group, or has `left` it, or its `partitions` changed. Those are the first 1,000.
@@ -232,6 +243,9 @@ pub enum EventKind {
         state: Arc<str>,
         reason: String,
     },
+    /// A `connection` asked for this partition for the first time, from `offset`. That is told of its first 1,000.
+    #[non_exhaustive]
+    FirstFetch { connection: u64, offset: i64 },
 }
 
 impl EventKind {

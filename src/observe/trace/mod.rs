@@ -206,6 +206,7 @@ fn memory(event: &Event) -> usize {
             group.as_ref(),
         ],
         EventKind::Group { group, .. } => [Some(group), None, None],
+        EventKind::OffsetCommit { member_id, .. } => [member_id.as_ref(), None, None],
         _ => [None; 3],
     };
     let id_bytes: usize = ids.into_iter().flatten().map(|id| id.len()).sum();
@@ -222,6 +223,7 @@ fn memory_of_parts(event: &Event) -> usize {
             partitions.capacity() * size_of::<Answer>() + topics
         }
         EventKind::Group { reason, .. } => reason.len(),
+        EventKind::Compact { removed_ranges, .. } => size_of_val(&removed_ranges[..]),
         EventKind::Member {
             member_id,
             member_client_id,

@@ -39,6 +39,7 @@ fn sample(which: usize, a: i64, b: i64) -> EventKind {
         7 => json!({"event": "offset-commit", "group": "g", "offset": a, "pending": b % 2 == 0}),
         8 => json!({"event": "uncommitted-read", "offset": a, "end_offset": b}),
         9 => json!({"event": "response", "api": "Fetch", "broker": 1, "sent": true,
+            "connection": some(b).map(|b| b as u64),
             "partitions": Vec::from_iter((0..b.rem_euclid(4)).map(answer))}),
         _ => json!({"event": "delete-records", "log_start_offset": a, "reason": b.to_string()}),
     })
@@ -129,6 +130,8 @@ fn a_block_counts_every_name_that_it_keeps() {
                 offset: 0,
                 pending: false,
                 generation: Some(request as i32),
+                member_id: None,
+                producer_id: None,
             };
             trace.push(0, None, commit);
         }
@@ -157,6 +160,7 @@ fn bulky(trace: &mut Trace, sent: bool) {
         transactional_id: Some(name.into()),
         group: None,
         partitions: Vec::new(),
+        connection: None,
     };
     trace.push(0, None, response);
     trace.trim();

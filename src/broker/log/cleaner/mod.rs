@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod properties;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::Log;
 use super::store::Store;
@@ -14,6 +14,7 @@ use crate::model::records::record::RawRecord;
 
 /// What a key takes in the offset map besides its bytes, roughly.
 const KEY_OVERHEAD: usize = 64;
+const LISTED_RANGES: usize = 1000;
 
 /// The start of a log, as the cleaner has left it.
 #[derive(Clone, Default)]
@@ -43,9 +44,29 @@ pub(crate) struct Round {
 #[derive(Debug)]
 pub(crate) struct NoRoom;
 
+/// The records and markers that a round has removed.
+#[derive(Default)]
+pub(crate) struct Removed {
+    pub count: u64,
+    /// The last of them, as first and end offsets.
+    pub ranges: VecDeque<[Offset; 2]>,
+}
+
+impl Removed {
+    fn add(&mut self, offset: Offset) {
+        self.count += 1;
+        match self.ranges.back_mut() {
+            Some([_, end]) if *end == offset => *end += 1,
+            _ => self.ranges.push_back([offset, offset + 1]),
+        }
+        if self.ranges.len() > LISTED_RANGES {
+            self.ranges.pop_front();
+        }
+    }
+}
+
 impl Log {
-    /// Gives how many records it removed, markers included.
-    pub(crate) fn clean(&mut self, round: Round) -> Result<u64, NoRoom> {
+    pub(crate) fn clean(&mut self, round: Round) -> Result<Removed, NoRoom> {
         let mut cleaner = Cleaner::new(self, round);
         let end = cleaner.end;
         let is_cleanable = |batch: &&Batch| batch.end_offset() <= end;
@@ -55,11 +76,11 @@ impl Log {
             high_watermark: round.high_watermark,
             ..Cleaned::default()
         };
-        let mut removed = 0;
+        let mut removed = Removed::default();
         for batch in self.batches_from(self.start).take_while(is_cleanable) {
-            let rest = cleaner.filter(batch);
-            removed += (batch.count() - rest.as_ref().map_or(0, Batch::count)) as u64;
-            let Some(rest) = rest else { continue };
+            let Some(rest) = cleaner.filter(batch, &mut removed) else {
+                continue;
+            };
             cleaned.rewritten_size += self.rewritten_size_of(&rest);
             // Our compressors may do far worse than the producer's did.
             if cleaned
@@ -188,7 +209,7 @@ impl<'a> Cleaner<'a> {
     }
 
     /// What is left of the next batch.
-    fn filter(&mut self, batch: &Batch) -> Option<Batch> {
+    fn filter(&mut self, batch: &Batch, removed: &mut Removed) -> Option<Batch> {
         let id = batch.claimed_producer().id;
         // A marker's time begins to run only in the round after the one that took its transaction's last batch.
         let is_lone_marker = batch.is_control() && !self.in_transaction.remove(&id);
@@ -208,7 +229,13 @@ impl<'a> Cleaner<'a> {
         };
         let payload = batch.payload().unwrap_or_default();
         let kept = || batch.numbered(&payload).filter(is_kept);
-        let count = kept().count();
+        let mut count = 0;
+        for record in batch.numbered(&payload) {
+            match is_kept(&record) {
+                true => count += 1,
+                false => removed.add(record.0),
+            }
+        }
         if count == 0 {
             // The last batch shows a consumer how far the cleaned part reaches.
             let is_needed = batch.end_offset() == self.end || self.log.producers().rests_on(batch);

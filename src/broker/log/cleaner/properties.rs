@@ -114,7 +114,9 @@ fn apply(step: &Step, timestamp: i64, log: &mut Log, model: &mut Model) {
             let removed = log
                 .clean(round(log, timestamp, delete_retention_ms))
                 .unwrap();
-            assert_eq!(removed, before - count(log));
+            assert_eq!(removed.count, before - count(log));
+            let listed = removed.ranges.iter().map(|[from, end]| (end - from) as u64);
+            assert_eq!(listed.sum::<u64>(), removed.count);
         }
         Step::Truncate { batches } => {
             let cut = log
@@ -216,6 +218,6 @@ fn a_round_without_room_changes_nothing() {
     assert!(log.clean(Round { room: 10, ..roomy }).is_err());
     assert_eq!((consume(&log, 0).len(), log.memory()), (2, memory));
 
-    assert_eq!(log.clean(roomy).unwrap(), 1);
+    assert_eq!(log.clean(roomy).unwrap().ranges, [[0, 1]]);
     assert!(log.memory() > memory + log.size());
 }
