@@ -34,6 +34,33 @@ pub struct Finding {
     pub count: u64,
     /// The event of the trace that shows it best.
     pub seq: Option<u64>,
+    /// The record that the program was given, where a sweep has traced it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) input: Option<RecordLink>,
+    /// The records that it speaks of, such as a duplicate's copies. Of those in one row, only the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) records: Vec<RecordLink>,
+}
+
+/// An offset may hold other records before and after, so only the `seq` of its append names one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RecordLink {
+    topic: Name,
+    partition: i32,
+    offset: Offset,
+    seq: u64,
+}
+
+impl RecordLink {
+    pub(crate) fn new(id: &TopicPartition, offset: Offset, seq: u64) -> Self {
+        let (topic, partition) = (id.topic.clone(), id.partition);
+        Self {
+            topic,
+            partition,
+            offset,
+            seq,
+        }
+    }
 }
 
 /// The sorts of [`Finding`].
@@ -125,7 +152,15 @@ impl Finding {
             offsets: Vec::new(),
             count,
             seq: None,
+            input: None,
+            records: Vec::new(),
         }
+    }
+
+    /// The events that a timeline keeps for it, however long the run.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = u64> {
+        let links = self.input.iter().chain(self.records.first());
+        links.map(|link| link.seq).chain(self.seq)
     }
 
     pub(crate) fn missing(topic: &str, count: u64, explanation: String) -> Self {

@@ -10,7 +10,9 @@ use crate::model::kafka::Offset;
 use crate::model::records::record::RawRecord;
 use crate::model::state::Status;
 use crate::model::wording::{listed, numbers, offsets, quoted};
-use crate::observe::finding::{EXPLAINED, FindingKind, Findings, LISTED_OFFSETS};
+use crate::observe::finding::{
+    EXPLAINED, Finding, FindingKind, Findings, LISTED_OFFSETS, RecordLink,
+};
 use crate::observe::ledger::{Kind, Told, Write};
 
 pub(super) struct OperationCount {
@@ -193,7 +195,17 @@ pub(super) fn find(
                     same_time
                 )
             );
-            finding(words).at(id, here().map(Span::offsets), topic.write(second).seq)
+            let link = |&Span { start, .. }: &Span| {
+                RecordLink::new(
+                    &topic.history(start).id,
+                    start.offset,
+                    topic.write(start).seq,
+                )
+            };
+            Finding {
+                records: copies.iter().map(link).collect(),
+                ..finding(words).at(id, here().map(Span::offsets), topic.write(second).seq)
+            }
         });
     }
     count

@@ -10,6 +10,7 @@ use super::view::TopicLife;
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::records::record::{RawRecord, Records};
 use crate::model::state::Status;
+use crate::observe::finding::RecordLink;
 use crate::observe::ledger::{Kind, Write};
 
 /// A topic that was deleted and created again has one of these for each life.
@@ -59,6 +60,10 @@ impl Stored {
     /// The event of its append.
     pub(crate) fn seq(&self) -> u64 {
         self.write.seq
+    }
+
+    pub(crate) fn link(&self) -> RecordLink {
+        RecordLink::new(&self.partition, self.offset, self.seq())
     }
 
     /// Whether it is from `--input`.

@@ -7,7 +7,7 @@ use super::inputs::InputId;
 use super::output::OutputTerms;
 use super::story::{FailureOrigin, Story, why_copied, why_missing};
 use crate::model::wording::{counted, escape, excerpt, listed, quoted};
-use crate::observe::finding::{Finding, FindingKind};
+use crate::observe::finding::{Finding, FindingKind, LISTED_OFFSETS};
 use crate::observe::report::Stored;
 
 /// A finding, and what no saved page may hold without `--payloads`.
@@ -39,6 +39,25 @@ impl Explainer<'_> {
         let known = self.evidence.inputs.records.get(id? as usize)?;
         let mut own = self.evidence.run.logs.iter().flat_map(|log| &log.inputs);
         Some(own.find(|it| it.content == known.content).unwrap_or(known))
+    }
+
+    /// Lets the timeline lead from the input to these records.
+    fn linked<'a>(
+        &self,
+        mut explained: Explained,
+        input: Option<InputId>,
+        records: impl IntoIterator<Item = &'a Stored>,
+    ) -> Option<Explained> {
+        // The steps of a clean run are not those of this one.
+        let own = || self.evidence.run.logs.iter().flat_map(|log| &log.inputs);
+        let input = self
+            .input(input)
+            .filter(|it| own().any(|own| std::ptr::eq(own, *it)));
+        explained.finding.input = input.map(Stored::link);
+        // A line that was printed has no step.
+        let records = records.into_iter().filter(|it| it.seq() > 0);
+        explained.finding.records = records.take(LISTED_OFFSETS).map(Stored::link).collect();
+        Some(explained)
     }
 
     fn of_input(&self, id: Option<InputId>) -> String {
@@ -222,7 +241,8 @@ impl Explainer<'_> {
             self.quote_input(owed.input),
             instead.unwrap_or_default()
         );
-        Some(self.explained(kind, lacking.len(), &[], story, quote))
+        let explained = self.explained(kind, lacking.len(), &[], story, quote);
+        self.linked(explained, owed.input, undone)
     }
 
     pub(super) fn copies(&self, found: &Differences<'_>) -> Option<Explained> {
@@ -279,13 +299,18 @@ impl Explainer<'_> {
                 self.quote(later)
             ),
         };
-        Some(self.explained(
+        let explained = self.explained(
             FindingKind::Duplicate,
             found.copies.len(),
             &pair,
             story,
             quote,
-        ))
+        );
+        let pairs = found.copies.iter().map(|(pair, _)| pair);
+        let copies = pairs
+            .filter(|pair| std::ptr::eq(pair[0], first))
+            .map(|pair| pair[1]);
+        self.linked(explained, input, [first].into_iter().chain(copies))
     }
 
     pub(super) fn extra(&self, found: &Differences<'_>) -> Option<Explained> {
@@ -314,13 +339,15 @@ impl Explainer<'_> {
         let quote = nearest.map_or(format!("It is {}.", self.quote(record)), |it| {
             self.beside(record, &it.example)
         });
-        Some(self.plain(
+        let quote = self.quote_input(input) + &quote;
+        let explained = self.plain(
             FindingKind::Extra,
             found.extra.len(),
             &[record],
             words,
-            self.quote_input(input) + &quote,
-        ))
+            quote,
+        );
+        self.linked(explained, input, [record])
     }
 
     pub(super) fn changed(&self, found: &Differences<'_>) -> Option<Explained> {
@@ -340,13 +367,14 @@ impl Explainer<'_> {
             self.place(record)
         );
         let quote = self.quote_input(owed.input) + &self.beside(record, &owed.example);
-        Some(self.plain(
+        let explained = self.plain(
             FindingKind::Changed,
             found.changed.len(),
             &[record],
             words,
             quote,
-        ))
+        );
+        self.linked(explained, owed.input, [record])
     }
 
     pub(super) fn swaps(&self, found: &Differences<'_>) -> Option<Explained> {
@@ -371,13 +399,9 @@ impl Explainer<'_> {
             self.quote(later),
             self.quote(earlier)
         );
-        Some(self.plain(
-            FindingKind::Reordered,
-            found.swaps.len(),
-            &[later, earlier],
-            words,
-            quote,
-        ))
+        let (count, pair) = (found.swaps.len(), [later, earlier]);
+        let explained = self.plain(FindingKind::Reordered, count, &pair, words, quote);
+        self.linked(explained, input, pair)
     }
 
     pub(super) fn diverted(
@@ -404,6 +428,7 @@ impl Explainer<'_> {
             self.quote_input(owed.input),
             quote(stray.raw().value)
         );
-        Some(self.plain(FindingKind::Diverted, diverted.len(), &[], words, quote))
+        let explained = self.plain(FindingKind::Diverted, diverted.len(), &[], words, quote);
+        self.linked(explained, owed.input, [*stray])
     }
 }

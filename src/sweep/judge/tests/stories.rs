@@ -151,3 +151,23 @@ fn a_clean_run_that_has_a_write_refused_for_good_gives_no_terms() {
     );
     terms("", &clean([refusal("NOT_ENOUGH_REPLICAS"), success]));
 }
+
+#[test]
+fn a_finding_links_its_input_and_each_copy_of_it() {
+    let terms = terms("", &[out(ORDERS), out(ORDERS)]);
+    let links = |records: &[&str]| {
+        let finding = json!(judge(&terms, &out(records)).report.findings[0]);
+        (finding["input"].clone(), finding["records"].clone())
+    };
+    let link = |topic, offset| json!({"topic": topic, "partition": 0, "offset": offset, "seq": 100 + offset});
+
+    let copies = json!([link("out", 1), link("out", 3), link("out", 5)]);
+    assert_eq!(
+        links(&["apples", "pears", "plums", "pears", "plums", "pears"]),
+        (link("orders", 1), copies)
+    );
+    assert_eq!(
+        links(&["apples", "pears"]),
+        (link("orders", 2), Value::Null)
+    );
+}
