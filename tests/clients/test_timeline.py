@@ -379,23 +379,33 @@ def test_a_live_page_goes_on_following_when_its_window_changes(klamm, visit):
     expect(page.locator("[aria-selected=true]")).to_contain_text("Stored at orders/0 offset 10")
 
 
-@pytest.mark.full
-def test_the_picture_does_not_vouch_for_records_that_the_cleaner_has_been_over(start_klamm, visit):
-    klamm = start_klamm("--topic", "orders", "--set", "log.cleanup.policy=compact")
-    checkout = producer(klamm)
-    for value in ("old", "new", "newest"):
-        checkout.produce("orders", value, "k")
-        checkout.flush(PATIENCE)
-        if value == "new":
-            klamm.do("compact", topic="orders")
+@pytest.mark.parametrize("is_reloaded", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_nothing_stays_of_an_earlier_cluster_on_the_same_ports(start_klamm, visit, is_reloaded):
+    first = start_klamm("--topic=old", "--payloads")
+    rule = first.fault("drop-response", api="Produce")
+    send(producer(first), "stale", topic="old")
+    assert first.hits(rule) == 1
+    page = visit(first.control)
+    page.select_option("#topic", "old")
+    find(page, "stale")
+    expect(page).to_have_url(re.compile("topic=old&search=stale"))
+    # So that its next look finds more steps than it has, and no closed port.
+    page.uncheck("#live input")
+    first.stop()
+    port = first.control.rpartition(":")[2]
+    second = start_klamm("--topic=new", "--payloads", f"--control-port={port}")
+    send(producer(second), *"abcdefgh", topic="new")
 
-    page = visit(klamm.control)
+    if is_reloaded:
+        page.reload()
+    else:
+        page.check("#live input")
 
-    assert replicas(page)[1] == ["0 cleaned", "1 cleaned", "2 committed"]
-    expect(page.get_by_text("may be compacted away")).to_be_visible()
-    find(page, "Stored at orders/0 offset 1")
-    assert replicas(page)[1] == ["0 committed", "1 committed"]
-    expect(page.get_by_text("may be compacted away")).to_be_hidden()
+    expect(page.locator("[aria-selected=true]")).to_contain_text("Stored at new/0 offset 7")
+    assert page.url == f"{first.control}/"
+    assert not re.search("old/0|stale|drop-response", "\n".join(story(page)))
+    assert page.locator("#topic option").all_text_contents() == ["all", "new"]
+    expect(page.locator("#search")).to_have_value("")
 
 
 @pytest.mark.full

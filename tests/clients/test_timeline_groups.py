@@ -5,37 +5,36 @@ import shlex
 import sys
 
 import pytest
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from playwright.sync_api import expect
 
 from cluster import PATIENCE, wait_for
-from timeline import find, labels, producer, screenshot, selected, send, story, troubles, walk
-from toolchains import ROOT
+from timeline import (
+    consumer,
+    find,
+    labels,
+    producer,
+    progress,
+    screenshot,
+    selected,
+    send,
+    story,
+    troubles,
+    walk,
+)
+from toolchains import ROOT, debian_program, run
 
 EXAMPLES = ROOT / "examples" / "services"
 ID = r"[0-9a-f]{8}-[0-9a-f]{4}-|\b[\w+/-]{22}\b(?<!REBALANCE_IN_PROGRESS)|producer (id )?\d"
 
 
-def consumer(klamm, client_id, group="billing", protocol="classic"):
-    pace = {"heartbeat.interval.ms": 50} if protocol == "classic" else {}
-    made = Consumer(
-        {
-            "bootstrap.servers": klamm.bootstrap,
-            "client.id": client_id,
-            "group.id": group,
-            "group.protocol": protocol,
-            "auto.offset.reset": "earliest",
-            "enable.auto.commit": False,
-            "fetch.wait.max.ms": 20,
-        }
-        | pace
-    )
-    made.subscribe(["orders"])
-    return made
+def read(reader, last):
+    wait_for(lambda: (got := reader.poll(0.1)) and got.value() == last, "the last record")
+    return reader
 
 
-def progress(page):
-    return page.locator(".progress").all_text_contents()
+def commit(reader, offset, partition=0):
+    reader.commit(offsets=[TopicPartition("orders", partition, offset)], asynchronous=False)
 
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
@@ -66,7 +65,7 @@ def test_it_shows_who_owns_a_partition_and_how_far_its_group_has_come(start_klam
         r"is Stable: (first|second) owns orders/\d, (first|second) owns orders/\d", steps
     )
     assert re.search(r"first is out of group “billing”, and no longer owns orders/\d", steps)
-    assert re.search(r"Delivers orders/\d again from offset \d: first had been given up to", steps)
+    assert re.search(r"Delivers orders/\d again from offset \d: first was given it at step", steps)
     assert (
         ("MEMBER_ID_REQUIRED" in steps)
         == ("REBALANCE_IN_PROGRESS" in steps)
@@ -88,13 +87,6 @@ def test_a_fetch_counts_only_for_the_group_that_its_client_is_in_at_the_time(sta
     klamm = start_klamm("--topic", "orders")
     shop = producer(klamm)
 
-    def read(reader, last):
-        wait_for(lambda: (got := reader.poll(0.1)) and got.value() == last, "the last record")
-        return reader
-
-    def commit(reader, offset):
-        reader.commit(offsets=[TopicPartition("orders", 0, offset)], asynchronous=False)
-
     send(shop, "a", "b")
     first = read(consumer(klamm, "same", "first"), b"b")
     commit(first, 2)
@@ -103,9 +95,7 @@ def test_a_fetch_counts_only_for_the_group_that_its_client_is_in_at_the_time(sta
     send(shop, "c")
     read(consumer(klamm, "same", "second"), b"c").close()
     send(shop, "d")
-    loner = Consumer({"bootstrap.servers": klamm.bootstrap, "client.id": "same", "group.id": "x"})
-    loner.assign([TopicPartition("orders", 0, 0)])
-    read(loner, b"d")
+    loner = read(consumer(klamm, "same", "x", assigned=[TopicPartition("orders", 0, 0)]), b"d")
 
     page = visit(klamm.control)
 
@@ -116,17 +106,100 @@ def test_a_fetch_counts_only_for_the_group_that_its_client_is_in_at_the_time(sta
         "nothing committed",
         "delivered up to offset 3",
     ]
-    assert labels(page)["same"] == "not for any one group"
+    assert re.fullmatch(r"connection \d+, group unknown", labels(page)["same"])
     assert "again from" not in "\n".join(story(page))
     assert troubles(page) == ["Group “first” resumes orders/0 at offset 1; that is back from 2 | "]
     loner.close()
 
-    send(shop, "e")
-    both = [read(consumer(klamm, "twin", group), b"e") for group in ("third", "fourth")]
-    page = visit(klamm.control)
-    assert progress(page).count("deliveries unknown: twin is in several groups") == 2
+
+@pytest.mark.parametrize("protocol", ["classic", pytest.param("consumer", marks=pytest.mark.full)])
+def test_two_members_with_one_client_id_are_told_apart(start_klamm, visit, protocol):
+    klamm = start_klamm("--brokers=1", "--topic=orders:2")
+    first = consumer(klamm, "rdkafka", protocol=protocol)
+    wait_for(lambda: first.poll(0.05) or first.assignment(), "the first assignment")
+    both = [first, consumer(klamm, "rdkafka", protocol=protocol)]
+    wait_for(
+        lambda: [it.poll(0.05) or len(it.assignment()) for it in both] == [1, 1], "a rebalance"
+    )
+    places = [reader.assignment()[0].partition for reader in both]
+    shop = producer(klamm)
+    for reader, place in zip(both, places, strict=True):
+        shop.produce("orders", str(place), partition=place)
+        commit(read(reader, str(place).encode()), 1, place)
+    commit(both[1], 1, places[0])
+
+    page = visit(f"{klamm.control}/?live=false")
+
     for reader in both:
         reader.close()
+    for name, place in zip(["rdkafka #1", "rdkafka #2"], places, strict=True):
+        assert find(page, f"Given orders/{place}")[2] == name
+        assert progress(page)[0] == f"delivered up to offset 0, to {name}"
+    screenshot(page, "namesakes")
+    committers = [step[2] for step in walk(page) if "OffsetCommit succeeded" in step[4]]
+    assert committers == ["rdkafka #1", "rdkafka #2", "rdkafka #2"]
+    assert [step.split("; ")[1] for step in troubles(page)] == [
+        "rdkafka #2 commits what rdkafka #1 owns | "
+    ]
+
+
+@pytest.mark.full
+def test_a_first_delivery_to_another_group_or_to_kcat_is_no_repeat(start_klamm, visit):
+    klamm = start_klamm("--topic", "orders")
+    send(producer(klamm), "a", "b")
+    both = [read(consumer(klamm, "rdkafka", group), b"b") for group in ("billing", "audit")]
+    for reader in both:
+        commit(reader, 2)
+    run(debian_program("kcat"), "-C", "-e", "-b", klamm.bootstrap, "-t", "orders")
+
+    page = visit(f"{klamm.control}/?live=false")
+
+    for reader in both:
+        reader.close()
+    screenshot(page, "kcat")
+    of_a_group = ["delivered up to offset 1, to rdkafka", "committed offset 2"]
+    assert progress(page) == [*of_a_group, *of_a_group, "delivered up to offset 1"]
+    assert labels(page)["rdkafka"].endswith("group unknown")
+    assert "again from" not in "\n".join(story(page))
+
+
+@pytest.mark.full
+def test_a_zombies_duplicate_leads_from_its_input_by_each_delivery_to_each_copy(desk, visit):
+    service = shlex.join([sys.executable, str(EXAMPLES / "billing.py"), "wrong"])
+    flags = ["--topic=orders:2", f"--input=orders={EXAMPLES / 'orders.txt'}", "--instances=2"]
+    flags += ["--fault=delay-request api=TxnOffsetCommit ms=1 then=freeze-client then.zombie=true"]
+    flags += ["--compare", "--payloads", "--trace=run.html", "--service", service]
+    desk.shell(shlex.join([desk.binary, "run", *flags]), 3)
+
+    page = visit((desk.folder / "run.html").as_uri())
+
+    screenshot(page, "trail")
+    links = page.locator("#findings li", has_text="duplicate in invoices").locator("a")
+    names = links.all_text_contents()
+    assert sorted(name.split()[0] for name in names) == [
+        "copy",
+        "copy",
+        "delivered",
+        "delivered",
+        "input",
+    ]
+    place = names[0].split()[1]
+    for name, link in zip(names, links.all(), strict=True):
+        link.click()
+        kind, what, *_ = name.split()
+        _, _, actor, happened, told = selected(page)
+        if kind == "delivered":
+            assert name == f"delivered to {actor}" and place in told
+            assert progress(page)[0].endswith(f", to {actor}")
+            screenshot(page, "delivery")
+        else:
+            assert happened.startswith(f"Appends {what} offset")
+        assert page.locator("#caption").text_content().startswith(what if kind == "copy" else place)
+        expect(page.locator(".cell.focus")).to_have_count(1)
+    for partition in ("orders/0", "orders/1"):
+        page.select_option("#partition", partition)
+        page.locator("#steps").press("End")
+        assert list(labels(page))[3:] == ["group billing"]
 
 
 @pytest.mark.full
@@ -135,7 +208,8 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
     flags = ["--topic=orders:2", f"--input=orders={EXAMPLES / 'orders.txt'}", "--instances=2"]
     flags += ["--fault=delay-request api=TxnOffsetCommit ms=1 then=freeze-client then.zombie=true"]
     flags += ["--fault=observe api=EndTxn skip=4 then=crash-client"]
-    flags += ["--payloads", "--deny=duplicate", "--trace=run.html", "--service", service]
+    flags += ["--payloads", "--deny=duplicate", "--identity=invoices=json:item"]
+    flags += ["--trace=run.html", "--service", service]
     desk.shell(shlex.join([desk.binary, "run", *flags]), 3)
 
     page = visit((desk.folder / "run.html").as_uri())
@@ -145,7 +219,8 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
         r"a duplicate: .* \(from service1/\d \(rdkafka\) as “billing-\d”", selected(page)[3]
     )
     findings = page.locator("#findings").inner_text().replace(service, "")
-    assert not re.search(ID, "\n".join(story(page)) + findings)
+    without_invoices = re.sub(r'"id": "[\w-]*', "", "\n".join(story(page)) + findings)
+    assert not re.search(ID, without_invoices)
     found = "\n".join(troubles(page))
     for trouble in ["is frozen", "was killed by crash-client", "a duplicate"]:
         assert trouble in found
@@ -174,7 +249,7 @@ def test_it_shows_kills_freezes_and_restarts_by_process(desk, visit):
 
 @pytest.mark.full
 def test_filters_keep_the_causes_and_stay_in_the_address(start_klamm, visit):
-    klamm = start_klamm("--topic", "orders", "--payloads")
+    klamm = start_klamm("--topic=orders", "--topic=tx-out", "--topic=other-out", "--payloads")
     send(producer(klamm), "apples")
     readers = [consumer(klamm, "reader", group) for group in ("billing", "audit")]
     for reader in readers:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer
 from playwright.sync_api import expect
 
 from cluster import PATIENCE
@@ -17,6 +17,27 @@ def producer(klamm, client_id="checkout", **settings):
     return Producer(
         {"bootstrap.servers": klamm.bootstrap, "client.id": client_id} | quick | settings
     )
+
+
+def consumer(klamm, client_id, group="billing", protocol="classic", assigned=()):
+    pace = {"heartbeat.interval.ms": 50} if protocol == "classic" else {}
+    made = Consumer(
+        {
+            "bootstrap.servers": klamm.bootstrap,
+            "client.id": client_id,
+            "group.id": group,
+            "group.protocol": protocol,
+            "auto.offset.reset": "earliest",
+            "enable.auto.commit": False,
+            "fetch.wait.max.ms": 20,
+        }
+        | pace
+    )
+    if assigned:
+        made.assign(assigned)
+    else:
+        made.subscribe(["orders"])
+    return made
 
 
 def send(producer, *values, topic="orders"):
@@ -49,18 +70,21 @@ def marks(page):
     return sorted(page.locator(".mark").all_text_contents())
 
 
-def walk(page, key="ArrowDown"):
+def walk(page, key="ArrowDown", only="*"):
     """Each step from the first on, as `selected` gives it, for as long as the key moves on."""
     return page.evaluate(
-        """key => {
+        """([key, only]) => {
             const press = (key) => document.dispatchEvent(new KeyboardEvent("keydown", { key }));
-            const row = () => [...document.querySelectorAll("[aria-selected=true] > span")].map((it) => it.textContent);
+            const row = () => document.querySelector("[aria-selected=true]");
+            const rows = [];
             press("Home");
-            const rows = [row()];
-            for (press(key); row()[0] !== rows.at(-1)[0]; press(key)) rows.push(row());
+            for (let last; row().id !== last; press(key)) {
+                last = row().id;
+                if (row().matches(only)) rows.push([...row().children].map((it) => it.textContent));
+            }
             return rows;
         }""",
-        key,
+        [key, only],
     )
 
 
@@ -87,3 +111,7 @@ def labels(page):
     """Each row of the picture, as its name and its standing."""
     names = page.locator(".label > b").all_text_contents()
     return dict(zip(names, page.locator(".label > span").all_text_contents(), strict=True))
+
+
+def progress(page):
+    return page.locator(".progress").all_text_contents()

@@ -1,10 +1,10 @@
-// Who is who: producers, members and processes by name, what each member owns, and how far each group has come.
+// Who is who: producers, members and processes by name, what each member owns, and what each group has committed.
 
 /**
- * @typedef {{name: string, client: string, process?: string, places: string[]}} Member
- * @typedef {{seq: number, state: string, generation: number, members: Map<string, Member>}} GroupState
- * @typedef {{seq: number, end?: number, to?: string, isUnclear?: boolean}} Delivery
- * @typedef {{group?: string, name: string, delivery?: Delivery, committed?: number, pending?: TraceEvent}} Progress
+ * @typedef {{member: Member, places: string[]}} Seat
+ * @typedef {{seq: number, since?: number, state: string, generation: number, members: Map<string, Seat>}} GroupState
+ * `since` is when a group of that name was last deleted.
+ * @typedef {{seq: number, committed?: number, pending: TraceEvent[]}} Offsets A group's, for one partition.
  */
 
 /** @type {(process: string | undefined, clientId: string | undefined) => string} */
@@ -13,22 +13,49 @@ const clientName = (process, clientId) => (process && clientId ? `${process} (${
 /** @type {(e: TraceEvent) => string} */
 const caller = (e) => clientName(e.process, e.client_id);
 
-/** @type {(name: string, ordinal: number) => string} */
-const numbered = (name, ordinal) => (ordinal > 1 ? `${name} #${ordinal}` : name);
+/** The members of one group that have the same process and client id. */
+class Namesakes {
+  /** How many there have been at one time. */ most = 0;
+  /** @type {Set<string>} All that any of them has owned. */ places = new Set();
+}
+
+class Member {
+  /** The step at which it left its group. */ left = Infinity;
+  /** When it last joined or left, or its partitions changed. */ changedMs = 0;
+  /** @type {Map<string, number>} By partition: the step of its first commit of what it has read. */ readBy = new Map();
+
+  /**
+   * @param {TraceEvent} e its first
+   * @param {Namesakes} namesakes
+   * @param {Seat[]} seats
+   */
+  constructor(e, namesakes, seats) {
+    const taken =
+      new Set(seats.filter(({ member }) => member.namesakes === namesakes).map(({ member }) => member.ordinal));
+    for (this.ordinal = 1; taken.has(this.ordinal); ) this.ordinal++;
+    namesakes.most = Math.max(namesakes.most, this.ordinal);
+    const client = clientName(e.member_process, e.member_client_id);
+    Object.assign(this,
+      { id: e.member_id, group: e.group, process: e.member_process, joined: e.seq, client, namesakes });
+  }
+
+  /** Even the first of several has a number, so that a bare client id is taken for none of them. */
+  get name() {
+    return this.namesakes.most > 1 ? `${this.client} #${this.ordinal}` : this.client;
+  }
+}
 
 class Clients {
   /** @type {Map<number, string>} By producer id. */ transactionalIds = new Map();
   /** @type {Map<number, string>} By producer id, for those without a transactional id. */ producers = new Map();
   /** @type {Map<string, number>} How many of those each client has had. */ producerCounts = new Map();
-  /** @type {Map<string, TraceEvent[]>} By transactional id. */ transactionEnds = new Map();
+  /** @type {Map<string, TraceEvent[]>} By transactional id: where one is completed, or can no longer commit. */
+  transactionEnds = new Map();
   /** @type {Map<string, GroupState[]>} */ groups = new Map();
-  /** @type {Map<string, string>} By member id. */ memberNames = new Map();
-  /** @type {Map<string, {seq: number, state: string, life: number}[]>} */ processes = new Map();
-  /** @type {Map<string, Map<string, Set<string>>>} By partition and client: the groups for which it has read. */ readers = new Map();
-  /** @type {Map<string, Map<string, Delivery[]>>} By partition and group. */ deliveries = new Map();
-  /** @type {Map<string, Map<string, Delivery[]>>} By partition and client, for those that are of no one group. */ otherDeliveries = new Map();
-  /** @type {Map<string, Map<string, TraceEvent[]>>} By partition and group. */ commits = new Map();
-  /** @type {Map<string, Map<string, TraceEvent[]>>} The same, for those in transactions. */ pendingCommits = new Map();
+  /** @type {Map<string, Map<string, Member>>} By group and member id. */ members = new Map();
+  /** @type {Map<string, Map<string, Namesakes>>} By group and client. */ namesakes = new Map();
+  /** @type {Map<string, {seq: number, state: string, life: number, frozen?: number}[]>} */ processes = new Map();
+  /** @type {Map<string, Map<string, Offsets[]>>} By partition and group. */ offsets = new Map();
 
   /** @param {TraceEvent[]} gaps */
   constructor(gaps) {
@@ -40,16 +67,21 @@ class Clients {
     const { seq, event } = e;
     if (event === "append" && e.producer_id !== null && !e.transactional) this.nameProducer(e);
     if (event === "transaction") this.transactionalIds.set(e.producer_id, e.transactional_id);
-    if (event === "transaction" && e.state.startsWith("Complete")) entry(this.transactionEnds, e.transactional_id, Array).push(e);
-    if (event === "offset-commit") this.commitsOf(placeOf(e), e.group, e.pending).push(e);
-    if (event === "delete-partition") this.forget(placeOf(e), seq);
+    if (event === "transaction" && /^Complete|Abort/.test(e.state)) {
+      entry(this.transactionEnds, e.transactional_id, Array).push(e);
+    }
+    if (event === "offset-commit") this.addCommit(e);
+    if (event === "delete-partition") {
+      this.offsets.get(placeOf(e))?.forEach((history) => history.push({ seq, pending: [] }));
+    }
     if (event === "group") this.addGroupState(e);
     if (event === "member") this.addMember(e);
     if (event === "response") this.addResponse(e, request);
     if (event === "process") {
       const history = entry(this.processes, e.name, Array);
       const before = history.at(-1);
-      history.push({ seq, state: e.state, life: (before?.life ?? 1) + Number(e.state === "started" && before?.state === "dead") });
+      const life = (before?.life ?? 1) + Number(e.state === "started" && before?.state === "dead");
+      history.push({ seq, state: e.state, life, frozen: { frozen: seq, thawed: before?.frozen }[e.state] });
     }
   }
 
@@ -58,92 +90,69 @@ class Clients {
     if (this.producers.has(e.producer_id)) return;
     const ordinal = (this.producerCounts.get(caller(e)) ?? 0) + 1;
     this.producerCounts.set(caller(e), ordinal);
-    this.producers.set(e.producer_id, numbered(caller(e), ordinal));
+    this.producers.set(e.producer_id, ordinal > 1 ? `${caller(e)} #${ordinal}` : caller(e));
   }
 
   /** @param {TraceEvent} e */
   addGroupState({ seq, group, state, generation, members }) {
     const history = entry(this.groups, group, Array);
-    history.push({ seq, state, generation, members: new Map(members ? history.at(-1)?.members : []) });
-    if (state !== "Dead") return;
-    for (const histories of [this.commits, this.deliveries]) histories.forEach((groups) => groups.get(group)?.push({ seq }));
+    const since = state === "Dead" ? seq : history.at(-1)?.since;
+    history.push({ seq, since, state, generation, members: new Map(members ? history.at(-1)?.members : []) });
+    if (state === "Dead") this.offsets.forEach((groups) => groups.get(group)?.push({ seq, pending: [] }));
   }
 
   /** It belongs to the group's last event, which it follows at once. */
   addMember(/** @type {TraceEvent} */ e) {
-    const members = this.groups.get(e.group)?.at(-1).members ?? new Map();
-    const client = clientName(e.member_process, e.member_client_id);
-    if (!this.memberNames.has(e.member_id)) {
-      const taken = new Set([...members.values()].map(({ name }) => name));
-      let ordinal = 1;
-      while (taken.has(numbered(client, ordinal))) ordinal++;
-      this.memberNames.set(e.member_id, numbered(client, ordinal));
-    }
+    const seats = this.groups.get(e.group)?.at(-1).members ?? new Map();
+    const namesakes =
+      entry(entry(this.namesakes, e.group, Map), clientName(e.member_process, e.member_client_id), Namesakes);
+    const member = this.member(e) ?? new Member(e, namesakes, [...seats.values()]);
+    entry(this.members, e.group, Map).set(member.id, member);
     const places = e.partitions.map(placeOf);
-    places.forEach((place) => this.groupsReading(place, client).add(e.group));
-    if (e.left) members.delete(e.member_id);
-    else members.set(e.member_id, { name: this.memberNames.get(e.member_id), client, process: e.member_process, places });
+    places.forEach((place) => namesakes.places.add(place));
+    Object.assign(member, { left: e.left ? e.seq : Infinity, changedMs: e.time_ms });
+    if (e.left) seats.delete(member.id);
+    else seats.set(member.id, { member, places });
+  }
+
+  /** Of two offsets, the one that was sent later wins, whichever is committed first. */
+  addCommit(/** @type {TraceEvent} */ e) {
+    const { seq, group } = e;
+    const [place, pending] = [placeOf(e), this.pending(placeOf(e), group, seq)];
+    const own = pending.find((it) => it.producer_id === e.producer_id);
+    const offsets = e.pending
+      ? { seq, committed: this.committed(place, group, seq), pending: [...pending.filter((it) => it !== own), e] }
+      : { seq, committed: e.offset,
+          pending: pending.filter((it) => e.producer_id !== undefined && it.seq > (own?.seq ?? 0)) };
+    entry(entry(this.offsets, place, Map), group, Array).push(offsets);
   }
 
   /** @type {(e: TraceEvent, request: Request) => void} */
   addResponse(e, request) {
     for (const write of e.transactional_id ? request.writes : []) this.transactionalIds.set(write.producer_id, e.transactional_id);
-    for (const answer of e.partitions.filter(({ error }) => !error)) {
-      const place = placeOf(answer);
-      if (e.api === "OffsetCommit") this.groupsReading(place, caller(e)).add(e.group);
-      if (e.api === "OffsetDelete") this.commitsOf(place, e.group).push({ seq: e.seq });
-      if (e.sent && answer.end_offset !== undefined) this.addDelivery(place, { seq: e.seq, end: answer.end_offset, to: caller(e) });
+    for (const answer of e.api === "OffsetDelete" ? e.partitions.filter(({ error }) => !error) : []) {
+      this.offsets.get(placeOf(answer))?.get(e.group)?.push({ seq: e.seq, pending: [] });
     }
-  }
-
-  /** @type {(place: string, delivery: Delivery) => void} */
-  addDelivery(place, delivery) {
-    const { seq, to } = delivery;
-    const groups = this.groupsFetching(place, to, seq);
-    const history = (histories, name) => entry(entry(histories, place, Map), name, Array);
-    if (groups.length === 1) return history(this.deliveries, groups[0]).push(delivery);
-    history(this.otherDeliveries, to).push(delivery);
-    groups.forEach((group) => history(this.deliveries, group).push({ seq, to, isUnclear: true }));
-  }
-
-  /** A topic of the same name may come after it. */
-  forget(/** @type {string} */ place, /** @type {number} */ seq) {
-    for (const histories of [this.commits, this.deliveries, this.otherDeliveries]) histories.get(place)?.forEach((history) => history.push({ seq }));
-  }
-
-  /** @type {(place: string, group: string, pending?: boolean) => TraceEvent[]} */
-  commitsOf(place, group, pending = false) {
-    return entry(entry(pending ? this.pendingCommits : this.commits, place, Map), group, Array);
-  }
-
-  /** @type {(place: string, client: string) => Set<string>} */
-  groupsReading(place, client) {
-    return entry(entry(this.readers, place, Map), client, Set);
-  }
-
-  /**
-   * A Fetch names no group. These are the ones in which its client owns the partition, or else is a member that has owned it.
-   * @type {(place: string, client: string, seq: number) => string[]}
-   */
-  groupsFetching(place, client, seq) {
-    const members = (group) => [...(this.group(group, seq)?.members.values() ?? [])].filter((member) => member.client === client);
-    const joined = [...(this.readers.get(place)?.get(client) ?? [])].filter((group) => members(group).length);
-    const owning = joined.filter((group) => members(group).some(({ places }) => places.includes(place)));
-    return owning.length ? owning : joined;
-  }
-
-  /**
-   * The delivery before this step to the client's group, or to the client itself if it fetches for no one group.
-   * @type {(place: string, client: string, seq: number) => Delivery | undefined}
-   */
-  deliveryBefore(place, client, seq) {
-    const groups = this.groupsFetching(place, client, seq);
-    return this.recent(groups.length === 1 ? this.deliveries.get(place)?.get(groups[0]) : this.otherDeliveries.get(place)?.get(client), seq - 1);
   }
 
   /** @type {(place: string, group: string, seq: number) => number | undefined} */
   committed(place, group, seq) {
-    return this.recent(this.commits.get(place)?.get(group), seq)?.offset;
+    return this.recent(this.offsets.get(place)?.get(group), seq)?.committed;
+  }
+
+  /**
+   * The commits that take effect if their transactions do.
+   * @type {(place: string, group: string, seq: number) => TraceEvent[]}
+   */
+  pending(place, group, seq) {
+    const hasEnded = (e) =>
+      itemAt(this.transactionEnds.get(this.transactionalIds.get(e.producer_id)), seq)?.seq > e.seq;
+    return this.recent(this.offsets.get(place)?.get(group), seq)?.pending.filter((e) => !hasEnded(e)) ?? [];
+  }
+
+  /** @type {(e: TraceEvent | undefined) => Member | undefined} The one that an event names. */
+  member(e) {
+    return this.members.get(e?.group)?.get(e.member_id);
   }
 
   /** @type {(id: number) => string | undefined} */
@@ -172,39 +181,13 @@ class Clients {
     return item?.seq < itemAt(this.gaps, seq)?.seq ? undefined : item;
   }
 
-  /**
-   * How far each group has come in a partition, and each client that reads it for none.
-   * @type {(place: string, seq: number) => Progress[]}
-   */
-  progress(place, seq) {
-    const groups = new Map();
-    const of = (group) => Object.assign(entry(groups, group, Object), { group, name: group });
-    for (const group of new Set([...(this.readers.get(place)?.values() ?? [])].flatMap((groups) => [...groups]))) {
-      if (this.owner(group, place, seq)) of(group);
-    }
-    this.commits.get(place)?.forEach((history, group) => {
-      const offset = this.recent(history, seq)?.offset;
-      if (offset !== undefined) of(group).committed = offset;
-    });
-    this.pendingCommits.get(place)?.forEach((history, group) => {
-      const pending = this.recent(history, seq);
-      if (pending) of(group).pending = pending;
-    });
-    this.deliveries.get(place)?.forEach((history, group) => {
-      const delivery = this.recent(history, seq);
-      if (delivery?.to) of(group).delivery = delivery;
-    });
-    const others = [...(this.otherDeliveries.get(place) ?? [])].map(([name, history]) => ({ name, delivery: this.recent(history, seq) }));
-    return [...groups.values(), ...others.filter(({ delivery }) => delivery?.to)];
-  }
-
   /** @type {(group: string, place: string, seq: number) => Member | undefined} */
   owner(group, place, seq) {
-    return [...(this.group(group, seq)?.members.values() ?? [])].find(({ places }) => places.includes(place));
+    return [...(this.group(group, seq)?.members.values() ?? [])].find(({ places }) => places.includes(place))?.member;
   }
 
-  /** @type {(transactionalId: string, from: number, to: number) => boolean} */
-  hasEndedBetween(transactionalId, from, to) {
-    return itemAt(this.transactionEnds.get(transactionalId), to)?.seq > from;
+  /** @type {(place: string, seq: number) => Member[]} */
+  owners(place, seq) {
+    return [...this.groups.keys()].flatMap((group) => this.owner(group, place, seq) ?? []);
   }
 }

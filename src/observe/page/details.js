@@ -19,7 +19,8 @@ function placeNear(e) {
 
 /** @type {(e: TraceEvent | undefined) => void} */
 function showPartition(e) {
-  const place = e && ($("partition").value || placeNear(e));
+  const record = e && linked?.seq === e.seq ? linked : undefined;
+  const place = e && ($("partition").value || (record ? placeOf(record) : placeNear(e)));
   const state = model.logs.state(place, e?.seq);
   const exists = state && !state.deleted;
   fill($("caption"), state ? `${place} after step ${e.seq}` : "");
@@ -28,7 +29,7 @@ function showPartition(e) {
   $("legend").hidden = !exists;
   if (!exists) return fill($("picture"), say([state ? "It has been deleted." : "No partition to show at this step.", "quiet"]));
   const write = model.requests.get(e.request)?.writes.find((write) => placeOf(write) === place && write.seq <= e.seq);
-  const focus = e.event === "marker" && placeOf(e) === place ? e.offset : write?.offset;
+  const focus = [record, e.event === "marker" && e, write].find((it) => it && placeOf(it) === place)?.offset;
   const drawn = $("picture").firstChild;
   fill($("picture"), picture(place, e.seq, focus, $("picture").clientWidth, model));
   if ($("picture").firstChild !== drawn) scrollToFocus($("picture"));
@@ -50,9 +51,9 @@ function owners(e) {
   const groups = [...names].map((name) => [name, model.clients.group(name, e.seq)]).filter(([, group]) => group?.members.size);
   const listed = groups.slice(0, LISTED_GROUPS).flatMap(([name, { state, generation, members }]) => [
     element("p", "", element("b", "", name), ` is ${state}, generation ${generation}`),
-    ...[...members.values()].slice(0, LISTED_MEMBERS).map((member) => {
+    ...[...members.values()].slice(0, LISTED_MEMBERS).map(({ member, places }) => {
       const [who, tone] = memberAt(member, e.seq, model);
-      return element("p", "", say([`${who}: `, tone]), member.places.join(", ") || "nothing");
+      return element("p", "", say([`${who}: `, tone]), places.join(", ") || "nothing");
     }),
     ...(members.size > LISTED_MEMBERS ? [element("p", "quiet", `and ${members.size - LISTED_MEMBERS} more`)] : []),
   ]);

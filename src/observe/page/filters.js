@@ -13,7 +13,7 @@ const PARTITION_CHANGES = ["leader", "isr", "replicas", "truncate", "forget-prod
 const BUSY_STEPS = 300;
 
 /** @type {WeakMap<TraceEvent, string>} */
-const searchTexts = new WeakMap();
+let searchTexts = new WeakMap();
 
 /**
  * Whether a step may be the cause of those that the filters ask for. Only a filter on its own sort of subject rules it out.
@@ -23,6 +23,11 @@ function mayBeCause(e, chosen, model) {
   const allows = (filter, name) => (chosen[filter] ?? name) === name;
   if (["gap", "fault", "action", "process"].includes(e.event) || model.requests.get(e.request)?.fault) return true;
   if (e.event === "group" || e.event === "member") return allows("group", e.group);
+  if (e.connection && chosen.group && !model.groupsOf(e).length) {
+    const owners = model.readers.cursorsOf(e).flatMap(({ suspects }) => [...suspects.keys()]);
+    return owners.some(({ group }) => group === chosen.group) &&
+      model.topicsOf(e).some((topic) => allows("topic", topic));
+  }
   if (e.event === "transaction") return e.state === "PrepareAbort" && allows("transaction", e.transactional_id);
   return PARTITION_CHANGES.includes(e.event) && e.leader_epoch !== 0 && allows("topic", e.topic);
 }
@@ -82,6 +87,9 @@ const KEPT = [...Object.keys(FILTERS), "partition", "search"];
 
 /** Sets the fields as the address has them. Gives its step, or 0. */
 function readAddress(/** @type {boolean} */ isBusy) {
+  // What was chosen for an earlier cluster at this address means nothing for this one.
+  const isStale = history.state && history.state !== head.live;
+  history.replaceState(head.live, "", isStale ? location.pathname + location.search : undefined);
   const fragment = location.hash.slice(1);
   const fields = new URLSearchParams(fragment);
   for (const id of KEPT) {
@@ -102,5 +110,5 @@ function writeAddress(/** @type {number | undefined} */ step) {
   clearTimeout(addressTimer);
   const fields = [["step", step], ...KEPT.map((id) => [id, $(id).value]), ["routine", String($("routine").checked)]];
   const fragment = new URLSearchParams(fields.filter(([, value]) => value));
-  addressTimer = setTimeout(() => history.replaceState(null, "", `#${fragment}`), 100);
+  addressTimer = setTimeout(() => history.replaceState(head.live, "", `#${fragment}`), 100);
 }

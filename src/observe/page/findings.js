@@ -2,6 +2,7 @@
 
 /** These do not say that anything is wrong with the data. */
 const MILD_FINDINGS = ["unfired-fault", "unacknowledged", "dirty-read", "diverted", "rewound"];
+const LINKED_DELIVERIES = 100;
 
 /** @typedef {{tone: string, title: string, text: string, finding?: TraceEvent}} Notice */
 
@@ -39,6 +40,33 @@ function notices(findings, isUnused) {
   return [...(command ? [verdict] : []), ...reasons, ...others, ...(isClean ? [clean] : [])];
 }
 
+/**
+ * Links to a finding's input, to each delivery of that, and to each record that came of it, in the order of
+ * their steps.
+ * @type {(finding: TraceEvent) => HTMLElement[]}
+ */
+function trail({ kind, input, records = [] }) {
+  const { readers } = model;
+  const where = (record) => `${placeOf(record)} offset ${record.offset}`;
+  const by = ({ seq }) => (input && model.holds(seq) ? ` by ${caller(itemAt(model.events, seq))}` : "");
+  const deliveries = input ? readers.deliveriesOf(placeOf(input), input.offset, input.seq) : [];
+  const isPartial = input && (deliveries.length > LINKED_DELIVERIES || model.gaps.at(-1)?.seq > input.seq);
+  const stops = [
+    ...(input ? [{ ...input, words: `input ${where(input)}` }] : []),
+    ...deliveries.slice(0, LINKED_DELIVERIES).map(({ seq, cursor }) => ({ ...input, seq,
+      words: `delivered to ${readers.nameOf(cursor, seq)}` })),
+    ...records.map((it) => ({ ...it, words: `${kind === "duplicate" ? "copy" : "output"} ${where(it)}${by(it)}` })),
+    ...(isPartial ? [{ seq: Infinity, words: "other deliveries may be left out" }] : []),
+  ];
+  const links = stops.sort(bySeq).map((stop) => {
+    if (!model.holds(stop.seq)) return say([stop.words, "quiet"]);
+    const link = Object.assign(element("a", "", stop.words), { href: `#step=${stop.seq}`, title: `step ${stop.seq}` });
+    link.onclick = (click) => (click.preventDefault(), toFinding(stop));
+    return link;
+  });
+  return links.length ? [element("p", "trail", ...links)] : [];
+}
+
 /** @returns {HTMLElement[]} */
 function welcome() {
   const line = (...children) => element("p", "", ...children);
@@ -73,6 +101,7 @@ function showReport({ findings, counts }) {
     const step = model.holds(finding?.seq) ? [element("button", "", `step ${finding.seq}`)] : [];
     step.forEach((button) => (button.onclick = () => toFinding(finding)));
     item.className = tone;
-    fill(item, element("b", "", title), say([finding ? withProducerNames(text, model) : text]), ...step);
+    const words = say([finding ? withProducerNames(text, model) : text]);
+    fill(item, element("b", "", title), ...trail(finding ?? {}), words, ...step);
   });
 }

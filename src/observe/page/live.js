@@ -17,6 +17,8 @@ const soughtSteps = new Set();
 async function ask(path) {
   const answer = await fetch(path);
   if (!answer.ok) throw new Error(`${path}: ${answer.status}`);
+  // Another cluster has taken over the port, so this page is at its end.
+  if (answer.headers.get("klamm-id") !== head.live) await new Promise(() => location.reload());
   return answer.text();
 }
 
@@ -59,8 +61,6 @@ async function refresh(round) {
   if (!events.length && round % 5) return;
   const isBehind = events[0]?.seq > last + 1 || events.length === MAX_NEWS || model.events.length > MAX_EVENTS;
   const report = !isBehind && JSON.parse(await ask(`v1/report?identity=${encodeURIComponent(head.identity)}`));
-  // Another cluster has taken over the port.
-  if (report && report.counts.events < last) return location.reload();
   const lacking = report ? report.findings.filter(({ seq }) => seq && seq <= last && !model.holds(seq) && !soughtSteps.has(seq)) : [];
   if (report && !lacking.length) return update(events, report);
   lacking.forEach(({ seq }) => soughtSteps.add(seq));

@@ -6,9 +6,12 @@
  * @typedef {{offset: number, end: number, event?: TraceEvent, previous?: Batch}} Batch
  * @typedef {{broker: number, log: Batch, known: ?number, paused: boolean}} Replica
  * @typedef {{seq: number, leader: ?number, isr: ?number[], replicas: Replica[], log: Batch, start: number,
- *   highWatermark: ?number, stable: ?number, holder?: TraceEvent, cleaned?: number, deleted?: boolean}} PartitionState
+ *   highWatermark: ?number, stable: ?number, holder?: TraceEvent, round?: Round, created?: number, elected?: number,
+ *   deleted?: boolean}} PartitionState
  * `holder` is the first append of the transaction that holds back the last stable offset.
- * Below `cleaned`, the cleaner has removed records. The trace does not say which.
+ * @typedef {{removed: number[][], unlisted: number, highWatermark: number, previous?: Round}} Round
+ * One of the cleaner's.
+ * Below `unlisted`, it or an earlier one has removed more than the trace lists.
  */
 
 /** @type {Batch} */
@@ -35,6 +38,23 @@ function upTo(log, end) {
 function batchAt(log, offset) {
   while (log.offset > offset) log = log.previous;
   return log;
+}
+
+/**
+ * The runs of these offsets that are neither deleted nor compacted away, each as its first and its end.
+ * @type {(state: PartitionState, offset: number, end: number) => number[][]}
+ */
+function runsLeft({ start, round }, offset, end) {
+  const [runs, removed] = [[], []];
+  for (; round; round = round.previous) {
+    removed.push(...round.removed.filter(([from, to]) => from < end && offset < to));
+  }
+  offset = Math.max(offset, start);
+  for (const [from, to] of [...removed.sort((a, b) => a[0] - b[0]), [end, end]]) {
+    if (offset < from) runs.push([offset, from]);
+    offset = Math.max(offset, to);
+  }
+  return runs;
 }
 
 /**
@@ -68,6 +88,9 @@ function indexAt(items, seq) {
 /** @type {<T extends {seq: number}>(items: T[] | undefined, seq: number) => T | undefined} */
 const itemAt = (items, seq) => items?.[indexAt(items, seq)];
 
+/** @type {(a: {seq: number}, b: {seq: number}) => number} */
+const bySeq = (a, b) => a.seq - b.seq;
+
 /** @type {<K, V>(map: Map<K, V>, key: K, Kind: new () => V) => V} */
 const entry = (map, key, Kind) => map.get(key) ?? map.set(key, new Kind()).get(key);
 
@@ -94,22 +117,32 @@ function change(state, e, fresh) {
     case "high-watermark": {
       const [highWatermark, stable] = [e.high_watermark, e.last_stable_offset];
       if (stable === highWatermark) return { highWatermark, stable, holder: undefined };
-      return { highWatermark, stable, holder: (stable === state.stable && state.holder) || batchAt(state.log, stable).event };
+      const holder = (stable === state.stable && state.holder) || holderOf({ ...state, highWatermark }, stable);
+      return { highWatermark, stable, holder };
     }
     case "leader": {
       if (e.leader_epoch === 0) {
-        const empty = { log: EMPTY, start: 0, highWatermark: 0, stable: 0, holder: undefined, cleaned: 0, deleted: false };
-        return { ...empty, leader: e.leader, isr: e.replicas, replicas: e.replicas.map(fresh) };
+        const empty =
+          { log: EMPTY, start: 0, highWatermark: 0, stable: 0, holder: undefined, round: undefined, deleted: false };
+        return { ...empty, created: e.seq, elected: e.seq, leader: e.leader, isr: e.replicas,
+          replicas: e.replicas.map(fresh) };
       }
       const log = upTo(state.replicas.find((r) => r.broker === e.leader)?.log ?? state.log, e.log_end_offset);
       const all = replicas(e.leader, { log }).map((r) => ({ ...r, known: null }));
-      const [start, cleaned] = [state.start, state.cleaned ?? 0].map((offset) => Math.min(offset, log.end));
-      return { log, leader: e.leader, highWatermark: e.high_watermark, stable: null, holder: undefined, start, cleaned, replicas: all };
+      // A leader that had not come as far as the cleaner has cleaned nothing.
+      const round =
+        state.round?.highWatermark <= Math.min(e.high_watermark, partingOf(state.log, log)) ? state.round : undefined;
+      const offsets = { start: Math.min(state.start, log.end), highWatermark: e.high_watermark, stable: null };
+      return { ...offsets, log, leader: e.leader, elected: e.seq, holder: undefined, round, replicas: all };
     }
     case "delete-records":
       return { start: e.log_start_offset };
-    case "compact":
-      return e.removed ? { cleaned: e.end_offset } : null;
+    case "compact": {
+      const [removed, previous] = [e.removed_ranges, state.round];
+      const isWhole = removed.reduce((count, [from, end]) => count + end - from, 0) === e.removed;
+      const unlisted = Math.max(isWhole ? 0 : removed[0][0], previous?.unlisted ?? 0);
+      return { round: { removed, unlisted, highWatermark: state.highWatermark ?? e.end_offset, previous } };
+    }
     case "delete-partition":
       return { deleted: true };
     default:
@@ -123,7 +156,7 @@ function change(state, e, fresh) {
  */
 function afterGap(state, routine) {
   const replicas = state.replicas.map((r) => ({ ...r, log: UNSEEN, known: null, paused: routine && r.paused }));
-  const roles = routine ? {} : { leader: undefined, isr: null };
+  const roles = routine ? {} : { leader: undefined, isr: null, elected: undefined };
   return { ...state, ...roles, replicas, log: UNSEEN, highWatermark: null, stable: null, holder: undefined };
 }
 
@@ -180,6 +213,26 @@ class Logs {
     return state?.seq < gap?.seq ? afterGap(state, gap.routine) : state;
   }
 
+  /**
+   * The first of these offsets that holds a record at this step.
+   * @type {(place: string, offset: number, end: number, seq: number) => number | undefined}
+   */
+  firstRecord(place, offset, end, seq) {
+    return runsLeft({ start: 0, round: this.state(place, seq)?.round }, offset, end)[0]?.[0];
+  }
+
+  /**
+   * Whether that is certain for two steps. An election or a new topic may give an offset to another record.
+   * @type {(place: string, offset: number, one: number, other: number) => boolean}
+   */
+  holdsSameRecord(place, offset, one, other) {
+    if ([one, other].some((seq) => this.firstRecord(place, offset, offset + 1, seq) === undefined)) return false;
+    const [a, b] = [one, other].map((seq) => this.state(place, seq));
+    if (a?.elected && a.elected === b?.elected) return true;
+    const [first, second] = [a, b].map((state) => state && batchAt(state.log, offset).event);
+    return Boolean(first) && first === second;
+  }
+
   /** @type {(broker: number, seq: number) => boolean} */
   isStopped(broker, seq) {
     return itemAt(this.stopped, seq).brokers.has(broker);
@@ -205,6 +258,15 @@ function batchesOf(log, highWatermark) {
     batches.push({ offset, end, event: e, status });
   }
   return batches.reverse();
+}
+
+/**
+ * The first append of the transaction that holds this last stable offset. That append may have been deleted.
+ * @type {(state: PartitionState, stable: number) => TraceEvent | undefined}
+ */
+function holderOf({ log, start, highWatermark }, stable) {
+  if (stable > start) return batchAt(log, stable).event;
+  return batchesOf(log, highWatermark).find(({ status }) => status === "open" || status === "elided")?.event;
 }
 
 /**

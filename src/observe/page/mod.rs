@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::model::state::PartitionState;
+use crate::observe::finding::Finding;
 use crate::observe::report::{Identity, Report, Snapshot};
 use crate::observe::trace::{Event, TraceCopy};
 
@@ -26,6 +27,7 @@ const AFTER_DATA: &str = concat!(
     include_str!("dom.js"),
     include_str!("logs.js"),
     include_str!("clients.js"),
+    include_str!("readers.js"),
     include_str!("model.js"),
     include_str!("words.js"),
     include_str!("standing.js"),
@@ -71,19 +73,19 @@ pub(crate) struct Judgement {
 }
 
 impl Page {
-    /// A `live` page goes on asking the address that served it.
+    /// A `live` page has its cluster's id, and goes on asking the address that served it.
     pub(crate) fn render(
         &self,
         identity: &Identity,
-        live: bool,
+        live: Option<u64>,
         judgement: Option<&Judgement>,
     ) -> String {
         let report = judgement.map(|judgement| judgement.report.clone());
         let report = report.unwrap_or_else(|| self.snapshot.report(identity));
-        let findings = report.findings.iter().filter_map(|finding| finding.seq);
+        let findings = report.findings.iter().flat_map(Finding::steps);
         let excerpt = self.trace.excerpt(findings);
         let head = json!({
-            "live": live,
+            "live": live.map(|id| id.to_string()),
             "identity": identity.to_string(),
             "bootstrap": self.bootstrap,
             "report": report,
@@ -91,7 +93,7 @@ impl Page {
             "partitions": self.partitions,
             "has_all_landmarks": excerpt.has_all_landmarks,
         });
-        let data = match live || excerpt.events.len() <= PLAIN_EVENTS {
+        let data = match live.is_some() || excerpt.events.len() <= PLAIN_EVENTS {
             true => serde_json::to_string(&(head, &excerpt.events)),
             false => serde_json::to_string(&(head, compress(&excerpt.events))),
         };

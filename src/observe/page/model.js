@@ -1,6 +1,9 @@
 // The steps, the requests that they belong to, and what each is about.
 
-/** @typedef {{places: Set<string>, response?: TraceEvent, writes: TraceEvent[], decision?: TraceEvent, fault?: TraceEvent}} Request */
+/**
+ * @typedef {{places: Set<string>, response?: TraceEvent, writes: TraceEvent[], commit?: TraceEvent,
+ *   decision?: TraceEvent, fault?: TraceEvent}} Request
+ */
 
 class Model {
   /** @type {TraceEvent[]} With a `gap` wherever the trace has dropped some. */ events = [];
@@ -16,6 +19,7 @@ class Model {
     this.areGapsRoutine = head.has_all_landmarks;
     this.logs = new Logs(head.partitions, this.gaps);
     this.clients = new Clients(this.gaps);
+    this.readers = new Readers(this.clients, this.logs);
   }
 
   /** @returns {number} */
@@ -37,6 +41,7 @@ class Model {
     const request = e.request && this.addToRequest(e);
     this.logs.add(e);
     this.clients.add(e, request);
+    this.readers.add(e);
   }
 
   /** @type {(e: TraceEvent) => Request} */
@@ -46,6 +51,7 @@ class Model {
     if (this.gaps.length) this.gaps.at(-1).nextRequest ??= e.request;
     if (e.event !== "member") this.ownPlaces(e).forEach((place) => request.places.add(place));
     if (e.event === "append" || e.event === "duplicate") request.writes.push(e);
+    if (e.event === "offset-commit") request.commit = e;
     if (e.event === "repeated-end" || /^Prepare(Commit|Abort)$/.test(e.state)) request.decision = e;
     if (e.event === "fault" && e.effect !== "observe") request.fault = e;
     if (e.event === "response") request.response = e;
@@ -96,17 +102,24 @@ class Model {
 
   /** @type {(e: TraceEvent) => string[]} */
   groupsOf(e) {
-    const response = this.requests.get(e.request)?.response;
+    const response = e.connection ? e : this.requests.get(e.request)?.response;
     const named = e.group ?? response?.group;
     if (named !== undefined) return [named];
-    if (response?.api !== "Fetch") return [...(this.transactionGroups.get(this.transactionOf(e)) ?? [])];
-    return this.places(e).flatMap((place) => [...(this.clients.readers.get(place)?.get(caller(e)) ?? [])]);
+    if (!response?.connection) return [...(this.transactionGroups.get(this.transactionOf(e)) ?? [])];
+    return this.readers.cursorsOf(response).flatMap((cursor) => this.readers.groupOf(cursor) ?? []);
+  }
+
+  /** Who sent a step's request: a member, where that is certain, or else only a client id. */
+  sender(/** @type {TraceEvent} */ e) {
+    if (e.api === "OffsetCommit") return this.clients.member(this.requests.get(e.request).commit)?.name ?? caller(e);
+    const names = e.connection ? this.readers.cursorsOf(e).map((cursor) => this.readers.nameOf(cursor, e.seq)) : [];
+    return ifAlone([...new Set(names)])[0] ?? caller(e);
   }
 
   /** The finding that points at this step, or of whose duplicates it appends a later copy. */
   findingAt(/** @type {TraceEvent} */ e) {
-    const isCopy = ({ kind, seq, topic, partition, offsets }) =>
-      kind === "duplicate" && seq < e.seq && topic === e.topic && partition === e.partition && offsets.some((it) => e.offset <= it && it < e.offset + e.records);
+    const isCopy = ({ kind, records = [] }) =>
+      kind === "duplicate" && records.some(({ seq }, index) => index && seq === e.seq);
     return this.findings.find((finding) => finding.seq === e.seq || (e.event === "append" && isCopy(finding)));
   }
 }

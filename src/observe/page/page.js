@@ -15,6 +15,8 @@ let model = new Model(head);
 function take(events, report) {
   events.forEach((e) => model.add(e));
   model.findings = report.findings;
+  // These may change whose the earlier steps are.
+  if (events.some((e) => ["member", "first-fetch"].includes(e.event))) searchTexts = new WeakMap();
   offerFilters(events, model);
   showReport(report);
 }

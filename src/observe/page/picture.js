@@ -13,6 +13,7 @@ const LEGEND = {
   aborted: "aborted",
   commit: "marker",
   diverged: "not in the leader's log",
+  removed: "compacted away",
   cleaned: "may be compacted away",
 };
 
@@ -35,16 +36,22 @@ function boundaries(batches, wanted, start, columns) {
   return [...bounds].filter((offset) => offset >= start).sort((a, b) => a - b);
 }
 
-/** @type {(batch: Batch & {status: string}, from: number, model: Model) => HTMLElement} */
-function cell({ end, status, event: e }, from, model) {
+/** @type {(batch: Batch & {status: string}, state: PartitionState, model: Model) => HTMLElement} */
+function cell({ offset, end, status, event: e }, state, model) {
+  const whole = [[Math.max(offset, state.start), end]];
+  const isCleanable = e && status !== "diverged";
+  let runs = isCleanable ? runsLeft(state, offset, end) : whole;
+  if (!runs.length) [runs, status] = [whole, "removed"];
+  else if (isCleanable && runs[0][0] < state.round?.unlisted) status = "cleaned";
+  const payload = e?.payloads?.[runs[0][0] - offset];
   let label = "";
   if (e?.event === "marker") label = e.committed ? "commit" : "abort";
-  else if (e?.payloads) label = content(e.payloads[0], FIELD_IN_ROW);
+  else if (payload) label = content(payload, FIELD_IN_ROW);
   else if (e) label = model.clients.producer(e.producer_id) ?? caller(e);
-  const range = end - from === 1 ? `${from}` : `${from}–${end - 1}`;
+  const range = runs.map(([from, to]) => (to - from === 1 ? `${from}` : `${from}–${to - 1}`)).join(", ");
   const made = element("div", `cell ${status}`, element("b", "", e ? range : "…"), element("span", "", label));
   const story = e && `${LEGEND[status] ?? "marker"}, appended at step ${e.seq}${e.event === "append" ? ` by ${writer(e, model)}` : ""}`;
-  made.title = visible(`${offsets(from, end)}: ${story ?? "not drawn"}`);
+  made.title = visible(`${few(runs.map((run) => offsets(...run)))}: ${story ?? "not drawn"}`);
   return made;
 }
 
@@ -95,15 +102,15 @@ function picture(place, seq, focus, width, model) {
     logs[index].forEach((batch, position) => {
       if (batch.end <= start) return;
       const column = line(batch.offset);
-      let status = batch.offset >= forks[index] ? "diverged" : (leaders[position] ?? batch).status;
-      if (batch.end <= state.cleaned && ["committed", "aborted"].includes(status)) status = "cleaned";
+      const status = batch.offset >= forks[index] ? "diverged" : (leaders[position] ?? batch).status;
       const earlier = columns.get(column);
       columns.set(column, earlier ? { offset: earlier.offset, end: batch.end, status: "elided" } : { ...batch, status });
     });
     let taken = 0;
     for (const [column, batch] of columns) {
-      const made = cell(batch, Math.max(batch.offset, start), model);
-      made.classList.toggle("focus", batch.offset === focus && own === log && broker === state.leader);
+      const made = cell(batch, state, model);
+      const leads = own === log && broker === state.leader;
+      made.classList.toggle("focus", leads && batch.offset <= focus && focus < batch.end);
       taken = Math.max(column + 1, line(batch.end));
       grid.append(at(made, row, `${column} / ${taken}`));
     }

@@ -26,19 +26,22 @@ function knows(e, state, model) {
 
 /** @type {(state: PartitionState, seq: number, model: Model) => string} */
 function readable(state, seq, model) {
-  const { leader, log, start, highWatermark: high } = state;
+  const { leader, log, highWatermark: high } = state;
   if (leader === null) return "nothing, since it has no leader";
   if (model.logs.isStopped(leader, seq)) return `nothing from its leader, broker ${leader}, which is stopped`;
   if (high === null) return "the steps that would say are left out";
   const [batches, stable] = [batchesOf(log, high), lastStableOffset(state)];
   const below = (end, statuses) => {
-    const last = batches.findLast((batch) => batch.offset < end && [...statuses, "elided"].includes(batch.status));
-    if (!last || Math.min(last.end, end) <= start) return "nothing";
-    return last.event ? `up to offset ${last.end - 1}` : `what is below offset ${Math.min(last.end, end)}`;
+    const lastRun = (batch) => runsLeft(state, batch.offset, Math.min(batch.end, end)).at(-1);
+    const counts = (batch) => batch.offset < end && [...statuses, "elided"].includes(batch.status);
+    const last = batches.findLast((batch) => counts(batch) && lastRun(batch));
+    if (!last) return "nothing";
+    const [, to] = lastRun(last);
+    return last.event && to > (state.round?.unlisted ?? 0) ? `up to offset ${to - 1}` : `what is below offset ${to}`;
   };
   const [committed, any] = [below(stable, ["committed"]), below(high, ["committed", "open", "aborted"])];
   if (committed === any) return committed;
-  const holder = stable < high && batchAt(log, stable).event;
+  const holder = stable < high && holderOf(state, stable);
   const why = holder ? `, since ${producer(holder.producer_id, model)} holds the last stable offset at ${stable}` : "";
   return `with read_committed ${committed}${why}; with read_uncommitted ${any}`;
 }
@@ -53,22 +56,26 @@ function memberAt({ name, process }, seq, model) {
 }
 
 /**
- * For each group, or client outside any: its name, the partition's owner, and how far it has been given and has committed.
+ * For each group, or connection whose group is unknown: its name, the partition's owner, and how far it has
+ * been given and has committed.
  * @type {(place: string, seq: number, model: Model) => {name: string, standing: Phrase, bars: {kind: string, end?: number, words: string}[]}[]}
  */
 function readings(place, seq, model) {
-  const { clients } = model;
+  const { clients, readers } = model;
   const none = (what) => (itemAt(model.gaps, seq) ? `nothing ${what} since the steps left out` : `nothing ${what}`);
-  return clients.progress(place, seq).map(({ group, name, delivery, committed, pending }) => {
-    let given = none("delivered to a member");
-    if (delivery?.isUnclear) given = `deliveries unknown: ${delivery.to} is in several groups`;
-    else if (delivery) given = `delivered up to offset ${delivery.end - 1}${group === undefined ? "" : `, to ${delivery.to}`}`;
-    const bars = [{ kind: "delivered", end: delivery?.end, words: given }];
-    if (group === undefined) return { name, standing: ["not for any one group", "quiet"], bars };
-    const transaction = pending && model.transactionOf(pending);
-    const isPending = pending && pending.offset !== committed && !clients.hasEndedBetween(transaction, pending.seq, seq);
-    const later = isPending ? `; ${pending.offset} if “${transaction}” commits` : "";
-    bars.push({ kind: "commit", end: committed, words: (committed === undefined ? none("committed") : `committed offset ${committed}`) + later });
+  return readers.progress(place, seq).map(({ group, name, connection, delivery, isUnclear }) => {
+    const given = delivery && `delivered up to offset ${delivery.end - 1}`;
+    const bar = (words) => ({ kind: "delivered", end: isUnclear ? undefined : delivery?.end, words });
+    if (group === undefined) {
+      return { name, standing: [`connection ${connection}, group unknown`, "quiet"], bars: [bar(given)] };
+    }
+    const known =
+      delivery ? `${given}, to ${readers.nameOf(delivery.cursor, delivery.seq)}` : none("delivered to a member");
+    const committed = clients.committed(place, group, seq);
+    const later =
+      clients.pending(place, group, seq).map((e) => `${e.offset} if ${producer(e.producer_id, model)} commits`);
+    const words = [committed === undefined ? none("committed") : `committed offset ${committed}`, ...later].join("; ");
+    const bars = [bar(isUnclear ? "deliveries unknown" : known), { kind: "commit", end: committed, words }];
     const owner = clients.owner(group, place, seq);
     const [text, tone] = owner ? memberAt(owner, seq, model) : [];
     return { name: `group ${name}`, standing: owner ? [`owner: ${text}`, tone] : ["no owner", "quiet"], bars };

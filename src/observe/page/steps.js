@@ -8,6 +8,8 @@ let causes = new Set();
 let matches = [];
 /** @type {TraceEvent | undefined} */
 let selected;
+/** @type {TraceEvent | undefined} The record and step to which a finding's link has last led. */
+let linked;
 /** Whether the newest step is to stay selected. Choosing any step ends that. */
 let isFollowing = false;
 
@@ -102,8 +104,9 @@ function jumpTo(seq) {
   choose(reveal(seq), true);
 }
 
-/** @param {TraceEvent} finding */
+/** @param {TraceEvent} finding or one of its links */
 function toFinding(finding) {
+  linked = finding.offset === undefined ? undefined : finding;
   if (finding.topic && $("partition").value !== placeOf(finding)) $("partition").value = "";
   jumpTo(finding.seq);
 }

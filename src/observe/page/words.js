@@ -57,14 +57,16 @@ function withProducerNames(text, model) {
  */
 function groupReason({ seq, group, reason }, { clients }) {
   for (const at of [seq, seq - 1]) {
-    for (const [id, { name }] of clients.group(group, at)?.members ?? []) reason = ` ${reason} `.split(` ${id} `).join(` ${name} `).slice(1, -1);
+    for (const [id, { member }] of clients.group(group, at)?.members ?? []) {
+      reason = ` ${reason} `.split(` ${id} `).join(` ${member.name} `).slice(1, -1);
+    }
   }
   // One that never became a member is known only by its client id.
   return reason.replace(/-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/g, "");
 }
 
-/** @type {(member: Member) => string} */
-const owns = ({ name, places }) => `${name} owns ${few(places) || "nothing"}`;
+/** @type {(seat: Seat) => string} */
+const owns = ({ member, places }) => `${member.name} owns ${few(places) || "nothing"}`;
 
 const PROCESS_STATES = {
   started: ["starts"],
@@ -110,6 +112,8 @@ const HAPPENED = {
       ? [`Takes a new batch for a retry, and appends nothing (from ${writer(e, model)}, sequence ${e.sequence})`, "bad"]
       : [`Knows the retry, and appends nothing (from ${writer(e, model)}, sequence ${e.sequence})`, "notable"],
   "uncommitted-read": (e) => [`Reads ${placeOf(e)} ${offsets(e.offset, e.end_offset)} with read_uncommitted, where a transaction is open or aborted`, "notable"],
+  "first-fetch": (e) =>
+    [`Asks for ${placeOf(e)} from offset ${e.offset}, for the first time on connection ${e.connection}`, "quiet"],
   reject: (e, model) => [`Refuses${e.topic === undefined ? "" : ` a batch for ${placeOf(e)}`}: ${withProducerNames(e.reason, model)}`, "bad"],
   marker: (e, model) => [
     `Appends ${placeOf(e)} offset ${e.offset}: the ${e.forced ? "forced " : ""}${e.committed ? "commit" : "abort"} marker of ${producer(e.producer_id, model)}`,
@@ -125,7 +129,7 @@ const HAPPENED = {
     const isHeld = stable < e.high_watermark;
     const held = released(e, model);
     if (held) {
-      const holder = name(held.holder ?? batchAt(held.log, held.stable).event);
+      const holder = name(held.holder ?? holderOf(held, held.stable));
       return [`Releases the last stable offset of ${place}, which ${holder} held at ${held.stable}: it moves to ${stable}${isHeld ? `, where ${next} holds it` : ""}`];
     }
     return [`Moves the high watermark of ${place} to ${e.high_watermark}${isHeld ? `; ${next} holds the last stable offset at ${stable}` : ""}`, "quiet"];
@@ -160,14 +164,14 @@ const HAPPENED = {
     return [`Group “${e.group}” is ${e.state}: ${news}generation ${e.generation})`, isEviction(e) ? "notable" : ""];
   },
   member(e, { clients }) {
-    const name = clients.memberNames.get(e.member_id);
+    const member = clients.member(e);
     const before = clients.group(e.group, (clients.group(e.group, e.seq)?.seq ?? 0) - 1)?.members.get(e.member_id);
     const places = e.partitions.map(placeOf);
     const lost = before?.places.filter((place) => !places.includes(place)) ?? [];
     const loses = lost.length ? `, and no longer owns ${few(lost)}` : "";
-    if (e.left) return [`${name} is out of group “${e.group}”${loses}`];
-    if (!before && !places.length) return [`${name} is now in group “${e.group}”`, "quiet"];
-    return [`${owns({ name, places })} in group “${e.group}”${loses}`];
+    if (e.left) return [`${member.name} is out of group “${e.group}”${loses}`];
+    if (!before && !places.length) return [`${member.name} is now in group “${e.group}”`, "quiet"];
+    return [`${owns({ member, places })} in group “${e.group}”${loses}`];
   },
   process(e, model) {
     const [words, tone] = PROCESS_STATES[e.state] ?? [];
@@ -211,6 +215,7 @@ function fate(write, seq, model) {
   const state = model.logs.state(placeOf(write), seq);
   if (write.event === "duplicate") return write.mistaken ? ANOTHER : "in the log once, not twice";
   if (!state || upTo(state.log, write.offset + write.records).event !== write) return GONE;
+  if (!runsLeft(state, write.offset, write.offset + write.records).length) return "already deleted or compacted away";
   if (write.offset >= state.highWatermark) return "in the leader's log, not yet replicated";
   return write.transactional ? "in the log, inside a transaction" : "in the log, and committed";
 }
@@ -230,16 +235,21 @@ function released(e, model) {
 function doubtsOfCommit(e, { clients }) {
   const before = clients.committed(placeOf(e), e.group, e.seq - 1);
   const owner = e.generation !== undefined && clients.owner(e.group, placeOf(e), e.seq);
-  // In a transaction the producer commits, under a client id of its own.
-  const isAnothers = owner && (e.pending ? owner.process !== e.process : owner.client !== caller(e));
-  return [...(e.offset < before ? [`that is back from ${before}`] : []), ...(isAnothers ? [`${caller(e)} commits what ${owner.name} owns`] : [])];
+  // A transaction need not name a member, and its producer has a client id of its own.
+  const isAnothers = owner && (e.member_id ? owner.id !== e.member_id : owner.process !== e.process);
+  const committer = clients.member(e)?.name ?? caller(e);
+  return [
+    ...(e.offset < before ? [`that is back from ${before}`] : []),
+    ...(isAnothers ? [`${committer} commits what ${owner.name} owns`] : []),
+  ];
 }
 
 /** @type {(e: TraceEvent, model: Model) => Phrase} */
-function redelivery(e, { clients }) {
-  const repeats = e.partitions.filter((p) => e.sent && p.end_offset !== undefined).flatMap((p) => {
-    const last = clients.deliveryBefore(placeOf(p), caller(e), e.seq);
-    return p.offset < last?.end ? [`Delivers ${placeOf(p)} again from offset ${p.offset}: ${last.to} had been given up to offset ${last.end - 1}`] : [];
+function redelivery(e, { readers }) {
+  const repeats = delivered(e).flatMap((p) => {
+    const { cursor, seq } = readers.deliveryBefore(e, p) ?? {};
+    const before = cursor && `${readers.nameOf(cursor, seq)} was given it at step ${seq}`;
+    return before ? [`Delivers ${placeOf(p)} again from offset ${p.offset}: ${before}`] : [];
   });
   return [few(repeats), "notable"];
 }
@@ -283,7 +293,7 @@ function told(e, model) {
 /** @type {(e: TraceEvent, model: Model) => string} */
 function actor(e, model) {
   if (e.event === "gap") return "";
-  if (e.event === "response") return caller(e);
+  if (e.event === "response" || e.event === "first-fetch") return model.sender(e);
   if (e.event === "fault") return `fault rule ${e.fault}`;
   if (e.event === "action") return "klamm";
   if (e.event === "process") return e.name;

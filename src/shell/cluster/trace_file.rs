@@ -47,7 +47,7 @@ pub(crate) fn write_trace(
 ) -> Result<(), Error> {
     let bytes = match Format::of(path)? {
         Format::Lines => trace::lines(&page.trace.recent),
-        Format::Page => page.render(identity, false, judgement).into_bytes(),
+        Format::Page => page.render(identity, None, judgement).into_bytes(),
     };
     write_file(path, &bytes)
 }

@@ -33,7 +33,7 @@ pub(super) async fn trace(hub: &Hub, query: &QueryString) -> Result<Reply, Error
         (Vec::from_iter(events), server.trace().dropped())
     })?;
     let render = move || reply("application/x-ndjson", trace::lines(&events));
-    let mut reply = off_thread(render).await?;
+    let mut reply = signed(hub, off_thread(render).await?);
     let headers = reply.headers_mut();
     headers.insert("klamm-dropped-events", dropped.into());
     Ok(reply)
@@ -49,13 +49,20 @@ pub(super) async fn report(hub: &Hub, query: &QueryString) -> Result<Reply, Erro
             report,
         })
     };
-    off_thread(render).await
+    Ok(signed(hub, off_thread(render).await?))
 }
 
 pub(super) async fn page(hub: &Hub, query: &QueryString) -> Result<Reply, Error> {
     let identity: Identity = query.get("identity")?.unwrap_or_default();
-    let live = query.get("live")?.unwrap_or(true);
+    let live = query.get("live")?.unwrap_or(true).then_some(hub.id);
     let page = hub.step(|server| server.page())?;
     let render = move || page.render(&identity, live, None);
-    off_thread(move || reply("text/html; charset=utf-8", render())).await
+    let render = move || reply("text/html; charset=utf-8", render());
+    Ok(signed(hub, off_thread(render).await?))
+}
+
+/// So that whoever follows a cluster can tell when another has taken over its port.
+fn signed(hub: &Hub, mut reply: Reply) -> Reply {
+    reply.headers_mut().insert("klamm-id", hub.id.into());
+    reply
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
+use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
@@ -37,6 +38,8 @@ pub(super) type Mailbox = mpsc::UnboundedReceiver<Delivery>;
 
 /// Shared by the connections, the control API and the user's handle.
 pub(crate) struct Hub {
+    /// Tells it from the next cluster on the same ports, which may have the same seed.
+    pub id: u64,
     pub buffers: Arc<Buffers>,
     /// For how long at most a look at the cluster waits until no fault is running its course.
     pub calm_wait: Option<Duration>,
@@ -81,6 +84,7 @@ impl Hub {
             failure: None,
         };
         Arc::new(Self {
+            id: RandomState::new().hash_one(()),
             buffers: Arc::default(),
             calm_wait,
             shared: Mutex::new(shared),
