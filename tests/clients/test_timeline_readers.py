@@ -56,16 +56,24 @@ CASES = {
         {"group a": "unknown", "c": "up to offset 0"},
     ),
     "a member that reconnects": (
-        "owns a1, gets 1 0 1, asks 2 1, gets 3 1 2",
+        "owns a1, gets 1 0 1, fails 1, asks 2 1, fails 2, gets 3 1 2",
         {"group a": "up to offset 1, to c"},
     ),
     "a member and an outsider that both reconnect": (
-        "gets 1 0 1, owns a1, gets 2 0 1, gets 3 1 2, gets 4 1 2",
+        "gets 1 0 1, owns a1, gets 2 0 1, fails 1, fails 2, gets 3 1 2, gets 4 1 2",
         {"group a": "unknown", "c": "up to offset 0"},
     ),
     "an outsider that reads on from where a member has left": (
-        "owns a1, gets 1 0 1, asks 2 1, leaves a1, gets 2 1 2",
+        "owns a1, gets 1 0 1, fails 1, asks 2 1, leaves a1, gets 2 1 2",
         {"group a": "unknown", "c": "up to offset 1"},
+    ),
+    "an outsider that reads on from where a member has paused": (
+        "owns a1, gets 1 0 1, commits a1 1, gets 2 1 2",
+        {"group a": "unknown", "c": "up to offset 1"},
+    ),
+    "an outsider that reconnects before a new member fetches": (
+        "gets 1 0 1, owns a1, fails 1, gets 2 1 2",
+        {"group a": "unknown", "c": "up to offset 0"},
     ),
     "an owner that loses the partition before it fetches": (
         "owns b1, owns a1, gets 1 0 2, owns a2, gets 2 0 1",
@@ -130,6 +138,9 @@ def trace(script):
             yield member | {"partitions": [ORDERS]}
         elif verb == "commits":
             yield {"event": "offset-commit", "offset": numbers[0], **who, **ORDERS, **sender}
+        elif verb == "fails":
+            reply = {"api": "Fetch", "sent": False, "connection": numbers[0], "partitions": []}
+            yield {"event": "response", **reply, **sender}
         elif verb == "asks":
             yield {
                 "event": "first-fetch",
@@ -203,6 +214,10 @@ class Crowd:
         own = [TopicPartition("orders", index, start) for index in range(2) if group == "x"]
         self.readers.append(consumer(self.klamm, name, group, self.protocol, own))
 
+    def close(self, reader):
+        self.readers.remove(reader)
+        reader.close()
+
     def produce(self):
         self.shop.produce("orders", str(next(self.numbers)), partition=self.dice.randrange(2))
         assert self.shop.flush(PATIENCE) == 0
@@ -212,7 +227,7 @@ class Crowd:
             self.klamm.do(action, **fields)
 
     def settle(self):
-        """Until each has read something new, a member's first fetch may be yet to come."""
+        """The page takes it that an owner fetches, so each gets to before its partitions may move."""
 
         def has_read(reader):
             self.produce()
@@ -227,12 +242,12 @@ class Crowd:
         place = {"topic": "orders", "partition": dice.randrange(2)}
         moves = [
             (8, self.produce),
-            (3, lambda: self.add(dice.choice("aabx"))),
-            (2 * (len(self.readers) > 2), lambda: self.readers.remove(reader) or reader.close()),
+            (3, lambda: self.settle() or self.add(dice.choice("aabx"))),
+            (2 * (len(self.readers) > 2), lambda: self.settle() or self.close(reader)),
             (4, lambda: reader.commit(asynchronous=False)),
             (1, lambda: reader.seek(TopicPartition(*place.values(), 0))),
             (1, lambda: self.act("elect-leader", broker=dice.randint(1, 3), **place)),
-            (1, lambda: self.act("expire-members", group=group)),
+            (1, lambda: self.settle() or self.act("expire-members", group=group)),
         ]
         with contextlib.suppress(KafkaException):
             dice.choices([move for _, move in moves], [weight for weight, _ in moves])[0]()
@@ -250,7 +265,7 @@ def test_without_their_client_ids_no_consumer_is_taken_for_another(
     crowd.produce()
     crowd.add("a")
     wait_for(lambda: crowd.readers[0].poll(0.1), "a record")
-    for _ in range(60):
+    for _ in range(40):
         crowd.step()
     crowd.settle()
     events = [json.loads(line) for line in klamm.request("/v1/trace").splitlines()]

@@ -4,21 +4,16 @@
 /**
  * @typedef {{seq: number, offset: number, end: number, high: number, cursor: Cursor}} Delivery
  * @typedef {{connection: number, client: string, place: string, seq: number, from: number, low: number,
- *   deliveries: Delivery[], suspects: Map<Member, boolean>, beginners: Member[], owners?: Member[]}} Cursor
+ *   deliveries: Delivery[], suspects: Map<Member, boolean>, beginners: Member[], after: Cursor[],
+ *   owners?: Member[]}} Cursor
  * One connection's reading of one partition. `low` and `high` bound where it has been. Its `suspects` are the members
- * that may have begun it, each with whether it began where and when that one would. It may be the first
- * of its `beginners`. Its `owners` had the partition at its first delivery.
+ * that may have begun it, each with whether it began where and when that one would. It may be the first cursor of one
+ * of its `beginners`, or go on `after` one that was cut off. Its `owners` had the partition at its first delivery.
  * @typedef {{name: string, group?: string, connection?: number, delivery?: Delivery, isUnclear?: boolean}} Progress
  */
 
 /** For so long after it has lost a partition, a member may still begin to fetch it. */
 const LATE_FETCH_MS = 5000;
-
-/** Whether one takes up where the other fell silent, as after a reconnect. */
-function follows(/** @type {Cursor} */ later, /** @type {Cursor} */ earlier) {
-  const last = earlier.deliveries.at(-1) ?? { seq: earlier.seq, end: earlier.from };
-  return last.seq < later.seq && last.end === later.from;
-}
 
 /** @type {<T>(items: T[]) => T[]} */
 const ifAlone = (items) => (items.length === 1 ? items : []);
@@ -32,6 +27,7 @@ class Readers {
   /** @type {Map<string, Map<number, Cursor>>} By partition and connection. */ cursors = new Map();
   /** @type {Map<string, Set<Member>>} By partition: those that have owned it, and whose first Fetch may yet come. */
   due = new Map();
+  /** @type {Map<number, number>} By connection: the step of its last failed Fetch. */ failures = new Map();
   /** @type {Map<number, Set<Member>>} By connection: those whose commits show it to be theirs. */
   committers = new Map();
   /** @type {Map<number, Set<Member>> | undefined} The same by all that is known. A later step may change it. */ ties;
@@ -47,6 +43,7 @@ class Readers {
   /** @param {TraceEvent} e */
   add(e) {
     this.ties = undefined;
+    if (e.api === "Fetch" && e.connection && (!e.sent || e.error)) this.failures.set(e.connection, e.seq);
     if (e.event === "member") this.addMember(e);
     if (e.event === "first-fetch") this.open(e, e);
     if (e.event === "offset-commit" && e.member_id) this.addCommit(e);
@@ -82,9 +79,18 @@ class Readers {
       owners.forEach((member) => due.delete(member));
       const begun = new Set(this.of(place).flatMap(({ beginners }) => ifAlone(beginners)));
       const beginners = [...suspects.keys()].filter((it) => !begun.has(it));
-      cursors.set(connection, { connection, client, place, seq, from, low: from, deliveries: [], suspects, beginners });
+      const after = this.of(place).filter((it) => it.client === client && this.wasCutOffAt(it, from, seq));
+      const whence = { suspects, beginners, after };
+      cursors.set(connection, { connection, client, place, seq, from, low: from, deliveries: [], ...whence });
     }
     return cursors.get(connection);
+  }
+
+  /** Whether an election or a failed Fetch has stopped it at this offset. */
+  wasCutOffAt(/** @type {Cursor} */ cursor, /** @type {number} */ offset, /** @type {number} */ seq) {
+    const last = cursor.deliveries.at(-1) ?? { seq: cursor.seq, end: cursor.from };
+    const cut = Math.max(this.logs.state(cursor.place, seq)?.elected ?? 0, this.failures.get(cursor.connection) ?? 0);
+    return last.end === offset && last.seq < cut;
   }
 
   /** The step by which a Fetch's sender goes. A zombie reads what it owned when it was frozen. */
@@ -150,14 +156,9 @@ class Readers {
     const hasBegun = (other, { seq }) => cursors.some((it) => it.seq < seq && this.tiedTo(it).includes(other));
     const fits = (cursor) => cursor.beginners.every((it) => it === member || hasBegun(it, cursor));
     if (cursors.some(isOwn)) {
-      const takesUp = (cursor) => {
-        const earlier = cursors.filter((it) => follows(cursor, it));
-        const isIdle = (it) => choices.includes(it) && !it.deliveries.length;
-        return earlier.some(isOwn) && earlier.every((it) => isOwn(it) || isIdle(it));
-      };
-      const next = choices.filter((it) => it.deliveries.length && takesUp(it));
-      const hasRival = (cursor) => next.some((it) => it !== cursor && it.from === cursor.from);
-      return next.filter((it) => it.owners.includes(member) && fits(it) && !hasRival(it));
+      const takesUp = ({ after, owners = [member] }) => after.length && after.every(isOwn) && owners.includes(member);
+      const areRivals = (a, b) => a !== b && a.after[0] === b.after[0] && a.after.length === b.after.length;
+      return choices.filter((it) => takesUp(it) && fits(it) && !cursors.some((other) => areRivals(it, other)));
     }
     // One that has come back may read on by an older connection.
     const mayBeIts = (it) =>
@@ -165,8 +166,11 @@ class Readers {
     const mayBeOld = (it) => it.seq < choices[0].seq && it.deliveries.at(-1)?.seq > member.joined && mayBeIts(it);
     // A member may seek, so where a cursor begins never rules it out as a rival.
     const early = choices.filter(({ place, seq }) => seq < (member.readBy.get(place) ?? Infinity));
-    const firsts = early.filter((cursor) => !early.some((it) => follows(cursor, it)));
-    return ifAlone(firsts).filter((it) => it.suspects.get(member) && fits(it) && !cursors.some(mayBeOld));
+    const [first] = ifAlone(early.filter(({ after }) => !after.some((it) => early.includes(it))));
+    if (!first?.suspects.get(member) || !fits(first) || cursors.some(mayBeOld)) return [];
+    // Nor may it be the reconnect of anyone who still reads.
+    const isDone = (other) => other.namesakes === member.namesakes || other.left < first.seq;
+    return first.after.every((it) => whose(it).length && whose(it).every(isDone)) ? [first] : [];
   }
 
   /** Some libraries let the consumers of several groups share a connection. */
