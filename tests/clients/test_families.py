@@ -172,7 +172,7 @@ def test_a_commit_is_refused_only_where_kafka_would(desk):
     [
         ('"acks": 0', [], ""),
         ('"acks": 1', [], "refused response-late outage write-fails lone-leader-lost"),
-        ('"acks": -1', ["--brokers=1"], "response-late outage write-fails"),
+        ('"acks": -1', ["--brokers=1"], "refused response-late outage write-fails"),
         ('"acks": -1', [], "refused deposed response-late outage write-fails lone-leader-lost"),
     ],
 )
@@ -369,8 +369,9 @@ def test_a_refusal_reorders_a_producer_without_idempotence(desk):
 
 def test_a_broker_that_has_refused_a_write_takes_none_in_the_same_epoch(desk, tmp_path):
     source = 'send(Producer(QUICK), "out", "a"); sys.exit(has_a_fault())'
+    flags = ["--try=refused", "--topic=out:1:1", "--trace=t.jsonl"]
 
-    failures = desk.sweep(3, source, "--try=refused", "--topic=out", "--trace=t.jsonl")["failures"]
+    failures = desk.sweep(3, source, *flags)["failures"]
 
     writers = []
     for failure in failures:
@@ -378,7 +379,7 @@ def test_a_broker_that_has_refused_a_write_takes_none_in_the_same_epoch(desk, tm
         assert "NOT_LEADER_OR_FOLLOWER" in trace
         (append,) = (it for it in map(json.loads, trace.splitlines()) if it["event"] == "append")
         writers.append((append["broker"], append["leader_epoch"]))
-    assert writers == [(2, 1), (1, 2)]
+    assert writers == [(1, 1), (1, 1)]
 
 
 SPOOLS = """

@@ -111,7 +111,7 @@ fn only_the_named_run_follows_the_clean_ones() {
         )
     );
     for (name, why) in [
-        ("Produce b/0 #1, request lost", "never reached"),
+        ("Produce b/0 #1, refused", "never reached"),
         ("lost", "names no run"),
     ] {
         let (_, verdict, status) = only(name);

@@ -32,7 +32,10 @@ impl Engine {
                 self.act_on_partition(action, |partition, out| partition.set_isr(isr, out))?;
             }
             Verb::ElectLeader => self.act_on_partition(action, |partition, out| {
-                partition.elect_leader(action.broker, action.unclean == Some(true), out)
+                let same = partition
+                    .running_leader()
+                    .filter(|_| action.same == Some(true));
+                partition.elect_leader(action.broker.or(same), action.unclean == Some(true), out)
             })?,
             Verb::ForgetProducers => self.act_on_partition(action, |partition, out| {
                 partition.expire_producers(i64::MAX, out);

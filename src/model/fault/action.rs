@@ -51,6 +51,8 @@ fields! {
         /// Allows a leader from outside the ISR, which can lose acknowledged records.
         /// A broker that stops so is killed, and is no eligible leader when it returns.
         unclean(bool): bool,
+        /// Elects the present leader again, so that only its epoch changes.
+        same(bool): bool,
         /// The id of the rule whose requests are released.
         fault(u64): u64,
         /// Waits this many milliseconds first. Every action takes it.
@@ -74,7 +76,7 @@ kinds!(Action, Verb {
     /// Sets a partition's `isr`. Replicas left out stay paused until they are resumed.
     SetIsr "set-isr" set_isr [topic partition isr],
     /// Makes `broker`, or the next eligible one, a partition's leader under a new epoch.
-    ElectLeader "elect-leader" elect_leader [topic partition broker unclean],
+    ElectLeader "elect-leader" elect_leader [topic partition broker unclean same],
     /// Moves the coordinator of `transactional_id` or `group` to `broker`, or to the next running one.
     MoveCoordinator "move-coordinator" move_coordinator [transactional_id group broker],
     /// Keeps the transactions of `transactional_id`, or all, between their decision and their markers.

@@ -53,15 +53,11 @@ impl FaultKind {
             | KilledAfter => all(true),
             CommitLate => all(api == Api::EndTxn),
             MarkersLate | KilledMarkersLate => those(&|_| api == Api::EndTxn),
-            // A leader refuses a write only while another broker leads.
-            Refused | RetryRefused | LoneLeaderLost if api == Api::Produce => {
-                those(&|step| is_write(step) && points.has_followers)
-            }
-            RetryRefused | LoneLeaderLost => Vec::new(),
+            LoneLeaderLost => those(&|step| is_write(step) && points.has_followers),
             Refused | ResponseLate | Outage => {
                 those(&|step| is_write(step) || commits_offsets || api == Api::EndTxn)
             }
-            WriteFails | WriteFailsAfterApply => those(&is_write),
+            RetryRefused | WriteFails | WriteFailsAfterApply => those(&is_write),
             TransactionExpires => those(&|step| {
                 step.is_transactional && !matches!(api, Api::InitProducerId | Api::EndTxn)
             }),
@@ -74,15 +70,9 @@ impl FaultKind {
 
 impl PlannedFault {
     pub(in crate::sweep) fn rules(&self, stall_ms: u32) -> Vec<Fault> {
-        let mut rules = vec![self.aim(self.effect(stall_ms), self.ordinal)];
+        let mut rules = vec![self.aim(self.effect(self.kind, stall_ms), self.ordinal)];
         if self.kind == RetryRefused {
-            // Brokers share one view, so none can lag and refuse by itself. The two elections leave it the leader, in a
-            // new epoch. A client that saw the first could be stuck with that leader for ever, by a race in librdkafka.
-            let refusal = Fault::error()
-                .code(ErrorCode::NotLeaderOrFollower)
-                .ms(REFUSAL_MS);
-            let elect = Action::elect_leader;
-            rules.push(self.aim(refusal.then(elect()).then(elect()), self.ordinal + 1));
+            rules.push(self.aim(self.effect(Refused, stall_ms), self.ordinal + 1));
         }
         rules
     }
@@ -103,7 +93,7 @@ impl PlannedFault {
         fault
     }
 
-    fn effect(&self, stall_ms: u32) -> Fault {
+    fn effect(&self, kind: FaultKind, stall_ms: u32) -> Fault {
         let api = self.target.api;
         let later =
             |action: Action| Fault::observe().then(action.after_ms(self.after_ms.unwrap_or(0)));
@@ -113,7 +103,7 @@ impl PlannedFault {
             let release = Action::release_markers().after_ms(stall_ms);
             fault.then(Action::hold_markers()).then(release)
         };
-        match self.kind {
+        match kind {
             RequestLost | RetryRefused => Fault::drop_request(),
             ResponseLost => Fault::drop_response(),
             // What Kafka answers when a write is in the leader's log, and its followers are slow.
@@ -125,9 +115,11 @@ impl PlannedFault {
             }),
             BrokerCrash => Fault::crash_broker().down_ms(DOWN_MS),
             CommitLate | ResponseLate => Fault::delay_response().ms(stall_ms),
-            Refused if api == Api::Produce => Fault::delay_request()
+            // A broker that does not yet know that it leads. Brokers share one view here, so none can lag by itself.
+            Refused if api == Api::Produce => Fault::error()
                 .ms(REFUSAL_MS)
-                .then(Action::elect_leader()),
+                .code(ErrorCode::NotLeaderOrFollower)
+                .then(Action::elect_leader().same(true)),
             Refused => Fault::error()
                 .ms(REFUSAL_MS)
                 .code(ErrorCode::CoordinatorLoadInProgress),
