@@ -62,6 +62,8 @@ pub(crate) struct Standing {
     pub conditions: Vec<Condition>,
     /// For every partition: the offset after its last committed record, or 0 if it has none.
     pub ends: BTreeMap<TopicPartition, Offset>,
+    /// The topics that Metadata requests have made.
+    pub auto_created: Vec<Name>,
     pub groups: BTreeMap<Name, GroupStanding>,
     /// The transactions that have not ended, and whose producers live.
     pub transactions: Vec<(Name, ProcessId)>,

@@ -14,6 +14,8 @@ use super::run::Form;
 use super::run::services::Feeding;
 use super::summary::SHARING;
 use crate::model::error::Error;
+use crate::model::fault::Action;
+use crate::model::kafka::Name;
 use crate::model::wording::escape;
 
 /// When a clean run of unknown length says how it stands.
@@ -44,6 +46,7 @@ pub(crate) fn learn<P: Program>(
         builder.trace = None;
         builder.start()?;
     }
+    let (given, say_as_given) = (setup.clone(), say);
     let say = &|line: &str| say(&escape(line));
     let demands = setup.terms.demands.clone();
     setup.terms = Terms::before_learning(demands.clone()).into();
@@ -68,17 +71,32 @@ pub(crate) fn learn<P: Program>(
     thread::sleep(GAP.saturating_sub(first.quiet));
     if let Some(services) = &mut setup.services {
         services.habits = first.habits.clone().map(|it| it.0);
+        // A consumer may take minutes to notice a new topic, but notices it at once if a fault restarts it.
+        let create = |name: &Name| Action::create_topic().topic(&**name);
+        setup
+            .cluster
+            .topics
+            .extend(first.auto_created.iter().map(create));
     }
     clean = Setup {
         services: setup.services.clone(),
         ..clean.silent()
     };
+    clean.cluster.topics.clone_from(&setup.cluster.topics);
     let reminder = Some(Reminder {
         after: overdue + 2 * first.took,
         say,
     });
     let mut runs = vec![first];
     runs.extend(later_runs(programs, &clean, reminder)?);
+    let is_read = |run: &Run, topic: &Name| run.recording.reads.has_read(topic);
+    let was_overlooked = |topic| !is_read(&runs[0], topic) && is_read(&runs[1], topic);
+    if setup.services.is_some() && runs[0].auto_created.iter().any(was_overlooked) {
+        let topics = std::mem::take(&mut setup.cluster.topics);
+        *setup = given;
+        setup.cluster.topics = topics;
+        return learn(programs, setup, say_as_given);
+    }
     let advice = match programs.len() {
         1 => format!(". {SHARING}"),
         _ => format!(". Two of them went side by side. {SHARING} Then give --jobs 1"),

@@ -86,7 +86,7 @@ def test_the_manual_fails_as_it_says_and_the_line_repeats_one_run(project):
 
     assert "2 failed" in output
     assert re.search(r"-+ klamm -+\nduplicate", output)
-    assert '"live":false' in Path(re.search(r"timeline: (.*)", output)[1]).read_text()
+    assert '"live":null' in Path(re.search(r"timeline: (.*)", output)[1]).read_text()
     assert "FAILED: duplicate in orders" in output
     assert "failed its sweep" in output
     assert Path(re.search(r"  trace: (.*)", output)[1]).exists()

@@ -192,6 +192,24 @@ def test_a_slow_service_with_default_settings_gets_all_its_input_and_commits_it(
     assert [offset["offset"] for offset in group["offsets"]] == [3, 3]
 
 
+TWO_STAGES = """
+    consumer = Consumer({**KAFKA, "group.id": "app", "auto.offset.reset": "earliest"})
+    consumer.subscribe(["orders", "payments"])
+    producer = Producer(SAFE)
+    while True:
+        if (record := consumer.poll(1)) and not record.error():
+            send(producer, "payments" if record.topic() == "orders" else "ledger", record.value())
+            consumer.commit(record, asynchronous=False)
+"""
+
+
+@pytest.mark.full
+def test_a_topic_that_a_service_creates_and_reads_is_read_in_the_clean_runs(desk):
+    done = klamm(desk, 0, "run", *ORDERS, service(desk, TWO_STAGES), "--compare")
+
+    assert "ledger 6" in done.stderr
+
+
 OWN_OFFSETS = """
     consumer = Consumer({**KAFKA, "group.id": "app", "enable.auto.commit": False})
     consumer.assign([TopicPartition("orders", partition, 0) for partition in (0, 1)])

@@ -43,6 +43,17 @@ fn a_password_in_the_command_or_its_output_is_shown_nowhere() {
 }
 
 #[test]
+fn output_that_is_cut_within_a_password_does_not_begin_with_its_rest() {
+    let command = "sh -c 'printf sesame-opens-%08184d 0; exit 1'";
+    let line = format!("klamm sweep --user app:sesame-opens- -- {command}");
+    let (_, progress) = Desk::new().expect(2, &line);
+    assert!(
+        progress.contains("000") && !progress.contains("opens"),
+        "{progress}"
+    );
+}
+
+#[test]
 fn a_low_limit_on_files_is_raised_for_klamm_and_kept_for_the_program() {
     let desk = Desk::new();
     desk.write(
@@ -77,6 +88,10 @@ fn there_is_no_verdict_once_klamm_has_run_out() {
         log.contains("no fault of the program: klamm could not accept"),
         "{log}"
     );
+
+    // Wherever it runs out, on the way to the command's start.
+    let all = "for n in $(seq 8 40); do (ulimit -n $n; klamm run -- true); echo $?; done | sort -u";
+    assert_eq!(desk.expect(0, all).0, "0\n2\n");
 
     let line = format!("klamm sweep {SMALL} --max-memory 1 -- bash send a");
     let (_, log) = desk.expect(2, &line);

@@ -165,6 +165,12 @@ impl Engine {
         Standing {
             conditions: self.processes.conditions.clone(),
             ends: ends.collect(),
+            auto_created: self
+                .topics
+                .iter()
+                .filter(|it| it.is_auto_created)
+                .map(|it| it.name.clone())
+                .collect(),
             groups: self
                 .groups
                 .iter()

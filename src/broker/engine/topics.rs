@@ -21,6 +21,8 @@ pub(crate) struct Topic {
     pub id: u128,
     pub config: Arc<TopicConfig>,
     pub partitions: Vec<Partition>,
+    /// Whether a Metadata request made it.
+    pub is_auto_created: bool,
 }
 
 pub(crate) struct Topics {
@@ -178,6 +180,7 @@ impl Engine {
             id: self.new_topic_id(),
             config: Arc::new(config),
             partitions: Vec::new(),
+            is_auto_created: false,
         };
         let topics = &mut self.topics;
         topics.names.insert(topic.id, topic.name.clone());
@@ -209,6 +212,8 @@ impl Engine {
             self.out.warn(format_args!(
                 "cannot create the topic {name} for a client that asked about it: {refusal}"
             ));
+        } else if let Some(topic) = self.topics.by_name.get_mut(name) {
+            topic.is_auto_created = true;
         }
         Err(unknown())
     }

@@ -10,6 +10,8 @@ use crate::model::secrets::Secrets;
 
 /// How much is kept.
 pub(super) const TAIL_BYTES: usize = 8 << 10;
+/// The most that is dropped of a line that was cut.
+const STUB_CHARS: usize = 256;
 
 pub(super) struct Capture {
     writer: PipeWriter,
@@ -102,11 +104,13 @@ impl Capture {
         let tail = self.shared.catch_up();
         let wanted = (tail.total - position).min(tail.bytes.len() as u64) as usize;
         let text = String::from_utf8_lossy(&tail.bytes[tail.bytes.len() - wanted..]);
-        // A line that has lost its beginning may begin with the rest of a password.
-        let is_cut = (wanted as u64) < tail.total - position;
-        let whole = text
-            .split_once('\n')
-            .filter(|(_, rest)| is_cut && !rest.is_empty());
-        self.secrets.mask(whole.map_or(&text, |(_, rest)| rest))
+        let text = self.secrets.mask(&text);
+        if wanted as u64 == tail.total - position {
+            return text;
+        }
+        // It has lost its beginning, and may begin with the rest of a password.
+        let stub = text.char_indices().take(STUB_CHARS);
+        let end = stub.clone().find(|(_, c)| *c == '\n').or(stub.last());
+        end.map_or("", |(at, c)| &text[at + c.len_utf8()..]).into()
     }
 }

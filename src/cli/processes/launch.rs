@@ -5,6 +5,7 @@ use std::io;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustix::io::Errno;
 use rustix::process::Signal;
 
 use super::gradle;
@@ -90,6 +91,11 @@ impl Launcher<'_> {
         };
         gradle::made_to_run(words, &self.scratch.folder)
             .and_then(|words| ProcessGroup::start(&words, &self.scratch.guardian, equip))
-            .map_err(|error| Abort::NotStarted(format!("cannot run {program:?}"), error))
+            .map_err(|error| match Errno::from_io_error(&error) {
+                Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::AGAIN) => {
+                    Error::io(format!("out of resources to start {program:?}: {error}")).into()
+                }
+                _ => Abort::NotStarted(format!("cannot run {program:?}"), error),
+            })
     }
 }

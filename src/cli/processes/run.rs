@@ -68,6 +68,7 @@ impl RunArguments {
             )?;
             clean.terms.notes.iter().for_each(say);
             (setup.terms, setup.services) = (clean.terms, clean.services);
+            setup.cluster.topics = clean.cluster.topics;
         } else if let Some(kind) = setup
             .terms
             .demands

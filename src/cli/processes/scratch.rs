@@ -37,7 +37,9 @@ impl Scratch {
         let ca = ca_pem
             .map(|pem| fs::write(&ca, pem).map(|()| ca))
             .transpose()?;
-        let guardian = Guardian::start(folder.path())?;
+        // The folder's own removal would need a file too.
+        let guardian =
+            Guardian::start(folder.path()).inspect_err(|_| _ = fs::remove_dir(&folder))?;
         Ok(Self {
             folder: folder.keep(),
             ca,

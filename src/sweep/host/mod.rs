@@ -21,7 +21,7 @@ use super::run::{Ending, Endings, Form, Printed};
 use crate::broker::faults::Witness;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
-use crate::model::kafka::Api;
+use crate::model::kafka::{Api, Name};
 use crate::model::process::Process;
 use crate::model::secrets::Secrets;
 use crate::observe::page::{Judgement, Page};
@@ -290,6 +290,7 @@ pub(crate) struct Run {
     /// Whether no fault has made any difference to it.
     pub(super) is_faultless: bool,
     pub(super) has_hurried_an_orphan: bool,
+    pub(super) auto_created: Vec<Name>,
     /// Of its services, and whether one began to consume after its input had begun.
     pub(super) habits: Option<(Habits, bool)>,
     /// What was only guessed about the end of their work.
@@ -344,6 +345,7 @@ impl Run {
         seen.census.note_processes(&setup.cluster.processes);
         let recording = seen.recording.expect("a run that ends well is concluded");
         let idle_rules = page.snapshot.rules.iter().filter(|it| !it.has_struck());
+        let standing = cluster.standing()?;
         Ok(Self {
             is_faultless: recording.counts.faults_fired
                 == idle_rules.map(|it| it.hits).sum::<u64>(),
@@ -352,7 +354,8 @@ impl Run {
             took: took.saturating_sub(seen.quiet),
             quiet: seen.quiet,
             census: seen.census,
-            has_hurried_an_orphan: cluster.standing()?.has_hurried_an_orphan,
+            has_hurried_an_orphan: standing.has_hurried_an_orphan,
+            auto_created: standing.auto_created,
             habits: seen.work.as_ref().map(Work::habits),
             caveats: seen.caveats,
             streamed: cluster.close_trace(),

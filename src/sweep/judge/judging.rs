@@ -10,7 +10,7 @@ use super::explain::{Explained, Explainer};
 use super::holdings::Owed;
 use super::inputs::Inputs;
 use super::output::OutputTerms;
-use super::story::{cleaned_input, commits, why_missing};
+use super::story::{cleaned_input, commits, expired_input, why_missing};
 use super::terms::Terms;
 use super::verdict::{Culprit, Offence, Verdict};
 use crate::model::glob::matches;
@@ -285,6 +285,9 @@ impl Judging<'_> {
             "Some of its records were deleted, so keep them longer, or give --ignore.";
         if cleaned_input(self.run).is_none_or(|it| Some(it) != self.terms.cleaned_input) {
             return Some(CLEANED);
+        }
+        if expired_input(self.run).any(|name| !self.terms.demands.ignores(name)) {
+            return Some("Retention has deleted some of its input, so it may not be to blame.");
         }
         let deleted: u64 = output.logs.iter().map(|log| log.deleted).sum();
         let is_read_back = output

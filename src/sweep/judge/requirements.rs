@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::demands::Demands;
-use super::story::{answers, was_given};
+use super::story::{answers, expired_input, was_given};
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::wording::joined;
 use crate::observe::report::Identity;
@@ -19,6 +19,11 @@ const FINAL_ERRORS: [ErrorCode; 4] = [
 
 /// Its outputs can be read, it has read its input, and its writes were taken.
 pub(super) fn require_whole(demands: &Demands, run: &Recording) -> Result<(), String> {
+    if let Some(name) = expired_input(run).find(|name| !demands.ignores(name)) {
+        return Err(format!(
+            "in a run without faults, retention deleted input from {name}. Keep it longer, or give --ignore {name}"
+        ));
+    }
     for log in &run.logs {
         let name = &log.name;
         if let Some(how) = &log.failure {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use crate::model::input;
 use crate::model::kafka::{Api, Offset, TopicPartition};
 use crate::model::state::Status;
 use crate::model::wording::{joined, quoted};
@@ -79,6 +80,37 @@ pub(super) fn handouts(run: &Recording) -> impl Iterator<Item = Handout> {
 
 pub(super) fn was_given(run: &Recording, id: &TopicPartition) -> bool {
     run.reads.given.contains(id) || handouts(run).any(|it| it.partition == *id)
+}
+
+/// Those to which the program itself has appended.
+fn written_topics(run: &Recording) -> BTreeSet<&str> {
+    let is_own_write = |event: &&Event| {
+        matches!(event.kind, EventKind::Append { .. })
+            && event.client_id.as_deref() != Some(input::CLIENT_ID)
+    };
+    run.events
+        .iter()
+        .filter(is_own_write)
+        .filter_map(|event| event.topic.as_deref())
+        .collect()
+}
+
+/// The topics that the program only reads, and from which retention has deleted records.
+pub(super) fn expired_input(run: &Recording) -> impl Iterator<Item = &str> {
+    let is_expiry = |event: &&Event| match &event.kind {
+        EventKind::DeleteRecords { reason, .. } => reason == "retention",
+        _ => false,
+    };
+    let expired = BTreeSet::from_iter(
+        run.events
+            .iter()
+            .filter(is_expiry)
+            .filter_map(|it| it.topic.as_deref()),
+    );
+    let is_read = |topic: &str| run.reads.positions.keys().any(|id| *id.topic == *topic);
+    expired
+        .into_iter()
+        .filter(move |topic| is_read(topic) && !written_topics(run).contains(topic))
 }
 
 /// The handouts of input that was given before.
@@ -188,6 +220,10 @@ pub(super) fn why_missing(
             " A write to it was lost.".into(),
         );
     }
+    // Where the program passes its work on through a topic, any stage may have lost it.
+    let written = written_topics(run);
+    let is_relay = |topic: &str| written.contains(topic) && !is_own(topic);
+    let input = input.filter(|_| !commits(run).any(|it| is_relay(&it.2.topic)));
     let handout = input.and_then(|input| handouts(run).filter(|it| it.has(input)).last());
     let since = handout.as_ref().map_or(0, |it| it.seq);
     let passes = |id: &TopicPartition, offset| {

@@ -171,3 +171,40 @@ fn a_finding_links_its_input_and_each_copy_of_it() {
         (link("orders", 2), Value::Null)
     );
 }
+
+#[test]
+fn a_loss_behind_a_relay_is_not_laid_to_the_first_stage() {
+    let relayed = json!({"event": "append", "topic": "middle", "partition": 0, "broker": 1, "leader_epoch": 0,
+        "offset": 0, "records": 2, "acks": -1, "transactional": false});
+    let mut second = commit(2);
+    (second["topic"], second["group"]) = ("middle".into(), "second".into());
+    let run = run(
+        &["apples", "plums"],
+        [fetch(0, 3), relayed, commit(3), second, kill()],
+    );
+
+    let part = "At step 4, group \"second\" committed offset 2 of middle/0";
+    assert_story(&run, FailureOrigin::Unknown, &[part]);
+}
+
+#[test]
+fn nobody_is_blamed_once_retention_has_deleted_input() {
+    let deletion = |reason: &str| {
+        let event = json!({"event": "delete-records", "topic": "orders", "partition": 0,
+            "log_start_offset": 2, "reason": reason});
+        let mut run = run(&["apples", "plums"], [event]);
+        run.reads
+            .positions
+            .insert(TopicPartition::new("orders", 0), 3);
+        run
+    };
+    let terms = terms("", &[out(ORDERS), out(ORDERS)]);
+
+    assert_eq!(
+        verdict(&terms, &deletion("DeleteRecords")),
+        "missing in out"
+    );
+    assert!(verdict(&terms, &deletion("retention")).ends_with('?'));
+    let clean = [out(ORDERS), deletion("retention")];
+    assert_unsettled("", &clean, "retention deleted input from orders");
+}
