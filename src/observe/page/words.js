@@ -280,7 +280,8 @@ function told(e, model) {
   const prompt = !model.requests.get(e.request).fault?.effect.startsWith("error") && GROUP_PROMPTS[`${e.api} ${e.error}`];
   if (prompt) return [`${prompt} (${e.error})`, "quiet"];
   const { fault, places } = model.requests.get(e.request);
-  if (e.api === "Metadata" && places.size && !fault) return [`Told to ask again (${e.error})`, "quiet"];
+  const created = e.api === "Metadata" && e.error && !fault ? [...places] : [];
+  if (created.length) return [`Told to ask again for the new ${few(created)} (${e.error})`, "quiet"];
   const failures = e.partitions.filter((p) => p.error);
   if (failures.length) return [`✕ ${e.api}: ${few(failures.map((p) => `${p.error} for ${placeOf(p)}`))}`, "bad"];
   if (e.error) return [`✕ ${e.api}: ${e.error}`, "bad"];
