@@ -73,7 +73,7 @@ fn serve_takes_the_clusters_flags() {
             ],
         });
         assert_includes(&get(&ready, "/v1/state"), &state);
-        let rules = json!({"faults": [{"id": 1, "api": "Fetch"}, {"id": 2, "api": "EndTxn"}]});
+        let rules = json!({"faults": [{"id": 1, "api": "Fetch"}, {"id": 2, "api": "Produce"}]});
         assert_includes(&get(&ready, "/v1/faults"), &rules);
 
         assert_eq!(write(&ready, b"shown"), 0);
