@@ -286,7 +286,7 @@ impl Judging<'_> {
         if cleaned_input(self.run).is_none_or(|it| Some(it) != self.terms.cleaned_input) {
             return Some(CLEANED);
         }
-        if expired_input(self.run).any(|name| !self.terms.demands.ignores(name)) {
+        if expired_input(&self.terms.demands, self.run).is_some() {
             return Some("Retention has deleted some of its input, so it may not be to blame.");
         }
         let deleted: u64 = output.logs.iter().map(|log| log.deleted).sum();

@@ -19,7 +19,7 @@ const FINAL_ERRORS: [ErrorCode; 4] = [
 
 /// Its outputs can be read, it has read its input, and its writes were taken.
 pub(super) fn require_whole(demands: &Demands, run: &Recording) -> Result<(), String> {
-    if let Some(name) = expired_input(run).find(|name| !demands.ignores(name)) {
+    if let Some(name) = expired_input(demands, run) {
         return Err(format!(
             "in a run without faults, retention deleted input from {name}. Keep it longer, or give --ignore {name}"
         ));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::demands::Demands;
 use crate::model::input;
 use crate::model::kafka::{Api, Offset, TopicPartition};
 use crate::model::state::Status;
@@ -95,8 +96,8 @@ fn written_topics(run: &Recording) -> BTreeSet<&str> {
         .collect()
 }
 
-/// The topics that the program only reads, and from which retention has deleted records.
-pub(super) fn expired_input(run: &Recording) -> impl Iterator<Item = &str> {
+/// A topic that the program only reads, that is not ignored, and from which retention has deleted records.
+pub(super) fn expired_input<'a>(demands: &Demands, run: &'a Recording) -> Option<&'a str> {
     let is_expiry = |event: &&Event| match &event.kind {
         EventKind::DeleteRecords { reason, .. } => reason == "retention",
         _ => false,
@@ -108,9 +109,9 @@ pub(super) fn expired_input(run: &Recording) -> impl Iterator<Item = &str> {
             .filter_map(|it| it.topic.as_deref()),
     );
     let is_read = |topic: &str| run.reads.positions.keys().any(|id| *id.topic == *topic);
-    expired
-        .into_iter()
-        .filter(move |topic| is_read(topic) && !written_topics(run).contains(topic))
+    expired.into_iter().find(|topic| {
+        is_read(topic) && !demands.ignores(topic) && !written_topics(run).contains(topic)
+    })
 }
 
 /// The handouts of input that was given before.
