@@ -289,6 +289,13 @@ impl Judging<'_> {
         if expired_input(&self.terms.demands, self.run).is_some() {
             return Some("Retention has deleted some of its input, so it may not be to blame.");
         }
+        let mut consumed = self.run.reads.committed.keys();
+        if consumed.any(|(_, id)| self.terms.unfetched.contains(&id.topic)) {
+            return Some(
+                "It has consumed a topic that the clean runs wrote and never read, so those may have been incomplete. \
+                 A consumer can take minutes to notice a new topic: create it first, with --topic.",
+            );
+        }
         let deleted: u64 = output.logs.iter().map(|log| log.deleted).sum();
         let is_read_back = output
             .logs

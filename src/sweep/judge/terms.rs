@@ -34,6 +34,8 @@ pub(crate) struct Terms {
     pub(super) used: BTreeSet<String>,
     pub(super) inputs: Inputs,
     pub(super) cleaned_input: Option<u64>,
+    /// The topics that have records in the clean runs, and that none of those has asked for.
+    pub(super) unfetched: BTreeSet<Name>,
 }
 
 impl Terms {
@@ -164,6 +166,14 @@ impl Terms {
             .cloned()
             .collect();
         self.cleaned_input = cleaned_input(first);
+        let written = first
+            .logs
+            .iter()
+            .filter(|log| !log.is_printed && !log.records.is_empty());
+        self.unfetched = written.map(|log| log.name.clone()).collect();
+        for id in clean.iter().flat_map(|run| run.reads.positions.keys()) {
+            self.unfetched.remove(&id.topic);
+        }
     }
 
     fn learn_output(&self, name: &str, clean: &[&Recording]) -> Result<OutputTerms, Unsettled> {

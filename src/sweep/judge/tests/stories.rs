@@ -208,3 +208,20 @@ fn nobody_is_blamed_once_retention_has_deleted_input() {
     let clean = [out(ORDERS), deletion("retention")];
     assert_unsettled("", &clean, "retention deleted input from orders");
 }
+
+#[test]
+fn nobody_is_blamed_for_work_on_a_topic_that_no_clean_run_has_noticed() {
+    let middle = TopicPartition::new("middle", 0);
+    let staged = |rows: &[&str]| run_on(ORDERS, [topic("middle", ORDERS), topic("out", rows)]);
+    let mut restarted = staged(&["apples", "pears"]);
+    restarted
+        .reads
+        .committed
+        .insert(("app".into(), middle.clone()), 3);
+    let mut clean = [staged(&["apples"]), staged(&["apples"])];
+
+    assert_eq!(verdict(&terms("", &clean), &restarted), "extra in out?");
+
+    clean[0].reads.positions.insert(middle, 0);
+    assert_eq!(verdict(&terms("", &clean), &restarted), "extra in out");
+}
