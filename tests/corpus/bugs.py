@@ -7,6 +7,7 @@ A bug's program takes the argument `wrong` or `right`. Its file begins with thes
     Sweep: the flags that its author would give `klamm sweep`, for both forms
     Proof: the flags of a `klamm run` that fails for the wrong form alone, or `none, because …`
 
+Flags with `--instances` mean that the program is a service. Their paths start at this folder.
 A file without a `Bug:` line is plumbing.
 """
 
@@ -101,7 +102,7 @@ def load(*substrings):
 
 
 def environment():
-    """The environment for klamm, in which `seed`, `effects` and this Python are on the path."""
+    """The environment for klamm, in which the scripts of `bin` and this Python are on the path."""
     path = [CORPUS / "bin", Path(sys.executable).parent, os.environ["PATH"]]
     return os.environ | {
         "PATH": os.pathsep.join(map(str, path)),

@@ -4,13 +4,14 @@ import argparse
 import json
 import os
 import resource
+import shlex
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from statistics import median
 
-from bugs import environment, load
+from bugs import CORPUS, environment, load
 
 # klamm's exit statuses.
 NO_VERDICT = 2
@@ -43,10 +44,13 @@ def children_cpu_seconds():
 
 
 def klamm(arguments, command):
+    is_service = "--instances" in arguments
+    program = ["--service", f"exec {shlex.join(command)}"] if is_service else ["--", *command]
     cpu_before = children_cpu_seconds()
     start = time.monotonic()
     done = subprocess.run(
-        [os.environ["KLAMM"], *arguments, "--", *command],
+        [os.environ["KLAMM"], *arguments, *program],
+        cwd=CORPUS,
         env=environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,

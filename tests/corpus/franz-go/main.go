@@ -10,6 +10,7 @@ var programs = map[string]func(right bool){
 	"commit_out_of_order":   commitOutOfOrder,
 	"end_error_means_abort": endErrorMeansAbort,
 	"flush_under_lock":      flushUnderLock,
+	"loop_ends_on_error":    loopEndsOnError,
 	"send_past_failure":     sendPastFailure,
 	"skip_poll_on_error":    skipPollOnError,
 }

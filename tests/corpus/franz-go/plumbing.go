@@ -4,7 +4,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log"
 	"os"
@@ -66,6 +69,28 @@ func addEffect(line string) {
 	exitOn(err)
 	_, err = file.WriteString(line + "\n")
 	exitOn(errors.Join(err, file.Close()))
+}
+
+// invoice adds the effect of a service's order. A record that holds no order is only logged.
+func invoice(record *kgo.Record) {
+	var order struct {
+		Order string
+		Cents *int
+	}
+	if err := json.Unmarshal(record.Value, &order); err != nil || order.Order == "" || order.Cents == nil {
+		log.Printf("skipping %d@%d, which is no order", record.Partition, record.Offset)
+		return
+	}
+	line, err := json.Marshal(map[string]any{"id": uuid(), "at": time.Now(), "order": order.Order, "cents": order.Cents})
+	exitOn(err)
+	addEffect(string(line))
+}
+
+func uuid() string {
+	var id [16]byte
+	rand.Read(id[:])
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
 
 func effects() []string {

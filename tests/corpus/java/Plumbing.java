@@ -6,9 +6,14 @@ import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.UUID;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.regex.Pattern;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
@@ -24,6 +29,7 @@ final class Plumbing {
     static final TopicPartition ORDERS = new TopicPartition("orders", 0);
     static final Duration POLL = Duration.ofMillis(100);
     private static final Path EFFECTS = Path.of(System.getenv("KLAMM_TMP"), "effects");
+    private static final Pattern ORDER_ID = Pattern.compile("\"order\": *\"([\\w-]+)\"");
 
     private Plumbing() {}
 
@@ -62,6 +68,33 @@ final class Plumbing {
 
     static ProducerRecord<String, String> shipment(ConsumerRecord<String, String> order) {
         return new ProducerRecord<>("shipments", order.key(), order.value());
+    }
+
+    /** What a service writes for an order. A record that holds no order is only logged. */
+    static Optional<ProducerRecord<String, String>> jsonShipment(ConsumerRecord<String, String> order) {
+        var id = ORDER_ID.matcher(String.valueOf(order.value()));
+        if (order.key() == null || !id.find()) {
+            System.err.println("skipping " + order.partition() + "@" + order.offset() + ", which is no order");
+            return Optional.empty();
+        }
+        var value = String.format(
+                "{\"id\": \"%s\", \"at\": \"%s\", \"order\": \"%s\"}", UUID.randomUUID(), Instant.now(), id.group(1));
+        return Optional.of(new ProducerRecord<>("shipments", order.key(), value));
+    }
+
+    /** True until SIGTERM, after which the process waits for the calling thread to end. */
+    static AtomicBoolean runningUntilSigterm() {
+        var running = new AtomicBoolean(true);
+        var caller = Thread.currentThread();
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+            running.set(false);
+            try {
+                caller.join();
+            } catch (InterruptedException e) {
+                Thread.currentThread().interrupt();
+            }
+        }));
+        return running;
     }
 
     /** Appends a line with one write, so that a kill cannot leave half of it. */

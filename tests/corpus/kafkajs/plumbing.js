@@ -1,4 +1,5 @@
 // What these programs share: the cluster, the form to take, effects, and reading to the end.
+const { once } = require("node:events");
 const { appendFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { Kafka, Partitioners, logLevel } = require("kafkajs");
@@ -77,4 +78,26 @@ async function consumeOrders({ groupId, consumer }, options) {
   await consumer.disconnect();
 }
 
-module.exports = { ORDERS, RIGHT, connectProducer, consumeOrders, effect, fail, main, newConsumer };
+/** Gives `options` to a consumer with the default settings, and disconnects it at SIGTERM. */
+async function serveOrders(groupId, options) {
+  const stopping = once(process, "SIGTERM");
+  const consumer = kafka.consumer({ groupId });
+  consumer.on(consumer.events.CRASH, ({ payload }) => payload.restart || fail(payload.error));
+  await consumer.connect();
+  await consumer.subscribe({ topic: "orders", fromBeginning: true });
+  await consumer.run(options);
+  await stopping;
+  await consumer.disconnect();
+}
+
+module.exports = {
+  ORDERS,
+  RIGHT,
+  connectProducer,
+  consumeOrders,
+  effect,
+  fail,
+  main,
+  newConsumer,
+  serveOrders,
+};

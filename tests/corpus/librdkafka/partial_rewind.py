@@ -4,10 +4,7 @@
 # Proof: --before 'seed 2' --topic invoices --restarts 2 --expect invoices:6 --deny duplicate,lost,open-transaction --fault 'error api=TxnOffsetCommit error=ILLEGAL_GENERATION'
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer
-from plumbing import CLUSTER, READER, RIGHT, record_or_end
-
-# These, and the flush before an abort, avoid the librdkafka faults of docs/compatibility.md.
-WORKAROUNDS = {"max.in.flight.requests.per.connection": 1, "connections.max.idle.ms": 5000}
+from plumbing import CLUSTER, READER, RIGHT, WORKAROUNDS, record_or_end
 
 batch = []
 unread = {0, 1}

@@ -17,6 +17,8 @@ READER = CLUSTER | {
     "enable.partition.eof": True,
     "fetch.wait.max.ms": 20,
 }
+# These, and a flush before an abort, avoid the librdkafka faults of docs/compatibility.md.
+WORKAROUNDS = {"max.in.flight.requests.per.connection": 1, "connections.max.idle.ms": 5000}
 ORDERS = [f"order-{number}" for number in range(6)]
 FOLDER = Path(os.environ["KLAMM_TMP"])
 EFFECTS = FOLDER / "effects"
