@@ -143,12 +143,9 @@ impl Core {
     /// Does what `--input TOPIC=FILE` does with a file of these bytes. Gives how many records it read.
     pub fn write_input(&mut self, topic: &str, file: &str, bytes: &[u8]) -> Result<usize, Error> {
         let input = Input::read(topic, file, bytes).map_err(Error::invalid)?;
-        self.0.prepare_input(&input)?;
         let count = input.records.len();
-        match self.0.write_input(&input, 0..count)? {
-            true => Ok(count),
-            false => Err(Error::invalid("a partition cannot take the input now")),
-        }
+        self.0.load_inputs(&[input], 1)?;
+        self.0.feed_all().map(|()| count)
     }
 
     /// The events after the one numbered `seq`.

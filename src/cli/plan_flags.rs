@@ -10,16 +10,16 @@ use super::judge_flags::duration;
 use crate::model::error::Error;
 use crate::sweep::Planner;
 use crate::sweep::host::setup::Setup;
-use crate::sweep::plan::kind::FaultKind;
+use crate::sweep::plan::choice::{Choice, Extent};
 use crate::sweep::plan::selection::Shard;
 use crate::sweep::summary::Summary;
 use crate::sweep::summary::junit::junit;
 
 #[derive(Args)]
 pub(super) struct PlanFlags {
-    /// The families of faults to try (basic, broker, errors, groups, crash, zombie, replicas), or single ones such
-    /// as response-lost; -NAME takes one out [default: basic,broker,errors,groups; with --service also crash, and
-    /// with --instances also zombie]
+    /// The families of faults to try (basic, broker, errors, groups, consumer, crash, deploy, topics, backlog,
+    /// zombie, replicas, bad-records), or single ones such as response-lost; +NAME adds one to the default, and -NAME
+    /// takes one out [default: basic to consumer; with --service also crash to backlog, and with --instances zombie]
     #[arg(
         long = "try",
         value_name = "NAME,…",
@@ -58,7 +58,12 @@ impl PlanFlags {
         crash: bool,
         instances: u16,
     ) -> Result<Planner, Error> {
-        let kinds = FaultKind::chosen(&self.faults_to_try, crash, instances)?;
+        let extent = Extent {
+            may_crash: crash,
+            instances,
+            has_input: !setup.inputs.is_empty(),
+        };
+        let choice = Choice::of(&self.faults_to_try, extent)?;
         Ok(Planner {
             stall: self.stall,
             tries_pairs: self.depth == 2,
@@ -66,7 +71,7 @@ impl PlanFlags {
             shard: self.shard,
             fail_fast: self.fail_fast,
             budget: self.budget,
-            ..Planner::new(setup, kinds)
+            ..Planner::new(setup, choice)
         })
     }
 

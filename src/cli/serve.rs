@@ -20,7 +20,8 @@ pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
             tracing::warn!("{warning}");
         }
         let cluster = flags.builder(9092).start()?;
-        cluster.write_inputs(&flags.inputs())?;
+        cluster.load_inputs(&flags.inputs(), 1)?;
+        cluster.feed_all()?;
         let ready = ReadyLine::of(&cluster)?;
         let printed = print(&format!("{}\n", ready.json));
         if let Err(error) = &printed {

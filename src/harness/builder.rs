@@ -12,7 +12,7 @@ use crate::shell::cluster::{Builder, Cluster};
 use crate::sweep::Planner;
 use crate::sweep::host::setup::Setup;
 use crate::sweep::judge::demands::{Demands, check_output_names};
-use crate::sweep::plan::kind::FaultKind;
+use crate::sweep::plan::choice::{Choice, Extent};
 use crate::sweep::run::Form;
 
 const LONGEST: Duration = Duration::from_millis(u32::MAX as u64);
@@ -59,7 +59,7 @@ impl Sweep {
     pub fn new() -> Self {
         let setup = Setup::new(Form::Test, Cluster::builder(), Demands::default());
         Self {
-            planner: Planner::new(setup, [].into()),
+            planner: Planner::new(setup, Choice::default()),
             demands: Demands::default(),
             promises: Vec::new(),
             outputs: Vec::new(),
@@ -228,7 +228,7 @@ impl Sweep {
             return Err(Error::invalid(mistake));
         }
         let mut planner = self.planner;
-        planner.kinds = FaultKind::chosen(&self.faults, false, 0)?;
+        planner.choice = Choice::of(&self.faults, Extent::default())?;
         planner.tries_pairs = self.depth == 2;
         let Setup {
             cluster, timeout, ..

@@ -151,7 +151,12 @@ pub(crate) fn sweep<P: Program<Abort = Error>>(
 }
 
 fn for_a_test(mut planner: Planner) -> Result<Planner, Error> {
-    if planner.kinds.iter().any(|kind| kind.strikes_a_process()) {
+    if planner
+        .choice
+        .kinds
+        .iter()
+        .any(|kind| kind.strikes_a_process())
+    {
         return Err(Error::invalid(
             "a test cannot be killed or frozen within its own process: for those faults, use `klamm sweep`",
         ));
@@ -164,7 +169,7 @@ fn for_a_test(mut planner: Planner) -> Result<Planner, Error> {
                 "{ONLY} is {only:?}, which names no run, as \"Produce orders/0 #2, response lost\" does"
             ))
         };
-        planner.only = Some(Case::named(&only, &planner.kinds).ok_or_else(unknown)?);
+        planner.only = Some(Case::named(&only, &planner.choice).ok_or_else(unknown)?);
     }
     planner.setup.cluster.calm_wait = Some(planner.stall + AFTERMATH);
     Ok(planner)

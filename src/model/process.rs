@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::input::Feed;
 use super::kafka::{Name, Offset, ProcessId, TopicPartition};
 
 #[derive(Clone, Debug)]
@@ -45,13 +46,23 @@ pub(crate) enum Condition {
     Zombie,
     /// It is to be killed. Nothing of it is read or answered.
     Crashed,
-    /// For good.
+    /// It gets SIGTERM, and SIGKILL after its grace.
+    Stopping {
+        grace_ms: u32,
+        restarts: bool,
+    },
+    /// For good, unless it is a service's and `start-client` comes.
     Ended,
 }
 
 impl Condition {
     pub(crate) fn is_frozen(self) -> bool {
         matches!(self, Self::Frozen | Self::Zombie)
+    }
+
+    /// Whether its requests are read and applied.
+    pub(crate) fn is_served(self) -> bool {
+        matches!(self, Self::Running | Self::Stopping { .. })
     }
 }
 
@@ -62,6 +73,10 @@ pub(crate) struct Standing {
     pub conditions: Vec<Condition>,
     /// For every partition: the offset after its last committed record, or 0 if it has none.
     pub ends: BTreeMap<TopicPartition, Offset>,
+    pub feeds: Vec<Feed>,
+    pub input_changes: InputChanges,
+    /// Whether every partition and coordinator can go on without any one broker.
+    pub can_lose_a_broker: bool,
     /// The topics that Metadata requests have made.
     pub auto_created: Vec<Name>,
     pub groups: BTreeMap<Name, GroupStanding>,
@@ -71,6 +86,20 @@ pub(crate) struct Standing {
     pub is_disturbed: bool,
     /// Whether a consumer has waited behind the transaction of a dead process, which was then timed out.
     pub has_hurried_an_orphan: bool,
+}
+
+/// What actions have made of the input.
+#[derive(Clone, Default)]
+pub(crate) struct InputChanges {
+    pub added_partitions: BTreeSet<TopicPartition>,
+    pub bad_records: BTreeSet<(TopicPartition, Offset)>,
+}
+
+impl InputChanges {
+    /// Whether input may lie elsewhere than in a clean run.
+    pub(crate) fn any(&self) -> bool {
+        self.added_partitions.len() + self.bad_records.len() > 0
+    }
 }
 
 pub(crate) struct GroupStanding {

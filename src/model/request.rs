@@ -39,6 +39,17 @@ pub(crate) enum GroupProtocol {
     Consumer,
 }
 
+/// A moment that rules can select as if it were a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cue {
+    /// The reply to a Fetch brings records.
+    Delivery,
+    /// The reply to a heartbeat tells a member of a rebalance.
+    Rebalance,
+    /// An instalment of `--input` is due.
+    Input,
+}
+
 /// All that a fault rule can know of a request.
 #[derive(Clone, Debug)]
 pub(crate) struct RequestSummary {
@@ -57,8 +68,8 @@ pub(crate) struct RequestSummary {
     pub acks: Option<i16>,
     /// Only for a commit of offsets or a delivery: how its sender is a member of its group, if it is one.
     pub member: Option<GroupProtocol>,
-    /// Whether it stands for the records in a Fetch's reply, and not for a request.
-    pub is_delivery: bool,
+    /// Set if it stands for that, and not for a request.
+    pub cue: Option<Cue>,
     /// Only for ApiVersions: the client library's name and version.
     pub software: Option<String>,
     /// Whether it also asks about something that has none of these names, such as all topics or a broker.
@@ -80,11 +91,15 @@ impl RequestSummary {
             offsets: Vec::new(),
             acks: None,
             member: None,
-            is_delivery: false,
+            cue: None,
             software: None,
             asks_for_more: false,
             quiet: false,
         }
+    }
+
+    pub(crate) fn is_delivery(&self) -> bool {
+        self.cue == Some(Cue::Delivery)
     }
 
     pub(crate) fn add_transactional_id(&mut self, id: &str) {

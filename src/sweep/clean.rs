@@ -30,6 +30,8 @@ const GAP: Duration = Duration::from_millis(1050);
 /// What the clean runs have shown, besides the terms.
 pub(crate) struct CleanRuns {
     pub(super) census: Census,
+    /// That of a run which had all its input together.
+    pub(super) at_once: Census,
     pub(super) took: Duration,
     pub(super) caveats: Vec<String>,
 }
@@ -147,6 +149,13 @@ pub(crate) fn learn<P: Program>(
     let mut census = typical.census.clone();
     census.merge(&other.census);
     Ok(CleanRuns {
+        at_once: if setup.feeds_services() {
+            &runs[2]
+        } else {
+            typical
+        }
+        .census
+        .clone(),
         census,
         took: typical.took,
         caveats: runs[0].caveats.clone(),

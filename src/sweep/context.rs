@@ -11,6 +11,8 @@ use super::judge::demands::DENIED_BY_DEFAULT;
 use super::judge::verdict::{Culprit, Offence, Verdict, cause};
 use super::plan::Case;
 use super::plan::pairs::Pairing;
+use super::plan::rules::PlannedRule;
+use super::run::hearing::has_heard;
 use super::summary::outcome::{CaseResult, Failure, RunOutcome};
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
@@ -82,21 +84,32 @@ impl SweepContext {
         lock(&self.tally)
     }
 
+    fn rules(&self, case: &Case) -> Vec<PlannedRule> {
+        case.rules(self.stall_ms, self.setup.cluster.faults.len() as u64 + 1)
+    }
+
     fn setup_for(&self, case: &Case) -> Setup {
         let mut setup = self.setup.silent();
         setup.name = case.to_string();
         setup.timeout.get_or_insert(self.patience);
-        for fault in &case.0 {
-            for rule in fault.rules(self.stall_ms) {
-                setup.cluster.faults.push(rule);
-                let id = setup.cluster.faults.len() as u64;
-                setup.own_rules.push(id);
-                setup
-                    .excusing_rules
-                    .extend(fault.kind.allows_giving_up().then_some(id));
-            }
+        for rule in self.rules(case) {
+            let excuses = rule.is_essential && rule.kind.allows_giving_up();
+            setup.excusing_rules.extend(excuses.then_some(rule.id));
+            setup.own_rules.push(rule.id);
+            setup.cluster.faults.push(rule.fault);
         }
         setup
+    }
+
+    /// Whether each of its faults has struck, and the program has heard of it.
+    fn has_reached(&self, case: &Case, run: &Run) -> bool {
+        self.rules(case)
+            .iter()
+            .filter(|it| it.is_essential)
+            .all(|rule| {
+                run.was_struck_by(rule.id)
+                    && (!rule.may_go_unheard() || has_heard(&run.recording.events, rule.id))
+            })
     }
 
     fn execute<P: Program>(
@@ -140,7 +153,7 @@ impl SweepContext {
         let mut result = CaseResult {
             number,
             case: case.clone(),
-            reached: setup.own_rules.iter().all(|id| run.was_struck_by(*id)),
+            reached: self.has_reached(case, &run) && !verdict.is_void,
             gave_up: run.recording.gave_up,
             took: started.elapsed(),
             tolerated: std::mem::take(&mut verdict.tolerated),
@@ -172,8 +185,7 @@ impl SweepContext {
                 self.execute(program, &setup.faultless())?;
             }
             // One fault of a pair may be enough.
-            for fault in case.0.iter().rev().filter(|_| case.0.len() > 1) {
-                let alone = Case(vec![fault.clone()]);
+            for alone in case.parts() {
                 let (its_run, its_verdict) = self.execute(program, &self.setup_for(&alone))?;
                 if !its_run.is_faultless
                     && its_verdict

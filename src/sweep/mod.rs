@@ -12,7 +12,6 @@ pub(crate) mod run;
 pub(crate) mod summary;
 pub(crate) mod trials;
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use self::clean::CleanRuns;
@@ -20,7 +19,7 @@ use self::context::SweepContext;
 use self::host::setup::Setup;
 use self::host::{Program, Say};
 use self::plan::Case;
-use self::plan::kind::FaultKind;
+use self::plan::choice::Choice;
 use self::plan::pairs::Pairing;
 use self::plan::selection::Shard;
 use self::run::services::PROGRESS_TIMEOUT;
@@ -31,7 +30,7 @@ use crate::model::wording::counted;
 pub(crate) struct Planner {
     /// Its faults are added to every run but the clean ones. Its trace file is numbered for each failure.
     pub setup: Setup,
-    pub kinds: BTreeSet<FaultKind>,
+    pub choice: Choice,
     /// How long a slow fault lasts.
     pub stall: Duration,
     /// Whether a second fault is tried after each first.
@@ -46,10 +45,10 @@ pub(crate) struct Planner {
 
 impl Planner {
     /// With the defaults, but for the faults to try.
-    pub(crate) fn new(setup: Setup, kinds: BTreeSet<FaultKind>) -> Self {
+    pub(crate) fn new(setup: Setup, choice: Choice) -> Self {
         Self {
             setup,
-            kinds,
+            choice,
             stall: Duration::from_secs(3),
             tries_pairs: false,
             max_runs: None,
@@ -77,14 +76,18 @@ impl Planner {
         let denies_by_default = self.setup.terms.demands.keeps_default();
         let CleanRuns {
             census,
+            at_once,
             took,
             caveats: mut notes,
         } = clean::learn(programs, &mut self.setup, say)?;
-        notes.extend(plan::thinning(&census, &self.kinds));
-        let (points, cases) = (census.points(), plan::cases(&census, &self.kinds));
+        notes.extend(plan::thinning(&census, &self.choice.kinds));
+        let (points, cases) = (
+            census.points(),
+            plan::cases(&census, &at_once, &self.choice),
+        );
         let pairing = (self.tries_pairs && self.only.is_none()).then_some(Pairing {
             clean: census,
-            kinds: self.kinds,
+            kinds: self.choice.kinds,
         });
         // Clients wait up to a minute before they retry, so a fault may cost that much.
         let mut patience = Duration::from_secs(90 + (5 * took + self.stall).as_secs());

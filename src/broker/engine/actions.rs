@@ -5,10 +5,10 @@ use crate::broker::outbox::Outbox;
 use crate::broker::partition::Partition;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Verb};
-use crate::model::kafka::{CoordinatorType, coordinator_partition};
+use crate::model::kafka::{CoordinatorType, TopicPartition, coordinator_partition};
 
 impl Engine {
-    /// `release` concerns requests, so the server does that.
+    /// The server carries out those that concern requests or the input.
     pub(crate) fn act(&mut self, action: &Action) -> Result<(), Error> {
         if let Some(id) = action.broker {
             self.brokers.find(id)?;
@@ -31,12 +31,24 @@ impl Engine {
                 let isr = action.needs("isr", action.isr.as_deref())?;
                 self.act_on_partition(action, |partition, out| partition.set_isr(isr, out))?;
             }
-            Verb::ElectLeader => self.act_on_partition(action, |partition, out| {
-                let same = partition
-                    .running_leader()
-                    .filter(|_| action.same == Some(true));
-                partition.elect_leader(action.broker.or(same), action.unclean == Some(true), out)
-            })?,
+            Verb::ElectLeader => {
+                let elect = |partition: &mut Partition, out: &mut Outbox| {
+                    let same = partition
+                        .running_leader()
+                        .filter(|_| action.same == Some(true));
+                    partition.elect_leader(
+                        action.broker.or(same),
+                        action.unclean == Some(true),
+                        out,
+                    )
+                };
+                match action.all {
+                    Some(true) => self.act_on_partitions(action, elect)?,
+                    _ => self.act_on_partition(action, elect)?,
+                }
+            }
+            Verb::RemoveLeader => self.act_on_partitions(action, Partition::remove_leader)?,
+            Verb::RestoreLeaders => self.restore_leaders(),
             Verb::ForgetProducers => self.act_on_partition(action, |partition, out| {
                 partition.expire_producers(i64::MAX, out);
                 Ok(())
@@ -69,11 +81,12 @@ impl Engine {
                 self.groups
                     .rebalance(group, &self.config.group, &mut self.out)?;
             }
-            Verb::CrashClient | Verb::FreezeClient | Verb::ThawClient => {
+            Verb::StartClient => self.start_processes()?,
+            Verb::CrashClient | Verb::StopClient | Verb::FreezeClient | Verb::ThawClient => {
                 self.strike_process(action)?
             }
             Verb::Heal => self.heal(),
-            Verb::Release => {}
+            Verb::Release | Verb::WriteInput | Verb::WriteBadRecord | Verb::AddPartition => {}
         }
         Ok(())
     }
@@ -87,6 +100,52 @@ impl Engine {
         let partition = self.topics.find_partition(topic, action.partition)?;
         let id = partition.id.clone();
         self.change_partition(&id, act).expect("it was just found")
+    }
+
+    /// On all that its `topic` and `partition` select. It is refused only if each of them refuses.
+    fn act_on_partitions(
+        &mut self,
+        action: &Action,
+        act: impl Fn(&mut Partition, &mut Outbox) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let topic = action.topic.as_deref();
+        topic.map(|name| self.topics.find(name)).transpose()?;
+        let is_selected = |id: &TopicPartition| {
+            topic.is_none_or(|it| *it == *id.topic)
+                && action.partition.is_none_or(|it| it == id.partition)
+        };
+        let ids = Vec::from_iter(
+            self.topics
+                .partitions()
+                .map(|it| it.id.clone())
+                .filter(is_selected),
+        );
+        let results = ids
+            .iter()
+            .map(|id| self.change_partition(id, &act).expect("it was just listed"));
+        let none = || Err(Error::not_found("there is no such partition"));
+        results.reduce(Result::or).unwrap_or_else(none)
+    }
+
+    pub(super) fn restore_leaders(&mut self) {
+        self.change_partitions(None, |partition, out| {
+            partition.elect_if_leaderless("its replicas are back", out)
+        });
+    }
+
+    /// With as many replicas as the others have.
+    pub(crate) fn add_partition(&mut self, topic: &str) -> Result<TopicPartition, Error> {
+        let own = self.topics.find(topic)?;
+        let layout = Layout::Spread {
+            partitions: Some(1),
+            replicas: Some(own.partitions[0].replicas().len() as i32),
+        };
+        let (name, count) = (own.name.clone(), own.partitions.len());
+        let added = self
+            .assign(layout, count)
+            .and_then(|it| self.add_partitions(topic, it));
+        added.map_err(|why| Error::invalid(format!("cannot add a partition to {topic}: {why}")))?;
+        Ok(TopicPartition::new(name, count as i32))
     }
 
     fn create_topic_for(&mut self, action: &Action) -> Result<(), Error> {

@@ -224,9 +224,10 @@ impl Engine {
         replicas.any(|replica| replica.paused)
     }
 
-    /// Starts the brokers, resumes the followers, and releases the markers.
+    /// Starts the brokers, elects leaders, resumes the followers, and releases the markers.
     pub(crate) fn heal(&mut self) {
         self.markers.hold(None, false);
+        self.restore_leaders();
         for id in Vec::from_iter(self.brokers.iter().map(|broker| broker.id)) {
             if !self.brokers.is_running(id) {
                 self.restart_broker(id);

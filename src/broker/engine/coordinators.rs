@@ -102,6 +102,17 @@ impl Engine {
         }
     }
 
+    /// Whether every partition and coordinator can go on without any one broker.
+    pub(super) fn can_lose_a_broker(&self) -> bool {
+        let min_isr = self
+            .config
+            .offsets_min_isr
+            .max(self.config.transaction_min_isr);
+        let mut partitions = self.topics.partitions();
+        self.brokers.iter().len().min(REPLICATION_FACTOR) > min_isr.max(1)
+            && partitions.all(|it| it.replicas().len() > it.min_isr())
+    }
+
     /// Whether this coordinator runs, with enough replicas for a write.
     pub(super) fn can_store(&self, kind: CoordinatorType, partition: i32) -> bool {
         let coordinator = self.brokers.coordinator_at(kind, partition);

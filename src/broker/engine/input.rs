@@ -1,14 +1,13 @@
 //! Writes the records of `--input`, as a producer would that no fault can strike.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::Engine;
 use crate::broker::partition::Partition;
 use crate::model::error::Error;
 use crate::model::fault::Action;
-use crate::model::input::{Input, InputRecord};
-use crate::model::kafka::{Api, BrokerId, TopicPartition};
+use crate::model::input::{Input, InputRecord, Placed};
+use crate::model::kafka::{Api, BrokerId, Name, Offset, TopicPartition};
 use crate::model::records::batch::{Batch, HEADER};
 use crate::observe::trace::{Answer, EventKind};
 
@@ -53,20 +52,14 @@ impl Engine {
     }
 
     /// `None` while a partition cannot take its share safely.
-    pub(crate) fn input_batches(
-        &self,
-        input: &Input,
-        range: Range<usize>,
-    ) -> Option<Vec<InputBatch>> {
-        let count = self.topics.get(&input.topic)?.partitions.len();
+    pub(crate) fn input_batches(&self, topic: &Name, records: &Placed) -> Option<Vec<InputBatch>> {
         let mut shares = BTreeMap::<_, Vec<_>>::new();
-        for index in range {
-            let share = shares.entry(input.partition_of(index, count)).or_default();
-            share.push(&input.records[index]);
+        for (partition, record) in records {
+            shares.entry(*partition).or_default().push(record);
         }
         let mut batches = Vec::new();
         for (index, share) in shares {
-            let id = TopicPartition::new(input.topic.clone(), index);
+            let id = TopicPartition::new(topic.clone(), index);
             let partition = self
                 .topics
                 .partition(&id)
@@ -102,7 +95,8 @@ impl Engine {
             && followers.all(|it| !it.paused && self.brokers.is_running(it.broker))
     }
 
-    pub(crate) fn append_input(&mut self, input: InputBatch) -> Result<(), Error> {
+    /// Gives its partition and its offset.
+    pub(crate) fn append_input(&mut self, input: InputBatch) -> Result<(i32, Offset), Error> {
         let InputBatch { id, leader, batch } = input;
         let appended = self.append(leader, &id, batch, -1);
         let refused = |why| Error::invalid(format!("--input: cannot write to {id}: {why}"));
@@ -123,6 +117,6 @@ impl Engine {
             }],
             connection: None,
         });
-        Ok(())
+        Ok((id.partition, offset))
     }
 }

@@ -1,5 +1,7 @@
 //! The processes of a supervised program: what has befallen each, and what that means for its members and transactions.
 
+use std::collections::VecDeque;
+
 use super::Engine;
 use crate::broker::group::Client;
 use crate::model::error::Error;
@@ -9,10 +11,15 @@ use crate::model::process::{Condition, Process, Standing};
 use crate::model::wording::joined;
 use crate::observe::trace::EventKind;
 
+/// Between SIGTERM and SIGKILL, as Kubernetes has it.
+const GRACE_MS: u32 = 30_000;
+
 /// Empty unless the cluster is supervised.
 pub(crate) struct Processes {
     all: Vec<Process>,
     conditions: Vec<Condition>,
+    /// The stops of a rolling restart, each with the process that must be at work again before it.
+    rollout: VecDeque<(ProcessId, Action)>,
 }
 
 impl Processes {
@@ -20,6 +27,7 @@ impl Processes {
         Self {
             all: all.to_vec(),
             conditions: vec![Condition::Running; all.len()],
+            rollout: VecDeque::new(),
         }
     }
 
@@ -50,14 +58,30 @@ impl Processes {
         })
     }
 
+    /// The other instances follow the `first`.
+    fn plan_rollout(&mut self, first: ProcessId, stop: &Action) {
+        let service = self.all[first].service();
+        let others =
+            (0..self.all.len()).filter(|id| *id != first && self.all[*id].service() == service);
+        let earlier = [first].into_iter().chain(others.clone());
+        let stop = |id: ProcessId| Action {
+            all: None,
+            ..stop.clone().process(&self.all[id].name)
+        };
+        self.rollout = earlier.zip(others.map(stop)).collect();
+    }
+
     /// Refuses an action that no process here could ever meet.
     pub(crate) fn check(&self, action: &Action) -> Result<(), Error> {
         const SUPERVISED: &str = "works only under `klamm run` and `klamm sweep`";
-        let problem = if self.all.is_empty() && action.verb.strikes_a_process() {
+        let has_services = self.all.iter().any(|it| it.instance.is_some());
+        let problem = if self.all.is_empty() && action.verb.needs_supervision() {
             format!("{} {SUPERVISED}", action.verb)
         } else if self.all.is_empty() && action.process.is_some() {
             format!("process= {SUPERVISED}")
-        } else if action.zombie == Some(true) && self.all.iter().all(|it| it.instance.is_none()) {
+        } else if matches!(action.verb, Verb::StopClient | Verb::StartClient) && !has_services {
+            format!("{} needs a --service", action.verb)
+        } else if action.zombie == Some(true) && !has_services {
             "zombie=true needs a --service, whose other instances overtake it".into()
         } else if action.process.is_some() {
             return self.find(action).map(drop);
@@ -98,6 +122,14 @@ impl Engine {
             (_, Condition::Ended) => return refuse("has ended"),
             (Verb::CrashClient, _) => Condition::Crashed,
             (_, Condition::Crashed) => return refuse("is being killed"),
+            (_, Condition::Stopping { .. }) => return refuse("is being stopped"),
+            (Verb::StopClient, _) if self.processes.all[id].instance.is_none() => {
+                return refuse("is no service");
+            }
+            (Verb::StopClient, _) => Condition::Stopping {
+                grace_ms: action.grace_ms.unwrap_or(GRACE_MS),
+                restarts: action.restart != Some(false),
+            },
             (Verb::FreezeClient, _) if action.zombie == Some(true) => Condition::Zombie,
             (Verb::FreezeClient, _) => Condition::Frozen,
             _ => Condition::Running,
@@ -110,12 +142,51 @@ impl Engine {
             Condition::Running if was_frozen => self.record_process(id, "thawed", ""),
             _ => {}
         }
+        if action.all == Some(true) {
+            self.processes.plan_rollout(id, action);
+        }
         if condition == Condition::Zombie {
             let chosen = |client: &Client, _| client.process == id;
             self.groups
                 .expire_all_members(chosen, "was frozen", &self.config.group, &mut self.out);
         }
         Ok(())
+    }
+
+    pub(super) fn start_processes(&mut self) -> Result<(), Error> {
+        let Processes {
+            all, conditions, ..
+        } = &mut self.processes;
+        let before = conditions.clone();
+        for (_, condition) in all
+            .iter()
+            .zip(conditions.iter_mut())
+            .filter(|(it, _)| it.instance.is_some())
+        {
+            match condition {
+                Condition::Ended => *condition = Condition::Running,
+                Condition::Stopping { restarts, .. } => *restarts = true,
+                _ => {}
+            }
+        }
+        match *conditions == before {
+            true => Err(Error::invalid("no process was stopped with restart=false")),
+            false => Ok(()),
+        }
+    }
+
+    /// The stop that has waited for this process, which is at work.
+    pub(crate) fn next_in_rollout(&mut self, process: ProcessId) -> Option<Action> {
+        let Processes {
+            conditions,
+            rollout,
+            ..
+        } = &mut self.processes;
+        let next = rollout.front();
+        next.filter(|(awaited, _)| {
+            *awaited == process && conditions[process] == Condition::Running
+        })?;
+        rollout.pop_front().map(|(_, stop)| stop)
     }
 
     pub(crate) fn record_process(&mut self, id: ProcessId, state: &str, reason: &str) {
@@ -129,7 +200,14 @@ impl Engine {
     /// A process is dead: its open transactions are orphans, and nobody need wait out its sessions.
     /// A static member stays, since its successor is meant to find it there.
     pub(crate) fn forget_process(&mut self, id: ProcessId, how: &str, next: Condition) {
-        let before = std::mem::replace(&mut self.processes.conditions[id], next);
+        let before = self.processes.conditions[id];
+        let next = match before {
+            Condition::Stopping {
+                restarts: false, ..
+            } => Condition::Ended,
+            _ => next,
+        };
+        self.processes.conditions[id] = next;
         match (before, next) {
             (Condition::Ended, _) => {}
             (_, Condition::Ended) => self.record_process(id, "ended", how),
@@ -148,6 +226,7 @@ impl Engine {
     /// The program has ended, and what comes next is its check.
     pub(crate) fn end_program(&mut self) {
         self.processes.conditions.fill(Condition::Running);
+        self.processes.rollout.clear();
         self.markers.hurry();
         self.transactions.forget_orphans();
     }
@@ -177,8 +256,9 @@ impl Engine {
                 .map(|it| (it.id.clone(), it.standing()))
                 .collect(),
             transactions: live.map(|it| (it.id.clone(), it.process)).collect(),
-            is_disturbed: self.is_disturbed(),
+            can_lose_a_broker: self.can_lose_a_broker(),
             has_hurried_an_orphan: self.transactions.has_hurried_an_orphan,
+            ..Standing::default()
         }
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
     let any_partition = fault.topic.is_none() && fault.partition.is_none();
     let mut partitions = request.partitions.iter();
     fault.api.map_or(!spared, |wanted| wanted == *api)
-        && fault.is_for_deliveries() == request.is_delivery
+        && fault.cue() == request.cue
         && fault.error.is_none_or(|error| request.can_get(error))
         && fault.broker.is_none_or(|broker| broker == session.broker)
         && among(&fault.client_id, session.client_id.as_slice())
@@ -80,7 +80,9 @@ pub(crate) fn complete(
     for (topic, partition) in request.partitions.iter().filter(|_| action.takes("topic")) {
         let is_own = action.topic.as_deref().is_none_or(|own| own == &**topic);
         if is_own && selects(fault, topic, *partition) {
-            let partition = action.partition.or(*partition);
+            let partition = action
+                .partition
+                .or(partition.filter(|_| action.all != Some(true)));
             actions.push(Action {
                 topic: Some(topic.to_string()),
                 partition: partition.filter(|_| action.takes("partition")),

@@ -12,7 +12,7 @@ use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::{Effect, Fault, Rule, Times};
 use crate::model::kafka::{ErrorCode, Refusal};
 use crate::model::limits::FAULT_RULES;
-use crate::model::request::RequestSummary;
+use crate::model::request::{Cue, RequestSummary};
 
 /// The error that a rule puts into one request's reply.
 pub(crate) struct Injection {
@@ -23,7 +23,15 @@ pub(crate) struct Injection {
 impl Injection {
     pub(crate) fn of(rule: &Rule, request: &RequestSummary) -> Option<Self> {
         let error = request.form_of(rule.fault.error?);
-        let rule = rule.clone();
+        let mut rule = rule.clone();
+        // The records of the other partitions come beside the error.
+        if request.is_delivery() {
+            let mut partitions = request.partitions.iter();
+            let (topic, index) =
+                partitions.find(|(topic, index)| matching::selects(&rule.fault, topic, *index))?;
+            let fault = Arc::make_mut(&mut rule.fault);
+            (fault.topic, fault.partition) = (Some(topic.to_string()), *index);
+        }
         Some(Self { rule, error })
     }
 
@@ -80,6 +88,9 @@ impl Faults {
 
     pub(super) fn add(&mut self, fault: Fault) -> Result<Rule, Error> {
         fault.check()?;
+        if let Some(id) = fault.after.filter(|id| self.get(*id).is_err()) {
+            return Err(Error::invalid(format!("after={id} names no earlier rule")));
+        }
         if self.rules.len() >= FAULT_RULES {
             let message = format!("a cluster holds at most {FAULT_RULES} fault rules; remove some");
             return Err(Error::invalid(message));
@@ -152,11 +163,16 @@ impl Faults {
         own.into_iter().for_each(|rule| rule.acted = true);
     }
 
-    /// Whether a delivery is worth describing.
-    pub(super) fn heeds_deliveries(&self) -> bool {
-        let mut rules = self.rules.iter();
-        self.armed
-            && (self.witness_wants_deliveries || rules.any(|rule| rule.fault.is_for_deliveries()))
+    /// Whether it is worth describing.
+    pub(super) fn heeds(&self, cue: Cue) -> bool {
+        let is_watched = self.witness_wants_deliveries && cue == Cue::Delivery;
+        self.armed && (is_watched || self.rules.iter().any(|rule| rule.fault.cue() == Some(cue)))
+    }
+
+    /// Whether an error may take the place of records.
+    pub(super) fn may_spoil_deliveries(&self) -> bool {
+        let spoils = |fault: &Fault| fault.error.is_some() && fault.cue() == Some(Cue::Delivery);
+        self.rules.iter().any(|rule| spoils(&rule.fault))
     }
 
     /// The rules that fire on a request: any number that observe or throttle, and at most one that decides.
@@ -169,11 +185,20 @@ impl Faults {
             witness(request);
         }
         let mut decided = false;
-        for rule in &mut self.rules {
-            let fault = &rule.fault;
-            if Some(rule.id) <= self.retired || !matching::matches(fault, request) {
+        for index in 0..self.rules.len() {
+            let Rule { id, fault, .. } = &self.rules[index];
+            let has_fired_before = |id| {
+                let hits_now = fired.iter().filter(|it: &&Rule| it.id == id).count() as u64;
+                self.get(id).is_ok_and(|it| it.hits > hits_now)
+            };
+            if Some(*id) <= self.retired
+                || !matching::matches(fault, request)
+                || !fault.after.is_none_or(has_fired_before)
+            {
                 continue;
             }
+            let rule = &mut self.rules[index];
+            let fault = &rule.fault;
             let decides = fault.effect.decides();
             let spent = match fault.times.unwrap_or(Times::Count(1)) {
                 Times::Count(times) => rule.hits >= times,

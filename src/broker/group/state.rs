@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::offsets::StoredOffset;
 use super::{Client, Group, GroupCoordinator, Membership};
-use crate::model::kafka::{Name, TopicPartition};
+use crate::model::kafka::{Name, ProcessId, TopicPartition};
 use crate::model::process::GroupStanding;
 use crate::model::request::{GroupProtocol, Session};
 use crate::model::state::{AssignedPartition, GroupOffset, GroupState, MemberState};
@@ -18,6 +18,16 @@ impl GroupCoordinator {
     pub(crate) fn protocol_of(&self, group: &str, generation: i32) -> Option<GroupProtocol> {
         let group = self.groups.get(group).filter(|_| generation >= 0)?;
         Some(group.protocol())
+    }
+
+    /// The group and the process of a member that owns some of the topic.
+    pub(crate) fn reader_of(&self, topic: &Name) -> Option<(Name, ProcessId)> {
+        self.iter().find_map(|group| {
+            let owner = group
+                .seats()
+                .find(|it| it.partitions.iter().any(|id| id.topic == *topic))?;
+            Some((group.id.clone(), owner.client.process))
+        })
     }
 
     /// The groups in which the client of this session owns one of these partitions.

@@ -108,6 +108,18 @@ impl Partition {
         self.lose_leader(&reason, out);
     }
 
+    /// As when the disks of all its replicas fail. Those that were in sync may lead once they are back.
+    pub(crate) fn remove_leader(&mut self, out: &mut Outbox) -> Result<(), Error> {
+        const REASON: &str = "its replicas went offline";
+        let leader = self.leader.and_then(|leader| self.index_of(leader));
+        let leader = leader.ok_or_else(|| Error::invalid(format!("{} has no leader", self.id)))?;
+        self.replicas[leader].high_watermark = self.high_watermark;
+        self.replicas.iter_mut().for_each(Replica::leave_isr);
+        self.isr_changed(REASON.into(), out);
+        self.lose_leader(REASON, out);
+        Ok(())
+    }
+
     pub(super) fn lose_leader(&mut self, reason: &str, out: &mut Outbox) {
         self.leader = None;
         self.leader_epoch += 1;
@@ -132,7 +144,7 @@ impl Partition {
         }
     }
 
-    pub(super) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
+    pub(crate) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
         if self.leader.is_some() {
             return;
         }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::exchange::Exchange;
 use super::parked::Holder;
 use super::{Output, Server};
 use crate::broker::faults;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Effect, Rule, Verb};
+use crate::model::kafka::Api;
 use crate::model::limits::WAITING_ACTIONS;
 use crate::model::request::RequestSummary;
 use crate::model::time::Time;
@@ -72,6 +74,32 @@ impl Server {
         }
     }
 
+    /// Carries out what waits for a process to commit, or to be at work again.
+    pub(super) fn follow_process(&mut self, exchange: &Exchange) {
+        let process = exchange.call.process;
+        match exchange.summary.api {
+            Api::OffsetCommit | Api::EndTxn if exchange.call.error.is_none() => {
+                let processes = self.engine.processes();
+                let mut due = Vec::new();
+                self.agenda.waiting.retain(|_, waiting| {
+                    let is_own = |action| processes.find(action).is_ok_and(|id| id == process);
+                    let is_due = waiting.0.at_commit == Some(true) && is_own(&waiting.0);
+                    due.extend(is_due.then(|| waiting.clone()));
+                    !is_due
+                });
+                for (action, rule) in due {
+                    self.perform_unattended(&action, rule);
+                }
+            }
+            Api::Fetch | Api::Produce | Api::Heartbeat | Api::ConsumerGroupHeartbeat => {
+                if let Some(stop) = self.engine.next_in_rollout(process) {
+                    self.perform_unattended(&stop, None);
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// Nobody waits for the result, so a refusal goes to the log and the trace.
     fn perform_unattended(&mut self, action: &Action, rule: Option<u64>) {
         if let Err(error) = self.perform(action, rule) {
@@ -98,6 +126,7 @@ impl Server {
         }
         // Announced first, so that it precedes its effects in the trace.
         self.out().record(EventKind::action(action, None));
+        let announced = self.trace().last_seq();
         let result = match action.verb {
             Verb::Release => self.release(action),
             Verb::Heal => {
@@ -105,10 +134,17 @@ impl Server {
                 self.discard_what_waits();
                 self.engine.act(action)
             }
-            verb if verb.strikes_a_process() => self.strike_process(action),
+            Verb::WriteInput | Verb::WriteBadRecord | Verb::AddPartition => {
+                self.act_on_input(action)
+            }
+            verb if verb.needs_supervision() => self.strike_process(action),
             _ => self.engine.act(action),
         };
-        result.inspect_err(|_| self.out().trace.retract())?;
+        // Some of the input may have been written before the rest was refused.
+        if result.is_err() && self.trace().last_seq() == announced {
+            self.out().trace.retract();
+        }
+        result?;
         rule.inspect(|id| self.faults.note_acted(*id));
         Ok(())
     }
@@ -136,7 +172,7 @@ impl Server {
     fn strike_process(&mut self, action: &Action) -> Result<(), Error> {
         self.engine.act(action)?;
         self.outputs.push(Output::ProcessStruck);
-        if action.verb == Verb::ThawClient {
+        if matches!(action.verb, Verb::ThawClient | Verb::StopClient) {
             self.let_go(Holder::Freeze(self.engine.processes().find(action)?));
         }
         Ok(())

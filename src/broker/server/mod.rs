@@ -3,8 +3,10 @@
 
 mod actions;
 mod control;
+mod cues;
 mod exchange;
 mod first_fetches;
+mod input;
 mod parked;
 mod requests;
 mod supervision;
@@ -17,6 +19,7 @@ use bytes::Bytes;
 pub(crate) use exchange::ConnectionId;
 
 use self::actions::Agenda;
+use self::input::Feeder;
 use self::parked::Parked;
 use super::api::{self, Frame};
 use super::engine::Engine;
@@ -81,6 +84,7 @@ pub(crate) struct Server {
     last_request: u64,
     parked: Parked,
     agenda: Agenda,
+    feeder: Feeder,
 }
 
 impl Server {
@@ -100,6 +104,7 @@ impl Server {
             last_request: 0,
             parked: Parked::default(),
             agenda: Agenda::default(),
+            feeder: Feeder::default(),
         }
     }
 

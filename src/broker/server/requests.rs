@@ -1,15 +1,13 @@
 //! A request's way from its arrival to its reply, and what each fault does to it on the way.
 
-use std::collections::BTreeSet;
-
 use super::exchange::{ConnectionId, Exchange};
 use super::parked::{Holder, Stage};
 use super::{Delivery, Output, Server};
-use crate::broker::api::{Call, Encoded, Frame, Job, Outcome, Request};
+use crate::broker::api::{Call, Encoded, Frame, Job, Outcome, Request, Wait};
 use crate::broker::engine::Shutdown;
 use crate::broker::faults::Injection;
 use crate::model::fault::{Action, Effect, Rule};
-use crate::model::kafka::{Api, TopicPartition};
+use crate::model::kafka::Api;
 use crate::model::limits::{HELD_BYTES, HELD_REQUESTS, READY_REPLY_BYTES, SMALL_REPLY_BYTES};
 use crate::model::process::Condition;
 use crate::model::request::RequestSummary;
@@ -54,7 +52,7 @@ impl Server {
         }
     }
 
-    fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
+    pub(super) fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
         match self
             .engine
             .processes()
@@ -65,7 +63,7 @@ impl Server {
         }
     }
 
-    fn record_faults(&mut self, fired: &[Rule], request: &RequestSummary) {
+    pub(super) fn record_faults(&mut self, fired: &[Rule], request: &RequestSummary) {
         for Rule { id, fault, .. } in fired {
             self.out().record(EventKind::Fault {
                 fault: *id,
@@ -125,7 +123,7 @@ impl Server {
                         Outcome::Close("too many requests wait for clients that have gone".into())
                     }
                 };
-                self.finish(exchange, outcome);
+                self.finish(exchange, outcome, Some(wait));
             }
             Stage::Ending(outcome) => self.end(exchange, outcome),
         }
@@ -138,9 +136,9 @@ impl Server {
         let trace = &mut self.engine.outbox_mut().trace;
         let cause = std::mem::replace(&mut trace.cause, exchange.cause());
         if let Some(reply) = (wait.poll)(&mut self.engine, &mut exchange.call)
-            && let Some((exchange, _)) = self.parked.take(request)
+            && let Some((exchange, Stage::Waiting(wait))) = self.parked.take(request)
         {
-            self.finish(exchange, Outcome::Reply(reply));
+            self.finish(exchange, Outcome::Reply(reply), Some(wait));
         }
         self.out().trace.cause = cause;
     }
@@ -169,12 +167,18 @@ impl Server {
         if exchange.effect() == Effect::CrashBroker {
             return self.apply_and_crash(exchange, job);
         }
+        let may_be_repeated =
+            exchange.summary.api == Api::Fetch && self.faults.may_spoil_deliveries();
+        exchange.call.may_be_repeated = may_be_repeated;
         match job.handle(&mut self.engine, &mut exchange.call) {
             Outcome::Wait(wait) => {
-                let deadline = wait.deadline;
+                let (number, deadline) = (exchange.number, wait.deadline);
                 self.parked.park(exchange, Stage::Waiting(wait), deadline);
+                if may_be_repeated {
+                    self.poll(number);
+                }
             }
-            outcome => self.finish(exchange, outcome),
+            outcome => self.finish(exchange, outcome, None),
         }
     }
 
@@ -208,8 +212,13 @@ impl Server {
             || ready.sum::<usize>() + self.parked.ending_memory() < READY_REPLY_BYTES
     }
 
-    /// The reply is ready.
-    fn finish(&mut self, mut exchange: Exchange, mut outcome: Outcome<Encoded>) {
+    /// The reply is ready, perhaps after a `wait`.
+    fn finish(
+        &mut self,
+        mut exchange: Exchange,
+        mut outcome: Outcome<Encoded>,
+        wait: Option<Wait<Encoded>>,
+    ) {
         if matches!(&outcome, Outcome::Reply(Ok(frame)) if !self.has_room_for_reply(frame)) {
             let reason = format!("other replies that are ready take {READY_REPLY_BYTES} bytes");
             outcome = Outcome::Close(reason);
@@ -217,34 +226,11 @@ impl Server {
         if !exchange.is_intercepted() {
             self.run_actions(&exchange.fired, &exchange.summary);
         }
-        if exchange.summary.api == Api::Fetch && self.faults.heeds_deliveries() {
-            self.fire_on_delivery(&mut exchange);
+        if let Some(reply) = self.fire_on_reply(&mut exchange, wait) {
+            outcome = Outcome::Reply(reply);
         }
+        self.follow_process(&exchange);
         self.end_after_wait(exchange, outcome);
-    }
-
-    /// A long poll arrives before its records do, so a delivery meets the rules only now.
-    fn fire_on_delivery(&mut self, exchange: &mut Exchange) {
-        let answers = exchange.call.answers.iter();
-        let with_records = answers.filter(|it| it.offset.is_some() && it.error.is_none());
-        let partitions = BTreeSet::from_iter(
-            with_records.map(|it| TopicPartition::new(it.topic.clone(), it.partition)),
-        );
-        if partitions.is_empty() || exchange.is_unanswered() {
-            return;
-        }
-        let session = &exchange.summary.session;
-        let mut delivery = RequestSummary::new(Api::Fetch, session.clone());
-        delivery.is_delivery = true;
-        for group in self.engine.groups().reading(session, &partitions) {
-            delivery.groups.push(group.id.clone());
-            delivery.member = Some(group.protocol());
-        }
-        delivery.add_partitions(partitions.into_iter());
-        let fired = self.fire(&delivery);
-        self.record_faults(&fired, &delivery);
-        self.run_actions(&fired, &delivery);
-        exchange.fired.extend(fired);
     }
 
     fn end_after_wait(&mut self, exchange: Exchange, outcome: Outcome<Encoded>) {

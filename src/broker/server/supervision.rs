@@ -1,17 +1,13 @@
 //! What those who run a program need of the server, beyond what a test does.
 
-use std::ops::Range;
-
 use super::parked::Holder;
 use super::{ConnectionId, Server};
 use crate::broker::faults::Witness;
-use crate::model::error::Error;
 use crate::model::fault::Action;
-use crate::model::input::{self, Input};
 use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, Standing};
 use crate::model::state::TransactionState;
-use crate::observe::trace::{Cause, EventKind};
+use crate::observe::trace::EventKind;
 
 impl Server {
     /// While they are not armed, no rule matches or counts anything.
@@ -41,6 +37,8 @@ impl Server {
     pub(crate) fn standing(&self) -> Standing {
         let mut standing = self.engine.standing();
         standing.is_disturbed = self.is_disturbed();
+        standing.feeds.clone_from(&self.feeder.feeds);
+        standing.input_changes = self.feeder.changes.clone();
         standing
     }
 
@@ -109,33 +107,5 @@ impl Server {
         self.close_all(|open| open.session.process == process);
         self.engine.forget_process(process, how, next);
         self.settle();
-    }
-
-    pub(crate) fn prepare_input(&mut self, input: &Input) -> Result<(), Error> {
-        let result = self.engine.prepare_input(input);
-        self.settle();
-        result
-    }
-
-    /// Writes these of its records, or none if a partition cannot take them now.
-    pub(crate) fn write_input(
-        &mut self,
-        input: &Input,
-        range: Range<usize>,
-    ) -> Result<bool, Error> {
-        let Some(batches) = self.engine.input_batches(input, range) else {
-            return Ok(false);
-        };
-        let result = batches.into_iter().try_for_each(|batch| {
-            self.last_request += 1;
-            self.out().trace.cause = Some(Cause {
-                request: self.last_request,
-                client_id: Some(input::CLIENT_ID.into()),
-                process: None,
-            });
-            self.engine.append_input(batch)
-        });
-        self.settle();
-        result.map(|()| true)
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::fields::{self, Field, fields, kinds};
 use crate::model::error::Error;
+use crate::model::input::Flaw;
 
 fields! {
     /// Something done to the cluster, with [`Cluster::act`](crate::Cluster::act)
@@ -40,6 +41,15 @@ fields! {
         process(impl Into<String>): String,
         /// Also evicts the frozen process from its groups, and thaws it once the other instances have overtaken it.
         zombie(bool): bool,
+        /// How many milliseconds pass between SIGTERM and SIGKILL.
+        grace_ms(u32): u32,
+        /// With `false`, a stopped process stays away until `start-client`.
+        restart(bool): bool,
+        /// Kills the process as soon as it has committed an offset, and after `after_ms` at the latest.
+        at_commit(bool): bool,
+        /// Every partition of the topic, every instance of the service in turn, or all the input that is left.
+        all(bool): bool,
+        flaw: Flaw,
         /// The broker to act on, or to move to.
         broker(i32): i32,
         /// With `false`, a stopped broker stays in Metadata and keeps its leaders and coordinators.
@@ -76,7 +86,13 @@ kinds!(Action, Verb {
     /// Sets a partition's `isr`. Replicas left out stay paused until they are resumed.
     SetIsr "set-isr" set_isr [topic partition isr],
     /// Makes `broker`, or the next eligible one, a partition's leader under a new epoch.
-    ElectLeader "elect-leader" elect_leader [topic partition broker unclean same],
+    ElectLeader "elect-leader" elect_leader [topic partition broker unclean same all],
+    /// Leaves a partition without a leader, as when all its replicas are down. What is left out means any.
+    RemoveLeader "remove-leader" remove_leader [topic partition],
+    /// Elects a leader for each partition that has none.
+    RestoreLeaders "restore-leaders" restore_leaders [],
+    /// Gives `topic` one more partition. What is left of its `--input` is written at once, new keys to that one.
+    AddPartition "add-partition" add_partition [topic],
     /// Moves the coordinator of `transactional_id` or `group` to `broker`, or to the next running one.
     MoveCoordinator "move-coordinator" move_coordinator [transactional_id group broker],
     /// Keeps the transactions of `transactional_id`, or all, between their decision and their markers.
@@ -96,11 +112,19 @@ kinds!(Action, Verb {
     /// Runs one round of Kafka's cleaner now, on a compacted `topic` or only on its `partition`.
     Compact "compact" compact [topic partition],
     /// Kills a `process` that `klamm run` or `klamm sweep` runs, and starts it again.
-    CrashClient "crash-client" crash_client [process],
+    CrashClient "crash-client" crash_client [process at_commit],
+    /// Sends a service's `process` SIGTERM, and SIGKILL after `grace_ms`, and starts it again.
+    StopClient "stop-client" stop_client [process grace_ms restart all],
+    /// Starts each process that was stopped without a restart.
+    StartClient "start-client" start_client [],
     /// Stops such a `process` where it is, as a long pause would. Its requests wait with it.
     FreezeClient "freeze-client" freeze_client [process zombie],
     /// Lets a frozen `process` go on.
     ThawClient "thaw-client" thaw_client [process],
+    /// Writes the next instalment of each `--input` now, or `all` that is left.
+    WriteInput "write-input" write_input [all],
+    /// Writes what is left of `topic`'s `--input`, and amid it a record with this `flaw`.
+    WriteBadRecord "write-bad-record" write_bad_record [topic flaw],
     /// Ends the faults: the rules so far fire no more, brokers start, followers resume and markers are released.
     Heal "heal" heal [],
 });
@@ -109,8 +133,17 @@ impl Verb {
     pub(crate) fn strikes_a_process(self) -> bool {
         matches!(
             self,
-            Self::CrashClient | Self::FreezeClient | Self::ThawClient
+            Self::CrashClient | Self::StopClient | Self::FreezeClient | Self::ThawClient
         )
+    }
+
+    /// Whether only `klamm run` and `klamm sweep` have what it acts on.
+    pub(crate) fn needs_supervision(self) -> bool {
+        self.strikes_a_process()
+            || matches!(
+                self,
+                Self::StartClient | Self::WriteInput | Self::WriteBadRecord
+            )
     }
 }
 
@@ -149,6 +182,9 @@ impl Action {
                 "stop-broker takes failover=false or failover_ms, not both",
             ));
         }
+        if self.at_commit == Some(true) && self.after_ms.is_none_or(|ms| ms == 0) {
+            return Err(Error::invalid("at_commit needs after_ms, the longest wait"));
+        }
         if self.verb == Verb::Heal && from_rule.is_some() {
             return Err(Error::invalid("heal is for the test to do, not for a rule"));
         }
@@ -159,10 +195,12 @@ impl Action {
             Verb::SetIsr
             | Verb::CreateTopic
             | Verb::ElectLeader
+            | Verb::AddPartition
             | Verb::ForgetProducers
             | Verb::Compact => &["topic"],
             Verb::ExpireTransaction => &["transactional_id"],
             Verb::ExpireMembers | Verb::Rebalance => &["group"],
+            Verb::WriteBadRecord => &["topic", "flaw"],
             Verb::Release => &["fault"],
             _ => &[],
         };

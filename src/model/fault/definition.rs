@@ -6,6 +6,7 @@ use super::action::Action;
 use super::fields::{self, Field, fields, kinds};
 use crate::model::error::Error;
 use crate::model::kafka::{Api, ErrorCode};
+use crate::model::request::Cue;
 use crate::model::spelling;
 
 fields! {
@@ -39,6 +40,13 @@ fields! {
         /// Selects a Fetch once its reply is ready, and only if that delivers records.
         /// Its partitions are then those with records, and its groups those in which its client owns one of them.
         delivery(bool): bool,
+        /// Selects a heartbeat once its reply is ready, and only if that tells the member of a rebalance.
+        rebalance(bool): bool,
+        /// Selects the moment before an instalment of `--input` is written.
+        /// Its process and its group are those of a member that reads the topic.
+        input(bool): bool,
+        /// Selects and counts nothing until the rule with this id has fired.
+        after(u64): u64,
         /// Lets this many matches pass first.
         skip(u64): u64,
         /// Fires this many times.
@@ -157,17 +165,58 @@ impl Fault {
         fields::check_field(self.effect.name(), field, &taken, Self::FIELDS)
     }
 
-    pub(crate) fn is_for_deliveries(&self) -> bool {
-        self.delivery == Some(true)
+    fn cues(&self) -> impl Iterator<Item = Cue> {
+        let cues = [
+            (self.delivery, Cue::Delivery),
+            (self.rebalance, Cue::Rebalance),
+            (self.input, Cue::Input),
+        ];
+        cues.into_iter()
+            .filter_map(|(is_set, cue)| is_set?.then_some(cue))
+    }
+
+    /// What it selects in place of requests.
+    pub(crate) fn cue(&self) -> Option<Cue> {
+        self.cues().next()
     }
 
     /// Which of the [`API_SELECTORS`] its requests can have.
     pub(super) fn selectors(&self) -> &'static [&'static str] {
-        match self.api {
-            _ if self.is_for_deliveries() => &["topic", "partition", "group"],
-            Some(api) => api.selectors(),
-            None => API_SELECTORS,
+        match (self.cue(), self.api) {
+            (Some(Cue::Delivery), _) => &["topic", "partition", "group"],
+            (Some(Cue::Rebalance), _) => &["group"],
+            (Some(Cue::Input), _) => &["topic", "group"],
+            (None, Some(api)) => api.selectors(),
+            (None, None) => API_SELECTORS,
         }
+    }
+
+    fn check_cue(&self) -> Result<(), Error> {
+        use Effect::{DelayResponse, DropResponse, Observe};
+        let (effect, is_heartbeat) = (self.effect, |api| {
+            matches!(api, Api::Heartbeat | Api::ConsumerGroupHeartbeat)
+        });
+        let strikes_reply = matches!(effect, Observe | DelayResponse | DropResponse);
+        let problem = match (self.cue(), self.api) {
+            _ if self.cues().count() > 1 => "give only one of delivery, rebalance and input".into(),
+            (Some(Cue::Delivery), Some(api)) if api != Api::Fetch => {
+                format!("only Fetch has deliveries, and {api} has none")
+            }
+            (Some(Cue::Delivery), _) if !strikes_reply && effect != Effect::Error => format!(
+                "a delivery is too late for {effect}; use observe, error, delay-response or drop-response"
+            ),
+            (Some(Cue::Rebalance), Some(api)) if !is_heartbeat(api) => {
+                format!("rebalance=true selects heartbeats, and not {api}")
+            }
+            (Some(Cue::Rebalance), _) if !strikes_reply => format!(
+                "rebalance=true is too late for {effect}; use observe, delay-response or drop-response"
+            ),
+            (Some(Cue::Input), api) if effect != Observe || api.is_some() || self.ms.is_some() => {
+                "no fault strikes the input: with input=true, use observe and then, without api or ms".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(problem))
     }
 
     pub(crate) fn actions(&self) -> &[Action] {
@@ -186,20 +235,12 @@ impl Fault {
         for action in self.actions() {
             action.check(Some(&from_rule))?;
         }
+        self.check_cue()?;
         let effect = self.effect;
-        let strikes_reply = matches!(
-            effect,
-            Effect::Observe | Effect::DelayResponse | Effect::DropResponse
-        );
-        let problem = match (effect, self.api, self.error) {
-            (_, Some(api), _) if self.is_for_deliveries() && api != Api::Fetch => {
-                format!("only Fetch has deliveries, and {api} has none")
-            }
-            _ if self.is_for_deliveries() && !strikes_reply => {
-                format!(
-                    "a delivery is too late for {effect}; use observe, delay-response or drop-response"
-                )
-            }
+        let api = self
+            .api
+            .or(self.delivery.filter(|it| *it).map(|_| Api::Fetch));
+        let problem = match (effect, api, self.error) {
             (Effect::Error | Effect::ErrorAfterApply, _, None) => {
                 format!(
                     "{effect} needs error=NAME or error=CODE, such as error=NOT_ENOUGH_REPLICAS"

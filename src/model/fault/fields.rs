@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::model::error::Error;
+use crate::model::input::Flaw;
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::spelling;
 use crate::model::time::Millis;
@@ -72,6 +73,16 @@ impl Field for bool {
 
     fn write(&self) -> Value {
         json!(self)
+    }
+}
+
+impl Field for Flaw {
+    fn read(value: &Value) -> Result<Self, Error> {
+        spelling::choose("flaw", &as_text(value), &Self::ALL)
+    }
+
+    fn write(&self) -> Value {
+        self.to_string().into()
     }
 }
 

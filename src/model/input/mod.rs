@@ -1,11 +1,15 @@
 //! The records of `--input`, and their partitions.
 
+mod feed;
 mod file;
+mod flaw;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use self::feed::{Feed, Placed};
+pub(crate) use self::flaw::Flaw;
 use super::error::Error;
 use super::kafka::Name;
 

@@ -1,6 +1,5 @@
 //! What those who run a program against a cluster need of it, beyond what a test does.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use super::{Cluster, block_on};
@@ -113,35 +112,29 @@ impl Cluster {
             let is_read = server
                 .conditions()
                 .get(process)
-                .is_none_or(|it| *it == Condition::Running);
+                .is_none_or(|it| it.is_served());
             !is_read || server.newest_connection(process) <= older
         };
         block_on(self.hub.watch(drained), timeout);
     }
 
     /// Creates the topics that are missing, and refuses a record that its topic would.
-    pub(crate) fn prepare_inputs(&self, inputs: &[Input]) -> Result<(), Error> {
+    pub(crate) fn load_inputs(
+        &self,
+        inputs: &[Input],
+        most_instalments: usize,
+    ) -> Result<(), Error> {
         self.hub
-            .step(|server| inputs.iter().try_for_each(|it| server.prepare_input(it)))?
+            .step(|server| server.load_inputs(inputs, most_instalments))?
     }
 
-    /// Writes these of its records, or none if a partition cannot take them now.
-    pub(crate) fn write_input(&self, input: &Input, range: Range<usize>) -> Result<bool, Error> {
-        self.hub.step(|server| server.write_input(input, range))?
+    /// The next instalment of these inputs is due. Gives whether anything has come of that.
+    pub(crate) fn feed(&self, due: &[usize]) -> Result<bool, Error> {
+        self.hub.step(|server| server.feed(due))?
     }
 
-    pub(crate) fn write_inputs(&self, inputs: &[Input]) -> Result<(), Error> {
-        self.prepare_inputs(inputs)?;
-        for input in inputs {
-            if !self.write_input(input, 0..input.records.len())? {
-                let topic = &input.topic;
-                let why = format!(
-                    "--input: a partition of {topic} has no leader, or too few followers that keep up"
-                );
-                return Err(Error::invalid(why));
-            }
-        }
-        Ok(())
+    pub(crate) fn feed_all(&self) -> Result<(), Error> {
+        self.hub.step(Server::feed_all)?
     }
 
     /// The transactions that dead processes have left open, and that nobody has taken over.

@@ -23,6 +23,7 @@ use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
 use crate::model::kafka::{Api, Name};
 use crate::model::process::Process;
+use crate::model::request::Cue;
 use crate::model::secrets::Secrets;
 use crate::observe::page::{Judgement, Page};
 use crate::observe::report::Identity;
@@ -97,6 +98,9 @@ impl Host<'_> {
         let takes_census = self.setup.takes_census;
         Box::new(move |request| {
             let (mut seen, now) = (lock(&observations), started.elapsed());
+            if request.cue.is_some_and(|cue| cue != Cue::Delivery) {
+                return;
+            }
             seen.recorder.note(request, now);
             seen.work
                 .iter_mut()
@@ -119,18 +123,26 @@ impl Host<'_> {
     /// From here on, faults strike and requests count.
     pub(crate) fn begin(&self) -> Result<(), Error> {
         let (cluster, setup) = (self.cluster, self.setup);
-        match setup.services {
-            Some(_) => cluster.prepare_inputs(&setup.inputs)?,
-            None => cluster.write_inputs(&setup.inputs)?,
-        }
+        let has_services = setup.services.is_some();
+        cluster.load_inputs(
+            &setup.inputs,
+            if has_services {
+                setup.feeding.instalments()
+            } else {
+                1
+            },
+        )?;
         if setup.feeding == Feeding::Slowly && !setup.feeds_services() {
             let slow = Fault::delay_response().api(Api::Fetch).delivery(true);
             let id = cluster.add_fault(slow.ms(SLOW_DELIVERY_MS).always())?;
             cluster.make_optional(&[id])?;
             cluster.ration_fetches()?;
         }
-        self.begin_spell()?;
-        cluster.arm_faults(true)
+        cluster.arm_faults(true)?;
+        if !has_services {
+            cluster.feed_all()?;
+        }
+        self.begin_spell()
     }
 
     fn begin_spell(&self) -> Result<(), Error> {
@@ -201,7 +213,9 @@ impl Host<'_> {
             .snapshot
             .report_by(|topic| terms.demands.identity(topic));
         let topics = terms.reads_records().then(|| page.snapshot.logs());
-        let seen = self.observed();
+        let input_changes = self.cluster.standing()?.input_changes;
+        let mut seen = self.observed();
+        seen.recorder.input_changes = input_changes;
         let mut run = seen
             .recorder
             .record(&page, report, topics.unwrap_or_default(), printed);
@@ -341,11 +355,12 @@ impl Run {
         }
         outcome?;
         let page = cluster.page()?;
-        seen.census.note_replicas(&page.partitions);
-        seen.census.note_processes(&setup.cluster.processes);
         let recording = seen.recording.expect("a run that ends well is concluded");
         let idle_rules = page.snapshot.rules.iter().filter(|it| !it.has_struck());
         let standing = cluster.standing()?;
+        seen.census.note_replicas(&page.partitions);
+        seen.census.note_processes(&setup.cluster.processes);
+        seen.census.layout.note_end(&standing, &recording);
         Ok(Self {
             is_faultless: recording.counts.faults_fired
                 == idle_rules.map(|it| it.hits).sum::<u64>(),

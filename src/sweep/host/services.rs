@@ -34,18 +34,21 @@ impl<'a> ServiceHost<'a> {
         self.0.observed().restart.is_some()
     }
 
-    /// Writes input and thaws processes when their time has come. Any other step is left to the caller.
+    /// Writes input, and thaws and restarts processes, when their time has come. Any other step is left to the caller.
     pub(crate) fn advance(self) -> Result<NextStep, Error> {
-        let Host { cluster, setup, .. } = self.0;
+        let cluster = self.0.cluster;
         let is_struck = cluster.rules()?.iter().any(Rule::has_struck);
         let standing = cluster.standing()?;
         match self.tell(|work| advance(work, &standing, is_struck))? {
-            NextStep::Feed(instalments) => {
-                for (input, records) in instalments {
-                    if cluster.write_input(&setup.inputs[input], records)? {
-                        self.tell(|work| work.note_fed(input));
-                    }
+            NextStep::Feed(due) => {
+                if cluster.feed(&due)? {
+                    self.tell(Work::note_progress);
                 }
+            }
+            NextStep::Redeploy(process) => {
+                let stop = Action::stop_client().process(&self.0.processes()[process].name);
+                // It may be on its way to a restart already.
+                let _ = cluster.act(stop.all(true));
             }
             NextStep::Thaw(process) => {
                 let thaw = Action::thaw_client().process(&self.0.processes()[process].name);

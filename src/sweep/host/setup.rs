@@ -68,12 +68,7 @@ impl Setup {
         services.has_check = self.has_check;
         services.knows_debts =
             !terms.demands.expect.is_empty() || terms.outputs.iter().any(|it| it.size() > 0);
-        Some(Work::new(
-            services,
-            &self.cluster.processes,
-            &self.inputs,
-            self.feeding,
-        ))
+        Some(Work::new(services, &self.cluster.processes, self.feeding))
     }
 
     pub(in crate::sweep) fn faultless(&self) -> Self {

@@ -22,7 +22,7 @@ const PIECES: usize = 12;
 #[derive(Default)]
 pub(super) struct Inputs {
     pub records: Vec<Stored>,
-    contents: ByHash<()>,
+    contents: ByHash<InputId>,
     /// For each word, the input that holds it. `None` if several do.
     holders: ByHash<Option<InputId>>,
     lengths: BTreeSet<usize>,
@@ -92,12 +92,22 @@ fn short_words(record: &Stored, mut visit: impl FnMut(&PartPath<'_>, &[u8])) {
 
 impl Inputs {
     pub(super) fn of(run: &Recording) -> Self {
+        Self::default().in_like_order(run)
+    }
+
+    /// Each record of `--input` gets the id that it has here, in whatever order the run has written them.
+    fn in_like_order(&self, run: &Recording) -> Self {
         let mut records = Vec::from_iter(run.logs.iter().flat_map(|log| &log.inputs).cloned());
-        records.sort_by_key(Stored::seq);
+        records.sort_by_cached_key(|it| {
+            let id = it
+                .is_input()
+                .then(|| self.contents.get(&hash(&it.content)).copied());
+            (id.flatten(), it.seq())
+        });
         let mut inputs = Self::default();
         let mut fields = BTreeMap::new();
         for (id, record) in (0..).zip(&records) {
-            inputs.contents.insert(hash(&record.content), ());
+            inputs.contents.insert(hash(&record.content), id);
             leaves(record, |_, bytes| match is_text(bytes) {
                 true => inputs.add_text(bytes, id),
                 false => text_runs(bytes).for_each(|text| inputs.add_text(text, id)),
@@ -126,13 +136,13 @@ impl Inputs {
         Self { records, ..inputs }
     }
 
-    /// `None` if these serve that run too, which is so unless its set-up stamps what it writes.
+    /// `None` if these serve that run too, which is so unless its set-up stamps what it writes, or its input was moved.
     pub(super) fn of_other(&self, run: &Recording) -> Option<Self> {
         let all = run.logs.iter().flat_map(|log| &log.inputs);
         // In a loop of their own, the look-ups wait for memory together.
         let contents = Vec::from_iter(all.map(|it| hash(&it.content)));
         let is_known = contents.iter().all(|it| self.contents.contains_key(it));
-        (!is_known).then(|| Self::of(run))
+        (!is_known || run.input_changes.any()).then(|| self.in_like_order(run))
     }
 
     /// Gives whether no other input has the word.

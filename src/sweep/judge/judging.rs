@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::changed_input::{excuse_bad_records, excuse_moved_input, has_bad_records};
 use super::compare::{Differences, RunOutput, compare};
 use super::debts::{dead_ends, debts, evidence, lagging, shortfalls};
 use super::demands::{ANY, Promise};
@@ -61,6 +62,7 @@ pub(crate) fn judge(terms: &Terms, run: &Recording) -> Verdict {
         offences: Vec::new(),
         doubts: Vec::new(),
         tolerated: Vec::new(),
+        is_void: false,
     };
     let mut judging = Judging {
         terms,
@@ -202,7 +204,8 @@ impl Judging<'_> {
             stuck.retain(|_| !run.gave_up);
         }
         self.excuse_unfinished(name, inputs, &mut found);
-        let unclear = self.why_unclear(last, &mut found);
+        self.verdict.is_void |= excuse_moved_input(last, &mut found);
+        let unclear = excuse_bad_records(run, &mut found).or(self.why_unclear(last, &mut found));
         let explainer = |evidence| Explainer {
             terms: output,
             evidence,
@@ -231,7 +234,9 @@ impl Judging<'_> {
             let kind = finding.kind;
             let tolerance = match kind {
                 Missing => output.spare,
-                _ if is_open => terms.demands.allowance(kind, name).unwrap_or(0),
+                _ if is_open || kind == Diverted && has_bad_records(run) => {
+                    terms.demands.allowance(kind, name).unwrap_or(0)
+                }
                 Extra if output.promise == Promise::LastValue => 0,
                 _ => terms.demands.tolerance(kind, Some(name)),
             };
@@ -355,7 +360,8 @@ impl Judging<'_> {
             .findings
             .iter()
             .any(|it| it.kind == Diverted);
-        for log in dead_ends(self.terms, self.run, &self.run.logs).filter(|_| !is_said) {
+        let is_news = !is_said && !has_bad_records(self.run);
+        for log in dead_ends(self.terms, self.run, &self.run.logs).filter(|_| is_news) {
             let (count, first) = (log.records.len() as u64, &log.records[0]);
             let words = format!(
                 "{}, which the clean runs leave empty, has {}.",

@@ -44,6 +44,10 @@ pub(super) struct Handout {
 }
 
 impl Handout {
+    pub(super) fn begins(&self, id: &TopicPartition) -> bool {
+        self.partition == *id && self.offsets.start == 0
+    }
+
     fn has(&self, record: &Stored) -> bool {
         self.partition == record.partition && self.offsets.contains(&record.offset)
     }

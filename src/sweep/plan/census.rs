@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::layout::Layout;
 use super::target::{Subject, Target};
 use crate::model::kafka::{Api, Name, ProcessId};
 use crate::model::process::Process;
@@ -69,11 +70,13 @@ pub(in crate::sweep) struct Census {
     scattered: BTreeSet<Option<Name>>,
     /// The processes of services.
     pub(super) services: BTreeSet<ProcessId>,
+    pub layout: Layout,
 }
 
 impl Census {
     /// `ms` is the time since the run began.
     pub(in crate::sweep) fn note(&mut self, request: &RequestSummary, ms: u32) {
+        self.layout.note(request);
         let api = request.api;
         let first = |ids: &[Name], subject: fn(Name) -> Subject| {
             BTreeSet::from([ids.first().cloned().map_or(Subject::Any, subject)])
@@ -83,7 +86,7 @@ impl Census {
         };
         let subjects = match api {
             Api::Produce => request.partitions.iter().filter_map(partition).collect(),
-            Api::Fetch if request.is_delivery => {
+            Api::Fetch if request.is_delivery() => {
                 let topics = request.partitions.iter().map(|(topic, _)| topic.clone());
                 topics
                     .map(|topic| Subject::Partition(Some(topic), None))
@@ -116,7 +119,7 @@ impl Census {
         }
         self.steps.push(Step {
             ms,
-            is_delivery: request.is_delivery,
+            is_delivery: request.is_delivery(),
             process: request.session.process,
             acks: request.acks,
             is_transactional: !request.transactional_ids.is_empty(),
@@ -178,6 +181,28 @@ impl Census {
         accepted.map(|(ordinal, _)| ordinal).collect()
     }
 
+    /// The requests of an API, whatever they name, that came after the first delivery.
+    pub(super) fn after_first_delivery(&self, api: Api) -> Vec<&Step> {
+        let first = self.steps.iter().position(|it| it.is_delivery);
+        let subject = Subject::Any;
+        let places = self
+            .targets
+            .get(&Target { api, subject })
+            .map_or(&[][..], |it| &it.places);
+        let later = places
+            .iter()
+            .filter(|place| first.is_some_and(|first| **place as usize > first));
+        later.map(|place| &self.steps[*place as usize]).collect()
+    }
+
+    /// For how long the first delivery stayed uncommitted, if offsets are committed outside transactions.
+    pub(super) fn ms_to_first_commit(&self) -> Option<u32> {
+        let delivery = self.steps.iter().find(|it| it.is_delivery)?;
+        let commits = self.after_first_delivery(Api::OffsetCommit);
+        let own = commits.iter().find(|it| it.process == delivery.process)?;
+        Some(own.ms - delivery.ms)
+    }
+
     pub(super) fn ms_between(&self, a: u32, b: u32) -> u32 {
         self.steps[a as usize]
             .ms
@@ -202,6 +227,7 @@ impl Census {
 
     /// Adds another clean run. Where its names are not the same, requests are known only by their order.
     pub(in crate::sweep) fn merge(&mut self, other: &Self) {
+        self.layout.merge(&other.layout);
         let apis = BTreeSet::from_iter(
             self.targets
                 .keys()

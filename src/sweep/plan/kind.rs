@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::target::Target;
 use crate::model::error::Error;
 use crate::model::spelling;
 use crate::model::wording::joined;
-
-const DEFAULT_FAMILIES: [&str; 4] = ["basic", "broker", "errors", "groups"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FaultKind {
@@ -24,6 +23,11 @@ pub(crate) enum FaultKind {
     ResponseLate,
     Outage,
     MarkersLate,
+    BrokerLost,
+    Election,
+    SlowElection,
+    NoLeader,
+    NoLeaderAfterApply,
     WriteFails,
     WriteFailsAfterApply,
     TransactionExpires,
@@ -31,19 +35,34 @@ pub(crate) enum FaultKind {
     CommitRefused,
     Rebalance,
     MemberEvicted,
+    RetriableError,
+    UnexpectedError,
+    SlowReply,
     KilledBefore,
     KilledAfter,
     KilledMarkersLate,
     KilledWhileWorking,
+    KilledOutputStuck,
     FrozenBefore,
     FrozenWhileWorking,
+    Stopped,
+    InstanceJoins,
+    InstanceLeaves,
+    RollingRestart,
+    Backlog,
+    PausedAndKilled,
+    PartitionAdded,
     LoneLeaderLost,
+    Tombstone,
+    EmptyValue,
+    GarbageValue,
+    MissingField,
 }
 
 use FaultKind::*;
 
 /// Each with its family and its name, in the order of their declaration.
-const KINDS: [(FaultKind, &str, &str); 24] = [
+const KINDS: [(FaultKind, &str, &str); 44] = [
     (RequestLost, "basic", "request-lost"),
     (ResponseLost, "basic", "response-lost"),
     (ErrorAfterApply, "basic", "error-after-applying"),
@@ -55,23 +74,43 @@ const KINDS: [(FaultKind, &str, &str); 24] = [
     (ResponseLate, "broker", "response-late"),
     (Outage, "broker", "outage"),
     (MarkersLate, "broker", "markers-late"),
+    (BrokerLost, "broker", "broker-lost"),
+    (Election, "broker", "election"),
+    (SlowElection, "broker", "slow-election"),
+    (NoLeader, "broker", "no-leader"),
+    (NoLeaderAfterApply, "broker", "no-leader-after-applying"),
     (WriteFails, "errors", "write-fails"),
     (WriteFailsAfterApply, "errors", "write-fails-after-applying"),
     (TransactionExpires, "errors", "transaction-expires"),
     (CommitRefused, "errors", "commit-refused"),
     (Rebalance, "groups", "rebalance"),
     (MemberEvicted, "groups", "member-evicted"),
+    (RetriableError, "consumer", "retriable-error"),
+    (UnexpectedError, "consumer", "unexpected-error"),
+    (SlowReply, "consumer", "slow-reply"),
     (KilledBefore, "crash", "client-killed-before"),
     (KilledAfter, "crash", "client-killed-after"),
     (KilledMarkersLate, "crash", "client-killed-markers-late"),
     (KilledWhileWorking, "crash", "client-killed-while-working"),
+    (KilledOutputStuck, "crash", "client-killed-output-stuck"),
     (FrozenBefore, "zombie", "client-frozen-before"),
     (FrozenWhileWorking, "zombie", "client-frozen-while-working"),
+    (Stopped, "deploy", "client-stopped"),
+    (InstanceJoins, "deploy", "instance-joins"),
+    (InstanceLeaves, "deploy", "instance-leaves"),
+    (RollingRestart, "deploy", "rolling-restart"),
+    (Backlog, "backlog", "backlog"),
+    (PausedAndKilled, "backlog", "client-paused-and-killed"),
+    (PartitionAdded, "topics", "partition-added"),
     (LoneLeaderLost, "replicas", "lone-leader-lost"),
+    (Tombstone, "bad-records", "tombstone"),
+    (EmptyValue, "bad-records", "empty-value"),
+    (GarbageValue, "bad-records", "garbage-value"),
+    (MissingField, "bad-records", "missing-field"),
 ];
 
 /// Where a sweep may stop early, these come first: each leads the application down another path.
-const MOST_TELLING: [FaultKind; 12] = [
+const MOST_TELLING: [FaultKind; 18] = [
     ResponseLost,
     WriteFails,
     KilledBefore,
@@ -84,14 +123,29 @@ const MOST_TELLING: [FaultKind; 12] = [
     Refused,
     TransactionExpires,
     Rebalance,
+    Stopped,
+    KilledOutputStuck,
+    UnexpectedError,
+    InstanceJoins,
+    Election,
+    BrokerLost,
 ];
+
+/// At how many of a point's repeats a fault is tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repeats {
+    Every,
+    Handful,
+    /// And at only one of a topic's partitions.
+    One,
+}
 
 impl FaultKind {
     pub(in crate::sweep) fn name(self) -> &'static str {
         KINDS[self as usize].2
     }
 
-    fn family(self) -> &'static str {
+    pub(super) fn family(self) -> &'static str {
         KINDS[self as usize].1
     }
 
@@ -100,25 +154,46 @@ impl FaultKind {
         match self {
             RequestLost | RetryRefused => "when a request is lost",
             ResponseLost => "when a reply is lost",
-            CommitLate | ResponseLate | MarkersLate => "when a broker is slow",
+            CommitLate | ResponseLate | MarkersLate | SlowReply => "when a broker is slow",
             ErrorAfterApply | Refused | CommitRefused => "after a refusal",
-            BrokerCrash | Deposed | Outage | LoneLeaderLost => "when a broker fails",
+            BrokerCrash | Deposed | Outage | BrokerLost | LoneLeaderLost => "when a broker fails",
+            Election => "after an election",
+            SlowElection | NoLeader | NoLeaderAfterApply => "when a partition has no leader",
+            RetriableError | UnexpectedError => "when a consumer gets an error",
             WriteFails | WriteFailsAfterApply => "when a write fails",
             TransactionExpires => "when a transaction expires",
             Rebalance | MemberEvicted => "after a rebalance",
-            KilledBefore | KilledAfter | KilledMarkersLate | KilledWhileWorking => "after a kill",
+            KilledBefore | KilledAfter | KilledMarkersLate | KilledWhileWorking
+            | KilledOutputStuck | PausedAndKilled => "after a kill",
+            Stopped | InstanceJoins | InstanceLeaves | RollingRestart => "in a deploy",
+            Backlog => "under a backlog",
+            PartitionAdded => "when a partition is added",
+            Tombstone | EmptyValue | GarbageValue | MissingField => "after a bad record",
             FrozenBefore | FrozenWhileWorking => "after a freeze",
         }
     }
 
     /// Whether the application may see an error that its library does not retry.
     pub(in crate::sweep) fn allows_giving_up(self) -> bool {
-        !matches!(self.family(), "basic" | "crash")
-            && !matches!(self, Refused | RetryRefused | Deposed)
+        matches!(
+            self.family(),
+            "errors" | "groups" | "consumer" | "zombie" | "replicas"
+        ) || matches!(
+            self,
+            ResponseLate | Outage | MarkersLate | NoLeader | NoLeaderAfterApply
+        )
     }
 
     pub(crate) fn strikes_a_process(self) -> bool {
-        matches!(self.family(), "crash" | "zombie")
+        matches!(self.family(), "crash" | "zombie" | "deploy" | "backlog")
+    }
+
+    /// Whether it happens behind the program's back, so that a short one may end without a word of it.
+    pub(super) fn may_go_unheard(self) -> bool {
+        matches!(
+            self,
+            MarkersLate | Election | TransactionExpires | CommitRefused | Rebalance | MemberEvicted
+        )
     }
 
     /// The wider fault that takes its place, wherever it would have struck, if both are tried.
@@ -139,17 +214,34 @@ impl FaultKind {
         matches!(self, KilledWhileWorking | FrozenWhileWorking)
     }
 
-    /// The others are tried at only a handful of a point's repeats.
-    pub(super) fn strikes_every_repeat(self) -> bool {
-        self.family() == "basic" || matches!(self, KilledBefore | KilledAfter)
+    /// Whether at a delivery it comes a moment later, while the records are worked on.
+    pub(super) fn follows_delivery(self) -> bool {
+        matches!(self.family(), "groups" | "deploy") || self.interrupts_work()
+    }
+
+    pub(super) fn repeats(self, target: &Target) -> Repeats {
+        match self {
+            KilledBefore | KilledAfter => Repeats::Every,
+            _ if self.family() == "basic" => Repeats::Every,
+            Stopped if target.is_delivery() => Repeats::Handful,
+            BrokerLost | Election | SlowElection | NoLeader | NoLeaderAfterApply
+            | KilledOutputStuck => Repeats::One,
+            _ if matches!(self.family(), "consumer" | "deploy") => Repeats::One,
+            _ => Repeats::Handful,
+        }
     }
 
     /// Whether it lasts for `--stall`, or for a rebalance.
     pub(in crate::sweep) fn is_slow(self) -> bool {
-        matches!(
-            self,
-            CommitLate | ResponseLate | Outage | MarkersLate | Rebalance | KilledMarkersLate
-        ) || self.family() == "zombie"
+        matches!(self.family(), "zombie" | "deploy" | "topics")
+            || matches!(
+                self,
+                CommitLate | ResponseLate | Outage | MarkersLate | NoLeader | NoLeaderAfterApply
+            )
+            || matches!(
+                self,
+                Rebalance | SlowReply | KilledMarkersLate | KilledOutputStuck | PausedAndKilled
+            )
     }
 
     /// One quick fault for each way in which a request can end stands for the rest in the second place of a pair.
@@ -179,7 +271,7 @@ impl FaultKind {
     }
 
     /// A family, or one fault.
-    fn named(text: &str) -> Result<Vec<Self>, Error> {
+    pub(super) fn named(text: &str) -> Result<Vec<Self>, Error> {
         let known = KINDS.map(|(_, family, name)| [family, name]);
         let known = Vec::from_iter(BTreeSet::from_iter(known.concat()));
         let wanted = spelling::choose("", text, &known).map_err(|_| {
@@ -196,40 +288,6 @@ impl FaultKind {
             .iter()
             .filter(|(_, family, name)| [*family, *name].contains(&wanted));
         Ok(kinds.map(|(kind, ..)| *kind).collect())
-    }
-
-    /// `names` replace the default, except that one with `-` before it is taken out. `crash` adds that family.
-    /// `instances` is 0 without services.
-    pub(crate) fn chosen(
-        names: &[String],
-        crash: bool,
-        instances: u16,
-    ) -> Result<BTreeSet<Self>, Error> {
-        let names = names.iter().map(|name| name.trim());
-        let mut added = Vec::from_iter(names.clone().filter(|it| !it.starts_with('-')));
-        if added.is_empty() {
-            added.extend(DEFAULT_FAMILIES);
-            added.extend((instances > 0).then_some("crash"));
-            added.extend((instances > 1).then_some("zombie"));
-        }
-        added.extend(crash.then_some("crash"));
-        let mut kinds = BTreeSet::new();
-        for name in added {
-            kinds.extend(Self::named(name)?);
-        }
-        for name in names.filter_map(|name| name.strip_prefix('-')) {
-            let removed = Self::named(name)?;
-            kinds.retain(|kind| !removed.contains(kind));
-        }
-        if instances < 2 && kinds.iter().any(|kind| kind.family() == "zombie") {
-            return Err(Error::invalid(
-                "a zombie needs another instance to overtake it: give --service and --instances 2",
-            ));
-        }
-        if kinds.is_empty() {
-            return Err(Error::invalid("--try leaves no fault to try"));
-        }
-        Ok(kinds)
     }
 }
 

@@ -1,10 +1,14 @@
 //! What to try: each fault at each point that it fits.
 
 pub(super) mod census;
+pub(crate) mod choice;
 pub(crate) mod kind;
+mod layout;
 pub(super) mod pairs;
 mod planned_fault;
 mod reading;
+pub(super) mod rules;
+mod scenes;
 pub(crate) mod selection;
 mod target;
 
@@ -12,9 +16,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use self::census::{Census, Points};
-use self::kind::FaultKind;
+use self::choice::Choice;
+use self::kind::{FaultKind, Repeats};
 use self::planned_fault::PlannedFault;
-
 use crate::model::wording::{joined, listed};
 
 /// Of a point that repeats more often, most faults strike only four.
@@ -33,6 +37,16 @@ pub(crate) struct Case(pub(super) Vec<PlannedFault>);
 impl Case {
     pub(super) fn last(&self) -> &PlannedFault {
         self.0.last().expect("a case has a fault")
+    }
+
+    /// The faults that may fail by themselves, if it has two. A backlog alone is a clean run.
+    pub(super) fn parts(&self) -> impl Iterator<Item = Self> {
+        let parts = self
+            .0
+            .iter()
+            .rev()
+            .filter(|it| self.0.len() > 1 && it.kind != FaultKind::Backlog);
+        parts.map(|fault| Self(vec![fault.clone()]))
     }
 
     pub(super) fn is_slow(&self) -> bool {
@@ -60,11 +74,12 @@ fn handful(ordinals: Vec<u64>) -> Vec<u64> {
 fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option<u32>> {
     let interrupts = fault.kind.interrupts_work();
     let is_delivery = fault.target.is_delivery();
-    if !is_delivery && !interrupts {
+    if !(is_delivery && fault.kind.follows_delivery() || interrupts) {
         return vec![None];
     }
     let work_ms = census.work_ms(&fault.target, points, fault.ordinal);
     let most = match (is_delivery && fault.ordinal == 1, interrupts) {
+        _ if fault.kind.repeats(&fault.target) == Repeats::One => 1,
         (true, true) => 8,
         (true, false) | (false, true) => 2,
         (false, false) => 1,
@@ -76,32 +91,37 @@ fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option
     };
     // A service may be done with its records long before it commits them.
     let is_first_work = is_delivery && fault.ordinal == 1 && !census.services.is_empty();
+    let ends_work = interrupts || fault.kind == FaultKind::Stopped;
     let early = EARLY_MS
         .into_iter()
-        .filter(|ms| interrupts && is_first_work && ms * 2 * count < work_ms);
+        .filter(|ms| ends_work && is_first_work && ms * 2 * count < work_ms);
     early.map(Some).chain((0..count).map(moment)).collect()
 }
 
-/// In the order of the points.
-pub(super) fn cases(census: &Census, kinds: &BTreeSet<FaultKind>) -> Vec<Case> {
+/// In the order of the points, and then those that need none. `at_once` had all its input together.
+pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<Case> {
     let mut cases = Vec::new();
+    let mut sampled = BTreeSet::new();
     for (target, points) in census.targets() {
         let mut places = BTreeSet::new();
-        for &kind in kinds {
-            let struck = kind.twin().filter(|it| kinds.contains(it)).unwrap_or(kind);
-            let mut ordinals = kind.ordinals(target, points, census);
-            if !kind.strikes_every_repeat() {
-                ordinals = handful(ordinals);
-            }
+        for &kind in &choice.kinds {
+            let struck = kind.twin().filter(|it| choice.has(*it)).unwrap_or(kind);
+            let all = kind.ordinals(target, points, census);
+            let ordinals = match kind.repeats(target) {
+                Repeats::Every => all,
+                Repeats::Handful => handful(all),
+                Repeats::One => {
+                    // By its second time, a request has something before it. After a first delivery, more will come.
+                    let one = all.get(usize::from(!target.is_delivery())).or(all.first());
+                    let is_new =
+                        |_: &u64| sampled.insert((kind, target.api, target.subject.name()));
+                    Vec::from_iter(one.copied().filter(is_new))
+                }
+            };
             places.extend(ordinals.into_iter().map(|ordinal| (ordinal, struck)));
         }
         for (ordinal, kind) in places {
-            let fault = PlannedFault {
-                target: target.clone(),
-                ordinal,
-                kind,
-                after_ms: None,
-            };
+            let fault = PlannedFault::new(target.clone(), ordinal, kind);
             for after_ms in moments(census, &fault, points) {
                 cases.push(Case(vec![PlannedFault {
                     after_ms,
@@ -110,6 +130,7 @@ pub(super) fn cases(census: &Census, kinds: &BTreeSet<FaultKind>) -> Vec<Case> {
             }
         }
     }
+    cases.extend(scenes::cases(census, at_once, choice));
     cases
 }
 
@@ -117,22 +138,27 @@ pub(super) fn cases(census: &Census, kinds: &BTreeSet<FaultKind>) -> Vec<Case> {
 pub(super) fn thinning(census: &Census, kinds: &BTreeSet<FaultKind>) -> Option<String> {
     let mut targets = census.targets();
     targets.retain(|(target, points)| {
-        let mut thinned = kinds.iter().filter(|kind| !kind.strikes_every_repeat());
+        let mut thinned = kinds
+            .iter()
+            .filter(|kind| kind.repeats(target) == Repeats::Handful);
         thinned.any(|kind| kind.ordinals(target, points, census).len() > FEW)
     });
     let counts = targets
         .iter()
         .map(|(target, points)| format!("{target} ({} times)", points.count()));
-    let others = match kinds.iter().any(|kind| kind.strikes_every_repeat()) {
+    let (first, _) = targets.first()?;
+    let others = match kinds
+        .iter()
+        .any(|kind| kind.repeats(first) == Repeats::Every)
+    {
         true => " The basic faults, and kills before and after a point, are tried at every one.",
         false => "",
     };
-    let note = format!(
+    Some(format!(
         "Where a point repeats often, faults are tried at only a handful of its repeats (the first, the second, one \
          between and the last): {}.{others}",
         listed(counts, targets.len())
-    );
-    (!targets.is_empty()).then_some(note)
+    ))
 }
 
 #[cfg(test)]
@@ -157,10 +183,11 @@ mod tests {
             request.transactional_ids.extend(id.map(Into::into));
             census.note(&request, 0);
         }
-        let lost = cases(&census, &[FaultKind::RequestLost].into());
+        let choice = Choice::of(&["request-lost".into()], Default::default()).unwrap();
+        let lost = cases(&census, &census, &choice);
         assert_eq!(
             lost.iter()
-                .map(|case| case.last().rules(1)[0].to_string())
+                .map(|case| case.rules(1, 1)[0].fault.to_string())
                 .collect::<Vec<_>>(),
             [
                 "drop-request api=InitProducerId",

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::census::{Census, Points};
 use super::kind::FaultKind;
-use super::planned_fault::{PlannedFault, REFUSAL_MS};
-
+use super::planned_fault::PlannedFault;
+use super::rules::REFUSAL_MS;
 use super::{Case, handful};
 use crate::model::kafka::Api;
 
@@ -24,6 +24,7 @@ impl Pairing {
     pub(in crate::sweep) fn begins_with(&self, first: &PlannedFault) -> bool {
         let count = self.clean.steady_count_of(&first.target);
         match first.kind {
+            _ if count == 0 => false,
             // It is a pair already.
             FaultKind::RetryRefused => false,
             // What a restart finds depends on how far the program had come.
@@ -67,12 +68,7 @@ impl Pairing {
             for kind in self.second_kinds() {
                 let possible = kind.ordinals(target, points, run);
                 for &ordinal in ordinals.iter().filter(|it| possible.contains(it)) {
-                    let second = PlannedFault {
-                        target: target.clone(),
-                        ordinal,
-                        kind,
-                        after_ms: None,
-                    };
+                    let second = PlannedFault::new(target.clone(), ordinal, kind);
                     pairs.push(Case(vec![first.clone(), second]));
                 }
             }

@@ -1,18 +1,12 @@
-//! One fault at one point: where Kafka can do it, and the rule that does.
+//! One fault at one point, and where Kafka can do it.
 
 use std::fmt;
 
 use super::census::{Census, Points, Step};
 use super::kind::FaultKind::{self, *};
-use super::target::{Subject, Target};
-use crate::model::fault::{Action, Fault};
-use crate::model::kafka::{Api, ErrorCode};
+use super::target::Target;
+use crate::model::kafka::Api;
 use crate::model::request::GroupProtocol;
-
-/// How long a crashed broker stays down: enough for clients to meet its successor.
-const DOWN_MS: u32 = 500;
-/// How long a refusal takes: enough for a client to send the requests that follow.
-pub(super) const REFUSAL_MS: u32 = 100;
 
 #[derive(Clone)]
 pub(in crate::sweep) struct PlannedFault {
@@ -33,19 +27,32 @@ impl FaultKind {
         let awaits_followers = |step: &Step| step.acks == Some(-1) && points.has_followers;
         let all = |fits: bool| Vec::from_iter(1..=if fits { points.count() } else { 0 });
         let those = |fits: &dyn Fn(&Step) -> bool| census.ordinals(points, fits);
+        let (layout, is_delivery) = (&census.layout, target.is_delivery());
+        let is_a_services = |step: &Step| census.services.contains(&step.process);
         match self {
+            BrokerLost => those(&|_| layout.can_lose_a_broker),
+            Election => those(&|_| is_delivery && layout.can_lose_a_broker),
+            NoLeader => those(&|step| is_delivery || is_write(step)),
+            RetriableError | UnexpectedError | SlowReply => those(&|_| is_delivery),
+            Stopped => those(&|step| is_a_services(step) && (is_delivery || is_write(step))),
+            InstanceLeaves | RollingRestart => those(&|step| {
+                is_delivery
+                    && is_a_services(step)
+                    && step.member.is_some()
+                    && layout.shares_its_groups()
+            }),
+            // These come with the input, and at no request.
+            InstanceJoins | Backlog | PausedAndKilled | PartitionAdded | Tombstone | EmptyValue
+            | GarbageValue | MissingField => Vec::new(),
             Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
             KilledWhileWorking => {
                 those(&|_| matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn))
             }
             FrozenWhileWorking => those(&|step| {
-                census.services.contains(&step.process)
-                    && matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn)
+                is_a_services(step) && matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn)
             }),
-            _ if target.is_delivery() => Vec::new(),
-            FrozenBefore => {
-                those(&|step| census.services.contains(&step.process) && api != Api::InitProducerId)
-            }
+            _ if is_delivery => Vec::new(),
+            FrozenBefore => those(&|step| is_a_services(step) && api != Api::InitProducerId),
             // Only a write that waits for followers can fail once it is in the log.
             Deposed => those(&awaits_followers),
             ErrorAfterApply if api == Api::Produce => those(&awaits_followers),
@@ -57,7 +64,8 @@ impl FaultKind {
             Refused | ResponseLate | Outage => {
                 those(&|step| is_write(step) || commits_offsets || api == Api::EndTxn)
             }
-            RetryRefused | WriteFails | WriteFailsAfterApply => those(&is_write),
+            RetryRefused | WriteFails | WriteFailsAfterApply | SlowElection
+            | NoLeaderAfterApply | KilledOutputStuck => those(&is_write),
             TransactionExpires => those(&|step| {
                 step.is_transactional && !matches!(api, Api::InitProducerId | Api::EndTxn)
             }),
@@ -69,87 +77,12 @@ impl FaultKind {
 }
 
 impl PlannedFault {
-    pub(in crate::sweep) fn rules(&self, stall_ms: u32) -> Vec<Fault> {
-        let mut rules = vec![self.aim(self.effect(self.kind, stall_ms), self.ordinal)];
-        if self.kind == RetryRefused {
-            rules.push(self.aim(self.effect(Refused, stall_ms), self.ordinal + 1));
-        }
-        rules
-    }
-
-    fn aim(&self, effect: Fault, ordinal: u64) -> Fault {
-        let mut fault = effect.api(self.target.api);
-        match &self.target.subject {
-            Subject::Any => {}
-            Subject::Partition(topic, index) => {
-                fault.topic = topic.as_deref().map(str::to_owned);
-                fault.partition = *index;
-            }
-            Subject::Transaction(id) => fault.transactional_id = Some(id.to_string()),
-            Subject::Group(id) => fault.group = Some(id.to_string()),
-        }
-        fault.delivery = self.target.is_delivery().then_some(true);
-        fault.skip = Some(ordinal - 1).filter(|skip| *skip > 0);
-        fault
-    }
-
-    fn effect(&self, kind: FaultKind, stall_ms: u32) -> Fault {
-        let api = self.target.api;
-        let later =
-            |action: Action| Fault::observe().then(action.after_ms(self.after_ms.unwrap_or(0)));
-        // The actions of a delayed request come before it is applied.
-        let first = |action| Fault::delay_request().ms(0).then(action);
-        let hold_markers = |fault: Fault| {
-            let release = Action::release_markers().after_ms(stall_ms);
-            fault.then(Action::hold_markers()).then(release)
-        };
-        match kind {
-            RequestLost | RetryRefused => Fault::drop_request(),
-            ResponseLost => Fault::drop_response(),
-            // What Kafka answers when a write is in the leader's log, and its followers are slow.
-            ErrorAfterApply => Fault::error_after_apply().code(match api {
-                Api::Produce => ErrorCode::RequestTimedOut,
-                // It may have no transactional id, and then no coordinator that a client could look for.
-                Api::InitProducerId => ErrorCode::CoordinatorLoadInProgress,
-                _ => ErrorCode::CoordinatorNotAvailable,
-            }),
-            BrokerCrash => Fault::crash_broker().down_ms(DOWN_MS),
-            CommitLate | ResponseLate => Fault::delay_response().ms(stall_ms),
-            // A broker that does not yet know that it leads. Brokers share one view here, so none can lag by itself.
-            Refused if api == Api::Produce => Fault::error()
-                .ms(REFUSAL_MS)
-                .code(ErrorCode::NotLeaderOrFollower)
-                .then(Action::elect_leader().same(true)),
-            Refused => Fault::error()
-                .ms(REFUSAL_MS)
-                .code(ErrorCode::CoordinatorLoadInProgress),
-            Deposed => Fault::error_after_apply()
-                .code(ErrorCode::NotLeaderOrFollower)
-                .then(Action::elect_leader()),
-            Outage => Fault::drop_request()
-                .then(Action::stop_broker().failover(false))
-                .then(Action::start_broker().after_ms(stall_ms)),
-            MarkersLate => hold_markers(Fault::observe()),
-            WriteFails => Fault::error().code(ErrorCode::UnknownServerError),
-            WriteFailsAfterApply => Fault::error_after_apply().code(ErrorCode::UnknownServerError),
-            TransactionExpires => Fault::observe().then(Action::expire_transaction()),
-            Rebalance if self.after_ms.is_some() => later(Action::rebalance()),
-            // The commit is slow, so that the member's next heartbeat comes before the program goes on.
-            Rebalance => Fault::delay_request()
-                .ms(stall_ms)
-                .then(Action::rebalance()),
-            MemberEvicted if self.after_ms.is_some() => later(Action::expire_members()),
-            // Kafka refuses a commit that is under way only if the group has gone on without its member.
-            MemberEvicted | CommitRefused => first(Action::expire_members()),
-            KilledBefore => Fault::drop_request().then(Action::crash_client()),
-            KilledAfter => Fault::drop_response().then(Action::crash_client()),
-            KilledMarkersLate => hold_markers(Fault::drop_response()).then(Action::crash_client()),
-            KilledWhileWorking => later(Action::crash_client()),
-            FrozenBefore => first(Action::freeze_client().zombie(true)),
-            FrozenWhileWorking => later(Action::freeze_client().zombie(true)),
-            LoneLeaderLost => first(Action::set_isr())
-                .then(Action::elect_leader().unclean(true).after_ms(1))
-                .then(Action::resume_follower().after_ms(1)),
+    pub(super) fn new(target: Target, ordinal: u64, kind: FaultKind) -> Self {
+        Self {
+            target,
+            ordinal,
+            kind,
+            after_ms: None,
         }
     }
 

@@ -1,8 +1,7 @@
 //! Reads a case back from its name.
 
-use std::collections::BTreeSet;
-
 use super::Case;
+use super::choice::Choice;
 use super::kind::FaultKind;
 use super::planned_fault::PlannedFault;
 use super::target::{Subject, Target};
@@ -10,20 +9,20 @@ use crate::model::kafka::Api;
 
 impl Case {
     /// `kinds` are those of the sweep, which settle a name that two faults share.
-    pub(crate) fn named(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<Self> {
+    pub(crate) fn named(name: &str, kinds: &Choice) -> Option<Self> {
         let faults = name.trim().split("; then ").map(|it| fault(it, kinds));
         faults.collect::<Option<_>>().map(Self)
     }
 }
 
-fn fault(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<PlannedFault> {
+fn fault(name: &str, kinds: &Choice) -> Option<PlannedFault> {
     let (point, rest) = name.rsplit_once(" #")?;
     let (ordinal, fault) = rest.split_once(", ")?;
     let (kind, after_ms) = match fault.split_once(", ") {
         Some((kind, later)) => (kind, Some(later.strip_suffix(" ms later")?.parse().ok()?)),
         None => (fault, None),
     };
-    let tried = FaultKind::displayed_as(kind).rfind(|kind| kinds.contains(kind));
+    let tried = FaultKind::displayed_as(kind).rfind(|kind| kinds.has(*kind));
     Some(PlannedFault {
         target: target(point)?,
         ordinal: ordinal.parse().ok().filter(|ordinal| *ordinal > 0)?,
@@ -35,6 +34,7 @@ fn fault(name: &str, kinds: &BTreeSet<FaultKind>) -> Option<PlannedFault> {
 fn target(name: &str) -> Option<Target> {
     let (api, subject) = name.split_once(' ').unwrap_or((name, ""));
     let api = match api {
+        "Input" => return Some(Target::input((!subject.is_empty()).then(|| subject.into()))),
         "Delivery" => Api::Fetch,
         _ => api.parse().ok()?,
     };
@@ -46,8 +46,9 @@ fn target(name: &str) -> Option<Target> {
             (name, index) => Subject::Partition(topic(name), Some(index.parse().ok()?)),
         },
         _ if subject.is_empty() => Subject::Any,
-        Api::OffsetCommit => Subject::Group(subject.into()),
-        _ => Subject::Transaction(subject.into()),
+        Api::Metadata => Subject::Partition(topic(subject), None),
+        _ if api.selectors().contains(&"transactional_id") => Subject::Transaction(subject.into()),
+        _ => Subject::Group(subject.into()),
     };
     Some(Target { api, subject })
 }
@@ -55,10 +56,11 @@ fn target(name: &str) -> Option<Target> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sweep::plan::choice::Extent;
 
     #[test]
     fn a_name_gives_back_its_rules() {
-        let kinds = FaultKind::chosen(&[], false, 0).unwrap();
+        let kinds = Choice::of(&[], Extent::default()).unwrap();
         for (name, rules) in [
             (
                 "Produce orders/1 #2, response lost",
@@ -77,9 +79,19 @@ mod tests {
                 "Delivery orders #1, rebalance, 7 ms later",
                 "observe api=Fetch topic=orders delivery=true then=rebalance then.after_ms=7",
             ),
+            (
+                "Input #2, instance leaves; then OffsetFetch g #1, slow reply",
+                "observe input=true skip=1 then=stop-client then.restart=false; \
+                 delay-response api=OffsetFetch group=g after=1 ms=1 then=write-input",
+            ),
+            (
+                "Metadata orders #2, no leader",
+                "delay-request api=Metadata topic=orders skip=1 ms=0 then=remove-leader,restore-leaders \
+                 then.1.partition=0 then.2.after_ms=1",
+            ),
         ] {
             let case = Case::named(name, &kinds).unwrap();
-            let all = case.0.iter().flat_map(|fault| fault.rules(1));
+            let all = case.rules(1, 1).into_iter().map(|rule| rule.fault);
             assert_eq!(
                 Vec::from_iter(all.map(|it| it.to_string())).join("; "),
                 rules
@@ -99,7 +111,7 @@ mod tests {
     #[test]
     fn a_late_commit_may_be_given_up_only_where_the_sweep_allowed_that() {
         let may_give_up = |family: &str| {
-            let kinds = FaultKind::chosen(&[family.into()], false, 0).unwrap();
+            let kinds = Choice::of(&[family.into()], Extent::default()).unwrap();
             let case = Case::named("EndTxn #1, response late", &kinds).unwrap();
             case.last().kind.allows_giving_up()
         };

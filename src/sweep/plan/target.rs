@@ -19,9 +19,22 @@ pub(in crate::sweep) enum Subject {
     Partition(Option<Name>, Option<i32>),
     Transaction(Name),
     Group(Name),
+    /// The instalments of `--input`, or those of one topic. Its API is Produce.
+    Input(Option<Name>),
 }
 
 impl Target {
+    pub(super) fn input(topic: Option<Name>) -> Self {
+        Self {
+            api: Api::Produce,
+            subject: Subject::Input(topic),
+        }
+    }
+
+    pub(super) fn is_input(&self) -> bool {
+        matches!(self.subject, Subject::Input(_))
+    }
+
     /// Polls do not repeat from run to run, so only those that deliver records are counted.
     pub(super) fn is_delivery(&self) -> bool {
         self.api == Api::Fetch
@@ -35,6 +48,11 @@ impl fmt::Display for Target {
             Subject::Any => write!(f, "{api}"),
             Subject::Partition(topic, _) if self.is_delivery() => {
                 write!(f, "Delivery {}", escape(topic.as_deref().unwrap_or("*")))
+            }
+            Subject::Input(None) => f.write_str("Input"),
+            Subject::Input(Some(topic)) => write!(f, "Input {}", escape(topic)),
+            Subject::Partition(Some(topic), _) if api == Api::Metadata => {
+                write!(f, "{api} {}", escape(topic))
             }
             Subject::Partition(topic, index) => {
                 let topic = escape(topic.as_deref().unwrap_or("*"));
@@ -50,7 +68,7 @@ impl Subject {
     pub(super) fn name(&self) -> Option<&Name> {
         match self {
             Self::Any => None,
-            Self::Partition(topic, _) => topic.as_ref(),
+            Self::Partition(topic, _) | Self::Input(topic) => topic.as_ref(),
             Self::Transaction(id) | Self::Group(id) => Some(id),
         }
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::{Ending, Endings, Form, Printed};
 use crate::model::kafka::{Name, Offset, TopicPartition};
+use crate::model::process::InputChanges;
 use crate::model::records::record;
 use crate::observe::counts::Counts;
 use crate::observe::finding::Finding;
@@ -27,6 +28,8 @@ pub(crate) struct Recording {
     /// Where the program stood when its time ran out, or its services failed it.
     pub trouble: Option<Trouble>,
     pub reads: Reads,
+    /// Its bad records are in none of the logs.
+    pub input_changes: InputChanges,
     /// The library behind each client id, where it has said.
     pub software: BTreeMap<Option<Name>, String>,
     /// Of each service. 0 if there are none.

@@ -54,6 +54,7 @@ impl Handler for ConsumerGroupHeartbeatRequest {
         let Ok(reply) = result else {
             return Outcome::Reply(response);
         };
+        call.tells_of_a_rebalance = reply.has_moved && self.member_epoch > 0;
         let assignment = reply.assignment.map(|partitions| {
             let topics = by_topic(partitions).map(|(id, partitions)| {
                 TopicPartitions::default()

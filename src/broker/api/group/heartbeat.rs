@@ -4,6 +4,7 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 
 use super::identity;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code};
+use crate::model::kafka::ErrorCode;
 
 impl Handler for HeartbeatRequest {
     type Response = HeartbeatResponse;
@@ -19,6 +20,7 @@ impl Handler for HeartbeatRequest {
         let generation = self.generation_id;
         let who = identity(&self.member_id, &self.group_instance_id);
         let result = call.attempt(|| engine.classic_heartbeat(broker, group, who, generation));
+        call.tells_of_a_rebalance = call.error == Some(ErrorCode::RebalanceInProgress);
         Outcome::Reply(HeartbeatResponse::default().with_error_code(code(&result)))
     }
 }

@@ -95,7 +95,9 @@ impl Handler for FetchRequest {
             max_bytes,
             deadline: engine.now().after(self.max_wait_ms),
         };
-        if let Some(fetched) = fetch.poll(engine, call) {
+        if !call.may_be_repeated
+            && let Some(fetched) = fetch.poll(engine, call)
+        {
             return Outcome::Reply(fetched);
         }
         let watch = fetch.wanted.iter().map(|wanted| wanted.id.clone());

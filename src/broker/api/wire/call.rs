@@ -24,6 +24,10 @@ pub(crate) struct Call {
     pub client_id: Option<Name>,
     pub injection: Option<Injection>,
     pub throttle_ms: i32,
+    /// Whether a Fetch must go by way of a wait, which can be polled again for another reply.
+    pub may_be_repeated: bool,
+    /// Whether the reply tells a member that its partitions change, or that it must join again.
+    pub tells_of_a_rebalance: bool,
     /// The first error in the reply, and what it says of each partition, for the trace.
     pub error: Option<ErrorCode>,
     pub answers: Vec<Answer>,
@@ -43,6 +47,8 @@ impl Call {
             client_id: session.client_id.clone(),
             injection: None,
             throttle_ms: 0,
+            may_be_repeated: false,
+            tells_of_a_rebalance: false,
             error: None,
             answers: Vec::new(),
             reply_bytes: 0,

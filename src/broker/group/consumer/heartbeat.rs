@@ -38,6 +38,8 @@ pub(crate) struct HeartbeatReply {
     pub epoch: i32,
     pub interval_ms: i32,
     pub assignment: Option<BTreeSet<TopicIdPartition>>,
+    /// Whether that is another than the member had.
+    pub has_moved: bool,
 }
 
 impl Heartbeat<'_> {
@@ -156,6 +158,7 @@ impl Consumer {
             epoch: beat.epoch,
             interval_ms: 0,
             assignment: None,
+            has_moved: false,
         })
     }
 
@@ -251,6 +254,7 @@ impl Consumer {
             epoch: member.epoch,
             interval_ms: interval_ms.try_into().unwrap_or(i32::MAX),
             assignment: (full || moved).then(|| member.assigned.keys().copied().collect()),
+            has_moved: moved,
             member_id: id,
         })
     }

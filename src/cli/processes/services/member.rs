@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 use std::io;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
 
 use crate::cli::processes::launch::{Abort, DRAIN, Launcher};
 use crate::cli::processes::output::LabelledOutput;
@@ -16,9 +18,11 @@ pub(super) struct Member<'a> {
     pub process: &'a Process,
     words: Vec<&'a OsStr>,
     pub group: Option<ProcessGroup>,
-    /// When it is to be started.
+    /// Until then it is not started again.
     pub due: Option<Instant>,
     pub is_frozen: bool,
+    /// When it gets SIGKILL, if it has had SIGTERM.
+    grace_ends: Option<Instant>,
     /// That of its latest life.
     pub output: LabelledOutput,
 }
@@ -30,8 +34,9 @@ impl<'a> Member<'a> {
             process,
             words,
             group: None,
-            due: Some(Instant::now()),
+            due: None,
             is_frozen: false,
+            grace_ends: None,
             output: LabelledOutput::new(&process.name),
         }
     }
@@ -44,6 +49,7 @@ impl<'a> Member<'a> {
         self.group = Some(group);
         self.due = None;
         self.is_frozen = false;
+        self.grace_ends = None;
         Ok(())
     }
 
@@ -68,9 +74,26 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
+    /// Sends it SIGTERM the first time. Gives whether it has ended, or `None` while its grace lasts.
+    pub(super) fn stop(&mut self, grace: Duration) -> Option<bool> {
+        let Some(group) = &self.group else {
+            return Some(true);
+        };
+        let latest = Instant::now() + grace;
+        let grace_ends = self.grace_ends.get_or_insert_with(|| {
+            group.signal_all(Signal::TERM);
+            group.signal_all(Signal::CONT);
+            latest
+        });
+        *grace_ends = latest.min(*grace_ends);
+        // A shell dies at once, and leaves its command to shut down.
+        let has_ended = !group.has_members();
+        (has_ended || *grace_ends <= Instant::now()).then_some(has_ended)
+    }
+
     /// Kills what is left of it, and waits for its last requests and its last words.
     pub(super) fn bury(&mut self, launcher: Launcher<'_>) {
-        self.group = None;
+        (self.group, self.due) = (None, None);
         launcher.host.cluster.drain(self.id, 0, DRAIN);
         self.output.drain();
     }

@@ -12,7 +12,7 @@ use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
 use super::printing::{Printing, TICK};
 use super::run_flags::RunFlags;
-use super::supervise::{Exit, GRACE, ProcessGroup, Supervisor, suspend};
+use super::supervise::{Exit, GRACE, Supervisor, suspend};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
 use crate::model::secrets::Secrets;
@@ -92,7 +92,6 @@ impl<'a> Crew<'a> {
     fn supervise(&mut self) -> Result<(), Abort> {
         let (host, work) = (self.launcher.host, self.work);
         if work.is_restart() && self.members[0].process.instance.is_none() {
-            self.members[0].due = None;
             host.cluster
                 .drop_process(0, Exit::SUCCESS, Condition::Ended)?;
         }
@@ -154,13 +153,19 @@ impl<'a> Crew<'a> {
 
     /// Brings a process into its condition, and sees to its death. Gives whether the run goes on.
     fn tend(&mut self, id: ProcessId, condition: Condition) -> Result<bool, Abort> {
+        if let Condition::Stopping { grace_ms, .. } = condition {
+            return self
+                .deploy(id, Duration::from_millis(grace_ms.into()))
+                .map(|()| true);
+        }
         let member = &mut self.members[id];
-        if member.group.is_none() && condition == Condition::Crashed {
+        let is_wanted = member.group.is_none() && condition != Condition::Ended;
+        if is_wanted && condition == Condition::Crashed {
             self.launcher
                 .host
                 .cluster
                 .drop_process(id, Exit::Crashed, Condition::Running)?;
-        } else if member.due.is_some_and(|due| due <= Instant::now()) {
+        } else if is_wanted && member.due.is_none_or(|due| due <= Instant::now()) {
             self.work.tell(|work| work.note_start(id));
             self.launcher.host.cluster.note_start(id)?;
             member.start(self.launcher)?;
@@ -183,6 +188,26 @@ impl<'a> Crew<'a> {
                 .note(&format!("klamm: {} is {what}", member.process.name));
         }
         Ok(true)
+    }
+
+    /// The cluster knows whether it is to be started again.
+    fn deploy(&mut self, id: ProcessId, grace: Duration) -> Result<(), Abort> {
+        let member = &mut self.members[id];
+        let how = match member.stop(grace) {
+            None => return Ok(()),
+            Some(true) => "ended on SIGTERM",
+            Some(false) => "outlived its grace after SIGTERM, and was killed",
+        };
+        member.bury(self.launcher);
+        self.launcher
+            .host
+            .cluster
+            .drop_process(id, how, Condition::Running)?;
+        self.work.tell(|work| work.note_death(id, true));
+        self.launcher
+            .scratch
+            .note(&format!("klamm: {} {how}", member.process.name));
+        Ok(())
     }
 
     /// Gives whether the run goes on.
@@ -235,20 +260,19 @@ impl<'a> Crew<'a> {
     fn stop(&mut self) -> Result<(), Abort> {
         let host = self.launcher.host;
         self.until = None;
-        let groups = Vec::from_iter(self.members.iter().flat_map(|member| &member.group));
-        for group in &groups {
-            group.signal_all(Signal::TERM);
-            group.signal_all(Signal::CONT);
-        }
-        let deadline = Instant::now() + GRACE;
-        // A shell dies at once, and leaves its command to shut down.
-        while groups.iter().copied().any(ProcessGroup::has_members) && Instant::now() < deadline {
+        while self
+            .members
+            .iter_mut()
+            .map(|it| it.stop(GRACE))
+            .filter(Option::is_none)
+            .count()
+            > 0
+        {
             self.supervisor
                 .pause(host, &host.cluster.conditions()?, TICK)?;
         }
-        groups
-            .iter()
-            .for_each(|group| group.signal_all(Signal::KILL));
+        let groups = self.members.iter().flat_map(|member| &member.group);
+        groups.for_each(|group| group.signal_all(Signal::KILL));
         for member in &mut self.members {
             member.bury(self.launcher);
             host.cluster.drop_process(

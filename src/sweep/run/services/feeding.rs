@@ -1,16 +1,20 @@
-//! When the next input is written, and when a zombie is thawed. Instalments let a fault strike between them.
+//! When the next input is written, and when a process is thawed or restarted. Instalments let a fault strike between.
 
 use std::time::Duration;
 
 use super::pending::Milestone;
 use super::requests::BATCH_GAP;
-use super::work::{Feed, NextStep, Work};
+use super::work::{NextStep, Work};
 use super::{Feeding, SLOW_TIMER, START_TIME};
+use crate::model::input::Feed;
 use crate::model::kafka::TopicPartition;
 use crate::model::process::{Condition, Standing};
 
 /// After so much quiet, the next instalment or the thaw does not wait for commits.
 const QUIET_BEFORE_NEXT_INPUT: Duration = Duration::from_secs(2);
+
+/// After so much, a service has not noticed a new partition. Any heartbeat would have come.
+const QUIET_BEFORE_REDEPLOY: Duration = Duration::from_secs(6);
 
 /// Whether the services have done what they will with the input so far.
 fn wants_more(work: &Work) -> bool {
@@ -32,7 +36,7 @@ fn wants_first(work: &Work, feed: &Feed, standing: &Standing) -> bool {
         let mut cursors = lives.filter_map(|life| life.cursors.get(*id));
         cursors.any(|cursor| !cursor.fetchers.is_empty())
     };
-    let partitions = || standing.ends_of(&feed.topic).map(|(id, _)| id);
+    let partitions = || standing.ends_of(&feed.input.topic).map(|(id, _)| id);
     let (read, quiet) = (partitions().filter(is_read).count(), work.quiet());
     let has_audience = read == partitions().count() || read > 0 && quiet >= QUIET_BEFORE_NEXT_INPUT;
     let is_overdue = work.requests.now >= work.requests.progressed + START_TIME;
@@ -53,9 +57,29 @@ pub(super) fn feed_or_thaw(work: &Work, standing: &Standing) -> Option<NextStep>
         _ => wants_more && feed.instalments_left() > kept,
     };
     let due = work.feeds.iter().enumerate().filter(is_due);
-    let due = Vec::from_iter(due.map(|(input, feed)| (input, feed.next())));
+    let due = Vec::from_iter(due.map(|(input, _)| input));
     match due.is_empty() {
         true => zombie.filter(|_| wants_more).map(NextStep::Thaw),
         false => Some(NextStep::Feed(due)),
     }
+}
+
+/// A consumer may take five minutes to notice a new partition. The next deploy comes sooner.
+pub(super) fn redeploy(work: &mut Work, standing: &Standing) -> Option<NextStep> {
+    let added = standing.input_changes.added_partitions.iter();
+    let added = added.filter(|_| work.quiet() >= QUIET_BEFORE_REDEPLOY);
+    let overlooking = added.flat_map(|id| {
+        let groups = standing
+            .groups
+            .values()
+            .filter(|it| it.subscriptions.contains(&id.topic));
+        groups.filter(|group| group.members.iter().all(|(_, owned)| !owned.contains(id)))
+    });
+    let members = Vec::from_iter(overlooking.flat_map(|group| &group.members));
+    let processes = &work.requests.processes;
+    let mut services = members
+        .iter()
+        .filter_map(|(id, _)| Some((*id, processes.get(*id)?.service()?)));
+    let (process, _) = services.find(|(_, service)| work.redeployed.insert(*service))?;
+    Some(NextStep::Redeploy(process))
 }

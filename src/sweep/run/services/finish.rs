@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::feeding::feed_or_thaw;
+use super::feeding::{feed_or_thaw, redeploy};
 use super::pending::{Milestone, pending_work};
 use super::work::{NextStep, Work};
 use super::{FIRST_SETTLE_TIME, PATIENCE, PROGRESS_TIMEOUT, SETTLE_TIME, SLOW_TIMER};
@@ -17,11 +17,12 @@ pub(in crate::sweep) fn advance(
     standing: &Standing,
     is_struck: bool,
 ) -> Result<NextStep, Error> {
+    work.feeds.clone_from(&standing.feeds);
     // The first input may come out at any later topic, and find a consumer there that begins at its end.
     let is_first = work.feeds.iter().all(|feed| feed.written == 0);
     let is_awaited = |topic: &Name| {
         let mut feeds = work.feeds.iter();
-        feeds.any(|it| is_first || it.written == 0 && it.topic == *topic)
+        feeds.any(|it| is_first || it.written == 0 && it.input.topic == *topic)
     };
     work.requests.observe(standing);
     // Before the input, such a group is waited for like any other.
@@ -32,7 +33,7 @@ pub(in crate::sweep) fn advance(
         work.has_lost_a_process = true;
         work.until_passed = None;
     }
-    if let Some(step) = feed_or_thaw(work, standing) {
+    if let Some(step) = feed_or_thaw(work, standing).or_else(|| redeploy(work, standing)) {
         return Ok(step);
     }
     let is_struck = is_struck || work.has_lost_a_process;

@@ -40,6 +40,13 @@ pub(crate) enum Feeding {
     Slowly,
 }
 
+impl Feeding {
+    /// The most in which services get one topic's input.
+    pub(in crate::sweep) fn instalments(self) -> usize {
+        if self == Self::AtOnce { 1 } else { 3 }
+    }
+}
+
 /// What decides that the work of a run's services is done.
 #[derive(Clone, Default)]
 pub(crate) struct Services {

@@ -58,7 +58,8 @@ pub(super) fn pending_work(
         work.add(Milestone::Settled, None, None, words);
     }
     for (process, life) in requests.service_lives() {
-        if !standing.conditions[process].is_frozen() {
+        let condition = standing.conditions[process];
+        if !condition.is_frozen() && condition != Condition::Ended {
             work.process(process, life);
         }
     }

@@ -151,7 +151,7 @@ impl RequestLog {
             self.lives[process].connected = Some(self.now);
             self.habits.write_pause = self.note_change().max(self.habits.write_pause);
         }
-        if request.is_delivery {
+        if request.is_delivery() {
             return self.note_delivery(request);
         }
         let life = &mut self.lives[process];

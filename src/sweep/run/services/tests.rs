@@ -5,17 +5,12 @@ use super::work::{Look, NextStep, Work};
 use super::*;
 use crate::model::kafka::{Api, TopicPartition};
 use crate::model::process::{Condition, GroupStanding, Process, Standing};
-use crate::model::request::{RequestSummary, Session};
+use crate::model::request::{Cue, RequestSummary, Session};
 
 /// Gives the last step, and after how many whole seconds it came.
 fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, String>, u64) {
     let id = TopicPartition::new("orders", 0);
-    let mut work = Work::new(
-        services,
-        &[Process::of_service(0, 0)],
-        &[],
-        Feeding::AsUsual,
-    );
+    let mut work = Work::new(services, &[Process::of_service(0, 0)], Feeding::AsUsual);
     work.note_start(0);
     for (api, offset, is_delivery) in [
         (Api::JoinGroup, 0, false),
@@ -27,7 +22,7 @@ fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, S
         let mut request = RequestSummary::new(api, Session::new(1));
         request.add_group("app");
         request.add_partitions([id.clone()].into_iter());
-        (request.offsets, request.is_delivery) = (vec![offset], is_delivery);
+        (request.offsets, request.cue) = (vec![offset], is_delivery.then_some(Cue::Delivery));
         work.note(&request);
     }
     let group = GroupStanding {

@@ -1,6 +1,6 @@
 //! The work of one run's services, step by step to its end.
 
-use std::ops::Range;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::deaths::Deaths;
@@ -8,13 +8,12 @@ use super::habits::Habits;
 use super::pending::{Milestone, Pending};
 use super::requests::{Life, RequestLog};
 use super::{Feeding, Services};
-use crate::model::input::Input;
+use crate::model::input::Feed;
 use crate::model::kafka::{Name, ProcessId};
 use crate::model::process::{Process, Standing};
 use crate::model::request::RequestSummary;
 use crate::sweep::run::recording::Recording;
 
-const INSTALMENTS: usize = 3;
 /// A process that dies so often in a row fails the run, unless `--restarts` allows more.
 const FATAL_DEATHS: u32 = 5;
 
@@ -22,9 +21,11 @@ const FATAL_DEATHS: u32 = 5;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum NextStep {
     Wait,
-    /// Write these records of these inputs.
-    Feed(Vec<(usize, Range<usize>)>),
+    /// Write the next instalment of these inputs.
+    Feed(Vec<usize>),
     Thaw(ProcessId),
+    /// Restart each instance of this process's service.
+    Redeploy(ProcessId),
     /// Run `--until`.
     Ask,
     /// Read the outputs, and tell what they lack.
@@ -32,39 +33,6 @@ pub(crate) enum NextStep {
     Done,
     /// Nothing has come further for too long.
     Stalled,
-}
-
-/// One topic's input.
-pub(super) struct Feed {
-    pub topic: Name,
-    records: usize,
-    instalments: usize,
-    pub written: usize,
-}
-
-impl Feed {
-    pub(super) fn new(topic: Name, records: usize, feeding: Feeding) -> Self {
-        let most = if feeding == Feeding::AtOnce {
-            1
-        } else {
-            INSTALMENTS
-        };
-        Self {
-            topic,
-            records,
-            instalments: most.min(records),
-            written: 0,
-        }
-    }
-
-    pub(super) fn instalments_left(&self) -> usize {
-        self.instalments - self.written
-    }
-
-    pub(super) fn next(&self) -> Range<usize> {
-        let start_of = |instalment: usize| (instalment * self.records).div_ceil(self.instalments);
-        start_of(self.written)..start_of(self.written + 1)
-    }
 }
 
 /// How the outputs stood.
@@ -84,6 +52,8 @@ pub(crate) struct Work {
     pub(super) feeding: Feeding,
     pub(super) requests: RequestLog,
     pub(super) feeds: Vec<Feed>,
+    /// The services that were restarted so that they notice a new partition.
+    pub(super) redeployed: BTreeSet<usize>,
     pub(super) pending: Vec<Pending>,
     pub(super) look: Option<Look>,
     /// When `--until` succeeded, unless a process has been struck since.
@@ -101,15 +71,14 @@ impl Work {
     pub(in crate::sweep) fn new(
         services: Services,
         processes: &[Process],
-        inputs: &[Input],
         feeding: Feeding,
     ) -> Self {
-        let feed = |it: &Input| Feed::new(it.topic.clone(), it.records.len(), feeding);
         Self {
             requests: RequestLog::new(processes, &services),
             services,
             feeding,
-            feeds: inputs.iter().map(feed).collect(),
+            feeds: Vec::new(),
+            redeployed: BTreeSet::new(),
             pending: Vec::new(),
             look: None,
             until_passed: None,
@@ -137,7 +106,7 @@ impl Work {
 
     pub(super) fn unread_input(&self) -> Option<&Name> {
         let habits = self.requests.habits.each.values();
-        let mut topics = self.feeds.iter().map(|feed| &feed.topic);
+        let mut topics = self.feeds.iter().map(|feed| &feed.input.topic);
         topics.find(|topic| !habits.clone().any(|it| it.fetched.contains(*topic)))
     }
 
@@ -155,11 +124,6 @@ impl Work {
     /// The set-up is over, input is written, a process is thawed, or COMMAND has ended.
     pub(in crate::sweep) fn note_progress(&mut self) {
         self.requests.note_progress();
-    }
-
-    pub(in crate::sweep) fn note_fed(&mut self, input: usize) {
-        self.feeds[input].written += 1;
-        self.note_progress();
     }
 
     /// The cluster has dropped a process. It `is_lost` unless it is COMMAND, and has ended for good.

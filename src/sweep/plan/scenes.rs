@@ -1,0 +1,214 @@
+//! The faults that strike no point: at a program's start, and with its input.
+//!
+//! One that comes with the input finds the services quiet. It may set the scene for a second, which counts from there.
+
+use super::Case;
+use super::census::Census;
+use super::choice::Choice;
+use super::kind::FaultKind::{self, *};
+use super::layout::PRELUDE;
+use super::planned_fault::PlannedFault;
+use super::target::{Subject, Target};
+use crate::model::input::Feed;
+use crate::model::kafka::Api;
+
+/// The requests of so many groups are struck.
+const GROUPS: usize = 3;
+/// A commit that comes this late is taken for a timer's.
+const TIMER_MS: u32 = 300;
+/// When a process is paused after its records have come. Some clients take a while to hand them over.
+const PAUSES_MS: [u32; 2] = [5, 50];
+
+struct Scenes<'a> {
+    census: &'a Census,
+    choice: &'a Choice,
+    cases: Vec<Case>,
+}
+
+/// `at_once` is the census of a clean run that had all its input together.
+pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<Case> {
+    let mut scenes = Scenes {
+        census,
+        choice,
+        cases: Vec::new(),
+    };
+    scenes.leaderless_start();
+    scenes.prelude();
+    scenes.backlog(at_once);
+    if scenes.instalments() > 1 && census.layout.shares_its_groups() {
+        scenes.add(with_input(2, InstanceJoins));
+    }
+    census
+        .layout
+        .feeds
+        .iter()
+        .for_each(|feed| scenes.changed_input(feed));
+    scenes.cases
+}
+
+fn with_input(instalment: u64, kind: FaultKind) -> PlannedFault {
+    PlannedFault::new(Target::input(None), instalment, kind)
+}
+
+impl Scenes<'_> {
+    fn add(&mut self, fault: PlannedFault) {
+        if self.choice.has(fault.kind) {
+            self.cases.push(Case(vec![fault]));
+        }
+    }
+
+    fn instalments(&self) -> usize {
+        let feeds = self.census.layout.feeds.iter();
+        feeds.map(|feed| feed.written).max().unwrap_or(0)
+    }
+
+    /// For the first topic that is written, and the first that is read.
+    fn leaderless_start(&mut self) {
+        let (layout, targets) = (&self.census.layout, self.census.targets());
+        let mut topics = Vec::from_iter([Api::Produce, Api::Fetch].iter().filter_map(|api| {
+            let (target, _) = targets.iter().find(|(target, _)| target.api == *api)?;
+            Some(
+                target
+                    .subject
+                    .name()
+                    .filter(|it| layout.looked_up.contains(*it)),
+            )
+        }));
+        topics.dedup();
+        for topic in topics {
+            // The first request creates it.
+            let ordinal = 1 + u64::from(topic.is_some_and(|it| layout.auto_created.contains(it)));
+            let subject = topic.map_or(Subject::Any, |it| {
+                Subject::Partition(Some(it.clone()), None)
+            });
+            let target = Target {
+                api: Api::Metadata,
+                subject,
+            };
+            for kind in [SlowElection, NoLeader] {
+                self.add(PlannedFault::new(target.clone(), ordinal, kind));
+            }
+        }
+    }
+
+    /// At the start, and again when there are offsets to go on from.
+    fn prelude(&mut self) {
+        let layout = &self.census.layout;
+        let handover = if layout.shares_its_groups() {
+            InstanceLeaves
+        } else {
+            MemberEvicted
+        };
+        let has_members = self.census.targets().iter().any(|(target, points)| {
+            target.is_delivery()
+                && !MemberEvicted
+                    .ordinals(target, points, self.census)
+                    .is_empty()
+        });
+        let is_handed_over = self.instalments() > 1 && has_members && self.choice.allows(handover);
+        for (api, groups) in PRELUDE
+            .iter()
+            .filter_map(|api| Some((*api, layout.prelude.get(api)?)))
+        {
+            let subjects = match groups.len() {
+                0 | 1 => vec![Subject::Any],
+                _ => Vec::from_iter(groups.iter().take(GROUPS).cloned().map(Subject::Group)),
+            };
+            let is_a_join = matches!(api, Api::JoinGroup | Api::SyncGroup);
+            let kinds = [RetriableError, UnexpectedError, SlowReply].into_iter();
+            // After such an error to the others, librdkafka never reads the partition, whatever the program does.
+            for kind in kinds.filter(|kind| is_a_join || *kind != UnexpectedError) {
+                let at = |subject| PlannedFault::new(Target { api, subject }, 1, kind);
+                subjects.iter().for_each(|it| self.add(at(it.clone())));
+                if is_handed_over && api != Api::ListOffsets && self.choice.has(kind) {
+                    self.cases
+                        .push(Case(vec![with_input(2, handover), at(Subject::Any)]));
+                }
+            }
+        }
+    }
+
+    fn backlog(&mut self, at_once: &Census) {
+        if self.instalments() == 0 {
+            return;
+        }
+        let mut seconds = Vec::new();
+        let is_transactional = !at_once
+            .after_first_delivery(Api::TxnOffsetCommit)
+            .is_empty();
+        for (api, kind) in [
+            (Api::OffsetCommit, KilledAfter),
+            (Api::OffsetCommit, Stopped),
+            (Api::OffsetCommit, MemberEvicted),
+            (Api::EndTxn, KilledAfter),
+            (Api::EndTxn, Stopped),
+            (Api::TxnOffsetCommit, MemberEvicted),
+        ] {
+            let commits = at_once.after_first_delivery(api);
+            let fits = commits.first().is_some_and(|first| match kind {
+                Stopped => at_once.services.contains(&first.process),
+                MemberEvicted => first.member.is_some(),
+                _ => true,
+            });
+            if fits && (api == Api::OffsetCommit || is_transactional) {
+                let mut ordinals = vec![1, commits.len() as u64 / 2 + 1];
+                ordinals.dedup();
+                let target = Target {
+                    api,
+                    subject: Subject::Any,
+                };
+                seconds.extend(
+                    ordinals
+                        .iter()
+                        .map(|it| PlannedFault::new(target.clone(), *it, kind)),
+                );
+            }
+        }
+        seconds.retain(|it| self.choice.has(Backlog) && self.choice.allows(it.kind));
+        let is_timed = at_once
+            .ms_to_first_commit()
+            .is_some_and(|ms| ms >= TIMER_MS);
+        if is_timed && self.choice.has(PausedAndKilled) && self.choice.allows(KilledAfter) {
+            let target = Target {
+                api: Api::Fetch,
+                subject: Subject::Partition(None, None),
+            };
+            seconds.extend(PAUSES_MS.map(|ms| PlannedFault {
+                after_ms: Some(ms),
+                ..PlannedFault::new(target.clone(), 1, PausedAndKilled)
+            }));
+        }
+        let pairs = seconds
+            .into_iter()
+            .map(|it| Case(vec![with_input(1, Backlog), it]));
+        self.cases.extend(pairs);
+    }
+
+    fn changed_input(&mut self, feed: &Feed) {
+        let (census, topic) = (self.census, &feed.input.topic);
+        let at = |instalment, kind| {
+            PlannedFault::new(Target::input(Some(topic.clone())), instalment, kind)
+        };
+        let targets = census.targets();
+        let own = targets
+            .iter()
+            .find(|(it, _)| it.is_delivery() && it.subject.name() == Some(topic));
+        let Some((_, points)) = own else { return };
+        // Only a group looks out for new partitions.
+        let outsiders = census.ordinals(points, |it| {
+            it.member.is_none() || !census.services.contains(&it.process)
+        });
+        if outsiders.is_empty() && !census.layout.keeps_state_by_partition {
+            let may_be_joined = census.layout.feeds.len() > 1;
+            let moves = |instalment: &usize| feed.moves_any_after(instalment - 1, may_be_joined);
+            if let Some(instalment) = [2, 1].into_iter().find(moves) {
+                self.add(at(instalment as u64, PartitionAdded));
+            }
+        }
+        let kinds = [Tombstone, EmptyValue, GarbageValue, MissingField].into_iter();
+        let kinds = kinds.filter(|kind| {
+            self.choice.has(*kind) && (*kind != MissingField || feed.input.has_objects())
+        });
+        self.cases.extend(kinds.map(|kind| Case(vec![at(1, kind)])));
+    }
+}
