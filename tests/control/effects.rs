@@ -9,6 +9,7 @@ use klamm::{Action, Api, Cluster, ErrorCode, ErrorKind, EventKind, Fault};
 
 use crate::support::batch::Batch;
 use crate::support::client::{Client, PATIENCE};
+use crate::support::requests;
 use crate::support::wire::text;
 use crate::{PRODUCE, connect, produce};
 
@@ -431,4 +432,70 @@ fn a_client_that_hangs_up_leaves_one_more_write_and_neither_is_acknowledged() {
             _ => None,
         });
     assert_eq!(Vec::from_iter(sent), [false, false]);
+}
+
+#[test]
+fn an_error_at_a_delivery_takes_the_place_of_one_partitions_records() {
+    let (cluster, mut client) = start(
+        Fault::error()
+            .delivery(true)
+            .code(ErrorCode::UnknownServerError),
+    );
+    let mut fetch = requests::fetch("orders", 0, 0, 1000).with_max_bytes(1000);
+    let other = fetch.topics[0].partitions[0].clone().with_partition(1);
+    fetch.topics[0].partitions.push(other);
+    let read = |client: &mut Client| {
+        let reply = client.call(12, &fetch).unwrap();
+        let answers = reply.responses[0].partitions.iter();
+        Vec::from_iter(answers.map(|it| {
+            (
+                it.error_code,
+                it.records.as_ref().is_some_and(|it| !it.is_empty()),
+            )
+        }))
+    };
+    assert_eq!(read(&mut client), [(0, false); 2]);
+    client
+        .call(PRODUCE, &produce(&[0, 1], &Batch::of(["x"])))
+        .unwrap();
+    assert_eq!(read(&mut client), [(-1, false), (0, true)]);
+    assert_eq!(read(&mut client), [(0, true); 2]);
+    assert_eq!(cluster.hits(1), Ok(1));
+}
+
+#[test]
+fn a_partition_without_a_leader_refuses_writes_and_keeps_its_records_for_the_next() {
+    let remove = Fault::delay_request()
+        .ms(0)
+        .skip(1)
+        .then(Action::remove_leader().partition(1));
+    let (cluster, mut client) = start(remove.api(Api::Produce));
+    let both = produce(&[0, 1], &Batch::of(["x"]));
+    client.call(PRODUCE, &both).unwrap();
+    let refused = (ErrorCode::NotLeaderOrFollower.code(), -1);
+    assert_eq!(
+        answers(&client.call(PRODUCE, &both).unwrap()),
+        [(0, 1), refused]
+    );
+    let partition = || cluster.state().partitions.remove(1);
+    assert_eq!((partition().leader, partition().isr), (None, vec![]));
+
+    cluster.act(Action::restore_leaders()).unwrap();
+
+    let restored = partition();
+    assert_eq!(
+        (restored.leader, restored.isr, restored.high_watermark),
+        (Some(2), vec![1, 2, 3], 1)
+    );
+    cluster
+        .act(Action::elect_leader().topic("orders").broker(3).all(true))
+        .unwrap();
+    cluster
+        .act(Action::add_partition().topic("orders"))
+        .unwrap();
+    let partitions = cluster.state().partitions;
+    assert_eq!(
+        Vec::from_iter(partitions.iter().map(|it| (it.leader, it.isr.len()))),
+        [(Some(3), 3); 3]
+    );
 }

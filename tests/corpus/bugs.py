@@ -67,6 +67,12 @@ class Bug:
         launcher = LAUNCHERS[self.source.parent.name]
         return [str(word) for word in (*launcher(self.source), form)]
 
+    def program(self, form):
+        """That command, as klamm's last arguments."""
+        if "--instances" in self.sweep:
+            return ["--service", f"exec {shlex.join(self.command(form))}"]
+        return ["--", *self.command(form)]
+
 
 def header(source):
     """The fields in the comment with which a file begins."""

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import resource
-import shlex
 import subprocess
 import sys
 import time
@@ -43,9 +42,7 @@ def children_cpu_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def klamm(arguments, command):
-    is_service = "--instances" in arguments
-    program = ["--service", f"exec {shlex.join(command)}"] if is_service else ["--", *command]
+def klamm(arguments, program):
     cpu_before = children_cpu_seconds()
     start = time.monotonic()
     done = subprocess.run(
@@ -84,7 +81,7 @@ def sweep_wrong_forms(bugs, jobs):
     without_verdict = 0
     for bug in bugs:
         flags = ["--json", "--fail-fast", "--jobs", jobs, *bug.sweep]
-        outcome = klamm(["sweep", *flags], bug.command("wrong"))
+        outcome = klamm(["sweep", *flags], bug.program("wrong"))
         summary = outcome.summary()
         if outcome.status == CONVICTED:
             verdict = summary["failures"][0]["fault"]
@@ -111,7 +108,7 @@ def sweep_right_forms(bugs, jobs):
     statuses = []
     ratios = []
     for bug in bugs:
-        outcome = klamm(["sweep", "--json", "--jobs", jobs, *bug.sweep], bug.command("right"))
+        outcome = klamm(["sweep", "--json", "--jobs", jobs, *bug.sweep], bug.program("right"))
         summary = outcome.summary()
         counts = [summary.get(field, "-") for field in ("runs", "gave_up", "not_reached")]
         ratio = outcome.wall_over_cpu()
@@ -142,8 +139,8 @@ def check_proofs(bugs):
         if bug.proof is None:
             row(bug.name, "-", "-", "none", "-")
             continue
-        wrong = klamm(["run", *bug.proof], bug.command("wrong"))
-        right = klamm(["run", *bug.proof], bug.command("right"))
+        wrong = klamm(["run", *bug.proof], bug.program("wrong"))
+        right = klamm(["run", *bug.proof], bug.program("right"))
         shows_the_bug = wrong.status not in (0, NO_VERDICT)
         holds = shows_the_bug and right.status == 0
         verdicts.append(holds)

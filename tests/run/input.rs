@@ -75,3 +75,28 @@ fn a_bad_line_is_refused_before_the_program_starts() {
         }
     }
 }
+
+#[test]
+fn a_bad_record_lies_between_good_ones_and_a_new_partition_gets_what_is_left() {
+    let desk = Desk::new();
+    desk.write("in.txt", "x\ny\nz\n");
+    let values = |then| {
+        let line = format!(
+            "klamm run --input in=in.txt --fault 'observe input=true then={then}' -- klamm log in --json"
+        );
+        Value::from(rows(&desk.expect(0, &line).0))
+    };
+    assert_eq!(
+        values("write-bad-record then.flaw=tombstone"),
+        json!([
+            [0, null, "x"],
+            [0, null, null],
+            [0, null, "y"],
+            [0, null, "z"]
+        ])
+    );
+    assert_eq!(
+        values("add-partition"),
+        json!([[1, null, "x"], [1, null, "y"], [1, null, "z"]])
+    );
+}

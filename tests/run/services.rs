@@ -210,3 +210,61 @@ fn nothing_is_left_running_or_frozen_however_klamm_ends() {
         desk.assert_tidy();
     }
 }
+
+#[test]
+fn a_stop_waits_for_a_slow_shutdown_and_kills_only_after_its_grace() {
+    for (fields, farewell, how) in [
+        ("", "bash send b; exit", "ended on SIGTERM"),
+        (
+            "then.grace_ms=300",
+            "bash send b",
+            "outlived its grace after SIGTERM, and was killed",
+        ),
+    ] {
+        let desk = Desk::new();
+        // The shell around it dies at once.
+        desk.write(
+            "work",
+            format!(
+                "echo $$ >>pids; [ $(wc -l <pids) = 1 ] && trap '{farewell}' TERM && bash send a
+                 while true; do sleep 600 & wait; done"
+            ),
+        );
+        let (_, err) = desk.expect(
+            0,
+            &format!(
+                "klamm run {SMALL} --service 'sh work; true' --until '[ $(wc -l <pids) = 2 ]' --expect b:1 \
+                 --fault 'observe api=Produce then=stop-client then.after_ms=50 {fields}'"
+            ),
+        );
+        assert!(err.contains(&format!("klamm: service1/0 {how}\n")), "{err}");
+    }
+}
+
+#[test]
+fn an_instance_stays_away_until_it_is_started_and_a_rollout_takes_each_in_turn() {
+    let desk = Desk::new();
+    desk.write(
+        "work",
+        "trap 'echo stop $KLAMM_INSTANCE >>steps; exit' TERM; echo start $KLAMM_INSTANCE >>steps
+         bash send a; sleep 600 & wait",
+    );
+    desk.write(
+        "deploy",
+        "await() { until [ $(wc -l <steps) = $1 ] && [ $(klamm log a | wc -l) = $2 ]; do sleep 0.01; done; }
+         await 2 3; klamm do stop-client process=service1/1 restart=false
+         await 3 3; echo away >>steps; klamm do start-client
+         await 5 4; klamm do stop-client process=service1/0 all=true; await 9 6",
+    );
+    desk.expect(
+        0,
+        &format!("touch steps; klamm run {SMALL} --service 'sh work' --instances 2 --until true -- sh deploy"),
+    );
+    let steps = desk.read("steps");
+    assert_eq!(
+        Vec::from_iter(steps.lines())[2..9],
+        [
+            "stop 1", "away", "start 1", "stop 0", "start 0", "stop 1", "start 1"
+        ]
+    );
+}

@@ -10,7 +10,7 @@ pub const EFFECTS: &str = "drop-request drop-response hold-request delay-request
 /// All but those that strike a supervised process. Those that stand twice come up twice as often.
 pub const ACTIONS: &str = "create-topic stop-broker start-broker start-broker pause-follower pause-follower resume-follower \
     step-follower step-follower set-isr elect-leader elect-leader elect-leader move-coordinator hold-markers release-markers release \
-    expire-transaction expire-members rebalance forget-producers";
+    expire-transaction expire-members rebalance forget-producers remove-leader restore-leaders restore-leaders";
 
 const MAX_RULES: usize = 4;
 
@@ -173,6 +173,8 @@ impl Chaos {
                 format!("fault={}", holder.map_or(1, |(id, _)| *id))
             }
             "expire-members" | "rebalance" => "group=members".into(),
+            "remove-leader" => place,
+            "restore-leaders" => String::new(),
             "forget-producers" if self.setup.forgets => place,
             _ => return self.action(state),
         };

@@ -128,9 +128,7 @@ impl Engine {
     }
 
     pub(super) fn restore_leaders(&mut self) {
-        self.change_partitions(None, |partition, out| {
-            partition.elect_if_leaderless("its replicas are back", out)
-        });
+        self.change_partitions(None, Partition::restore_leader);
     }
 
     /// With as many replicas as the others have.

@@ -228,3 +228,46 @@ fn what_an_action_leaves_out_comes_from_the_request() {
         ["elect-leader topic=other"]
     );
 }
+
+#[test]
+fn a_rule_with_after_counts_from_the_request_that_follows_the_other_rules() {
+    let rules = faults(0, &["observe skip=1", "observe after=1 skip=1"]);
+    assert_eq!(
+        firings(rules, 5),
+        [vec![], vec![1], vec![], vec![2], vec![]]
+    );
+    let refusal = Faults::new(0)
+        .add("observe after=1".parse().unwrap())
+        .unwrap_err();
+    assert_eq!(refusal.to_string(), "after=1 names no earlier rule");
+}
+
+#[test]
+fn a_moment_that_is_no_request_takes_only_the_effects_that_can_still_strike() {
+    for (words, why) in [
+        ("drop-request delivery=true", "too late"),
+        (
+            "error delivery=true error=NOT_COORDINATOR",
+            "Fetch cannot carry",
+        ),
+        ("error rebalance=true error=NOT_COORDINATOR", "too late"),
+        ("observe rebalance=true api=Fetch", "selects heartbeats"),
+        ("drop-response input=true", "no fault strikes the input"),
+        ("observe input=true delivery=true", "only one of"),
+        (
+            "observe then=crash-client then.at_commit=true",
+            "needs after_ms",
+        ),
+        ("observe input=true then=write-bad-record", "needs flaw"),
+        (
+            "observe input=true then=write-bad-record then.flaw=tombstones",
+            "did you mean \"tombstone\"",
+        ),
+    ] {
+        let refusal = words
+            .parse()
+            .and_then(|fault| Faults::new(0).add(fault))
+            .unwrap_err();
+        assert!(refusal.to_string().contains(why), "{words}: {refusal}");
+    }
+}

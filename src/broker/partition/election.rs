@@ -120,6 +120,17 @@ impl Partition {
         Ok(())
     }
 
+    /// Another replica is back before the last leader, if there is one that may lead.
+    pub(crate) fn restore_leader(&mut self, out: &mut Outbox) {
+        let may_lead =
+            |it: &(usize, &Replica)| it.1.running && it.1.eligible && self.leader.is_none();
+        let candidates = self.replicas.iter().enumerate().filter(may_lead);
+        if let Some((index, _)) = candidates.min_by_key(|it| self.last_leader == Some(it.1.broker))
+        {
+            self.make_leader(index, "its replicas are back", out);
+        }
+    }
+
     pub(super) fn lose_leader(&mut self, reason: &str, out: &mut Outbox) {
         self.leader = None;
         self.leader_epoch += 1;
@@ -144,7 +155,7 @@ impl Partition {
         }
     }
 
-    pub(crate) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
+    pub(super) fn elect_if_leaderless(&mut self, reason: &str, out: &mut Outbox) {
         if self.leader.is_some() {
             return;
         }

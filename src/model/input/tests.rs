@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::records::record::content;
+use crate::model::records::record::{RawRecord, content};
 
 fn contents(file: &str, bytes: impl AsRef<[u8]>) -> Vec<Vec<u8>> {
     let input = Input::read("orders", file, bytes.as_ref()).unwrap();
@@ -76,5 +76,55 @@ fn a_bad_line_is_refused_by_its_number() {
     assert_eq!(
         refusal("orders.txt", "\u{feff}\r\n"),
         "the file has no records"
+    );
+}
+
+#[test]
+fn a_bad_record_repeats_no_id_and_lacks_each_field_in_turn() {
+    let line = |n| {
+        format!(
+            r#"{{"key":"order-0000000{n}","value":{{"id":"o-{n}","type":"sale","cents":{n}}}}}"#
+        )
+    };
+    let lines = Vec::from_iter((1..4).map(line)).join("\n");
+    let input = Input::read("orders", "in.jsonl", lines.as_bytes()).unwrap();
+    let text = |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap().to_vec()).unwrap();
+    let bad = input.spoil(&input.records[1], Flaw::MissingField);
+    let bad = Vec::from_iter(bad.iter().map(|it| RawRecord::of(&it.content)));
+    let values = Vec::from_iter(bad.iter().map(|it| text(it.value)));
+    let absent = |field| values.iter().filter(|it| !it.contains(field)).count();
+    assert_eq!(
+        (
+            values.len(),
+            ["\"id\"", "\"sale\"", "\"cents\""].map(absent)
+        ),
+        (3, [1; 3])
+    );
+    assert!(
+        values
+            .iter()
+            .all(|it| !it.contains("\"o-2\"") && !it.contains(":2,")),
+        "{values:?}"
+    );
+    let keys = std::collections::BTreeSet::from_iter(bad.iter().map(|it| text(it.key)));
+    assert!(
+        keys.len() == 3 && keys.iter().all(|it| it.len() == 14 && !lines.contains(it)),
+        "{keys:?}"
+    );
+    let tombstone = &input.spoil(&input.records[0], Flaw::Tombstone)[0];
+    assert_eq!(RawRecord::of(&tombstone.content).value, None);
+}
+
+#[test]
+fn no_key_is_split_between_an_old_and_a_new_partition() {
+    let lines = ["a", "b", "a", "c"].map(|key| format!(r#"{{"key":"{key}","value":1}}"#));
+    let input = Input::read("orders", "in.jsonl", lines.join("\n").as_bytes()).unwrap();
+    let mut feed = Feed::new(&input, 2);
+    feed.written = 1;
+    let movable =
+        |may_be_joined| Vec::from_iter(input.records[2..].iter().map(feed.movable(may_be_joined)));
+    assert_eq!(
+        (movable(false), movable(true)),
+        (vec![false, true], vec![false, false])
     );
 }

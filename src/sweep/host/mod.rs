@@ -360,7 +360,7 @@ impl Run {
         let standing = cluster.standing()?;
         seen.census.note_replicas(&page.partitions);
         seen.census.note_processes(&setup.cluster.processes);
-        seen.census.layout.note_end(&standing, &recording);
+        seen.census.topology.note_end(&standing, &recording);
         Ok(Self {
             is_faultless: recording.counts.faults_fired
                 == idle_rules.map(|it| it.hits).sum::<u64>(),

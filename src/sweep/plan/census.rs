@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::layout::Layout;
 use super::target::{Subject, Target};
+use super::topology::Topology;
 use crate::model::kafka::{Api, Name, ProcessId};
 use crate::model::process::Process;
 use crate::model::request::{GroupProtocol, RequestSummary};
@@ -70,13 +70,13 @@ pub(in crate::sweep) struct Census {
     scattered: BTreeSet<Option<Name>>,
     /// The processes of services.
     pub(super) services: BTreeSet<ProcessId>,
-    pub layout: Layout,
+    pub topology: Topology,
 }
 
 impl Census {
     /// `ms` is the time since the run began.
     pub(in crate::sweep) fn note(&mut self, request: &RequestSummary, ms: u32) {
-        self.layout.note(request);
+        self.topology.note(request);
         let api = request.api;
         let first = |ids: &[Name], subject: fn(Name) -> Subject| {
             BTreeSet::from([ids.first().cloned().map_or(Subject::Any, subject)])
@@ -227,7 +227,7 @@ impl Census {
 
     /// Adds another clean run. Where its names are not the same, requests are known only by their order.
     pub(in crate::sweep) fn merge(&mut self, other: &Self) {
-        self.layout.merge(&other.layout);
+        self.topology.merge(&other.topology);
         let apis = BTreeSet::from_iter(
             self.targets
                 .keys()

@@ -192,7 +192,7 @@ impl FaultKind {
     pub(super) fn may_go_unheard(self) -> bool {
         matches!(
             self,
-            MarkersLate | Election | TransactionExpires | CommitRefused | Rebalance | MemberEvicted
+            Election | TransactionExpires | CommitRefused | Rebalance | MemberEvicted
         )
     }
 

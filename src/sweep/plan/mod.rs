@@ -3,7 +3,6 @@
 pub(super) mod census;
 pub(crate) mod choice;
 pub(crate) mod kind;
-mod layout;
 pub(super) mod pairs;
 mod planned_fault;
 mod reading;
@@ -11,6 +10,9 @@ pub(super) mod rules;
 mod scenes;
 pub(crate) mod selection;
 mod target;
+#[cfg(test)]
+mod tests;
+mod topology;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -159,44 +161,4 @@ pub(super) fn thinning(census: &Census, kinds: &BTreeSet<FaultKind>) -> Option<S
          between and the last): {}.{others}",
         listed(counts, targets.len())
     ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::kafka::Api;
-    use crate::model::request::{RequestSummary, Session};
-
-    #[test]
-    fn an_id_is_named_only_where_a_rule_can_tell_its_requests_apart() {
-        let mut census = Census::default();
-        for (api, id) in [
-            (Api::InitProducerId, Some("a")),
-            (Api::InitProducerId, None),
-            (Api::Heartbeat, None),
-            (Api::EndTxn, Some("b")),
-            (Api::EndTxn, Some("a")),
-            (Api::EndTxn, Some("b")),
-            (Api::AddOffsetsToTxn, Some("a")),
-        ] {
-            let mut request = RequestSummary::new(api, Session::new(1));
-            request.transactional_ids.extend(id.map(Into::into));
-            census.note(&request, 0);
-        }
-        let choice = Choice::of(&["request-lost".into()], Default::default()).unwrap();
-        let lost = cases(&census, &census, &choice);
-        assert_eq!(
-            lost.iter()
-                .map(|case| case.rules(1, 1)[0].fault.to_string())
-                .collect::<Vec<_>>(),
-            [
-                "drop-request api=InitProducerId",
-                "drop-request api=InitProducerId skip=1",
-                "drop-request api=EndTxn transactional_id=b",
-                "drop-request api=EndTxn transactional_id=b skip=1",
-                "drop-request api=EndTxn transactional_id=a",
-                "drop-request api=AddOffsetsToTxn",
-            ]
-        );
-    }
 }

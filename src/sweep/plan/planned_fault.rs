@@ -27,11 +27,11 @@ impl FaultKind {
         let awaits_followers = |step: &Step| step.acks == Some(-1) && points.has_followers;
         let all = |fits: bool| Vec::from_iter(1..=if fits { points.count() } else { 0 });
         let those = |fits: &dyn Fn(&Step) -> bool| census.ordinals(points, fits);
-        let (layout, is_delivery) = (&census.layout, target.is_delivery());
+        let (topology, is_delivery) = (&census.topology, target.is_delivery());
         let is_a_services = |step: &Step| census.services.contains(&step.process);
         match self {
-            BrokerLost => those(&|_| layout.can_lose_a_broker),
-            Election => those(&|_| is_delivery && layout.can_lose_a_broker),
+            BrokerLost => those(&|_| topology.can_lose_a_broker),
+            Election => those(&|_| is_delivery && topology.can_lose_a_broker),
             NoLeader => those(&|step| is_delivery || is_write(step)),
             RetriableError | UnexpectedError | SlowReply => those(&|_| is_delivery),
             Stopped => those(&|step| is_a_services(step) && (is_delivery || is_write(step))),
@@ -39,7 +39,7 @@ impl FaultKind {
                 is_delivery
                     && is_a_services(step)
                     && step.member.is_some()
-                    && layout.shares_its_groups()
+                    && topology.shares_its_groups()
             }),
             // These come with the input, and at no request.
             InstanceJoins | Backlog | PausedAndKilled | PartitionAdded | Tombstone | EmptyValue

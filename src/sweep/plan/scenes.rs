@@ -6,9 +6,9 @@ use super::Case;
 use super::census::Census;
 use super::choice::Choice;
 use super::kind::FaultKind::{self, *};
-use super::layout::PRELUDE;
 use super::planned_fault::PlannedFault;
 use super::target::{Subject, Target};
+use super::topology::PRELUDE;
 use crate::model::input::Feed;
 use crate::model::kafka::Api;
 
@@ -35,11 +35,11 @@ pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<C
     scenes.leaderless_start();
     scenes.prelude();
     scenes.backlog(at_once);
-    if scenes.instalments() > 1 && census.layout.shares_its_groups() {
+    if scenes.instalments() > 1 && census.topology.shares_its_groups() {
         scenes.add(with_input(2, InstanceJoins));
     }
     census
-        .layout
+        .topology
         .feeds
         .iter()
         .for_each(|feed| scenes.changed_input(feed));
@@ -58,26 +58,26 @@ impl Scenes<'_> {
     }
 
     fn instalments(&self) -> usize {
-        let feeds = self.census.layout.feeds.iter();
+        let feeds = self.census.topology.feeds.iter();
         feeds.map(|feed| feed.written).max().unwrap_or(0)
     }
 
     /// For the first topic that is written, and the first that is read.
     fn leaderless_start(&mut self) {
-        let (layout, targets) = (&self.census.layout, self.census.targets());
+        let (topology, targets) = (&self.census.topology, self.census.targets());
         let mut topics = Vec::from_iter([Api::Produce, Api::Fetch].iter().filter_map(|api| {
             let (target, _) = targets.iter().find(|(target, _)| target.api == *api)?;
             Some(
                 target
                     .subject
                     .name()
-                    .filter(|it| layout.looked_up.contains(*it)),
+                    .filter(|it| topology.looked_up.contains(*it)),
             )
         }));
         topics.dedup();
-        for topic in topics {
+        for topic in topics.into_iter().filter(|_| topology.asks_for_metadata) {
             // The first request creates it.
-            let ordinal = 1 + u64::from(topic.is_some_and(|it| layout.auto_created.contains(it)));
+            let ordinal = 1 + u64::from(topic.is_some_and(|it| topology.auto_created.contains(it)));
             let subject = topic.map_or(Subject::Any, |it| {
                 Subject::Partition(Some(it.clone()), None)
             });
@@ -93,8 +93,8 @@ impl Scenes<'_> {
 
     /// At the start, and again when there are offsets to go on from.
     fn prelude(&mut self) {
-        let layout = &self.census.layout;
-        let handover = if layout.shares_its_groups() {
+        let topology = &self.census.topology;
+        let handover = if topology.shares_its_groups() {
             InstanceLeaves
         } else {
             MemberEvicted
@@ -108,7 +108,7 @@ impl Scenes<'_> {
         let is_handed_over = self.instalments() > 1 && has_members && self.choice.allows(handover);
         for (api, groups) in PRELUDE
             .iter()
-            .filter_map(|api| Some((*api, layout.prelude.get(api)?)))
+            .filter_map(|api| Some((*api, topology.prelude.get(api)?)))
         {
             let subjects = match groups.len() {
                 0 | 1 => vec![Subject::Any],
@@ -198,8 +198,8 @@ impl Scenes<'_> {
         let outsiders = census.ordinals(points, |it| {
             it.member.is_none() || !census.services.contains(&it.process)
         });
-        if outsiders.is_empty() && !census.layout.keeps_state_by_partition {
-            let may_be_joined = census.layout.feeds.len() > 1;
+        if outsiders.is_empty() && !census.topology.keeps_state_by_partition {
+            let may_be_joined = census.topology.feeds.len() > 1;
             let moves = |instalment: &usize| feed.moves_any_after(instalment - 1, may_be_joined);
             if let Some(instalment) = [2, 1].into_iter().find(moves) {
                 self.add(at(instalment as u64, PartitionAdded));

@@ -19,7 +19,6 @@ pub(in crate::sweep) fn has_heard(events: &[Event], id: u64) -> bool {
     };
     let is_another = |event: &Event| event.request.is_some() && event.request != cause;
     events.any(|event| match (&**action, &event.kind) {
-        ("hold-markers", EventKind::Response { sent: true, .. }) => is_another(event),
         (
             _,
             EventKind::Response {
@@ -32,4 +31,44 @@ pub(in crate::sweep) fn has_heard(events: &[Event], id: u64) -> bool {
         }
         _ => false,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The `action` comes with request 7.
+    fn heard(action: &str, later: Value) -> bool {
+        let events = [
+            json!({"event": "response", "api": "Heartbeat", "broker": 1, "sent": true,
+                "error": "NOT_COORDINATOR", "partitions": []}),
+            json!({"event": "fault", "fault": 1, "effect": "observe", "api": "EndTxn", "broker": 1}),
+            json!({"event": "action", "action": action, "words": action, "request": 7}),
+            later,
+        ];
+        let event = |mut event: Value| {
+            (event["seq"], event["time_ms"]) = (1.into(), 0.into());
+            serde_json::from_value(event).unwrap()
+        };
+        has_heard(&events.map(event), 1)
+    }
+
+    #[test]
+    fn only_a_later_reply_that_was_sent_brings_the_news() {
+        let reply = |request: u64, sent: bool, error: Option<&str>| {
+            json!({"event": "response", "request": request, "api": "Heartbeat", "broker": 1, "sent": sent,
+                "error": error, "partitions": []})
+        };
+        let news = Some("REBALANCE_IN_PROGRESS");
+        assert!(heard("rebalance", reply(7, true, news)));
+        assert!(!heard("rebalance", reply(8, false, news)));
+        assert!(!heard("rebalance", reply(8, true, None)));
+        let member = |left: bool| {
+            json!({"event": "member", "request": 8, "group": "g", "member_id": "m", "member_client_id": "c",
+                "partitions": [], "left": left})
+        };
+        assert!(heard("rebalance", member(false)) && !heard("rebalance", member(true)));
+    }
 }

@@ -139,7 +139,8 @@ impl Summary {
         } else if 2 * reached < runs {
             format!(
                 "too little was tested: only {reached} of {runs} runs reached their fault, so the {noun}'s requests \
-                 do not repeat. Use fixed topics, keys or partitions, and flush after each step"
+                 do not repeat, or it ends before it hears of the fault. Use fixed topics, keys or partitions, and \
+                 flush after each step"
             )
         } else if runs > 0 && self.with(RunOutcome::Passed).next().is_none() {
             format!(

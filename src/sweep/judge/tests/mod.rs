@@ -1,5 +1,6 @@
 //! Recordings that no program made, and the verdicts on them.
 
+mod changed_input;
 mod identity;
 mod promises;
 mod properties;

@@ -17,10 +17,11 @@ pub(super) const PRELUDE: [Api; 4] = [
 ];
 
 #[derive(Clone, Default)]
-pub(in crate::sweep) struct Layout {
+pub(in crate::sweep) struct Topology {
     /// The requests of the [`PRELUDE`] that it sends, each with the groups that they name.
     pub(super) prelude: BTreeMap<Api, BTreeSet<Name>>,
-    /// The topics that its Metadata requests name.
+    pub(super) asks_for_metadata: bool,
+    /// The topics that those requests name.
     pub(super) looked_up: BTreeSet<Name>,
     pub(super) auto_created: Vec<Name>,
     pub(super) feeds: Vec<Feed>,
@@ -31,13 +32,14 @@ pub(in crate::sweep) struct Layout {
     created: BTreeSet<Name>,
 }
 
-impl Layout {
+impl Topology {
     pub(super) fn note(&mut self, request: &RequestSummary) {
         let (api, groups) = (request.api, request.groups.iter().cloned());
         let topics = request.partitions.iter().map(|(topic, _)| topic.clone());
         if PRELUDE.contains(&api) {
             self.prelude.entry(api).or_default().extend(groups.clone());
         }
+        self.asks_for_metadata |= api == Api::Metadata;
         match api {
             Api::Metadata => self.looked_up.extend(topics),
             Api::CreateTopics => self.created.extend(topics),

@@ -1,0 +1,239 @@
+use super::choice::Extent;
+use super::*;
+use crate::model::input::{Feed, Input};
+use crate::model::kafka::{Api, TopicPartition};
+use crate::model::process::{Process, Standing};
+use crate::model::request::{Cue, GroupProtocol, RequestSummary, Session};
+use crate::sweep::run::recording::Recording;
+
+#[test]
+fn an_id_is_named_only_where_a_rule_can_tell_its_requests_apart() {
+    let mut census = Census::default();
+    for (api, id) in [
+        (Api::InitProducerId, Some("a")),
+        (Api::InitProducerId, None),
+        (Api::Heartbeat, None),
+        (Api::EndTxn, Some("b")),
+        (Api::EndTxn, Some("a")),
+        (Api::EndTxn, Some("b")),
+        (Api::AddOffsetsToTxn, Some("a")),
+    ] {
+        let mut request = RequestSummary::new(api, Session::new(1));
+        request.transactional_ids.extend(id.map(Into::into));
+        census.note(&request, 0);
+    }
+    let choice = Choice::of(&["request-lost".into()], Default::default()).unwrap();
+    let lost = cases(&census, &census, &choice);
+    assert_eq!(
+        lost.iter()
+            .map(|case| case.rules(1, 1)[0].fault.to_string())
+            .collect::<Vec<_>>(),
+        [
+            "drop-request api=InitProducerId",
+            "drop-request api=InitProducerId skip=1",
+            "drop-request api=EndTxn transactional_id=b",
+            "drop-request api=EndTxn transactional_id=b skip=1",
+            "drop-request api=EndTxn transactional_id=a",
+            "drop-request api=AddOffsetsToTxn",
+        ]
+    );
+}
+
+/// A clean run in which each instance reads a partition of `orders` in its group, writes to `out`, and commits.
+struct Service {
+    groups: &'static [&'static str],
+    input: &'static str,
+    commits_after_ms: u32,
+    is_a_member: bool,
+    can_lose_a_broker: bool,
+}
+
+const TWO: Service = Service {
+    groups: &["app", "app"],
+    input: "a\nb\nc",
+    commits_after_ms: 10,
+    is_a_member: true,
+    can_lose_a_broker: true,
+};
+
+impl Service {
+    fn census(&self) -> Census {
+        let mut census = Census::default();
+        for (round, api) in [Api::JoinGroup, Api::OffsetFetch]
+            .into_iter()
+            .chain([Api::Fetch, Api::Produce, Api::OffsetCommit].repeat(3))
+            .enumerate()
+        {
+            for (process, group) in self.groups.iter().enumerate() {
+                let mut request = RequestSummary::new(
+                    api,
+                    Session {
+                        process,
+                        ..Session::new(1)
+                    },
+                );
+                let topic = if api == Api::Produce { "out" } else { "orders" };
+                request.add_partitions([TopicPartition::new(topic, process as i32)].into_iter());
+                request.add_group(group);
+                request.cue = (api == Api::Fetch).then_some(Cue::Delivery);
+                request.acks = (api == Api::Produce).then_some(-1);
+                request.member =
+                    (self.is_a_member && api != Api::Produce).then_some(GroupProtocol::Classic);
+                census.note(&request, round as u32 * self.commits_after_ms / 2);
+            }
+        }
+        let instances = 0..self.groups.len() as u16;
+        census.note_processes(&Vec::from_iter(
+            instances.map(|it| Process::of_service(0, it)),
+        ));
+        let file = if self.input.starts_with('{') {
+            "in.jsonl"
+        } else {
+            "in.txt"
+        };
+        let mut feed = Feed::new(
+            &Input::read("orders", file, self.input.as_bytes()).unwrap(),
+            3,
+        );
+        feed.written = feed.instalments_left();
+        let standing = Standing {
+            feeds: vec![feed],
+            can_lose_a_broker: self.can_lose_a_broker,
+            ..Standing::default()
+        };
+        census.topology.note_end(&standing, &Recording::default());
+        census
+    }
+
+    fn cases(&self, names: &str) -> Vec<Case> {
+        let extent = Extent {
+            instances: self.groups.len() as u16,
+            has_input: true,
+            ..Extent::default()
+        };
+        let choice =
+            Choice::of(&Vec::from_iter(names.split(',').map(String::from)), extent).unwrap();
+        cases(&self.census(), &self.census(), &choice)
+    }
+
+    fn plan(&self, names: &str) -> Vec<String> {
+        self.cases(names).iter().map(Case::to_string).collect()
+    }
+}
+
+#[test]
+fn every_case_has_a_name_that_gives_it_back_and_rules_that_users_could_write() {
+    let service = Service {
+        input: "{\"value\":{\"id\":1}}\n{\"value\":{\"id\":2}}",
+        commits_after_ms: 5000,
+        ..TWO
+    };
+    let (cases, mut families) = (service.cases("+bad-records,+replicas"), BTreeSet::new());
+    for case in &cases {
+        let words =
+            |case: &Case| Vec::from_iter(case.rules(3000, 4).iter().map(|it| it.fault.to_string()));
+        let named = Case::named(&case.to_string(), &Choice::default()).unwrap();
+        assert_eq!(words(&named), words(case), "{case}");
+        for rule in case.rules(3000, 4) {
+            rule.fault.check().unwrap();
+            assert_eq!(rule.fault.to_string().parse().as_ref(), Ok(&rule.fault));
+            assert!(rule.fault.after.is_none_or(|id| (4..rule.id).contains(&id)));
+            families.insert(rule.kind.family());
+        }
+    }
+    assert_eq!(families.len(), 12);
+    assert_eq!(
+        BTreeSet::from_iter(cases.iter().map(Case::to_string)).len(),
+        cases.len()
+    );
+}
+
+#[test]
+fn an_instance_leaves_only_where_another_takes_over() {
+    const MOVES: &str = "instance-joins,instance-leaves,rolling-restart";
+    assert_eq!(TWO.plan(MOVES).len(), 3);
+    for groups in [&["app"][..], &["one", "other"]] {
+        let service = Service { groups, ..TWO };
+        assert_eq!(service.plan(MOVES), [""; 0]);
+        let takeover = "Input #2, member evicted; then OffsetFetch #1, slow reply";
+        assert!(service.plan("slow-reply").contains(&takeover.into()));
+    }
+}
+
+#[test]
+fn a_broker_is_lost_only_where_the_cluster_can_do_without_it() {
+    let planned = ["Delivery orders #1", "Produce out/0 #2", "OffsetCommit #2"];
+    assert_eq!(
+        TWO.plan("broker-lost"),
+        planned.map(|it| format!("{it}, broker lost"))
+    );
+    assert!(
+        Service {
+            can_lose_a_broker: false,
+            ..TWO
+        }
+        .plan("broker-lost,election")
+        .is_empty()
+    );
+}
+
+#[test]
+fn a_backlog_is_struck_at_its_first_commit_and_midway_but_by_no_fault_that_was_taken_out() {
+    let seconds = |service: Service, names| {
+        Vec::from_iter(service.cases(names).iter().map(|it| it.last().to_string()))
+    };
+    assert_eq!(
+        seconds(TWO, "backlog,-deploy,-groups"),
+        [
+            "OffsetCommit #1, client killed after",
+            "OffsetCommit #4, client killed after"
+        ]
+    );
+    let timed = || Service {
+        commits_after_ms: 5000,
+        ..TWO
+    };
+    assert_eq!(seconds(timed(), "backlog").len(), 8);
+    assert!(
+        seconds(timed(), "backlog,-crash")
+            .iter()
+            .all(|it| !it.contains("killed"))
+    );
+}
+
+#[test]
+fn a_partition_is_added_when_a_record_can_go_there_and_a_group_would_read_it() {
+    assert_eq!(TWO.plan("topics"), ["Input orders #2, partition added"]);
+    let one_key = "{\"key\":\"k\",\"value\":1}\n{\"key\":\"k\",\"value\":2}";
+    assert_eq!(
+        Service {
+            input: one_key,
+            ..TWO
+        }
+        .plan("topics"),
+        ["Input orders #1, partition added"]
+    );
+    assert!(
+        Service {
+            is_a_member: false,
+            ..TWO
+        }
+        .plan("topics")
+        .is_empty()
+    );
+}
+
+#[test]
+fn a_plus_adds_to_the_default_and_a_family_that_cannot_strike_is_refused() {
+    let default = TWO.plan("-election").len() + 1;
+    assert_eq!(TWO.plan("+bad-records").len(), default + 3);
+    assert_eq!(TWO.plan("election,+tombstone").len(), 2);
+    for (name, advice) in [
+        ("deploy", "--service"),
+        ("+bad-records", "--input"),
+        ("+nonsense", "does not know"),
+    ] {
+        let refusal = Choice::of(&[name.into()], Extent::default()).err().unwrap();
+        assert!(refusal.to_string().contains(advice), "{refusal}");
+    }
+}
