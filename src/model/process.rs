@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::input::Feed;
 use super::kafka::{Name, Offset, ProcessId, TopicPartition};
 
+/// Between SIGTERM and SIGKILL in a deploy, as Kubernetes has it.
+pub(crate) const GRACE_MS: u32 = 30_000;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Process {
     pub name: String,

@@ -152,6 +152,7 @@ impl RequestSummary {
             (ErrorCode::CoordinatorLoadInProgress, Api::TxnOffsetCommit, ..2) => {
                 ErrorCode::CoordinatorNotAvailable
             }
+            (ErrorCode::KafkaStorageError, Api::Fetch, ..6) => ErrorCode::NotLeaderOrFollower,
             _ => error,
         }
     }

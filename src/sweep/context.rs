@@ -91,7 +91,8 @@ impl SweepContext {
     fn setup_for(&self, case: &Case) -> Setup {
         let mut setup = self.setup.silent();
         setup.name = case.to_string();
-        setup.timeout.get_or_insert(self.patience);
+        let waits = case.waits_ms(self.stall_ms, setup.cluster.processes.len());
+        setup.timeout = Some(setup.timeout.unwrap_or(self.patience) + Duration::from_millis(waits));
         for rule in self.rules(case) {
             let excuses = rule.is_essential && rule.kind.allows_giving_up();
             setup.excusing_rules.extend(excuses.then_some(rule.id));
@@ -273,9 +274,13 @@ impl SweepContext {
         flags.push(("--compare", None));
         let timed_out =
             verdict.offences.iter().any(|it| it.timed_out) && run.recording.last_chance.is_none();
-        if self.setup.timeout.is_none() && timed_out {
-            flags.push(("--timeout", Some(format!("{}s", self.patience.as_secs()))));
-        }
+        let is_needed = |_: &Duration| {
+            self.setup
+                .timeout
+                .map_or(timed_out, |given| Some(given) != setup.timeout)
+        };
+        let timeout = setup.timeout.filter(is_needed);
+        flags.extend(timeout.map(|it| ("--timeout", Some(format!("{}s", it.as_secs_f64())))));
         flags
     }
 }

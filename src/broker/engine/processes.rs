@@ -7,12 +7,9 @@ use crate::broker::group::Client;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Verb};
 use crate::model::kafka::ProcessId;
-use crate::model::process::{Condition, Process, Standing};
+use crate::model::process::{Condition, GRACE_MS, Process, Standing};
 use crate::model::wording::joined;
 use crate::observe::trace::EventKind;
-
-/// Between SIGTERM and SIGKILL, as Kubernetes has it.
-const GRACE_MS: u32 = 30_000;
 
 /// Empty unless the cluster is supervised.
 pub(crate) struct Processes {
@@ -201,13 +198,12 @@ impl Engine {
     /// A static member stays, since its successor is meant to find it there.
     pub(crate) fn forget_process(&mut self, id: ProcessId, how: &str, next: Condition) {
         let before = self.processes.conditions[id];
-        let next = match before {
+        self.processes.conditions[id] = match before {
             Condition::Stopping {
                 restarts: false, ..
             } => Condition::Ended,
             _ => next,
         };
-        self.processes.conditions[id] = next;
         match (before, next) {
             (Condition::Ended, _) => {}
             (_, Condition::Ended) => self.record_process(id, "ended", how),
@@ -231,9 +227,11 @@ impl Engine {
         self.transactions.forget_orphans();
     }
 
-    /// Whether a broker has yet to fail over.
+    /// Whether a broker has yet to fail over, or a process to stop.
     pub(crate) fn is_disturbed(&self) -> bool {
+        let mut conditions = self.processes.conditions.iter();
         self.brokers.next_deadline().is_some()
+            || conditions.any(|it| matches!(it, Condition::Stopping { .. }))
     }
 
     pub(crate) fn standing(&self) -> Standing {

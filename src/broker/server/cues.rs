@@ -50,7 +50,7 @@ impl Server {
         partitions.first()?;
         let session = &exchange.summary.session;
         let mut delivery = RequestSummary::new(Api::Fetch, session.clone());
-        delivery.cue = Some(Cue::Delivery);
+        (delivery.cue, delivery.version) = (Some(Cue::Delivery), exchange.summary.version);
         for group in self.engine.groups().reading(session, &partitions) {
             delivery.groups.push(group.id.clone());
             delivery.member = Some(group.protocol());

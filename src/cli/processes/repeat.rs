@@ -25,9 +25,11 @@ pub(super) fn run_line(added: &[Flag], secrets: &Secrets) -> String {
     let given = std::env::args_os().skip(2);
     let mut given = given.map(|word| word.to_string_lossy().into_owned());
     let mut words = Vec::new();
+    let replaced = added.iter().filter(|(flag, _)| *flag == "--timeout");
+    let dropped = Vec::from_iter(replaced.map(|(flag, _)| (*flag, true)).chain(DROPPED));
     while let Some(word) = given.next().filter(|word| word != "--") {
         let name = word.split('=').next();
-        match DROPPED.iter().find(|(flag, _)| name == Some(flag)) {
+        match dropped.iter().find(|(flag, _)| name == Some(flag)) {
             Some((flag, true)) if word == *flag => drop(given.next()),
             Some(_) => {}
             None => words.push(word),

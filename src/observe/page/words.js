@@ -315,7 +315,7 @@ const isEviction = (e) => / (session|rebalance) timeout| was expired | was froze
 const isDeath = (e) => e.state === "dead" || (e.state === "ended" && !/ status 0$| end of the run$/.test(e.reason));
 
 /** These break nothing, or have a step of their own that says what they broke. */
-const CALM_ACTIONS = /^(create|start|step|resume|release|heal|compact)|-client$/;
+const CALM_ACTIONS = /^(create|start|step|resume|release|restore|heal|compact|write-input)|-client$/;
 
 /** @type {Record<string, (e: TraceEvent, model: Model) => boolean>} */
 const TROUBLE = {

@@ -99,8 +99,7 @@ impl Inputs {
     fn in_like_order(&self, run: &Recording) -> Self {
         let mut records = Vec::from_iter(run.logs.iter().flat_map(|log| &log.inputs).cloned());
         records.sort_by_cached_key(|it| {
-            let id = it
-                .is_input()
+            let id = (it.is_input() && !self.contents.is_empty())
                 .then(|| self.contents.get(&hash(&it.content)).copied());
             (id.flatten(), it.seq())
         });

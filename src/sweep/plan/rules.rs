@@ -7,6 +7,7 @@ use super::target::Subject;
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Flaw;
 use crate::model::kafka::{Api, ErrorCode};
+use crate::model::process::GRACE_MS;
 
 /// How long a crashed broker stays down: enough for clients to meet its successor.
 const DOWN_MS: u32 = 500;
@@ -34,6 +35,19 @@ impl PlannedRule {
 }
 
 impl Case {
+    /// For how long klamm may hold up a program of so many processes, beyond what any fault does for `--stall`.
+    pub(in crate::sweep) fn waits_ms(&self, stall_ms: u32, processes: usize) -> u64 {
+        let commit_ms = u64::from(stall_ms.max(AUTO_COMMIT_MS));
+        let waits = self.0.iter().map(|fault| match fault.kind {
+            KilledOutputStuck => commit_ms,
+            PausedAndKilled => commit_ms + u64::from(AUTO_COMMIT_MS),
+            Stopped | InstanceJoins | InstanceLeaves => GRACE_MS.into(),
+            RollingRestart | PartitionAdded => u64::from(GRACE_MS) * processes as u64,
+            _ => 0,
+        });
+        waits.sum()
+    }
+
     /// Their ids count from `first_id`.
     pub(in crate::sweep) fn rules(&self, stall_ms: u32, first_id: u64) -> Vec<PlannedRule> {
         let mut rules = Vec::<PlannedRule>::new();
@@ -172,8 +186,8 @@ impl PlannedFault {
             NoLeaderAfterApply => leaderless(Fault::drop_response(), stall_ms),
             RetriableError => Fault::error().code(match api {
                 Api::Fetch | Api::ListOffsets => ErrorCode::KafkaStorageError,
-                // Kafka hides a coordinator's loading from SyncGroup.
-                Api::SyncGroup => ErrorCode::CoordinatorNotAvailable,
+                // That is how Kafka tells a SyncGroup of a coordinator that loads.
+                Api::SyncGroup => ErrorCode::RebalanceInProgress,
                 _ => ErrorCode::CoordinatorLoadInProgress,
             }),
             WriteFails | UnexpectedError => Fault::error().code(ErrorCode::UnknownServerError),

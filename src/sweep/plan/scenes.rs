@@ -94,18 +94,13 @@ impl Scenes<'_> {
     /// At the start, and again when there are offsets to go on from.
     fn prelude(&mut self) {
         let topology = &self.census.topology;
-        let handover = if topology.shares_its_groups() {
-            InstanceLeaves
-        } else {
-            MemberEvicted
-        };
         let has_members = self.census.targets().iter().any(|(target, points)| {
             target.is_delivery()
                 && !MemberEvicted
                     .ordinals(target, points, self.census)
                     .is_empty()
         });
-        let is_handed_over = self.instalments() > 1 && has_members && self.choice.allows(handover);
+        let is_handed_over = self.instalments() > 1 && has_members;
         for (api, groups) in PRELUDE
             .iter()
             .filter_map(|api| Some((*api, topology.prelude.get(api)?)))
@@ -120,7 +115,13 @@ impl Scenes<'_> {
             for kind in kinds.filter(|kind| is_a_join || *kind != UnexpectedError) {
                 let at = |subject| PlannedFault::new(Target { api, subject }, 1, kind);
                 subjects.iter().for_each(|it| self.add(at(it.clone())));
-                if is_handed_over && api != Api::ListOffsets && self.choice.has(kind) {
+                // An unexpected error may end an instance, and the others are there for that.
+                let handover = match topology.shares_its_groups() && kind != UnexpectedError {
+                    true => InstanceLeaves,
+                    false => MemberEvicted,
+                };
+                let is_wanted = self.choice.has(kind) && self.choice.allows(handover);
+                if is_wanted && is_handed_over && api != Api::ListOffsets {
                     self.cases
                         .push(Case(vec![with_input(2, handover), at(Subject::Any)]));
                 }

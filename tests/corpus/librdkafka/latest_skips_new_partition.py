@@ -1,7 +1,7 @@
 # Bug: It leaves auto.offset.reset at latest, so it skips what a new partition holds by the time that it is assigned.
 # Report: https://github.com/apache/kafka/pull/10167
 # Sweep: --topic orders:2 --input orders=orders.jsonl --instances 2 --topic invoices --before 'start-group billing' --promise at-least-once
-# Proof: none, because no rule adds a partition
+# Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --topic invoices --before 'start-group billing' --promise at-least-once --fault 'observe input=true then=add-partition'
 
 from confluent_kafka import Consumer, Producer
 from plumbing import CLUSTER, RIGHT, raise_if_failed

@@ -1,7 +1,7 @@
 # Bug: A sink that must give up a partition commits its position there, and discards the orders that it has buffered from it.
 # Report: https://github.com/redpanda-data/connect/pull/4009
 # Sweep: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once
-# Proof: none, because no rule adds an instance, and a cooperative consumer keeps its partitions until one comes
+# Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once --fault 'observe input=true then=stop-client then.restart=false' --fault 'observe input=true skip=1 then=start-client' --fault 'observe rebalance=true after=2 ms=25 then=write-input'
 
 import time
 

@@ -1,7 +1,7 @@
 # Bug: On SIGTERM a sink commits its position and exits, while the last orders are only in its buffer.
 # Report: https://github.com/micronaut-projects/micronaut-kafka/issues/607
 # Sweep: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once
-# Proof: none, because no rule sends SIGTERM
+# Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once --fault 'observe delivery=true then=stop-client then.after_ms=200'
 
 import time
 
