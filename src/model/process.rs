@@ -96,6 +96,8 @@ pub(crate) struct Standing {
 pub(crate) struct InputChanges {
     pub added_partitions: BTreeSet<TopicPartition>,
     pub bad_records: BTreeSet<(TopicPartition, Offset)>,
+    /// Whether a program may have no need of what one of those lacks.
+    pub may_be_usable: bool,
 }
 
 impl InputChanges {

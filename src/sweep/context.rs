@@ -154,7 +154,7 @@ impl SweepContext {
         let mut result = CaseResult {
             number,
             case: case.clone(),
-            reached: self.has_reached(case, &run) && !verdict.is_void,
+            reached: self.has_reached(case, &run),
             gave_up: run.recording.gave_up,
             took: started.elapsed(),
             tolerated: std::mem::take(&mut verdict.tolerated),

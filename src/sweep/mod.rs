@@ -85,6 +85,7 @@ impl Planner {
             census.points(),
             plan::cases(&census, &at_once, &self.choice),
         );
+        notes.extend(plan::fixed_topics(&census, &self.choice, &cases));
         let pairing = (self.tries_pairs && self.only.is_none()).then_some(Pairing {
             clean: census,
             kinds: self.choice.kinds,

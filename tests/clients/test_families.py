@@ -167,20 +167,23 @@ def test_a_commit_is_refused_only_where_kafka_would(desk):
     assert desk.sweep(2, outsider, *flags, "--try=groups")["planned"] == 0
 
 
+ANY_WRITE = "refused response-late outage no-leader-after-applying write-fails"
+
+
 @pytest.mark.parametrize(
     ("settings", "flags", "kinds"),
     [
         ('"acks": 0', [], ""),
-        ('"acks": 1', [], "refused response-late outage write-fails lone-leader-lost"),
-        ('"acks": -1', ["--brokers=1"], "refused response-late outage write-fails"),
-        ('"acks": -1', [], "refused deposed response-late outage write-fails lone-leader-lost"),
+        ('"acks": 1', [], f"{ANY_WRITE} lone-leader-lost"),
+        ('"acks": -1', ["--brokers=1"], ANY_WRITE),
+        ('"acks": -1', [], f"{ANY_WRITE} deposed lone-leader-lost"),
     ],
 )
 def test_a_write_meets_only_the_faults_that_its_acks_and_replicas_allow(
     desk, settings, flags, kinds
 ):
     source = f'send(Producer({{**QUICK, {settings}}}), "out", "a")'
-    families = "--try=broker,errors,replicas,-write-fails-after-applying"
+    families = "--try=broker,errors,replicas,-write-fails-after-applying,-no-leader,-slow-election"
 
     result = desk.sweep(2, source, families, "--budget=1ms", *flags)
 

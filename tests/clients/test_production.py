@@ -15,7 +15,7 @@ full = pytest.mark.full
     ("name", "fault"),
     [
         ("librdkafka/shutdown-commits-buffer", "instance-leaves"),
-        ("librdkafka/latest-skips-new-partition", "partition-added"),
+        pytest.param("librdkafka/latest-skips-new-partition", "partition-added", marks=full),
         pytest.param("librdkafka/revoke-commits-buffer", "instance-joins", marks=full),
         pytest.param("librdkafka/pool-behind-auto-commit", "client-paused-and-killed", marks=full),
         pytest.param("librdkafka/auto-commit-beside", "client-killed-output-stuck", marks=full),
@@ -140,10 +140,13 @@ PLACES = """
 
 @full
 def test_an_output_may_hold_where_its_input_lay(desk):
-    traced = sweep_service(desk, 0, PLACES % 'f"{order.value().decode()} from {place}"', "--try=topics")
+    traced = sweep_service(
+        desk, 0, PLACES % 'f"{order.value().decode()} from {place}"', "--try=topics"
+    )
     untraced = sweep_service(desk, 2, PLACES % "place", "--try=topics")
 
-    assert (traced["not_reached"], untraced["not_reached"]) == (0, 1)
+    assert (traced["runs"], traced["not_reached"]) == (1, 0)
+    assert "--try=-topics" in untraced["no_verdict"]
 
 
 def test_a_rebalance_that_the_program_never_heard_of_is_no_pass(desk):
@@ -159,3 +162,16 @@ def test_a_rebalance_that_the_program_never_heard_of_is_no_pass(desk):
     result = desk.sweep(2, source, *desk.seed(), "--try=rebalance", "--jobs=2")
 
     assert result["not_reached"] == result["runs"] > 0
+
+
+@full
+def test_the_partitions_of_a_static_member_that_stays_away_do_not_wait_for_its_session(desk):
+    static = '"group.instance.id": os.environ["KLAMM_INSTANCE"], "session.timeout.ms": 180_000'
+    source = (PLACES % "order.value()").replace(
+        '"heartbeat.interval.ms"', static + ', "heartbeat.interval.ms"'
+    )
+    flags = ["--topic=orders:2", "--instances=2", "--promise=at-least-once", "--timeout=20s"]
+
+    result = sweep_service(desk, 0, source, *flags, "--try=instance-leaves")
+
+    assert (result["runs"], result["not_reached"]) == (1, 0)

@@ -36,7 +36,7 @@ def test_each_kind_of_fault_and_point_comes_before_any_repeat(desk):
 def test_a_budget_that_the_clean_runs_use_up_gives_no_verdict(desk):
     done = desk.klamm(2, "sweep", WRONG, "--budget=1ms")
 
-    assert "0 runs of the 33 planned (the budget ran out)" in done.stdout
+    assert "0 runs of the 39 planned (the budget ran out)" in done.stdout
     assert "the clean runs took all of --budget" in done.stderr
 
 

@@ -195,22 +195,25 @@ impl Engine {
     }
 
     /// A process is dead: its open transactions are orphans, and nobody need wait out its sessions.
-    /// A static member stays, since its successor is meant to find it there.
+    /// A static member stays if it has a successor, which is meant to find it there.
     pub(crate) fn forget_process(&mut self, id: ProcessId, how: &str, next: Condition) {
         let before = self.processes.conditions[id];
-        self.processes.conditions[id] = match before {
+        let stays_away = matches!(
+            before,
             Condition::Stopping {
-                restarts: false, ..
-            } => Condition::Ended,
-            _ => next,
-        };
+                restarts: false,
+                ..
+            }
+        );
+        self.processes.conditions[id] = if stays_away { Condition::Ended } else { next };
         match (before, next) {
             (Condition::Ended, _) => {}
             (_, Condition::Ended) => self.record_process(id, "ended", how),
             _ => self.record_process(id, "dead", how),
         }
         self.transactions.orphan(id);
-        let chosen = |client: &Client, is_static: bool| client.process == id && !is_static;
+        let chosen =
+            |client: &Client, is_static: bool| client.process == id && (stays_away || !is_static);
         self.groups.expire_all_members(
             chosen,
             "went with its process",

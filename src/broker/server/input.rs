@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Server;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Verb};
-use crate::model::input::{self, Feed, Input, Placed};
+use crate::model::input::{self, Feed, Flaw, Input, Placed};
 use crate::model::kafka::{Api, Offset, TopicPartition};
 use crate::model::process::InputChanges;
 use crate::model::request::{Cue, RequestSummary, Session};
@@ -111,11 +111,9 @@ impl Server {
     }
 
     fn write_to_a_new_partition(&mut self, feed: usize) -> Result<(), Error> {
-        let own = self.feeder.feeds[feed].clone();
-        let (left, is_movable) = (
-            own.instalments_left(),
-            own.movable(self.feeder.feeds.len() > 1),
-        );
+        let all = self.feeder.feeds.clone();
+        let own = &all[feed];
+        let (left, is_movable) = (own.instalments_left(), own.movable(&all));
         let mut placed = self.place(feed, left);
         let added = self.engine.add_partition(&own.input.topic)?;
         let moved = placed.iter_mut().filter(|(_, record)| is_movable(record));
@@ -136,9 +134,8 @@ impl Server {
         let (partition, places) = fullest.expect("an instalment has a record");
         let before = usize::from(places.len() > 1);
         let place = places[before];
-        let bad = own
-            .input
-            .spoil(&placed[place].1, action.needs("flaw", action.flaw)?);
+        let flaw = action.needs("flaw", action.flaw)?;
+        let bad = own.input.spoil(&placed[place].1, flaw);
         if bad.is_empty() {
             return Err(Error::invalid("the input has no JSON field to leave out"));
         }
@@ -150,6 +147,7 @@ impl Server {
         let firsts = self.write(feed, own.instalments_left(), &placed)?;
         let first = firsts.ok_or_else(|| unwritable(&own.input.topic))?[&partition];
         let id = TopicPartition::new(own.input.topic, partition);
+        self.feeder.changes.may_be_usable |= flaw == Flaw::MissingField;
         let offsets = (first..).skip(before).take(count);
         self.feeder
             .changes

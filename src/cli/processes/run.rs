@@ -128,13 +128,7 @@ impl RunArguments {
                 Exit::TimedOut.status()
             }
             Some(_) => 3,
-            None if is_untested
-                || verdict.is_void
-                || saved.is_err()
-                || !verdict.doubts.is_empty() =>
-            {
-                2
-            }
+            None if is_untested || saved.is_err() || !verdict.doubts.is_empty() => 2,
             None => 0,
         })
     }
@@ -161,9 +155,5 @@ fn explain(verdict: &Verdict) {
             doubt.title,
             escape(&doubt.explanation)
         ));
-    } else if verdict.is_void {
-        say(
-            "klamm: no verdict: the records depend on where their input lies, and a partition was added",
-        );
     }
 }

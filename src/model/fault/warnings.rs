@@ -3,7 +3,8 @@
 use super::Rule;
 use super::action::{Action, Verb};
 use super::definition::{API_SELECTORS, Fault};
-use crate::model::kafka::{TOPIC_NAMES, is_topic_name};
+use crate::model::kafka::{Api, TOPIC_NAMES, is_topic_name};
+use crate::model::request::Cue;
 
 fn impossible_topic(topic: Option<&String>) -> Option<String> {
     let topic = topic.filter(|topic| !is_topic_name(topic))?;
@@ -75,7 +76,11 @@ impl Fault {
 
     /// One that its API lacks.
     fn foreign_selector(&self) -> Option<String> {
-        let api = self.api?;
+        let api = match self.cue() {
+            Some(Cue::Rebalance) => Api::Heartbeat.to_string(),
+            Some(Cue::Input) => "an instalment".into(),
+            _ => self.api?.to_string(),
+        };
         let selectors = self.selectors();
         let lacks = |field| API_SELECTORS.contains(field) && !selectors.contains(field);
         let given = self.given();

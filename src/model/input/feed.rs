@@ -45,24 +45,27 @@ impl Feed {
     }
 
     /// Whether any record could go to a partition that is added after so many instalments.
-    pub(crate) fn moves_any_after(&self, written: usize, may_be_joined: bool) -> bool {
+    pub(crate) fn moves_any_after(&self, written: usize, all: &[Self]) -> bool {
         let written = written.min(self.instalments);
         let then = Self {
             written,
             ..self.clone()
         };
         let left = &self.input.records[then.next(then.instalments_left())];
-        left.iter().any(then.movable(may_be_joined))
+        left.iter().any(then.movable(all))
     }
 
-    /// Whether a record that is left could go to a new partition. None does whose key is in another already, since
-    /// no program could keep their order. Nor does any with a key, if other topics `may_be_joined` by it.
-    pub(crate) fn movable(&self, may_be_joined: bool) -> impl Fn(&InputRecord) -> bool {
-        let written = &self.input.records[..self.next(0).start];
-        let keys = BTreeSet::from_iter(written.iter().map(|it| RawRecord::of(&it.content).key));
+    /// Whether a record that is left could go to a new partition. None does whose key is in an old one, since no
+    /// program could keep their order, or in another of `all` the inputs, with which it may be joined.
+    pub(crate) fn movable<'a>(&'a self, all: &'a [Self]) -> impl Fn(&InputRecord) -> bool {
+        let others = all.iter().filter(|it| it.input.topic != self.input.topic);
+        let written = self.input.records[..self.next(0).start].iter();
+        let settled = written.chain(others.flat_map(|it| &*it.input.records));
+        let keys = BTreeSet::from_iter(settled.filter_map(|it| RawRecord::of(&it.content).key));
         move |record| {
-            let key = RawRecord::of(&record.content).key;
-            key.is_none() || !may_be_joined && !keys.contains(&key)
+            RawRecord::of(&record.content)
+                .key
+                .is_none_or(|key| !keys.contains(key))
         }
     }
 }

@@ -1,105 +1,157 @@
 //! Records that a program cannot use, made after those that it can.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{Input, InputRecord};
 use crate::model::records::record::{self, RawRecord};
 
 /// So many fields are left out, each from a record of its own.
 const FIELDS: usize = 16;
+/// Beyond it, nothing is kept of a text.
+const LONGEST_ID: usize = 256;
 /// No text, JSON or Protobuf begins so, nor anything from a Schema Registry.
 const GARBAGE: &[u8] = b"\xff\xfe{\"bad";
+/// A field whose name ends so chooses what is done with a record, and a program would skip one with a new value.
+const CHOICES: [&str; 8] = [
+    "type", "kind", "status", "state", "event", "action", "op", "currency",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flaw {
     Tombstone,
-    Empty,
-    Garbage,
+    EmptyValue,
+    GarbageValue,
     MissingField,
 }
 
 impl Flaw {
     pub(crate) const ALL: [Self; 4] = [
         Self::Tombstone,
-        Self::Empty,
-        Self::Garbage,
+        Self::EmptyValue,
+        Self::GarbageValue,
         Self::MissingField,
     ];
 }
 
 impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["tombstone", "empty", "garbage", "missing-field"][*self as usize])
+        f.pad(["tombstone", "empty-value", "garbage-value", "missing-field"][*self as usize])
     }
 }
 
-fn object(record: &InputRecord) -> Option<Map<String, Value>> {
-    serde_json::from_slice(RawRecord::of(&record.content).value?).ok()
+fn object(record: &InputRecord) -> Option<Value> {
+    let value: Value = serde_json::from_slice(RawRecord::of(&record.content).value?).ok()?;
+    value
+        .as_object()
+        .is_some_and(|it| !it.is_empty())
+        .then_some(value)
+}
+
+/// A field or an item within a JSON value.
+#[derive(Clone, Default)]
+struct Place {
+    pointer: String,
+    parent: String,
+    name: String,
+}
+
+/// The outermost first.
+fn places(whole: &Value) -> Vec<Place> {
+    let (mut places, mut visited) = (vec![Place::default()], 0);
+    while let Some(Place {
+        pointer: parent, ..
+    }) = places.get(visited).cloned()
+    {
+        let names = match whole.pointer(&parent) {
+            Some(Value::Object(fields)) => Vec::from_iter(fields.keys().cloned()),
+            Some(Value::Array(items)) => Vec::from_iter((0..items.len()).map(|it| it.to_string())),
+            _ => Vec::new(),
+        };
+        places.extend(names.into_iter().map(|name| Place {
+            pointer: format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1")),
+            parent: parent.clone(),
+            name,
+        }));
+        visited += 1;
+    }
+    places.split_off(1)
 }
 
 impl Input {
-    /// Bytes of the same look that no record holds, for the `nth` bad record. A UUID stays one.
-    fn disguise(&self, bytes: &[u8], nth: usize) -> Vec<u8> {
-        let with = |number: usize| {
-            let (mut bytes, mark) = (bytes.to_vec(), number.to_string());
-            let digits = Vec::from_iter(bytes.iter_mut().filter(|it| it.is_ascii_digit()));
-            match digits.len() {
-                8.. => digits
-                    .into_iter()
-                    .rev()
-                    .zip(mark.bytes().rev())
-                    .for_each(|(old, new)| *old = new),
-                _ => bytes.extend(mark.bytes()),
-            }
-            bytes
-        };
-        let is_new = |own: &Vec<u8>| {
-            let mut parts = self
-                .records
-                .iter()
-                .flat_map(|it| it.content.windows(own.len()));
-            parts.all(|part| part != own)
-        };
-        let mut candidates = (100_000 + nth..).step_by(1009).map(with).take(100);
-        candidates.find(is_new).unwrap_or_default()
+    /// Whether its values are JSON objects, apart from tombstones.
+    pub(crate) fn has_objects(&self) -> bool {
+        let mut values = self
+            .records
+            .iter()
+            .filter(|it| RawRecord::of(&it.content).value.is_some())
+            .peekable();
+        values.peek().is_some() && values.all(|it| object(it).is_some())
     }
 
-    pub(crate) fn has_objects(&self) -> bool {
-        self.records
-            .iter()
-            .all(|it| object(it).is_some_and(|it| !it.is_empty()))
+    fn holders(&self, bytes: &[u8]) -> impl Iterator<Item = bool> {
+        let holds = move |it: &InputRecord| {
+            bytes.is_empty() || it.content.windows(bytes.len()).any(|part| part == bytes)
+        };
+        self.records.iter().map(holds)
+    }
+
+    /// Bytes of the same look that no record holds, for the `nth` bad record. A UUID stays one, and so does a date.
+    fn disguise(&self, bytes: &[u8], nth: usize) -> Vec<u8> {
+        let mut hasher = DefaultHasher::new();
+        (bytes, nth).hash(&mut hasher);
+        let mut chance = fastrand::Rng::with_seed(hasher.finish());
+        if let [b'1' | b'2', b'0' | b'9', _, _, b'-', _, _, b'-', ..] = bytes {
+            return [(1904 + 4 * nth).to_string().as_bytes(), &bytes[4..]].concat();
+        }
+        // An encoded number or string must keep its length and its head.
+        if let [head @ .., _, _] = bytes
+            && head.iter().any(u8::is_ascii_control)
+        {
+            return [head, &[chance.u8(b'q'..=b'z'), chance.u8(b'q'..=b'z')]].concat();
+        }
+        let mut own = Vec::new();
+        for piece in bytes.split_inclusive(|it| !it.is_ascii_alphanumeric()) {
+            let is_template = own.len() < LONGEST_ID
+                && self.records.len() > 1
+                && self.holders(piece).all(|it| it);
+            own.extend(piece.iter().map(|byte| match byte {
+                _ if is_template => *byte,
+                b'0'..=b'9' => chance.u8(b'1'..=b'9'),
+                b'a'..=b'z' => chance.u8(b'a'..=b'f'),
+                b'A'..=b'Z' => chance.u8(b'A'..=b'F'),
+                _ => *byte,
+            }));
+        }
+        while own.len() < 6 || self.holders(&own).any(|it| it) {
+            own.push(chance.u8(b'0'..=b'9'));
+        }
+        own
     }
 
     /// They have a key and ids of their own, so that they neither delete nor repeat anything.
     pub(crate) fn spoil(&self, model: &InputRecord, flaw: Flaw) -> Vec<InputRecord> {
         let values = match flaw {
             Flaw::Tombstone => vec![None],
-            Flaw::Empty => vec![Some(Vec::new())],
-            Flaw::Garbage => vec![Some(GARBAGE.to_vec())],
+            Flaw::EmptyValue => vec![Some(Vec::new())],
+            Flaw::GarbageValue => vec![Some(GARBAGE.to_vec())],
             Flaw::MissingField => self.without_each_field(model),
         };
         let raw = RawRecord::of(&model.content);
         let spoil = |(nth, value): (usize, Option<Vec<u8>>)| {
-            let varies = |name, value| {
-                let is_in = |it: &InputRecord| {
-                    RawRecord::of(&it.content)
-                        .headers()
-                        .any(|it| it == (name, value))
-                };
-                !self.records.iter().all(is_in)
-            };
             let headers = Vec::from_iter(raw.headers().map(|(name, value)| {
+                let name = String::from_utf8_lossy(name).into_owned();
+                let is_kept = |it| is_a_choice(&name) || self.holders(it).all(|it| it);
                 let own = value.map(|it| {
-                    if varies(name, value) {
-                        self.disguise(it, nth)
-                    } else {
+                    if is_kept(it) {
                         it.to_vec()
+                    } else {
+                        self.disguise(it, nth)
                     }
                 });
-                (String::from_utf8_lossy(name).into_owned(), own)
+                (name, own)
             }));
             let key = raw.key.map(|key| self.disguise(key, nth));
             InputRecord {
@@ -111,46 +163,48 @@ impl Input {
     }
 
     fn without_each_field(&self, model: &InputRecord) -> Vec<Option<Vec<u8>>> {
-        let Some(whole) = object(model) else {
+        let all = Vec::from_iter(self.records.iter().filter_map(object));
+        let Some(whole) = object(model).or(all.first().cloned()) else {
             return Vec::new();
         };
-        let mut holders = BTreeMap::<(String, String), usize>::new();
-        for record in self.records.iter().filter_map(object) {
-            for (name, value) in record {
-                leaves(&mut value.clone(), &mut |leaf| {
-                    *holders.entry((name.clone(), leaf.to_string())).or_default() += 1;
-                });
-            }
-        }
-        let without = |(nth, absent): (usize, &String)| {
+        let places = places(&whole);
+        let varying = Vec::from_iter(places.iter().filter(|place| {
+            let differs = |it: &Value| it.pointer(&place.pointer) != whole.pointer(&place.pointer);
+            (all.len() == 1 || all.iter().any(differs)) && !is_a_choice(&place.name)
+        }));
+        let without = |(nth, absent): (usize, &Place)| {
             let mut own = whole.clone();
-            own.remove(absent);
-            for (name, value) in &mut own {
-                // What several records share, such as a type, is no id.
-                leaves(value, &mut |leaf| {
-                    if holders[&(name.clone(), leaf.to_string())] == 1 {
-                        *leaf = match (leaf.as_str(), leaf.as_i64()) {
-                            (Some(text), _) => {
-                                String::from_utf8_lossy(&self.disguise(text.as_bytes(), nth)).into()
-                            }
-                            (_, Some(number)) => {
-                                number.wrapping_add(9_000_000 + 1000 * nth as i64).into()
-                            }
-                            _ => return,
-                        };
+            for place in &varying {
+                let value = own.pointer_mut(&place.pointer)?;
+                let shift = 9_000_000 + 1000 * nth as i32;
+                *value = match (value.as_str(), value.as_i64(), value.as_f64()) {
+                    (Some(text), ..) => {
+                        String::from_utf8_lossy(&self.disguise(text.as_bytes(), nth)).into()
                     }
-                });
+                    (_, Some(number), _) => number.wrapping_add(shift.into()).into(),
+                    (_, _, Some(number)) => (number + f64::from(shift)).into(),
+                    _ => continue,
+                };
             }
-            Some(Value::from(own).to_string().into_bytes())
+            own.pointer_mut(&absent.parent)?
+                .as_object_mut()?
+                .remove(&absent.name);
+            Some(Some(own.to_string().into_bytes()))
         };
-        whole.keys().take(FIELDS).enumerate().map(without).collect()
+        let fields = places
+            .iter()
+            .filter(|it| whole.pointer(&it.parent).is_some_and(Value::is_object));
+        fields
+            .take(FIELDS)
+            .enumerate()
+            .filter_map(without)
+            .collect()
     }
 }
 
-fn leaves(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
-    match value {
-        Value::Object(fields) => fields.values_mut().for_each(|it| leaves(it, visit)),
-        Value::Array(items) => items.iter_mut().for_each(|it| leaves(it, visit)),
-        leaf => visit(leaf),
-    }
+fn is_a_choice(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    CHOICES
+        .iter()
+        .any(|it| name == *it || it.len() > 2 && name.ends_with(it))
 }

@@ -80,51 +80,64 @@ fn a_bad_line_is_refused_by_its_number() {
 }
 
 #[test]
-fn a_bad_record_repeats_no_id_and_lacks_each_field_in_turn() {
-    let line = |n| {
-        format!(
-            r#"{{"key":"order-0000000{n}","value":{{"id":"o-{n}","type":"sale","cents":{n}}}}}"#
-        )
+fn a_bad_record_lacks_each_field_in_turn_and_shares_only_what_all_records_do_and_their_choices() {
+    let line = |n: u8| {
+        let (id, kind) = (
+            uuid::Uuid::from_u128(u128::MAX / 7 / u128::from(n)),
+            ["sale", "refund"][usize::from(n % 2)],
+        );
+        let value = serde_json::json!({"id": id.to_string(), "event_type": kind, "shop": "main", "sensor": n / 2,
+            "data": {"mail": format!("carol{n}@example.com"), "price": f64::from(n) + 0.5, "at": "2027-02-28T10:00:00Z"}});
+        serde_json::json!({"key": id.to_string(), "value": value}).to_string()
     };
-    let lines = Vec::from_iter((1..4).map(line)).join("\n");
+    let lines = Vec::from_iter((1..5).map(line)).join("\n");
     let input = Input::read("orders", "in.jsonl", lines.as_bytes()).unwrap();
-    let text = |bytes: Option<&[u8]>| String::from_utf8(bytes.unwrap().to_vec()).unwrap();
     let bad = input.spoil(&input.records[1], Flaw::MissingField);
-    let bad = Vec::from_iter(bad.iter().map(|it| RawRecord::of(&it.content)));
-    let values = Vec::from_iter(bad.iter().map(|it| text(it.value)));
-    let absent = |field| values.iter().filter(|it| !it.contains(field)).count();
+    let raws = Vec::from_iter(bad.iter().map(|it| RawRecord::of(&it.content)));
+    let values = raws
+        .iter()
+        .map(|it| serde_json::from_slice(it.value.unwrap()).unwrap());
+    let values: Vec<serde_json::Value> = values.collect();
+    let all = |place| Vec::from_iter(values.iter().filter_map(|it| it.pointer(place)));
     assert_eq!(
-        (
-            values.len(),
-            ["\"id\"", "\"sale\"", "\"cents\""].map(absent)
-        ),
-        (3, [1; 3])
+        [values.len(), all("/id").len(), all("/data/price").len()],
+        [8, 7, 6]
     );
-    assert!(
-        values
-            .iter()
-            .all(|it| !it.contains("\"o-2\"") && !it.contains(":2,")),
-        "{values:?}"
-    );
-    let keys = std::collections::BTreeSet::from_iter(bad.iter().map(|it| text(it.key)));
-    assert!(
-        keys.len() == 3 && keys.iter().all(|it| it.len() == 14 && !lines.contains(it)),
-        "{keys:?}"
-    );
+    for (place, kept) in [("/event_type", "sale"), ("/shop", "main")] {
+        assert!(all(place).iter().all(|it| *it == kept));
+    }
+    for place in ["/id", "/sensor", "/data/mail", "/data/price"] {
+        let texts =
+            std::collections::BTreeSet::from_iter(all(place).iter().map(ToString::to_string));
+        assert!(
+            texts.len() == all(place).len() && !texts.iter().any(|it| lines.contains(&it[..5])),
+            "{texts:?}"
+        );
+    }
+    for (raw, value) in raws.iter().zip(&values) {
+        let key = str::from_utf8(raw.key.unwrap()).unwrap();
+        assert!(key.parse::<uuid::Uuid>().is_ok() && value.get("id").is_none_or(|id| id == key));
+    }
     let tombstone = &input.spoil(&input.records[0], Flaw::Tombstone)[0];
     assert_eq!(RawRecord::of(&tombstone.content).value, None);
 }
 
 #[test]
-fn no_key_is_split_between_an_old_and_a_new_partition() {
-    let lines = ["a", "b", "a", "c"].map(|key| format!(r#"{{"key":"{key}","value":1}}"#));
-    let input = Input::read("orders", "in.jsonl", lines.join("\n").as_bytes()).unwrap();
-    let mut feed = Feed::new(&input, 2);
-    feed.written = 1;
-    let movable =
-        |may_be_joined| Vec::from_iter(input.records[2..].iter().map(feed.movable(may_be_joined)));
-    assert_eq!(
-        (movable(false), movable(true)),
-        (vec![false, true], vec![false, false])
-    );
+fn no_key_is_split_between_partitions_nor_parted_from_its_like_in_another_input() {
+    let feed = |topic, keys: &[&str], written| {
+        let lines = Vec::from_iter(
+            keys.iter()
+                .map(|key| format!(r#"{{"key":"{key}","value":1}}"#)),
+        );
+        let input = Input::read(topic, "in.jsonl", lines.join("\n").as_bytes()).unwrap();
+        let mut feed = Feed::new(&input, 2);
+        feed.written = written;
+        feed
+    };
+    let all = [
+        feed("orders", &["a", "b", "b", "a", "c", "d"], 1),
+        feed("payments", &["d"], 0),
+    ];
+    let movable = Vec::from_iter(all[0].input.records[3..].iter().map(all[0].movable(&all)));
+    assert_eq!(movable, [false, true, false]);
 }

@@ -214,11 +214,11 @@ impl Host<'_> {
             .report_by(|topic| terms.demands.identity(topic));
         let topics = terms.reads_records().then(|| page.snapshot.logs());
         let input_changes = self.cluster.standing()?.input_changes;
-        let mut seen = self.observed();
-        seen.recorder.input_changes = input_changes;
+        let seen = self.observed();
         let mut run = seen
             .recorder
             .record(&page, report, topics.unwrap_or_default(), printed);
+        run.input_changes = input_changes;
         seen.work
             .iter()
             .for_each(|work| work.complete(&mut run, seen.recorder.stopped));

@@ -1,54 +1,54 @@
 //! What is not held against a run whose input differs from that of the clean runs.
 
 use super::compare::{Differences, RunOutput};
+use super::demands::Promise;
+use super::inputs::InputId;
 use super::story::handouts;
 use crate::sweep::run::recording::Recording;
+
+const MOVED: &str =
+    "It may depend on where its input lies, and a partition was added. If so, give --try=-topics.";
+const SPOILT: &str =
+    "What came of a bad record may have changed it. Judge an output that names each input.";
 
 pub(super) fn has_bad_records(run: &Recording) -> bool {
     !run.input_changes.bad_records.is_empty()
 }
 
-/// Whether records that no clean run has may stand for those that are missing.
-fn is_otherwise(found: &Differences<'_>) -> bool {
-    let mut missing = found.missing.iter();
-    missing
-        .any(|(owed, instead)| instead.is_some() || owed.input.is_none() && !found.extra.is_empty())
-}
-
-/// A record may hold its input's partition or offset, or depend on an order that two partitions do not keep.
-/// Gives whether that leaves the output unjudged. It never does if a new partition was not read from its start.
-pub(super) fn excuse_moved_input(output: &RunOutput<'_>, found: &mut Differences<'_>) -> bool {
-    let added = &output.run.input_changes.added_partitions;
-    if added.is_empty() {
-        return false;
-    }
-    found.swaps.clear();
-    found.changed.clear();
-    let is_read = added
-        .iter()
-        .all(|id| handouts(output.run).any(|it| it.begins(id)));
-    let is_void = is_read && is_otherwise(found);
-    if is_void {
-        found.missing.clear();
-    }
-    if is_void || !is_read {
-        found.extra.clear();
-    }
-    is_void
-}
-
-/// Nothing is owed for a bad record, and anything may come of it. Gives why what is left may not be a failure.
-pub(super) fn excuse_bad_records(
-    run: &Recording,
+/// Takes out what the other input explains. Gives why the rest may not be the program's doing either.
+pub(super) fn excuse(
+    promise: Promise,
+    output: &RunOutput<'_>,
     found: &mut Differences<'_>,
 ) -> Option<&'static str> {
-    const UNCLEAR: &str =
-        "What came of a bad record may have taken its place. Let each output name its input.";
-    if !has_bad_records(run) {
+    let changes = &output.run.input_changes;
+    if !changes.any() {
         return None;
     }
-    let unclear = is_otherwise(found).then_some(UNCLEAR);
-    found.extra.clear();
-    found.copies.retain(|(_, input)| input.is_some());
-    unclear
+    // A record may hold its input's partition and offset. A last value stands for more than its own input.
+    let is_table = promise == Promise::LastValue;
+    found
+        .changed
+        .retain(|(_, owed)| is_table || owed.input.is_none());
+    let mut missing = found.missing.iter();
+    let is_otherwise = !found.changed.is_empty()
+        || missing.any(|(owed, instead)| {
+            instead.is_some() || owed.input.is_none() && !found.extra.is_empty()
+        });
+    if has_bad_records(output.run) {
+        let is_good = |id: InputId| {
+            let input = &output.inputs.records[id as usize];
+            !changes
+                .bad_records
+                .contains(&(input.partition.clone(), input.offset))
+        };
+        found.extra.clear();
+        found.copies.retain(|(_, input)| input.is_some_and(is_good));
+        return is_otherwise.then_some(SPOILT);
+    }
+    // Two partitions keep no order between them.
+    found.swaps.clear();
+    let mut added = changes.added_partitions.iter();
+    let is_read = added.all(|id| handouts(output.run).any(|it| it.begins(id)));
+    (is_read && is_otherwise).then_some(MOVED)
 }

@@ -96,12 +96,16 @@ impl Inputs {
     }
 
     /// Each record of `--input` gets the id that it has here, in whatever order the run has written them.
+    /// Bad records come last.
     fn in_like_order(&self, run: &Recording) -> Self {
         let mut records = Vec::from_iter(run.logs.iter().flat_map(|log| &log.inputs).cloned());
         records.sort_by_cached_key(|it| {
-            let id = (it.is_input() && !self.contents.is_empty())
-                .then(|| self.contents.get(&hash(&it.content)).copied());
-            (id.flatten(), it.seq())
+            let id = (it.is_input() && !self.contents.is_empty()).then(|| {
+                self.contents
+                    .get(&hash(&it.content))
+                    .map_or(InputId::MAX, |id| *id)
+            });
+            (id, it.seq())
         });
         let mut inputs = Self::default();
         let mut fields = BTreeMap::new();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::changed_input::{excuse_bad_records, excuse_moved_input, has_bad_records};
+use super::changed_input::{excuse, has_bad_records};
 use super::compare::{Differences, RunOutput, compare};
 use super::debts::{dead_ends, debts, evidence, lagging, shortfalls};
 use super::demands::{ANY, Promise};
@@ -51,6 +51,8 @@ struct Judging<'a> {
     terms: &'a Terms,
     run: &'a Recording,
     verdict: Verdict,
+    /// Whether an output has a record that no clean run has.
+    has_strangers: bool,
 }
 
 pub(crate) fn judge(terms: &Terms, run: &Recording) -> Verdict {
@@ -62,12 +64,12 @@ pub(crate) fn judge(terms: &Terms, run: &Recording) -> Verdict {
         offences: Vec::new(),
         doubts: Vec::new(),
         tolerated: Vec::new(),
-        is_void: false,
     };
     let mut judging = Judging {
         terms,
         run,
         verdict,
+        has_strangers: false,
     };
     judging.findings();
     let other = (!terms.outputs.is_empty())
@@ -79,6 +81,7 @@ pub(crate) fn judge(terms: &Terms, run: &Recording) -> Verdict {
     judging.expectations();
     judging.strays();
     endings::judge(terms, run, &mut judging.verdict);
+    judging.check_after_bad_records();
     judging.verdict
 }
 
@@ -204,8 +207,9 @@ impl Judging<'_> {
             stuck.retain(|_| !run.gave_up);
         }
         self.excuse_unfinished(name, inputs, &mut found);
-        self.verdict.is_void |= excuse_moved_input(last, &mut found);
-        let unclear = excuse_bad_records(run, &mut found).or(self.why_unclear(last, &mut found));
+        self.has_strangers |= !found.extra.is_empty();
+        let unclear =
+            excuse(output.promise, last, &mut found).or(self.why_unclear(last, &mut found));
         let explainer = |evidence| Explainer {
             terms: output,
             evidence,
@@ -349,6 +353,18 @@ impl Judging<'_> {
                 0,
             );
             self.verdict.report.insert(finding);
+        }
+    }
+
+    /// A check knows nothing of a bad record that the program has made use of, as in a sum.
+    fn check_after_bad_records(&mut self) {
+        let may_be_used = self.has_strangers || self.run.input_changes.may_be_usable;
+        let is_open = |it: &mut Offence| {
+            it.culprit == Culprit::Check && may_be_used && has_bad_records(self.run)
+        };
+        for mut check in self.verdict.offences.extract_if(.., is_open) {
+            check.explanation.insert_str(0, "It may have counted what came of a bad record, so judge the records with --output. ");
+            self.verdict.doubts.push(check);
         }
     }
 

@@ -73,8 +73,6 @@ pub(crate) struct Verdict {
     pub doubts: Vec<Offence>,
     /// What the terms allow.
     pub tolerated: Vec<Offence>,
-    /// Whether its records depend on where their input lies, so that the terms say nothing of this run.
-    pub is_void: bool,
 }
 
 impl Verdict {

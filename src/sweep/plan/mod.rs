@@ -136,6 +136,24 @@ pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<C
     cases
 }
 
+/// Says so if a topic of `--input` gains no partition, although that was to be tried.
+pub(super) fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> Option<String> {
+    let grown = cases
+        .iter()
+        .map(Case::last)
+        .filter(|it| it.kind == FaultKind::PartitionAdded);
+    let grown = BTreeSet::from_iter(grown.filter_map(|it| it.target.subject.name()));
+    let topics = census.topology.feeds.iter().map(|feed| &feed.input.topic);
+    let fixed = Vec::from_iter(topics.filter(|it| !grown.contains(it)));
+    (choice.has(FaultKind::PartitionAdded) && !fixed.is_empty()).then(|| {
+        format!(
+            "No partition is added to {}: it is read outside a group, goes with a topic of state, or shares its keys \
+             with another input.",
+            listed(fixed.iter(), fixed.len())
+        )
+    })
+}
+
 /// Says which points are struck at only a handful of their repeats, if any are.
 pub(super) fn thinning(census: &Census, kinds: &BTreeSet<FaultKind>) -> Option<String> {
     let mut targets = census.targets();

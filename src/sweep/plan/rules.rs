@@ -226,8 +226,8 @@ impl PlannedFault {
             // The election makes consumers look the topic up.
             PartitionAdded => now(Action::add_partition()).then(Action::elect_leader().all(true)),
             Tombstone => bad_record(Flaw::Tombstone),
-            EmptyValue => bad_record(Flaw::Empty),
-            GarbageValue => bad_record(Flaw::Garbage),
+            EmptyValue => bad_record(Flaw::EmptyValue),
+            GarbageValue => bad_record(Flaw::GarbageValue),
             MissingField => bad_record(Flaw::MissingField),
             FrozenBefore => first(Action::freeze_client().zombie(true)),
             FrozenWhileWorking => later(Action::freeze_client().zombie(true)),

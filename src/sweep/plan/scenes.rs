@@ -16,8 +16,8 @@ use crate::model::kafka::Api;
 const GROUPS: usize = 3;
 /// A commit that comes this late is taken for a timer's.
 const TIMER_MS: u32 = 300;
-/// When a process is paused after its records have come. Some clients take a while to hand them over.
-const PAUSES_MS: [u32; 2] = [5, 50];
+/// When a process is struck after its backlog has come. Some clients take a while to hand it over.
+const WORK_MS: [u32; 2] = [5, 50];
 
 struct Scenes<'a> {
     census: &'a Census,
@@ -109,14 +109,16 @@ impl Scenes<'_> {
                 0 | 1 => vec![Subject::Any],
                 _ => Vec::from_iter(groups.iter().take(GROUPS).cloned().map(Subject::Group)),
             };
-            let is_a_join = matches!(api, Api::JoinGroup | Api::SyncGroup);
             let kinds = [RetriableError, UnexpectedError, SlowReply].into_iter();
-            // After such an error to the others, librdkafka never reads the partition, whatever the program does.
-            for kind in kinds.filter(|kind| is_a_join || *kind != UnexpectedError) {
+            // After that error to an OffsetFetch, librdkafka never reads the partition, and does not call it fatal.
+            for kind in kinds.filter(|kind| (api, *kind) != (Api::OffsetFetch, UnexpectedError)) {
                 let at = |subject| PlannedFault::new(Target { api, subject }, 1, kind);
                 subjects.iter().for_each(|it| self.add(at(it.clone())));
                 // An unexpected error may end an instance, and the others are there for that.
-                let handover = match topology.shares_its_groups() && kind != UnexpectedError {
+                let handover = match topology.shares_its_groups()
+                    && kind != UnexpectedError
+                    && self.choice.allows(InstanceLeaves)
+                {
                     true => InstanceLeaves,
                     false => MemberEvicted,
                 };
@@ -165,19 +167,31 @@ impl Scenes<'_> {
                 );
             }
         }
+        let at_work = |kind| {
+            let subject = Subject::Partition(None, None);
+            let fault = PlannedFault::new(
+                Target {
+                    api: Api::Fetch,
+                    subject,
+                },
+                1,
+                kind,
+            );
+            WORK_MS.map(|ms| PlannedFault {
+                after_ms: Some(ms),
+                ..fault.clone()
+            })
+        };
+        // It keeps its offsets elsewhere.
+        if seconds.is_empty() {
+            seconds.extend(at_work(KilledWhileWorking));
+        }
         seconds.retain(|it| self.choice.has(Backlog) && self.choice.allows(it.kind));
         let is_timed = at_once
             .ms_to_first_commit()
             .is_some_and(|ms| ms >= TIMER_MS);
         if is_timed && self.choice.has(PausedAndKilled) && self.choice.allows(KilledAfter) {
-            let target = Target {
-                api: Api::Fetch,
-                subject: Subject::Partition(None, None),
-            };
-            seconds.extend(PAUSES_MS.map(|ms| PlannedFault {
-                after_ms: Some(ms),
-                ..PlannedFault::new(target.clone(), 1, PausedAndKilled)
-            }));
+            seconds.extend(at_work(PausedAndKilled));
         }
         let pairs = seconds
             .into_iter()
@@ -200,8 +214,8 @@ impl Scenes<'_> {
             it.member.is_none() || !census.services.contains(&it.process)
         });
         if outsiders.is_empty() && !census.topology.keeps_state_by_partition {
-            let may_be_joined = census.topology.feeds.len() > 1;
-            let moves = |instalment: &usize| feed.moves_any_after(instalment - 1, may_be_joined);
+            let moves =
+                |instalment: &usize| feed.moves_any_after(instalment - 1, &census.topology.feeds);
             if let Some(instalment) = [2, 1].into_iter().find(moves) {
                 self.add(at(instalment as u64, PartitionAdded));
             }

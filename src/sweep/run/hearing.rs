@@ -1,5 +1,6 @@
 //! Whether a program has heard of what a rule did behind its back.
 
+use crate::model::kafka::Api;
 use crate::observe::trace::{Event, EventKind};
 
 /// Whether a reply has since told of the first action of the rule `id`.
@@ -17,17 +18,23 @@ pub(in crate::sweep) fn has_heard(events: &[Event], id: u64) -> bool {
     let Some((action, cause)) = first else {
         return false;
     };
-    let is_another = |event: &Event| event.request.is_some() && event.request != cause;
-    events.any(|event| match (&**action, &event.kind) {
-        (
-            _,
-            EventKind::Response {
-                sent: true, error, ..
-            },
-        ) => error.is_some(),
+    let is_about_a_group = matches!(&**action, "rebalance" | "expire-members");
+    events.any(|event| match &event.kind {
+        EventKind::Response {
+            sent: true,
+            error: Some(_),
+            api,
+            group,
+            transactional_id,
+            ..
+        } => match &**action {
+            _ if is_about_a_group => group.is_some(),
+            "expire-transaction" => transactional_id.is_some(),
+            _ => *api == Api::Fetch,
+        },
         // Under KIP-848 the news is no error.
-        ("rebalance" | "expire-members", EventKind::Member { left: false, .. }) => {
-            is_another(event)
+        EventKind::Member { left: false, .. } => {
+            is_about_a_group && event.request.is_some() && event.request != cause
         }
         _ => false,
     })
@@ -43,7 +50,7 @@ mod tests {
     fn heard(action: &str, later: Value) -> bool {
         let events = [
             json!({"event": "response", "api": "Heartbeat", "broker": 1, "sent": true,
-                "error": "NOT_COORDINATOR", "partitions": []}),
+                "error": "NOT_COORDINATOR", "group": "g", "partitions": []}),
             json!({"event": "fault", "fault": 1, "effect": "observe", "api": "EndTxn", "broker": 1}),
             json!({"event": "action", "action": action, "words": action, "request": 7}),
             later,
@@ -59,12 +66,17 @@ mod tests {
     fn only_a_later_reply_that_was_sent_brings_the_news() {
         let reply = |request: u64, sent: bool, error: Option<&str>| {
             json!({"event": "response", "request": request, "api": "Heartbeat", "broker": 1, "sent": sent,
-                "error": error, "partitions": []})
+                "error": error, "group": "g", "partitions": []})
         };
         let news = Some("REBALANCE_IN_PROGRESS");
         assert!(heard("rebalance", reply(7, true, news)));
         assert!(!heard("rebalance", reply(8, false, news)));
         assert!(!heard("rebalance", reply(8, true, None)));
+        let mut unrelated = reply(8, true, Some("UNKNOWN_TOPIC_OR_PARTITION"));
+        (unrelated["api"], unrelated["group"]) = ("Metadata".into(), Value::Null);
+        for action in ["rebalance", "expire-transaction", "elect-leader"] {
+            assert!(!heard(action, unrelated.clone()));
+        }
         let member = |left: bool| {
             json!({"event": "member", "request": 8, "group": "g", "member_id": "m", "member_client_id": "c",
                 "partitions": [], "left": left})

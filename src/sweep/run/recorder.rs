@@ -8,7 +8,7 @@ use super::activity::Activity;
 use super::recording::{Reads, RecordedLog, Recording, Trouble};
 use super::{Form, Printed, known_faults};
 use crate::model::kafka::{Api, TopicPartition};
-use crate::model::process::{InputChanges, Standing};
+use crate::model::process::Standing;
 use crate::model::request::RequestSummary;
 use crate::model::state::{Status, TransactionState};
 use crate::model::wording::duration;
@@ -27,7 +27,6 @@ pub(in crate::sweep) struct Recorder {
     pub trouble: Option<Trouble>,
     /// The transactions that killed processes left open, and that nobody took over.
     pub orphans: Vec<TransactionState>,
-    pub input_changes: InputChanges,
     activity: Activity,
     reads: Reads,
     /// The connection that first wrote to each partition, and the partitions that others wrote to as well.
@@ -120,7 +119,6 @@ impl Recorder {
             counts: report.counts,
             events,
             gave_up: self.gave_up,
-            input_changes: self.input_changes.clone(),
             trouble: self.trouble.clone(),
             reads: self.reads.clone(),
             software: self.activity.software.clone(),
@@ -142,11 +140,9 @@ impl Recorder {
         let is_committed = |record: &Stored| record.status == Status::Committed;
         // Most topics hold only one kind, which then is not copied.
         let mut records = topic.records;
-        let bad = &self.input_changes.bad_records;
         records.retain(|it| {
             if is_input(it) {
                 is_committed(it)
-                    && (bad.is_empty() || !bad.contains(&(it.partition.clone(), it.offset)))
             } else {
                 self.is_own(it.seq())
             }

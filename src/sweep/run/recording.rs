@@ -28,7 +28,6 @@ pub(crate) struct Recording {
     /// Where the program stood when its time ran out, or its services failed it.
     pub trouble: Option<Trouble>,
     pub reads: Reads,
-    /// Its bad records are in none of the logs.
     pub input_changes: InputChanges,
     /// The library behind each client id, where it has said.
     pub software: BTreeMap<Option<Name>, String>,

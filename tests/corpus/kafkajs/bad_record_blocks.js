@@ -1,7 +1,7 @@
 // Bug: eachMessage throws for a record that it cannot parse, so every restart fails at that record, and none behind it is read.
 // Report: https://github.com/open-telemetry/opentelemetry-collector-contrib/issues/18075
 // Sweep: --topic orders:2 --input orders=orders.jsonl --instances 2 --topic invoices --promise at-least-once --try +bad-records
-// Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --topic invoices --promise at-least-once --fault 'observe input=true then=write-bad-record then.flaw=garbage'
+// Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --topic invoices --promise at-least-once --fault 'observe input=true then=write-bad-record then.flaw=garbage-value'
 
 const { randomUUID } = require("node:crypto");
 const { RIGHT, connectProducer, main, serveOrders } = require("./plumbing");

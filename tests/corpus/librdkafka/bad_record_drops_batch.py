@@ -1,7 +1,7 @@
 # Bug: One handler of errors surrounds a whole batch, so a record that cannot be parsed takes the good orders beside it along.
 # Report: https://github.com/odpi/egeria-connector-ibm-information-server/issues/324
 # Sweep: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once --try +bad-records
-# Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once --fault 'observe input=true then=write-bad-record then.flaw=garbage'
+# Proof: --topic orders:2 --input orders=orders.jsonl --instances 2 --output effects=effects --promise at-least-once --fault 'observe input=true then=write-bad-record then.flaw=garbage-value'
 
 import sys
 

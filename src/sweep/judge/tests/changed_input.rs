@@ -1,5 +1,6 @@
 use super::stories::fetch;
 use super::*;
+use crate::sweep::run::Ending;
 
 /// The last order has gone to a new partition.
 fn moved(records: &[&str], is_read: bool) -> Recording {
@@ -19,9 +20,11 @@ fn moved(records: &[&str], is_read: bool) -> Recording {
 }
 
 fn with_a_bad_record(mut run: Recording) -> Recording {
+    let bad = stored("orders", 9, b"rotten");
     run.input_changes
         .bad_records
-        .insert((TopicPartition::new("orders", 0), 9));
+        .insert((bad.partition.clone(), 9));
+    run.logs[0].inputs.push(bad);
     run
 }
 
@@ -43,10 +46,7 @@ fn a_record_may_tell_where_its_input_lay_but_must_be_there() {
         ],
         true,
     );
-    assert_eq!(
-        (verdict(&terms, &run), judge(&terms, &run).is_void),
-        ("".into(), false)
-    );
+    assert_eq!(verdict(&terms, &run), "");
     for is_read in [true, false] {
         let run = moved(&["k => apples at 0/0", "k => pears at 0/1"], is_read);
         assert_eq!(verdict(&terms, &run), "missing in out");
@@ -55,17 +55,15 @@ fn a_record_may_tell_where_its_input_lay_but_must_be_there() {
 }
 
 #[test]
-fn records_that_name_no_input_and_differ_leave_the_run_void_unless_the_new_partition_was_skipped() {
+fn records_that_name_no_input_and_differ_have_no_verdict_unless_the_new_partition_was_skipped() {
     let clean = || out(["row 0/0", "row 0/1", "row 0/2"]);
     let terms = terms("", &[clean(), clean()]);
     let run = moved(&["row 0/0", "row 0/1", "row 1/0"], true);
-    assert_eq!(
-        (verdict(&terms, &run), judge(&terms, &run).is_void),
-        ("".into(), true)
-    );
+    assert_eq!(verdict(&terms, &run), "missing in out; extra in out?");
+    assert_says(&terms, &run, &["--try=-topics"]);
     assert_eq!(
         verdict(&terms, &moved(&["row 0/0", "row 0/1", "row 1/0"], false)),
-        "missing in out"
+        "missing in out; extra in out"
     );
 }
 
@@ -82,6 +80,11 @@ fn anything_may_come_of_a_bad_record_and_everything_is_owed_for_the_others() {
         judged(out(["apples", "apples", "pears", "plums"])),
         "duplicate in out"
     );
+    assert_eq!(
+        judged(out(["apples", "rotten", "rotten", "pears", "plums"])),
+        ""
+    );
+    assert_eq!(judged(out(["apples", "pears at offset 2", "plums"])), "");
     let dead =
         |kept: &[&str], dead: &[&str]| run_on(ORDERS, [topic("out", kept), topic("dead", dead)]);
     assert_eq!(judged(dead(&ORDERS, &["?"])), "");
@@ -99,4 +102,15 @@ fn a_sum_that_a_bad_record_may_have_changed_has_no_verdict() {
         verdict(&terms, &with_a_bad_record(total("total 4"))),
         "missing in rows?"
     );
+}
+
+#[test]
+fn a_failed_check_has_no_verdict_if_something_may_have_come_of_a_bad_record() {
+    let terms = terms("", &[out(ORDERS), out(ORDERS)]);
+    let judged = |records: &[&str]| {
+        let mut run = with_a_bad_record(out(records));
+        run.endings.check = Ending::TimedOut;
+        verdict(&terms, &run).ends_with('?')
+    };
+    assert!(judged(&["apples", "nothing", "pears", "plums"]) && !judged(&ORDERS));
 }

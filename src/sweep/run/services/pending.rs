@@ -59,7 +59,9 @@ pub(super) fn pending_work(
     }
     for (process, life) in requests.service_lives() {
         let condition = standing.conditions[process];
-        if !condition.is_frozen() && condition != Condition::Ended {
+        if condition == Condition::Ended {
+            work.absentee(process);
+        } else if !condition.is_frozen() {
             work.process(process, life);
         }
     }
@@ -124,6 +126,17 @@ impl PendingWork<'_> {
                 None,
                 Some(id),
                 format!("has not ended its transaction {}", quoted(name)),
+            );
+        }
+    }
+
+    fn absentee(&mut self, id: ProcessId) {
+        if self.requests.siblings(id).all(|it| it.started.is_none()) {
+            self.add(
+                Milestone::Finished,
+                None,
+                Some(id),
+                "has no other instance to do its work".into(),
             );
         }
     }

@@ -6,7 +6,7 @@ use super::habits::Habit;
 use super::requests::RequestLog;
 use super::work::Work;
 use crate::model::kafka::ProcessId;
-use crate::model::process::{Standing, service_name};
+use crate::model::process::{Condition, Standing, service_name};
 use crate::model::wording::{counted, duration, joined, listed, quoted};
 use crate::observe::page::Page;
 use crate::sweep::run::recording::Trouble;
@@ -25,10 +25,21 @@ pub(in crate::sweep) fn outstanding(work: &Work, standing: &Standing) -> String 
     let processes = work.requests.processes.iter().zip(&standing.conditions);
     let frozen = processes.filter(|(_, condition)| condition.is_frozen());
     sentences.extend(frozen.map(|(process, _)| format!("{} is frozen.", process.name)));
+    let stopped = work
+        .requests
+        .service_lives()
+        .filter(|(id, _)| standing.conditions[*id] == Condition::Ended);
+    let names = stopped.map(|(id, _)| &work.requests.processes[id].name);
+    sentences.extend(names.map(|name| format!("{name} was stopped, and stays away.")));
     sentences.extend(work.look.as_ref().and_then(|look| look.debts.clone()));
     sentences.extend(work.pending.iter().take(SHOWN).map(|it| it.words.clone()));
     let unread = work.unread_input();
     sentences.extend(unread.map(|topic| format!("No process has read the input topic {topic}.")));
+    let unwritten = work
+        .feeds
+        .iter()
+        .filter(|it| it.instalments_left() > 0 && work.pending.is_empty());
+    sentences.extend(unwritten.map(|it| format!("Input for {} is left to write.", it.input.topic)));
     let is_asking = work.services.has_until && work.until_passed.is_none();
     sentences.extend(is_asking.then(|| "--until has not succeeded.".into()));
     if sentences.is_empty() {
@@ -73,6 +84,7 @@ pub(in crate::sweep) fn trouble(
     }
     sentences.extend(lags(requests, standing));
     let mut known_fault = None;
+    suspects.retain(|id| standing.conditions[*id] != Condition::Ended);
     for id in suspects.into_iter().take(SHOWN) {
         let activity = &requests.lives[id].activity;
         let waiting = activity.waiting(page, Form::Command, requests.now);
