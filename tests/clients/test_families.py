@@ -173,10 +173,10 @@ ANY_WRITE = "refused response-late outage no-leader-after-applying write-fails"
 @pytest.mark.parametrize(
     ("settings", "flags", "kinds"),
     [
-        ('"acks": 0', [], ""),
-        ('"acks": 1', [], f"{ANY_WRITE} lone-leader-lost"),
+        ('"acks": 0', [], "broker-lost"),
+        ('"acks": 1', [], f"{ANY_WRITE} broker-lost lone-leader-lost"),
         ('"acks": -1', ["--brokers=1"], ANY_WRITE),
-        ('"acks": -1', [], f"{ANY_WRITE} deposed lone-leader-lost"),
+        ('"acks": -1', [], f"{ANY_WRITE} broker-lost deposed lone-leader-lost"),
     ],
 )
 def test_a_write_meets_only_the_faults_that_its_acks_and_replicas_allow(
@@ -267,7 +267,7 @@ def test_a_consumer_that_never_commits_has_a_verdict_if_it_has_a_check(desk):
 
     flags = [*desk.seed(), "--crash", "--shard=1/4"]
 
-    assert desk.sweep(0, source, *flags, "--check=true")["planned"] == 8
+    assert desk.sweep(0, source, *flags, "--check=true")["planned"] == 16
     assert "or give --check" in desk.klamm(2, "sweep", source, *flags).stderr
 
 

@@ -224,8 +224,9 @@ impl FaultKind {
             KilledBefore | KilledAfter => Repeats::Every,
             _ if self.family() == "basic" => Repeats::Every,
             Stopped if target.is_delivery() => Repeats::Handful,
-            BrokerLost | Election | SlowElection | NoLeader | NoLeaderAfterApply
-            | KilledOutputStuck => Repeats::One,
+            BrokerLost | SlowElection | NoLeader | NoLeaderAfterApply | KilledOutputStuck => {
+                Repeats::One
+            }
             _ if matches!(self.family(), "consumer" | "deploy") => Repeats::One,
             _ => Repeats::Handful,
         }

@@ -15,6 +15,8 @@ const DOWN_MS: u32 = 500;
 pub(super) const REFUSAL_MS: u32 = 100;
 /// Shorter than the retries of any client.
 const ELECTION_MS: u32 = 250;
+/// How long a new leader, which is busy, takes to confirm a position.
+const NEW_LEADER_MS: u32 = 50;
 /// Clients auto-commit every 5 s.
 const AUTO_COMMIT_MS: u32 = 6000;
 /// Records come so long before the news of a rebalance: enough to be polled, and not to be finished.
@@ -80,6 +82,11 @@ impl Case {
                 fault = fault.then(Action::write_input());
             }
             let id = add(fault, true);
+            // Over loopback a consumer checks its position so fast that it can slip past its own mistakes there.
+            if kind == Election {
+                let slow = Fault::delay_response().api(Api::OffsetForLeaderEpoch);
+                add(slow.after(id).always().ms(NEW_LEADER_MS), false);
+            }
             if kind == RetryRefused {
                 add(aimed(Refused, ordinal + 1), true);
             }

@@ -225,9 +225,9 @@ fn a_partition_is_added_when_a_record_can_go_there_and_a_group_would_read_it() {
 
 #[test]
 fn a_plus_adds_to_the_default_and_a_family_that_cannot_strike_is_refused() {
-    let default = TWO.plan("-election").len() + 1;
+    let default = TWO.plan("-instance-joins").len() + 1;
     assert_eq!(TWO.plan("+bad-records").len(), default + 3);
-    assert_eq!(TWO.plan("election,+tombstone").len(), 2);
+    assert_eq!(TWO.plan("instance-joins,+tombstone").len(), 2);
     for (name, advice) in [
         ("deploy", "--service"),
         ("+bad-records", "--input"),

@@ -32,6 +32,11 @@ pub(in crate::sweep) fn has_heard(events: &[Event], id: u64) -> bool {
             "expire-transaction" => transactional_id.is_some(),
             _ => *api == Api::Fetch,
         },
+        // It has the news from Metadata.
+        EventKind::Response {
+            api: Api::OffsetForLeaderEpoch,
+            ..
+        } => action == "elect-leader",
         // Under KIP-848 the news is no error.
         EventKind::Member { left: false, .. } => {
             is_about_a_group && event.request.is_some() && event.request != cause
