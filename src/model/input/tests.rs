@@ -87,7 +87,8 @@ fn a_bad_record_lacks_each_field_in_turn_and_shares_only_what_all_records_do_and
             ["sale", "refund"][usize::from(n % 2)],
         );
         let value = serde_json::json!({"id": id.to_string(), "event_type": kind, "shop": "main", "sensor": n / 2,
-            "data": {"mail": format!("carol{n}@example.com"), "price": f64::from(n) + 0.5, "at": "2027-02-28T10:00:00Z"}});
+            "data": {"mail": format!("carol{n}@example.com"), "price": f64::from(n) + 0.5,
+                "at": "2027-02-28T10:00:00Z"}});
         serde_json::json!({"key": id.to_string(), "value": value}).to_string()
     };
     let lines = Vec::from_iter((1..5).map(line)).join("\n");

@@ -363,7 +363,8 @@ impl Judging<'_> {
             it.culprit == Culprit::Check && may_be_used && has_bad_records(self.run)
         };
         for mut check in self.verdict.offences.extract_if(.., is_open) {
-            check.explanation.insert_str(0, "It may have counted what came of a bad record, so judge the records with --output. ");
+            const WHY: &str = "It may have counted what came of a bad record, so judge the records with --output. ";
+            check.explanation.insert_str(0, WHY);
             self.verdict.doubts.push(check);
         }
     }
