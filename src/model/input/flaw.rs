@@ -52,16 +52,16 @@ fn object(record: &InputRecord) -> Option<Value> {
 
 /// A field or an item within a JSON value.
 #[derive(Clone, Default)]
-struct Place {
+struct JsonPlace {
     pointer: String,
     parent: String,
     name: String,
 }
 
 /// The outermost first.
-fn places(whole: &Value) -> Vec<Place> {
-    let (mut places, mut visited) = (vec![Place::default()], 0);
-    while let Some(Place {
+fn places(whole: &Value) -> Vec<JsonPlace> {
+    let (mut places, mut visited) = (vec![JsonPlace::default()], 0);
+    while let Some(JsonPlace {
         pointer: parent, ..
     }) = places.get(visited).cloned()
     {
@@ -70,7 +70,7 @@ fn places(whole: &Value) -> Vec<Place> {
             Some(Value::Array(items)) => Vec::from_iter((0..items.len()).map(|it| it.to_string())),
             _ => Vec::new(),
         };
-        places.extend(names.into_iter().map(|name| Place {
+        places.extend(names.into_iter().map(|name| JsonPlace {
             pointer: format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1")),
             parent: parent.clone(),
             name,
@@ -172,7 +172,7 @@ impl Input {
             let differs = |it: &Value| it.pointer(&place.pointer) != whole.pointer(&place.pointer);
             (all.len() == 1 || all.iter().any(differs)) && !is_a_choice(&place.name)
         }));
-        let without = |(nth, absent): (usize, &Place)| {
+        let without = |(nth, absent): (usize, &JsonPlace)| {
             let mut own = whole.clone();
             for place in &varying {
                 let value = own.pointer_mut(&place.pointer)?;
