@@ -149,6 +149,91 @@ def test_an_output_may_hold_where_its_input_lay(desk):
     assert "--try=-topics" in untraced["no_verdict"]
 
 
+JOIN = """
+    consumer = Consumer({**READER, "enable.partition.eof": False, "heartbeat.interval.ms": 300,
+                         "auto.offset.reset": "%s"})
+    producer = Producer(SAFE)
+    consumer.subscribe(["lefts", "rights"])
+    halves = {}
+    while True:
+        if (half := consumer.poll(1)) is not None:
+            if halves.setdefault((half.partition(), half.key()), half) is not half:
+                send(producer, "pairs", half.key())
+            consumer.commit(half, asynchronous=False)
+"""
+
+
+@full
+@pytest.mark.parametrize(("reset", "status"), [("latest", 3), ("earliest", 0)])
+def test_inputs_that_share_their_keys_gain_a_partition_together(desk, reset, status):
+    lines = [json.dumps({"key": f"pair-{n}", "value": "half"}) for n in range(6)]
+    (desk.folder / "halves.jsonl").write_text("\n".join(lines))
+    inputs = [f"--input={topic}=halves.jsonl" for topic in ("lefts", "rights")]
+    service = shlex.join(desk.program(JOIN % reset))
+    words = [desk.binary, "sweep", "--json", "--jobs=2", "--try=topics", "--service", service]
+
+    result = json.loads(desk.shell(shlex.join([*words, *inputs]), status).stdout)
+
+    assert (result["runs"], result["not_reached"], result["notes"]) == (2, 0, [])
+
+
+@full
+def test_an_error_comes_beside_records_although_each_instance_has_one_partition(desk):
+    source = """
+        consumer = Consumer({**READER, "enable.partition.eof": False, "heartbeat.interval.ms": 300})
+        producer = Producer(SAFE)
+        consumer.subscribe(["orders"])
+        while True:
+            batch = consumer.consume(100, 0.3)
+            if batch and not any(order.error() for order in batch):
+                send(producer, "invoices", *(order.value() for order in batch))
+                consumer.commit(asynchronous=False)
+    """
+    flags = ["--topic=orders:2", "--instances=2", "--promise=at-least-once"]
+
+    result = sweep_service(desk, 3, source, *flags, "--try=unexpected-error")
+
+    takeover = "Input #1, instance leaves; then Delivery orders #1, unexpected error"
+    assert takeover in [failure["fault"] for failure in result["failures"]]
+
+
+NEEDS_A_LEADER = """
+    producer = Producer(SAFE)
+    if producer.list_topics("orders").topics["orders"].partitions[0].leader >= 0:
+        send(producer, "orders", "apples")
+"""
+# A new producer has a new id, and so a sequence of its own.
+FORGETS_ITS_SEQUENCE = """
+    for patience in (1, 30):
+        producer = Producer(SAFE)
+        producer.produce("orders", "apples")
+        if producer.flush(patience) == 0:
+            break
+        producer.purge()
+"""
+
+
+@full
+@pytest.mark.parametrize(
+    ("source", "fault", "reason"),
+    [
+        (NEEDS_A_LEADER, "no-leader", "missing"),
+        (FORGETS_ITS_SEQUENCE, "no-leader-after-applying", "duplicate"),
+    ],
+    ids=["refuses", "forgets"],
+)
+def test_a_partition_without_a_leader_shows_a_producer_that_cannot_wait(
+    desk, source, fault, reason
+):
+    flags = ["--topic=orders", f"--try={fault}"]
+
+    (failure,) = desk.sweep(3, source, *flags)["failures"]
+    patient = desk.sweep(0, 'send(Producer(SAFE), "orders", "apples")', *flags)
+
+    assert failure["reason"].startswith(f"{reason} in orders")
+    assert patient["runs"] > 0 == patient["not_reached"]
+
+
 def test_a_rebalance_that_the_program_never_heard_of_is_no_pass(desk):
     source = """
         consumer = Consumer({**READER, "heartbeat.interval.ms": 30_000})

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Server;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Verb};
-use crate::model::input::{self, Feed, Flaw, Input, Placed};
+use crate::model::input::{self, Feed, Flaw, Growth, Input, Placed};
 use crate::model::kafka::{Api, Offset, TopicPartition};
 use crate::model::process::InputChanges;
 use crate::model::request::{Cue, RequestSummary, Session};
@@ -112,14 +112,18 @@ impl Server {
 
     fn write_to_a_new_partition(&mut self, feed: usize) -> Result<(), Error> {
         let all = self.feeder.feeds.clone();
-        let own = &all[feed];
-        let (left, is_movable) = (own.instalments_left(), own.movable(&all));
-        let mut placed = self.place(feed, left);
-        let added = self.engine.add_partition(&own.input.topic)?;
-        let moved = placed.iter_mut().filter(|(_, record)| is_movable(record));
-        moved.for_each(|(partition, _)| *partition = added.partition);
-        self.feeder.changes.added_partitions.insert(added);
-        self.write(feed, left, &placed).map(drop)
+        let is_subscribed = |it: &Feed| self.engine.groups().reader_of(&it.input.topic).is_some();
+        let growth = Growth::of(feed, &all, is_subscribed);
+        for &feed in &growth.grown {
+            let left = all[feed].instalments_left();
+            let mut placed = self.place(feed, left);
+            let added = self.engine.add_partition(&all[feed].input.topic)?;
+            let moved = placed.iter_mut().filter(|(_, record)| growth.moves(record));
+            moved.for_each(|(partition, _)| *partition = added.partition);
+            self.feeder.changes.added_partitions.insert(added);
+            self.write(feed, left, &placed)?;
+        }
+        Ok(())
     }
 
     /// They go to the partition that gets the most records, behind its first unless that is its only one.

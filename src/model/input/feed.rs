@@ -44,28 +44,61 @@ impl Feed {
         self.next(count).map(place).collect()
     }
 
-    /// Whether any record could go to a partition that is added after so many instalments.
-    pub(crate) fn moves_any_after(&self, written: usize, all: &[Self]) -> bool {
-        let written = written.min(self.instalments);
-        let then = Self {
-            written,
+    /// As it stands after so many instalments.
+    pub(crate) fn after(&self, written: usize) -> Self {
+        Self {
+            written: written.min(self.instalments),
             ..self.clone()
-        };
-        let left = &self.input.records[then.next(then.instalments_left())];
-        left.iter().any(then.movable(all))
+        }
     }
 
-    /// Whether a record that is left could go to a new partition. None does whose key is in an old one, since no
-    /// program could keep their order, or in another of `all` the inputs, with which it may be joined.
-    pub(crate) fn movable<'a>(&'a self, all: &'a [Self]) -> impl Fn(&InputRecord) -> bool {
-        let others = all.iter().filter(|it| it.input.topic != self.input.topic);
-        let written = self.input.records[..self.next(0).start].iter();
-        let settled = written.chain(others.flat_map(|it| &*it.input.records));
-        let keys = BTreeSet::from_iter(settled.filter_map(|it| RawRecord::of(&it.content).key));
-        move |record| {
-            RawRecord::of(&record.content)
-                .key
-                .is_none_or(|key| !keys.contains(key))
+    fn keys(&self, records: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let records = self.input.records[records].iter();
+        records.filter_map(|it| RawRecord::of(&it.content).key)
+    }
+
+    fn all_keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys(0..self.input.records.len())
+    }
+}
+
+/// What comes of a new partition for one of the inputs.
+pub(crate) struct Growth<'a> {
+    all: &'a [Feed],
+    /// That input, and those that share a key with it: they may be joined, so they gain one too.
+    pub grown: Vec<usize>,
+    /// The keys that stay where they are. No program could keep the order of a key that has moved.
+    settled: BTreeSet<&'a [u8]>,
+}
+
+impl<'a> Growth<'a> {
+    /// Of the others, only those grow that `may_grow`.
+    pub(crate) fn of(own: usize, all: &'a [Feed], may_grow: impl Fn(&Feed) -> bool) -> Self {
+        let keys = BTreeSet::from_iter(all[own].all_keys());
+        let (mut grown, mut settled) = (Vec::new(), BTreeSet::new());
+        for (index, feed) in all.iter().enumerate() {
+            if index == own || may_grow(feed) && feed.all_keys().any(|it| keys.contains(it)) {
+                grown.push(index);
+                settled.extend(feed.keys(0..feed.next(0).start));
+            } else {
+                settled.extend(feed.all_keys());
+            }
         }
+        Self {
+            all,
+            grown,
+            settled,
+        }
+    }
+
+    pub(crate) fn moves(&self, record: &InputRecord) -> bool {
+        let key = RawRecord::of(&record.content).key;
+        key.is_none_or(|key| !self.settled.contains(key))
+    }
+
+    pub(crate) fn moves_any_of(&self, feed: usize) -> bool {
+        let feed = &self.all[feed];
+        let left = &feed.input.records[feed.next(feed.instalments_left())];
+        left.iter().any(|it| self.moves(it))
     }
 }

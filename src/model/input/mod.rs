@@ -8,7 +8,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub(crate) use self::feed::{Feed, Placed};
+pub(crate) use self::feed::{Feed, Growth, Placed};
 pub(crate) use self::flaw::Flaw;
 use super::error::Error;
 use super::kafka::Name;

@@ -137,8 +137,16 @@ fn no_key_is_split_between_partitions_nor_parted_from_its_like_in_another_input(
     };
     let all = [
         feed("orders", &["a", "b", "b", "a", "c", "d"], 1),
-        feed("payments", &["d"], 0),
+        feed("payments", &["e", "e", "d", "e"], 1),
+        feed("prices", &["x"], 0),
     ];
-    let movable = Vec::from_iter(all[0].input.records[3..].iter().map(all[0].movable(&all)));
-    assert_eq!(movable, [false, true, false]);
+    for (may_grow, grown, moved) in [
+        (true, &[0, 1][..], [false, true, true]),
+        (false, &[0], [false, true, false]),
+    ] {
+        let growth = Growth::of(0, &all, |_| may_grow);
+        let left = all[0].input.records[3..].iter();
+        assert_eq!(growth.grown, grown);
+        assert_eq!(Vec::from_iter(left.map(|it| growth.moves(it))), moved);
+    }
 }

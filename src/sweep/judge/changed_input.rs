@@ -4,6 +4,8 @@ use super::compare::{Differences, RunOutput};
 use super::demands::Promise;
 use super::inputs::InputId;
 use super::story::handouts;
+use super::terms::Terms;
+use crate::observe::finding::FindingKind::Changed;
 use crate::sweep::run::recording::Recording;
 
 const MOVED: &str =
@@ -17,6 +19,7 @@ pub(super) fn has_bad_records(run: &Recording) -> bool {
 
 /// Takes out what the other input explains. Gives why the rest may not be the program's doing either.
 pub(super) fn excuse(
+    terms: &Terms,
     promise: Promise,
     output: &RunOutput<'_>,
     found: &mut Differences<'_>,
@@ -26,10 +29,14 @@ pub(super) fn excuse(
         return None;
     }
     // A record may hold its input's partition and offset. A last value stands for more than its own input.
-    let is_table = promise == Promise::LastValue;
+    let is_strict = promise == Promise::LastValue || terms.demands.deny.contains(&Changed);
+    let lies_elsewhere = |id: InputId| {
+        let [clean, own] = [&terms.inputs, output.inputs].map(|it| it.records.get(id as usize));
+        clean.map(|it| (&it.partition, it.offset)) != own.map(|it| (&it.partition, it.offset))
+    };
     found
         .changed
-        .retain(|(_, owed)| is_table || owed.input.is_none());
+        .retain(|(_, owed)| is_strict || !owed.input.is_some_and(lies_elsewhere));
     let mut missing = found.missing.iter();
     let is_otherwise = !found.changed.is_empty()
         || missing.any(|(owed, instead)| {

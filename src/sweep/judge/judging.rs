@@ -24,6 +24,8 @@ use crate::sweep::run::{Ending, Form, known_faults};
 
 /// Of the records that a topic of `--expect` has not committed, so many are looked at for a cause.
 const UNDONE: usize = 100;
+const ABSENTEE: &str = " That start brought back an instance which had left, and may have stored it. If instances always \
+    come back, give --try=-instance-leaves. If not, give --deny stuck.";
 
 /// Why a program is started once more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -209,27 +211,35 @@ impl Judging<'_> {
         self.excuse_unfinished(name, inputs, &mut found);
         self.has_strangers |= !found.extra.is_empty();
         let unclear =
-            excuse(output.promise, last, &mut found).or(self.why_unclear(last, &mut found));
+            excuse(terms, output.promise, last, &mut found).or(self.why_unclear(last, &mut found));
         let explainer = |evidence| Explainer {
             terms: output,
             evidence,
             unknown: found.extra.first().map(|it| it.0),
         };
+        let mut all_stuck = explainer(&first).lacking(Stuck, &stuck);
+        let was_stored =
+            run.has_absentee && stuck.iter().all(|it| self.is_passed_over(it.0, inputs));
+        let with_the_absentee = all_stuck.take_if(|_| was_stored).map(|mut it| {
+            it.finding.explanation += ABSENTEE;
+            it
+        });
         let all = [
             explainer(&first).copies(&found),
             explainer(&first).lacking(Missing, &found.missing),
-            explainer(&first).lacking(Stuck, &stuck),
+            all_stuck,
             explainer(&first).extra(&found),
             explainer(&first).swaps(&found),
             explainer(&first).changed(&found),
             explainer(last).diverted(&found.diverted, true),
         ];
         let mentioned = explainer(last).diverted(&found.mentioned, false);
+        let open = mentioned.into_iter().chain(with_the_absentee);
         let all = all
             .into_iter()
             .flatten()
             .map(|it| (it.finding.kind == Changed, it));
-        for (is_open, explained) in all.chain(mentioned.map(|it| (true, it))) {
+        for (is_open, explained) in all.chain(open.map(|it| (true, it))) {
             let Explained {
                 mut finding,
                 origin,

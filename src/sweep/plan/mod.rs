@@ -147,8 +147,8 @@ pub(super) fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> 
     let fixed = Vec::from_iter(topics.filter(|it| !grown.contains(it)));
     (choice.has(FaultKind::PartitionAdded) && !fixed.is_empty()).then(|| {
         format!(
-            "No partition is added to {}: it is read outside a group, goes with a topic of state, or shares its keys \
-             with another input.",
+            "No partition is added to {}: it is read outside a group, or goes with a topic that is, or with one of \
+             state.",
             listed(fixed.iter(), fixed.len())
         )
     })

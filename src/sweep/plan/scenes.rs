@@ -3,13 +3,13 @@
 //! One that comes with the input finds the services quiet. It may set the scene for a second, which counts from there.
 
 use super::Case;
-use super::census::Census;
+use super::census::{Census, Step};
 use super::choice::Choice;
 use super::kind::FaultKind::{self, *};
 use super::planned_fault::PlannedFault;
 use super::target::{Subject, Target};
 use super::topology::PRELUDE;
-use crate::model::input::Feed;
+use crate::model::input::{Feed, Growth};
 use crate::model::kafka::Api;
 
 /// The requests of so many groups are struck.
@@ -34,15 +34,12 @@ pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<C
     };
     scenes.leaderless_start();
     scenes.prelude();
+    scenes.error_beside_records();
     scenes.backlog(at_once);
     if scenes.instalments() > 1 && census.topology.shares_its_groups() {
         scenes.add(with_input(2, InstanceJoins));
     }
-    census
-        .topology
-        .feeds
-        .iter()
-        .for_each(|feed| scenes.changed_input(feed));
+    (0..census.topology.feeds.len()).for_each(|feed| scenes.changed_input(feed));
     scenes.cases
 }
 
@@ -131,6 +128,20 @@ impl Scenes<'_> {
         }
     }
 
+    /// An instance that has one partition gets no records beside an error, so one takes over from another first.
+    fn error_beside_records(&mut self) {
+        let is_wanted = self.choice.has(UnexpectedError) && self.choice.allows(InstanceLeaves);
+        if !is_wanted || !self.census.topology.shares_its_groups() || self.instalments() == 0 {
+            return;
+        }
+        let mut targets = self.census.targets().into_iter();
+        if let Some((target, _)) = targets.find(|(it, _)| it.is_delivery()) {
+            let error = PlannedFault::new(target.clone(), 1, UnexpectedError);
+            self.cases
+                .push(Case(vec![with_input(1, InstanceLeaves), error]));
+        }
+    }
+
     fn backlog(&mut self, at_once: &Census) {
         if self.instalments() == 0 {
             return;
@@ -199,26 +210,40 @@ impl Scenes<'_> {
         self.cases.extend(pairs);
     }
 
-    fn changed_input(&mut self, feed: &Feed) {
-        let (census, topic) = (self.census, &feed.input.topic);
+    fn changed_input(&mut self, index: usize) {
+        let (census, feeds) = (self.census, &self.census.topology.feeds);
+        let feed = &feeds[index];
         let at = |instalment, kind| {
-            PlannedFault::new(Target::input(Some(topic.clone())), instalment, kind)
+            PlannedFault::new(
+                Target::input(Some(feed.input.topic.clone())),
+                instalment,
+                kind,
+            )
         };
         let targets = census.targets();
-        let own = targets
-            .iter()
-            .find(|(it, _)| it.is_delivery() && it.subject.name() == Some(topic));
-        let Some((_, points)) = own else { return };
+        let deliveries = |feed: &Feed| {
+            let mut own = targets.iter();
+            own.find(|(it, _)| it.is_delivery() && it.subject.name() == Some(&feed.input.topic))
+        };
+        if deliveries(feed).is_none() {
+            return;
+        }
         // Only a group looks out for new partitions.
-        let outsiders = census.ordinals(points, |it| {
-            it.member.is_none() || !census.services.contains(&it.process)
-        });
-        if outsiders.is_empty() && !census.topology.keeps_state_by_partition {
-            let moves =
-                |instalment: &usize| feed.moves_any_after(instalment - 1, &census.topology.feeds);
-            if let Some(instalment) = [2, 1].into_iter().find(moves) {
-                self.add(at(instalment as u64, PartitionAdded));
-            }
+        let is_outsiders =
+            |it: &Step| it.member.is_none() || !census.services.contains(&it.process);
+        let may_grow = |feed: &Feed| {
+            deliveries(feed)
+                .is_some_and(|(_, points)| census.ordinals(points, is_outsiders).is_empty())
+        };
+        let moves = |instalment: &usize| {
+            let then = Vec::from_iter(feeds.iter().map(|it| it.after(instalment - 1)));
+            Growth::of(index, &then, may_grow).moves_any_of(index)
+        };
+        if may_grow(feed)
+            && !census.topology.keeps_state_by_partition
+            && let Some(instalment) = [2, 1].into_iter().find(moves)
+        {
+            self.add(at(instalment as u64, PartitionAdded));
         }
         let kinds = [Tombstone, EmptyValue, GarbageValue, MissingField].into_iter();
         let kinds = kinds.filter(|kind| {

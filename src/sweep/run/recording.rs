@@ -35,6 +35,8 @@ pub(crate) struct Recording {
     pub instances: u32,
     /// How often a service's process was started beyond its first time.
     pub restarts: u32,
+    /// Whether an instance has left, and stayed away.
+    pub has_absentee: bool,
     /// Whether the program was started once more, because it had left input uncommitted. All of that run counts.
     pub was_resumed: bool,
     /// What came of starting it once more because it owed records.

@@ -47,6 +47,14 @@ fn a_record_may_tell_where_its_input_lay_but_must_be_there() {
         true,
     );
     assert_eq!(verdict(&terms, &run), "");
+    let strict = super::terms("deny changed", &[clean(), clean()]);
+    assert_eq!(verdict(&strict, &run), "changed in out?");
+    let unmoved = [
+        "k => plums at 1/0",
+        "k => apples at 7/7",
+        "k => pears at 0/1",
+    ];
+    assert_eq!(verdict(&terms, &moved(&unmoved, true)), "changed in out?");
     for is_read in [true, false] {
         let run = moved(&["k => apples at 0/0", "k => pears at 0/1"], is_read);
         assert_eq!(verdict(&terms, &run), "missing in out");
@@ -84,7 +92,9 @@ fn anything_may_come_of_a_bad_record_and_everything_is_owed_for_the_others() {
         judged(out(["apples", "rotten", "rotten", "pears", "plums"])),
         ""
     );
-    assert_eq!(judged(out(["apples", "pears at offset 2", "plums"])), "");
+    let mut shifted = out(["apples", "pears at offset 2", "plums"]);
+    shifted.logs[0].inputs[1].offset += 1;
+    assert_eq!(judged(shifted), "");
     let dead =
         |kept: &[&str], dead: &[&str]| run_on(ORDERS, [topic("out", kept), topic("dead", dead)]);
     assert_eq!(judged(dead(&ORDERS, &["?"])), "");

@@ -290,6 +290,23 @@ fn ended(records: &[&str], committed: i64, gave_up: bool) -> Recording {
 }
 
 #[test]
+fn committed_work_that_comes_back_with_an_instance_has_no_verdict() {
+    for (flags, committed, found) in [
+        ("", 3, "stuck in out?"),
+        ("deny stuck", 3, "stuck in out"),
+        ("", 1, "stuck in out"),
+    ] {
+        let mut run = ended(&["apples"], committed, false);
+        run.has_absentee = true;
+        run.last_chance = Some(LastChance {
+            logs: out(ORDERS).logs,
+            ended_well: true,
+        });
+        assert_eq!(verdict(&terms(flags, &twice(|| out(ORDERS))), &run), found);
+    }
+}
+
+#[test]
 fn what_a_restart_brings_was_stuck_and_what_it_does_not_is_missing_even_after_giving_up() {
     let terms = terms("", &twice(|| out(ORDERS)));
     for (gave_up, later, ended_well, found) in [

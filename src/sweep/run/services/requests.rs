@@ -132,6 +132,11 @@ impl RequestLog {
         })
     }
 
+    pub(super) fn has_absentee(&self) -> bool {
+        let mut lives = self.service_lives();
+        lives.any(|(id, _)| self.conditions.get(id) == Some(&Condition::Ended))
+    }
+
     /// The other instances of its service.
     pub(super) fn siblings(&self, process: ProcessId) -> impl Iterator<Item = &Life> {
         let service = self.processes[process].service();

@@ -189,6 +189,7 @@ impl Work {
         let instances = self.requests.processes.iter().filter_map(|it| it.instance);
         run.instances = instances.clone().filter(|it| it.0 == 0).count() as u32;
         run.restarts = self.starts.saturating_sub(instances.count()) as u32;
+        run.has_absentee = self.requests.has_absentee();
         let inputs = run.logs.iter().flat_map(|log| &log.inputs);
         let fed = inputs.filter(|it| it.is_input()).map(|it| it.seq()).min();
         let habits = &self.requests.habits;
