@@ -95,7 +95,10 @@ impl Core {
             Output::Connection(id, Delivery::NoReply) => Some((id, Received::NoReply)),
             Output::Connection(id, Delivery::Hang) => Some((id, Received::Hang)),
             Output::Connection(id, Delivery::Close) => Some((id, Received::Close)),
-            Output::Warning(_) | Output::Broker { .. } | Output::ProcessStruck => None,
+            Output::Warning(_)
+            | Output::Broker { .. }
+            | Output::Dependency { .. }
+            | Output::ProcessStruck => None,
         })
     }
 

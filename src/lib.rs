@@ -44,6 +44,7 @@ pub mod cli;
 pub mod internals;
 
 pub use harness::builder::Sweep;
+pub use model::call::CallOutcome;
 pub use model::config::Timing;
 pub use model::error::{Error, ErrorKind};
 pub use model::fault::{Action, Fault, Rule};

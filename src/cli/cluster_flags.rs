@@ -11,7 +11,6 @@ use crate::model::config::Timing;
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Input;
 use crate::model::limits::INPUT_BYTES;
-use crate::model::secrets::Secrets;
 use crate::shell::cluster::listener::{parse_advertised, parse_host};
 use crate::shell::cluster::{Builder, Cluster};
 
@@ -98,10 +97,6 @@ impl ClusterFlags {
 
     pub(super) fn sets(&self, config: &str) -> bool {
         self.settings.iter().any(|(name, _)| name == config)
-    }
-
-    pub(super) fn secrets(&self) -> Secrets {
-        self.builder(0).secrets()
     }
 
     pub(super) fn inputs(&self) -> Vec<Input> {

@@ -3,6 +3,8 @@
 mod address;
 mod client;
 mod cluster_flags;
+#[cfg(unix)]
+mod config_file;
 mod console;
 mod faults;
 mod judge_flags;
@@ -162,6 +164,26 @@ fn exit_with_usage(error: &clap::Error) -> ! {
     std::process::exit(error.exit_code())
 }
 
+#[cfg(unix)]
+fn parse() -> Result<Arguments, Error> {
+    let line = config_file::Expanded::of(
+        <Arguments as clap::CommandFactory>::command,
+        std::env::args_os().collect(),
+    )?;
+    Ok(
+        Arguments::try_parse_from(&line.words).unwrap_or_else(|error| {
+            line.origin(&error)
+                .inspect(|place| say(format_args!("klamm: {place}:")));
+            exit_with_usage(&error)
+        }),
+    )
+}
+
+#[cfg(not(unix))]
+fn parse() -> Result<Arguments, Error> {
+    Ok(Arguments::try_parse().unwrap_or_else(|error| exit_with_usage(&error)))
+}
+
 /// The whole of the `klamm` binary.
 pub fn main() -> ExitCode {
     #[cfg(unix)]
@@ -169,14 +191,15 @@ pub fn main() -> ExitCode {
         Some(status) => return status,
         None => open_files::raise_limit(),
     }
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
         .without_time()
         .init();
-    let serve = Command::Serve(arguments.cluster);
-    let result = arguments.command.unwrap_or(serve).carry_out();
+    let result = parse().and_then(|arguments| {
+        let serve = Command::Serve(arguments.cluster);
+        arguments.command.unwrap_or(serve).carry_out()
+    });
     result.unwrap_or_else(|error| {
         say(format_args!("klamm: {}", escape(&error.to_string())));
         ExitCode::from(match error.kind() {

@@ -10,6 +10,7 @@ use super::judge_flags::duration;
 use crate::model::error::Error;
 use crate::sweep::Planner;
 use crate::sweep::host::setup::Setup;
+use crate::sweep::plan::Case;
 use crate::sweep::plan::choice::{Choice, Extent};
 use crate::sweep::plan::selection::Shard;
 use crate::sweep::summary::Summary;
@@ -18,8 +19,9 @@ use crate::sweep::summary::junit::junit;
 #[derive(Args)]
 pub(super) struct PlanFlags {
     /// The families of faults to try (basic, broker, errors, groups, consumer, crash, deploy, topics, backlog,
-    /// zombie, replicas, bad-records), or single ones such as response-lost; +NAME adds one to the default, and -NAME
-    /// takes one out [default: basic to consumer; with --service also crash to backlog, and with --instances zombie]
+    /// zombie, dependency, replicas, bad-records), or single ones such as response-lost; +NAME adds one to the default, and -NAME
+    /// takes one out [default: basic to consumer; with --service also crash to backlog, with --instances zombie,
+    /// and with --proxy dependency]
     #[arg(
         long = "try",
         value_name = "NAME,…",
@@ -45,6 +47,12 @@ pub(super) struct PlanFlags {
     /// Make only this many runs, drawn from --seed
     #[arg(long, value_name = "N")]
     max_runs: Option<NonZeroUsize>,
+    /// Make just this run, such as 'Produce orders/0 #2, response lost'
+    #[arg(long, value_name = "POINT, FAULT")]
+    only: Option<String>,
+    /// Show the failures whose 'POINT, FAULT: REASON' matches this glob, and do not fail for them; may be repeated
+    #[arg(long = "accept", value_name = "PATTERN")]
+    accepted: Vec<String>,
     /// Also write the result as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -62,6 +70,7 @@ impl PlanFlags {
             may_crash: crash,
             instances,
             has_input: !setup.inputs.is_empty(),
+            has_proxy: !setup.cluster.proxies.is_empty(),
         };
         let choice = Choice::of(&self.faults_to_try, extent)?;
         Ok(Planner {
@@ -71,6 +80,12 @@ impl PlanFlags {
             shard: self.shard,
             fail_fast: self.fail_fast,
             budget: self.budget,
+            only: self
+                .only
+                .as_ref()
+                .map(|name| Case::chosen("--only", name, &choice))
+                .transpose()?,
+            accepted: self.accepted.clone(),
             ..Planner::new(setup, choice)
         })
     }

@@ -164,12 +164,7 @@ fn for_a_test(mut planner: Planner) -> Result<Planner, Error> {
     let only = std::env::var_os(ONLY).unwrap_or_default();
     let only = only.to_string_lossy();
     if !only.trim().is_empty() {
-        let unknown = || {
-            Error::invalid(format!(
-                "{ONLY} is {only:?}, which names no run, as \"Produce orders/0 #2, response lost\" does"
-            ))
-        };
-        planner.only = Some(Case::named(&only, &planner.choice).ok_or_else(unknown)?);
+        planner.only = Some(Case::chosen(ONLY, &only, &planner.choice)?);
     }
     planner.setup.cluster.calm_wait = Some(planner.stall + AFTERMATH);
     Ok(planner)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-/// `*` stands for any run of characters, and `?` for one. No topic has either in its name.
+/// `*` stands for any run of characters, and `?` for one. Neither can be escaped, and no topic has one in its name.
 pub(crate) fn matches(glob: &str, name: &str) -> bool {
     // How much of the name the glob can have matched so far.
     let mut ends = BTreeSet::from([0]);

@@ -1,5 +1,6 @@
 //! Where a request comes from, and what it is about.
 
+use super::call::Callee;
 use super::kafka::{
     Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, Offset, ProcessId, TopicPartition,
 };
@@ -48,6 +49,8 @@ pub(crate) enum Cue {
     Rebalance,
     /// An instalment of `--input` is due.
     Input,
+    /// A process calls a dependency.
+    Call,
 }
 
 /// All that a fault rule can know of a request.
@@ -70,6 +73,8 @@ pub(crate) struct RequestSummary {
     pub member: Option<GroupProtocol>,
     /// Set if it stands for that, and not for a request.
     pub cue: Option<Cue>,
+    /// Only for a call.
+    pub callee: Option<Callee>,
     /// Only for ApiVersions: the client library's name and version.
     pub software: Option<String>,
     /// Whether it also asks about something that has none of these names, such as all topics or a broker.
@@ -92,6 +97,7 @@ impl RequestSummary {
             acks: None,
             member: None,
             cue: None,
+            callee: None,
             software: None,
             asks_for_more: false,
             quiet: false,

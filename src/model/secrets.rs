@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::quoting::quote;
 
@@ -40,22 +40,35 @@ fn disguised(text: &str, secret: &str) -> Option<usize> {
     ends.first().copied()
 }
 
-/// In the order in which they were given.
+/// In the order in which they became known. Its clones learn of later ones too.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Arc<[String]>);
+pub(crate) struct Secrets(Arc<Mutex<Vec<String>>>);
 
 impl FromIterator<String> for Secrets {
     fn from_iter<I: IntoIterator<Item = String>>(secrets: I) -> Self {
-        Self(secrets.into_iter().collect())
+        Self(Arc::new(Vec::from_iter(secrets).into()))
     }
 }
 
 impl Secrets {
+    fn all(&self) -> MutexGuard<'_, Vec<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn add(&self, secrets: Vec<String>) {
+        let mut all = self.all();
+        for secret in secrets {
+            if !all.contains(&secret) {
+                all.push(secret);
+            }
+        }
+    }
+
     /// Each place with its secret's number, from 1. Of two that begin together, the longer comes first.
     fn places(&self, text: &str) -> Vec<(Range<usize>, usize)> {
         let is_of_word = |c: char| c.is_alphanumeric() || c == '_';
         let mut places = Vec::new();
-        for (number, secret) in (1..).zip(&*self.0).filter(|(_, it)| !it.is_empty()) {
+        for (number, secret) in (1..).zip(&*self.all()).filter(|(_, it)| !it.is_empty()) {
             let is_distinct = secret.len() >= DISTINCT_BYTES;
             let letters = secret.chars().filter(char::is_ascii_alphanumeric).count();
             let may_begin = |c: char| secret.starts_with(c) || ESCAPES.contains(&c);
@@ -109,7 +122,7 @@ impl Secrets {
     #[cfg_attr(not(all(unix, feature = "cli")), allow(dead_code))]
     pub(crate) fn quote(&self, word: &str) -> String {
         let variable = |form: &str, number: usize| {
-            let suffix = if form == self.0[number - 1] {
+            let suffix = if form == self.all()[number - 1] {
                 ""
             } else {
                 "_ESCAPED"

@@ -3,5 +3,7 @@
 pub(crate) mod cluster;
 mod control;
 pub(crate) mod net;
+#[cfg(feature = "cli")]
+mod proxy;
 #[cfg(feature = "security")]
 mod tls;

@@ -70,6 +70,7 @@ pub(crate) fn learn<P: Program>(
         },
     )?;
     require_pass(&first, &clean, "the run without faults failed", "", say)?;
+    first.require_calls(&clean)?;
     thread::sleep(GAP.saturating_sub(first.quiet));
     if let Some(services) = &mut setup.services {
         services.habits = first.habits.clone().map(|it| it.0);
@@ -120,7 +121,7 @@ pub(crate) fn learn<P: Program>(
     let sizes = |run: &Run| Vec::from_iter(run.recording.logs.iter().map(|log| log.records.len()));
     let mut alike = runs.iter().take(if setup.feeds_services() { 2 } else { 3 });
     let grows = alike.any(|run| sizes(run) != sizes(&runs[0]));
-    let secrets = setup.cluster.secrets();
+    let secrets = &setup.secrets;
     let refuse = |why: Unsettled| {
         let advice = if grows && !why.is_merged { &advice } else { "" };
         Error::invalid(format!("no verdict: {}{advice}", secrets.mask(&why.words)))

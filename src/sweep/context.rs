@@ -34,6 +34,8 @@ pub(super) struct SweepContext {
     pub pairing: Option<Pairing>,
     /// Off where a person repeats one run, and wants no others.
     pub checks_failures: bool,
+    /// The patterns of `--accept`.
+    pub accepted: Vec<String>,
     pub tally: Mutex<SweepTally>,
 }
 
@@ -69,10 +71,11 @@ impl SweepTally {
 
     /// Marks it if runs without faults have failed wherever this one did.
     pub(super) fn review(&self, failure: &mut Failure) {
-        if failure
-            .offences
-            .iter()
-            .all(|it| self.own_subjects.contains(subject(it)))
+        if failure.outcome != RunOutcome::Accepted
+            && failure
+                .offences
+                .iter()
+                .all(|it| self.own_subjects.contains(subject(it)))
         {
             failure.outcome = RunOutcome::Own;
         }
@@ -203,6 +206,7 @@ impl SweepContext {
         result.reached = setup.own_rules.iter().any(|id| run.was_struck_by(*id));
         let mut failure = self.describe(program, number, &setup, &run, verdict);
         self.tally().review(&mut failure);
+        failure.accept(&result.case, &self.accepted);
         while self.checks_failures
             && failure.outcome == RunOutcome::Failed
             && failure.tries < TRIES

@@ -41,6 +41,8 @@ pub(crate) struct Planner {
     pub budget: Option<Duration>,
     /// The one run to make, in place of the plan.
     pub only: Option<Case>,
+    /// The patterns of the failures that are known.
+    pub accepted: Vec<String>,
 }
 
 impl Planner {
@@ -56,6 +58,7 @@ impl Planner {
             fail_fast: false,
             budget: None,
             only: None,
+            accepted: Vec::new(),
         }
     }
 
@@ -102,6 +105,7 @@ impl Planner {
             stall_ms: self.stall.as_millis() as u32,
             pairing,
             checks_failures: self.only.is_none(),
+            accepted: self.accepted,
             tally: Default::default(),
         };
         let trials = Trials::new(context, limits, cases, points, notes);

@@ -11,6 +11,7 @@ use super::plan::Case;
 use super::plan::selection::{Shard, most_telling_first, sample};
 use super::summary::outcome::CaseResult;
 use super::summary::{Stop, Summary, overview};
+use crate::model::quoting::quote;
 use crate::model::wording::counted;
 use crate::shell::cluster::{sibling, write_file};
 
@@ -317,6 +318,26 @@ impl Trials {
             if !tally.fired.contains(&id) && !self.results.is_empty() {
                 notes.push(format!(
                     "--fault '{fault}' never fired in any run, so nothing was tested against it."
+                ));
+            }
+        }
+        let failures = self
+            .results
+            .values()
+            .filter_map(|it| Some((&it.case, it.failure.as_ref()?)));
+        for pattern in self
+            .context
+            .accepted
+            .iter()
+            .filter(|_| self.limits.only.is_none())
+        {
+            let mut failures = failures.clone();
+            if !failures
+                .any(|(case, it)| it.offences.iter().any(|own| it.matches(case, own, pattern)))
+            {
+                notes.push(format!(
+                    "--accept {} matched no failure. Remove it if that is mended.",
+                    quote(pattern)
                 ));
             }
         }

@@ -47,8 +47,8 @@ def cached(name, inputs, build):
     return folder
 
 
-def debian_program(name):
-    """Returns the path of a program, after installing Debian's package of that name if need be."""
+def debian_program(name, package=None):
+    """Returns the path of a program, after installing Debian's package, or that of its name, if need be."""
     if not shutil.which(name):
         CACHE.mkdir(parents=True, exist_ok=True)
         apt = ["flock", CACHE / "apt.lock", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"]
@@ -57,7 +57,7 @@ def debian_program(name):
             *apt,
             "install",
             "--no-install-recommends",
-            name,
+            package or name,
             env={"DEBIAN_FRONTEND": "noninteractive"},
         )
     return shutil.which(name)
@@ -78,10 +78,10 @@ def gradle(version: str) -> Path:
     return folder / "env" / "bin" / "gradle"
 
 
-def node_with_kafkajs(version):
-    """The command that runs a script with this release of kafkajs."""
-    install = ["npm", "install", "--no-audit", "--no-fund", f"kafkajs@{version}"]
-    folder = cached("kafkajs", [version], lambda into: run(*install, "--prefix", into))
+def node_with_kafkajs(version, *others):
+    """The command that runs a script with this release of kafkajs, and with these other packages."""
+    install = ["npm", "install", "--no-audit", "--no-fund", f"kafkajs@{version}", *others]
+    folder = cached("kafkajs", [version, *others], lambda into: run(*install, "--prefix", into))
     return ["env", f"NODE_PATH={folder}/node_modules", "node"]
 
 

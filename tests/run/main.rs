@@ -1,10 +1,12 @@
 //! `klamm run` and `klamm sweep` as processes: streams, signals, statuses, the terminal, and what is left behind.
 
+mod config;
 mod desk;
 mod input;
 mod leaks;
 mod parent;
 mod protocol;
+mod proxy;
 mod services;
 #[path = "../support/mod.rs"]
 mod support;

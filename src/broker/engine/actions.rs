@@ -86,7 +86,12 @@ impl Engine {
                 self.strike_process(action)?
             }
             Verb::Heal => self.heal(),
-            Verb::Release | Verb::WriteInput | Verb::WriteBadRecord | Verb::AddPartition => {}
+            Verb::Release
+            | Verb::WriteInput
+            | Verb::WriteBadRecord
+            | Verb::AddPartition
+            | Verb::StopDependency
+            | Verb::StartDependency => {}
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Which requests a fault selects, and what its actions take from them.
 
-use crate::model::fault::{Action, Fault, Rule, Verb};
+use crate::model::fault::{Action, Effect, Fault, Rule, Verb};
 use crate::model::kafka::{Api, CoordinatorType, Name};
 use crate::model::request::RequestSummary;
 
@@ -17,6 +17,12 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
         let is_named = |wanted: &str| names.iter().any(|name| **name == *wanted);
         wanted.as_deref().is_none_or(is_named)
     };
+    if let Some(callee) = &request.callee {
+        return fault.cue() == request.cue
+            && among(&fault.proxy, std::slice::from_ref(&callee.proxy))
+            && fault.call.as_ref().is_none_or(|it| callee.is_called(it))
+            && (fault.effect != Effect::Error || callee.is_http());
+    }
     let RequestSummary { api, session, .. } = request;
     let spared = api.opens_a_connection() || matches!(api, Api::Metadata | Api::FindCoordinator);
     let any_partition = fault.topic.is_none() && fault.partition.is_none();
@@ -63,6 +69,10 @@ pub(crate) fn complete(
                 let member = action.group.as_ref().and_then(|id| request.member_of(id));
                 action.client_id = action.client_id.or(member.map(str::to_owned));
             }
+        }
+        verb if verb.strikes_a_dependency() => {
+            let own = request.callee.as_ref().map(|it| it.proxy.to_string());
+            action.proxy = action.proxy.or(own)
         }
         verb if verb.strikes_a_process() => {
             action.process = action.process.or(sender.map(str::to_owned))

@@ -137,6 +137,7 @@ impl Server {
             Verb::WriteInput | Verb::WriteBadRecord | Verb::AddPartition => {
                 self.act_on_input(action)
             }
+            verb if verb.strikes_a_dependency() => self.act_on_dependencies(action),
             verb if verb.needs_supervision() => self.strike_process(action),
             _ => self.engine.act(action),
         };
@@ -156,6 +157,8 @@ impl Server {
         }
         self.close_all(|open| open.has_hung_up);
         self.agenda.waiting.clear();
+        self.dependencies.delayed.clear();
+        self.set_dependencies(None, true);
     }
 
     fn release(&mut self, action: &Action) -> Result<(), Error> {

@@ -9,6 +9,7 @@ use crate::model::config::BrokerConfig;
 use crate::model::error::Error;
 use crate::model::fault::{Fault, Rule};
 use crate::model::kafka::{Offset, TopicPartition};
+use crate::model::request::Cue;
 use crate::model::state::State;
 use crate::model::wording::joined;
 use crate::observe::page::Page;
@@ -90,6 +91,12 @@ impl Server {
         actions
             .clone()
             .try_for_each(|it| self.engine.processes().check(it))?;
+        for action in actions.clone().filter(|it| it.verb.strikes_a_dependency()) {
+            self.dependencies.check(action.proxy.as_deref())?;
+        }
+        if fault.cue() == Some(Cue::Call) {
+            self.dependencies.check(fault.proxy.as_deref())?;
+        }
         let brokers = actions.flat_map(|it| it.broker.iter().chain(it.isr.iter().flatten()));
         for broker in brokers.chain(&fault.broker) {
             self.engine.brokers().find(*broker)?;

@@ -2,6 +2,7 @@
 //! The same inputs give the same outputs.
 
 mod actions;
+mod calls;
 mod control;
 mod cues;
 mod exchange;
@@ -16,16 +17,19 @@ use std::fmt;
 
 use bytes::Bytes;
 
+#[cfg(feature = "cli")]
+pub(crate) use calls::Ticket;
 pub(crate) use exchange::ConnectionId;
 
 use self::actions::Agenda;
+use self::calls::Dependencies;
 use self::input::Feeder;
 use self::parked::Parked;
 use super::api::{self, Frame};
 use super::engine::Engine;
 use super::faults::Faults;
 use super::outbox::{BrokerChange, Outbox};
-use crate::model::kafka::{BrokerId, TopicPartition};
+use crate::model::kafka::{BrokerId, Name, TopicPartition};
 use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::{Moment, Time};
@@ -51,6 +55,11 @@ pub(crate) enum Output {
     /// Open or close its ports.
     Broker {
         id: BrokerId,
+        running: bool,
+    },
+    /// Open the ports of its proxy, or close them and their connections.
+    Dependency {
+        proxy: Name,
         running: bool,
     },
     Warning(String),
@@ -85,6 +94,7 @@ pub(crate) struct Server {
     parked: Parked,
     agenda: Agenda,
     feeder: Feeder,
+    dependencies: Dependencies,
 }
 
 impl Server {
@@ -105,6 +115,7 @@ impl Server {
             parked: Parked::default(),
             agenda: Agenda::default(),
             feeder: Feeder::default(),
+            dependencies: Dependencies::default(),
         }
     }
 

@@ -47,6 +47,7 @@ impl Server {
         self.engine.is_disturbed()
             || self.agenda.next_deadline().is_some()
             || self.parked.has_delays()
+            || !self.dependencies.delayed.is_empty()
     }
 
     /// Why a write was refused for want of room, if one was.

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use super::gradle;
 use super::scratch::Scratch;
 use super::supervise::ProcessGroup;
+use super::surroundings::Surroundings;
 use crate::model::error::Error;
 use crate::model::kafka::ProcessId;
 use crate::sweep::host::Host;
@@ -36,6 +37,7 @@ impl From<Error> for Abort {
 pub(super) struct Launcher<'a> {
     pub host: &'a Host<'a>,
     pub scratch: &'a Scratch,
+    pub surroundings: &'a Surroundings,
 }
 
 pub(super) fn shell(script: &OsStr) -> [&OsStr; 3] {
@@ -59,18 +61,19 @@ impl Launcher<'_> {
         self.host.cluster.bootstraps.len() - 1
     }
 
-    /// `adjust` has the last word on its streams and its environment.
+    /// Without a `process`, it is of the set-up or the checks. `adjust` has the last word on its streams and its environment.
     pub(super) fn start(
         &self,
         words: &[impl AsRef<OsStr>],
-        process: ProcessId,
+        process: Option<ProcessId>,
         adjust: impl FnOnce(&mut Command) -> io::Result<()>,
     ) -> Result<ProcessGroup, Abort> {
         let program = words[0].as_ref();
         let equip = |command: &mut Command| {
+            self.surroundings.equip(command, process);
             command
                 .envs(
-                    self.host.cluster.bootstraps[process]
+                    self.host.cluster.bootstraps[process.unwrap_or(self.bystander())]
                         .iter()
                         .map(|(name, all)| (variable(name), all)),
                 )

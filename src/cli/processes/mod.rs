@@ -1,6 +1,7 @@
 //! `klamm run` and `klamm sweep`, and the processes that they supervise. These need Unix.
 
 mod capture;
+mod dependency;
 mod gradle;
 mod jobs;
 mod launch;
@@ -13,6 +14,7 @@ mod run_flags;
 mod scratch;
 mod services;
 mod supervise;
+mod surroundings;
 pub(super) mod sweep;
 
 pub(super) use supervise::keep;

@@ -45,14 +45,13 @@ impl<'a> Printing<'a> {
             };
             let (out, writer, err) = pipes()
                 .map_err(|error| Error::io(format!("cannot read --output {name}: {error}")))?;
-            let group =
-                launcher.start(&shell(script.as_ref()), launcher.bystander(), |command| {
-                    command
-                        .stdin(Stdio::null())
-                        .stdout(writer)
-                        .stderr(err.writer()?);
-                    Ok(())
-                })?;
+            let group = launcher.start(&shell(script.as_ref()), None, |command| {
+                command
+                    .stdin(Stdio::null())
+                    .stdout(writer)
+                    .stderr(err.writer()?);
+                Ok(())
+            })?;
             Ok(Printer {
                 name,
                 group,

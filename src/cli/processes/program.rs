@@ -14,6 +14,7 @@ use super::run_flags::RunFlags;
 use super::scratch::Scratch;
 use super::services::Crew;
 use super::supervise::{Exit, Mode, ProcessGroup, Supervisor};
+use super::surroundings::Surroundings;
 use crate::cli::console::say;
 use crate::model::error::Error;
 use crate::model::process::Condition;
@@ -57,19 +58,23 @@ impl Program for Commands<'_> {
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
         let scratch =
             Scratch::new(captures, host.cluster.ca_pem(), &self.secrets).map_err(no_folder)?;
-        let launcher = Launcher {
-            host,
-            scratch: &scratch,
-        };
-        let mut steps = Steps {
-            supervisor: &mut self.supervisor,
-            launcher,
-            host,
-            scratch: &scratch,
-        };
+        let mut surroundings = Surroundings::new(host, &scratch.folder)?;
+        let mut steps = Steps::new(&mut self.supervisor, host, &scratch, &surroundings);
         // What it leaves running, such as a database, stays until the run ends.
-        let before = self.flags.before.as_ref();
-        let _background = before.map(|it| steps.before(it)).transpose()?;
+        let before = self.flags.before.as_ref().map(|it| steps.shell(it, None));
+        let before = before.transpose()?;
+        if let Some(signal) = self.supervisor.interrupted.filter(|_| before.is_some()) {
+            return Err(Abort::Interrupted(signal));
+        }
+        let variables = surroundings.read_variables(host);
+        if let Some((exit, _)) = before.as_ref().filter(|(exit, _)| *exit != Exit::SUCCESS) {
+            scratch.tail().lines().for_each(say);
+            return Err(Error::invalid(format!("--before {exit}")).into());
+        }
+        variables?;
+        surroundings.open_proxies(host, &self.flags.proxies)?;
+        let mut steps = Steps::new(&mut self.supervisor, host, &scratch, &surroundings);
+        let launcher = steps.launcher;
         host.begin()?;
         let mut is_first = true;
         loop {
@@ -131,8 +136,11 @@ impl Program for Commands<'_> {
         self.flags.name(&self.secrets)
     }
 
-    fn repeat_line(&self, _: &str, flags: &[Flag]) -> String {
-        repeat::run_line(flags, &self.secrets)
+    fn repeat_line(&self, run: &str, flags: &[Flag]) -> String {
+        match self.flags.config {
+            Some(_) => repeat::sweep_line(run, &self.secrets),
+            None => repeat::run_line(flags, &self.secrets),
+        }
     }
 }
 
@@ -144,17 +152,23 @@ struct Steps<'a> {
     scratch: &'a Scratch,
 }
 
-impl Steps<'_> {
-    fn before(&mut self, script: &OsStr) -> Result<ProcessGroup, Abort> {
-        let (exit, group) = self.shell(script, None)?;
-        if let Some(signal) = self.supervisor.interrupted {
-            return Err(Abort::Interrupted(signal));
+impl<'a> Steps<'a> {
+    fn new(
+        supervisor: &'a mut Supervisor,
+        host: &'a Host<'a>,
+        scratch: &'a Scratch,
+        surroundings: &'a Surroundings,
+    ) -> Self {
+        Self {
+            supervisor,
+            launcher: Launcher {
+                host,
+                scratch,
+                surroundings,
+            },
+            host,
+            scratch,
         }
-        if exit != Exit::SUCCESS {
-            self.scratch.tail().lines().for_each(say);
-            return Err(Error::invalid(format!("--before {exit}")).into());
-        }
-        Ok(group)
     }
 
     fn command(&mut self, flags: &RunFlags) -> Result<(Exit, Ending), Abort> {
@@ -163,7 +177,7 @@ impl Steps<'_> {
         loop {
             let older = self.host.cluster.newest_connection(0)?;
             let position = self.scratch.position();
-            let group = self.launcher.start(&flags.command, 0, |_| Ok(()))?;
+            let group = self.launcher.start(&flags.command, Some(0), |_| Ok(()))?;
             let exit = self.supervisor.wait(&group, self.host, deadline)?;
             drop(group);
             self.host.cluster.drain(0, older, DRAIN);
@@ -207,7 +221,7 @@ impl Steps<'_> {
     ) -> Result<(Exit, ProcessGroup), Abort> {
         let process = self.launcher.bystander();
         let older = self.host.cluster.newest_connection(process)?;
-        let group = self.launcher.start(&shell(script), process, |command| {
+        let group = self.launcher.start(&shell(script), None, |command| {
             if let Some([out, err]) = streams {
                 command.stdout(out.writer()?).stderr(err.writer()?);
             }

@@ -1,35 +1,55 @@
-//! The `klamm run` line that repeats a run of the sweep.
+//! The line that repeats a run of the sweep.
 
 use crate::model::secrets::Secrets;
 use crate::model::wording::joined;
 use crate::sweep::host::Flag;
 
-/// The flags that `run` does not take, or that would overwrite a file, and whether each has a value.
-const DROPPED: [(&str, bool); 12] = [
+/// The flags that say which runs are made and how they are told, and whether each has a value.
+const OF_THE_WHOLE: [(&str, bool); 11] = [
     ("--depth", true),
     ("--budget", true),
     ("--shard", true),
     ("--junit", true),
     ("--fail-fast", false),
-    ("--try", true),
     ("--jobs", true),
     ("--max-runs", true),
-    ("--stall", true),
     ("--trace", true),
-    ("--crash", false),
     ("--json", false),
+    ("--only", true),
+    ("--accept", true),
 ];
+/// The others that `run` does not take.
+const OF_THE_PLAN: [(&str, bool); 3] = [("--try", true), ("--stall", true), ("--crash", false)];
 
-/// Starts from the sweep's own arguments, so that no flag can be forgotten.
 pub(super) fn run_line(added: &[Flag], secrets: &Secrets) -> String {
+    let replaced = added.iter().filter(|(flag, _)| *flag == "--timeout");
+    let dropped = replaced.map(|(flag, _)| (*flag, true)).chain(OF_THE_PLAN);
+    format!(
+        "klamm run {}",
+        arguments(&Vec::from_iter(dropped), added, secrets)
+    )
+}
+
+/// Where a file holds the rest.
+pub(super) fn sweep_line(run: &str, secrets: &Secrets) -> String {
+    format!(
+        "klamm sweep {}",
+        arguments(&[], &[("--only", Some(run.into()))], secrets)
+    )
+}
+
+/// Starts from the sweep's own, so that no flag can be forgotten.
+fn arguments(dropped: &[(&str, bool)], added: &[Flag], secrets: &Secrets) -> String {
     let given = std::env::args_os().skip(2);
     let mut given = given.map(|word| word.to_string_lossy().into_owned());
     let mut words = Vec::new();
-    let replaced = added.iter().filter(|(flag, _)| *flag == "--timeout");
-    let dropped = Vec::from_iter(replaced.map(|(flag, _)| (*flag, true)).chain(DROPPED));
     while let Some(word) = given.next().filter(|word| word != "--") {
         let name = word.split('=').next();
-        match dropped.iter().find(|(flag, _)| name == Some(flag)) {
+        match dropped
+            .iter()
+            .chain(&OF_THE_WHOLE)
+            .find(|(flag, _)| name == Some(flag))
+        {
             Some((flag, true)) if word == *flag => drop(given.next()),
             Some(_) => {}
             None => words.push(word),
@@ -44,6 +64,8 @@ pub(super) fn run_line(added: &[Flag], secrets: &Secrets) -> String {
     }
     let command = Vec::from_iter(given);
     words.extend((!command.is_empty()).then(|| "--".into()));
-    let words = words.iter().chain(&command).map(|word| secrets.quote(word));
-    format!("klamm run {}", joined(words, " "))
+    joined(
+        words.iter().chain(&command).map(|word| secrets.quote(word)),
+        " ",
+    )
 }

@@ -60,7 +60,7 @@ impl RunArguments {
             clean::learn(
                 &mut [Commands::new(
                     &self.flags,
-                    self.cluster.secrets(),
+                    setup.secrets.clone(),
                     Mode::Captured,
                 )?],
                 &mut clean,
@@ -79,7 +79,7 @@ impl RunArguments {
             say(format_args!("klamm: {kind} is found only with --compare"));
         }
         let trace = setup.cluster.trace.as_deref();
-        let mut commands = Commands::new(&self.flags, self.cluster.secrets(), Mode::Transparent)?;
+        let mut commands = Commands::new(&self.flags, setup.secrets.clone(), Mode::Transparent)?;
         commands.quotes_check = trace.is_some_and(|path| path.extension() == Some("html".as_ref()));
         // A command says for itself how it stands, but only klamm knows why it does not stop the services.
         let reminder = setup.services.as_ref().map(|_| Reminder {
@@ -112,6 +112,9 @@ impl RunArguments {
         }
         if verdict.offences.is_empty() && terms.demands.deny.contains(&FindingKind::Duplicate) {
             require_identities(&terms.demands, recording).map_err(Error::invalid)?;
+        }
+        if verdict.offences.is_empty() {
+            run.require_calls(&setup)?;
         }
         // Its topic may be misspelt, or a build tool may have skipped the test.
         let mut rules = (1..=setup.cluster.faults.len() as u64).peekable();

@@ -1,10 +1,13 @@
 //! The flags that say how COMMAND is run and judged.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
+use super::dependency::{is_variable, passwords};
 use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::judge_flags::JudgeFlags;
 use crate::model::config::Timing;
@@ -43,7 +46,21 @@ pub(super) struct RunFlags {
         help_heading = "Services"
     )]
     pub until: Option<OsString>,
-    /// A shell command to run before COMMAND; no fault strikes or counts its requests
+    /// Stand between the program and the dependency whose address this variable holds, such as DATABASE_URL, so
+    /// that faults strike its calls; may be repeated
+    // It has no parser, whose errors would quote a URL that is given by mistake.
+    #[arg(
+        long = "proxy",
+        value_name = "VARIABLE",
+        value_delimiter = ',',
+        help_heading = "Services"
+    )]
+    pub proxies: Vec<String>,
+    /// Take flags from this file, as keys; those on the line win [default: klamm.toml, if no program is given]
+    #[arg(long, value_name = "FILE", help_heading = "Options")]
+    pub config: Option<PathBuf>,
+    /// A shell command to run before COMMAND; no fault strikes or counts its requests; it may append NAME=value
+    /// lines to $KLAMM_ENV
     #[arg(long, value_name = "CMD")]
     pub before: Option<OsString>,
     /// A shell command to run after COMMAND, on the healed cluster; the run fails if it does; it may be run twice
@@ -70,7 +87,19 @@ pub(super) struct RunFlags {
 impl RunFlags {
     pub(super) fn setup(&self, cluster: &ClusterFlags) -> Result<Setup, Error> {
         let mut setup = self.judging.setup(Form::Command, cluster)?;
+        if !self.proxies.iter().all(|name| is_variable(name)) {
+            return Err(Error::invalid(
+                "--proxy takes the name of a variable, such as DATABASE_URL, and not its value",
+            ));
+        }
+        if BTreeSet::from_iter(&self.proxies).len() < self.proxies.len() {
+            return Err(Error::invalid("--proxy names a variable twice"));
+        }
+        if !self.proxies.is_empty() {
+            setup.secrets.add(self.passwords());
+        }
         let cluster = &mut setup.cluster;
+        cluster.proxies.clone_from(&self.proxies);
         cluster.processes = self.processes();
         let has_services = self.instances() > 0;
         if has_services {
@@ -91,6 +120,24 @@ impl RunFlags {
         setup.has_check = self.check.is_some();
         setup.expire_orphans = self.expire_orphans || has_services;
         Ok(setup)
+    }
+
+    /// Those of the dependencies, also where a script sets their variables.
+    fn passwords(&self) -> Vec<String> {
+        let values = self.proxies.iter().filter_map(std::env::var_os);
+        let scripts = self
+            .before
+            .iter()
+            .chain(&self.services)
+            .chain(&self.until)
+            .chain(&self.check);
+        let outputs = self.judging.outputs.iter().map(|(_, script)| script.into());
+        let texts = values
+            .chain(scripts.chain(&self.command).cloned())
+            .chain(outputs);
+        texts
+            .flat_map(|text| passwords(&text.to_string_lossy()))
+            .collect()
     }
 
     /// Of each service, or 0 if there is none.

@@ -15,6 +15,7 @@ use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::console::{print, say};
 use crate::cli::plan_flags::PlanFlags;
 use crate::model::error::Error;
+use crate::model::secrets::Secrets;
 use crate::sweep::Planner;
 use crate::sweep::summary::Summary;
 use crate::sweep::trials::Progress;
@@ -46,7 +47,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
     let SweepArguments { plan, flags, .. } = arguments;
     let setup = flags.setup(&arguments.cluster)?;
     let planner = plan.planner(setup, arguments.crash, flags.instances())?;
-    let name = flags.name(&arguments.cluster.secrets());
+    let name = flags.name(&planner.setup.secrets);
     plan.reserve_junit(&name)?;
     let (summary, abort) = match arguments.carry_out(planner) {
         Ok((summary, abort)) => (Some(summary), abort),
@@ -76,8 +77,8 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
 }
 
 impl SweepArguments {
-    fn job(&self) -> Result<Commands<'_>, Error> {
-        let mut commands = Commands::new(&self.flags, self.cluster.secrets(), Mode::Captured)?;
+    fn job(&self, secrets: &Secrets) -> Result<Commands<'_>, Error> {
+        let mut commands = Commands::new(&self.flags, secrets.clone(), Mode::Captured)?;
         commands.jobs = self.jobs;
         Ok(commands)
     }
@@ -97,14 +98,15 @@ impl SweepArguments {
 
     /// Gives a summary even of a sweep that is cut short.
     fn carry_out(&self, planner: Planner) -> Result<(Summary, Option<Abort>), Abort> {
+        let secrets = planner.setup.secrets.clone();
         let most = self.jobs.most(self.flags.processes().len());
         let mut jobs = (0..most.min(2))
-            .map(|_| self.job())
+            .map(|_| self.job(&secrets))
             .collect::<Result<Vec<_>, _>>()?;
         let trials = planner.plan(&mut jobs, &|line| say(line))?;
         let runs = trials.runs();
         for _ in jobs.len()..most.min(runs) {
-            jobs.push(self.job()?);
+            jobs.push(self.job(&secrets)?);
         }
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
         let bar = ProgressBar::new(runs as u64).with_style(style.expect("the template is valid"));

@@ -39,6 +39,8 @@ fields! {
         client_id(impl Into<String>): String,
         /// The process to act on, under `klamm run` and `klamm sweep`: `command`, or one such as `service1/0`.
         process(impl Into<String>): String,
+        /// The dependency to act on, by the variable of its `--proxy`. Left out, it means all.
+        proxy(impl Into<String>): String,
         /// Also evicts the frozen process from its groups, and thaws it once the other instances have overtaken it.
         zombie(bool): bool,
         /// How many milliseconds pass between SIGTERM and SIGKILL.
@@ -125,6 +127,10 @@ kinds!(Action, Verb {
     WriteInput "write-input" write_input [all],
     /// Writes what is left of `topic`'s `--input`, and amid it a record with this `flaw`.
     WriteBadRecord "write-bad-record" write_bad_record [topic flaw],
+    /// Closes the connections to the dependency of `proxy`, and refuses new ones.
+    StopDependency "stop-dependency" stop_dependency [proxy],
+    /// Takes connections to it again.
+    StartDependency "start-dependency" start_dependency [proxy],
     /// Ends the faults: the rules so far fire no more, brokers start, followers resume and markers are released.
     Heal "heal" heal [],
 });
@@ -135,6 +141,10 @@ impl Verb {
             self,
             Self::CrashClient | Self::StopClient | Self::FreezeClient | Self::ThawClient
         )
+    }
+
+    pub(crate) fn strikes_a_dependency(self) -> bool {
+        matches!(self, Self::StopDependency | Self::StartDependency)
     }
 
     /// Whether only `klamm run` and `klamm sweep` have what it acts on.

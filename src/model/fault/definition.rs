@@ -45,6 +45,10 @@ fields! {
         /// Selects the moment before an instalment of `--input` is written.
         /// Its process and its group are those of a member that reads the topic.
         input(bool): bool,
+        /// Selects calls to the dependency whose address is in this variable, under `--proxy`.
+        proxy(impl Into<String>): String,
+        /// Selects calls with this name, such as `COMMIT`, `POST /charge` or just `POST`.
+        call(impl Into<String>): String,
         /// Selects and counts nothing until the rule with this id has fired.
         after(u64): u64,
         /// Lets this many matches pass first.
@@ -77,6 +81,7 @@ kinds!(Fault, Effect {
     /// The request is applied, and its reply sent after a wait of [`ms`](Fault::ms).
     DelayResponse "delay-response" delay_response [],
     /// The matching partitions, or else the whole request, get the [`code`](Fault::code) and are not applied.
+    /// An HTTP call gets 503.
     Error "error" error [error],
     /// The request is applied, and the client gets the [`code`](Fault::code) all the same.
     ErrorAfterApply "error-after-apply" error_after_apply [error],
@@ -170,6 +175,10 @@ impl Fault {
             (self.delivery, Cue::Delivery),
             (self.rebalance, Cue::Rebalance),
             (self.input, Cue::Input),
+            (
+                self.proxy.as_ref().or(self.call.as_ref()).map(|_| true),
+                Cue::Call,
+            ),
         ];
         cues.into_iter()
             .filter_map(|(is_set, cue)| is_set?.then_some(cue))
@@ -186,6 +195,7 @@ impl Fault {
             (Some(Cue::Delivery), _) => &["topic", "partition", "group"],
             (Some(Cue::Rebalance), _) => &["group"],
             (Some(Cue::Input), _) => &["topic", "group"],
+            (Some(Cue::Call), _) => &[],
             (None, Some(api)) => api.selectors(),
             (None, None) => API_SELECTORS,
         }
@@ -198,7 +208,8 @@ impl Fault {
         });
         let strikes_reply = matches!(effect, Observe | DelayResponse | DropResponse);
         let problem = match (self.cue(), self.api) {
-            _ if self.cues().count() > 1 => "give only one of delivery, rebalance and input".into(),
+            _ if self.cues().count() > 1 => "give only one of delivery, rebalance, input and proxy or call".into(),
+            (Some(Cue::Call), _) => return self.check_call(),
             (Some(Cue::Delivery), Some(api)) if api != Api::Fetch => {
                 format!("only Fetch has deliveries, and {api} has none")
             }
@@ -215,6 +226,30 @@ impl Fault {
                 "no fault strikes the input: with input=true, use observe and then, without api or ms".into()
             }
             _ => return Ok(()),
+        };
+        Err(Error::invalid(problem))
+    }
+
+    fn check_call(&self) -> Result<(), Error> {
+        use Effect::{CrashBroker, ErrorAfterApply, HoldRequest, Throttle};
+        let is_kafkas = |field: &&str| {
+            API_SELECTORS.contains(field) || ["api", "broker", "client_id", "error"].contains(field)
+        };
+        let problem = match self
+            .given()
+            .into_iter()
+            .map(|(field, _)| field)
+            .find(is_kafkas)
+        {
+            Some(field) => format!("a call has no {field}"),
+            None if matches!(
+                self.effect,
+                CrashBroker | ErrorAfterApply | HoldRequest | Throttle
+            ) =>
+            {
+                format!("{} cannot strike a call", self.effect)
+            }
+            None => return Ok(()),
         };
         Err(Error::invalid(problem))
     }
@@ -241,7 +276,7 @@ impl Fault {
             .api
             .or(self.delivery.filter(|it| *it).map(|_| Api::Fetch));
         let problem = match (effect, api, self.error) {
-            (Effect::Error | Effect::ErrorAfterApply, _, None) => {
+            (Effect::Error | Effect::ErrorAfterApply, _, None) if self.cue() != Some(Cue::Call) => {
                 format!(
                     "{effect} needs error=NAME or error=CODE, such as error=NOT_ENOUGH_REPLICAS"
                 )

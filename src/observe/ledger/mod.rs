@@ -89,7 +89,7 @@ impl Ledger {
                 *counts.refusals.entry(*error).or_default() += 1;
                 self.read_on_partition(event, evidence);
             }
-            EventKind::Fault { .. } => counts.faults_fired += 1,
+            EventKind::Fault { .. } | EventKind::CallFault { .. } => counts.faults_fired += 1,
             EventKind::Transaction {
                 transactional_id,
                 producer_id,

@@ -21,7 +21,7 @@ let searchTexts = new WeakMap();
  */
 function mayBeCause(e, chosen, model) {
   const allows = (filter, name) => (chosen[filter] ?? name) === name;
-  if (["gap", "fault", "action", "process"].includes(e.event) || model.requests.get(e.request)?.fault) return true;
+  if (["gap", "fault", "call-fault", "action", "process"].includes(e.event) || model.requests.get(e.request)?.fault) return true;
   if (e.event === "group" || e.event === "member") return allows("group", e.group);
   if (e.connection && chosen.group && !model.groupsOf(e).length) {
     const owners = model.readers.cursorsOf(e).flatMap(({ suspects }) => [...suspects.keys()]);

@@ -42,7 +42,7 @@ function notices(findings, isUnused) {
 
 /**
  * Links to a finding's input, to each delivery of that, and to each record that came of it, in the order of
- * their steps.
+ * their steps. Where a call was struck after a delivery, also to that, and to the commit that passed the input.
  * @type {(finding: TraceEvent) => HTMLElement[]}
  */
 function trail({ kind, input, records = [] }) {
@@ -51,7 +51,12 @@ function trail({ kind, input, records = [] }) {
   const by = ({ seq }) => (input && model.holds(seq) ? ` by ${caller(itemAt(model.events, seq))}` : "");
   const deliveries = input ? readers.deliveriesOf(placeOf(input), input.offset, input.seq) : [];
   const isPartial = input && (deliveries.length > LINKED_DELIVERIES || model.gaps.at(-1)?.seq > input.seq);
+  const calls = model.struckCalls.filter(({ seq }) => seq > deliveries[0]?.seq).slice(0, LINKED_DELIVERIES);
+  const passesInput = (e) => e.event === "offset-commit" && !e.pending && placeOf(e) === placeOf(input) && e.offset > input.offset;
+  const commit = calls.length && model.events.find(passesInput);
   const stops = [
+    ...calls.map((e) => ({ seq: e.seq, words: `${callOf(e)}: ${e.outcome.replace("-", " ")}` })),
+    ...(commit ? [{ ...input, seq: commit.seq, words: `committed offset ${commit.offset}` }] : []),
     ...(input ? [{ ...input, words: `input ${where(input)}` }] : []),
     ...deliveries.slice(0, LINKED_DELIVERIES).map(({ seq, cursor }) => ({ ...input, seq,
       words: `delivered to ${readers.nameOf(cursor, seq)}` })),

@@ -2,8 +2,11 @@
 
 /**
  * @typedef {{places: Set<string>, response?: TraceEvent, writes: TraceEvent[], commit?: TraceEvent,
- *   decision?: TraceEvent, fault?: TraceEvent}} Request
+ *   decision?: TraceEvent, fault?: TraceEvent, isStruck?: boolean}} Request
  */
+
+/** @type {(e: TraceEvent) => boolean} Whether a rule has done more here than to watch. */
+const isFault = (e) => e.event.endsWith("fault") && e.effect !== "observe";
 
 class Model {
   /** @type {TraceEvent[]} With a `gap` wherever the trace has dropped some. */ events = [];
@@ -11,6 +14,7 @@ class Model {
   /** @type {Map<number, Request>} */ requests = new Map();
   /** @type {Map<string, Set<string>>} By transactional id: the topics that it writes to. */ transactionTopics = new Map();
   /** @type {Map<string, Set<string>>} By transactional id: the groups that it commits for. */ transactionGroups = new Map();
+  /** @type {TraceEvent[]} The calls to a dependency on which a rule has fired. */ struckCalls = [];
   /** @type {TraceEvent[]} */ findings = [];
   /** @type {number} */ dropped = 0;
 
@@ -53,8 +57,10 @@ class Model {
     if (e.event === "append" || e.event === "duplicate") request.writes.push(e);
     if (e.event === "offset-commit") request.commit = e;
     if (e.event === "repeated-end" || /^Prepare(Commit|Abort)$/.test(e.state)) request.decision = e;
-    if (e.event === "fault" && e.effect !== "observe") request.fault = e;
-    if (e.event === "response") request.response = e;
+    if (isFault(e)) request.fault = e;
+    if (e.event === "call-fault") request.isStruck = true;
+    if (e.event === "call" && request.isStruck) this.struckCalls.push(e);
+    if (e.event === "response" || e.event === "call") request.response = e;
     if (e.event === "response" && e.transactional_id) {
       request.writes.forEach((write) => entry(this.transactionTopics, e.transactional_id, Set).add(write.topic));
       if (e.group) entry(this.transactionGroups, e.transactional_id, Set).add(e.group);

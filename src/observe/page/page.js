@@ -26,7 +26,7 @@ function openAddress() {
   const asked = readAddress(model.events.length > BUSY_STEPS);
   listSteps();
   const finding = model.findings.find(({ seq }) => seq && itemAt(steps, seq)?.seq === seq && model.holds(seq));
-  const fault = steps.find((e) => e.event === "fault" && e.effect !== "observe");
+  const fault = steps.find(isFault);
   const story = matches[0] ?? finding ?? model.requests.get(fault?.request)?.response ?? fault;
   isFollowing = head.live && !asked && !story;
   moveTo(asked ? reveal(asked) : indexAt(steps, story?.seq ?? Infinity), true);

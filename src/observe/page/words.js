@@ -87,6 +87,18 @@ const EFFECTS = {
   throttle: "will be applied, and its client throttled",
 };
 
+/** @type {(e: TraceEvent) => string} */
+const callOf = (e) => `${e.call ?? "call"} to ${e.proxy}`;
+
+/** @type {Record<string, Phrase>} */
+const CALL_OUTCOMES = {
+  answered: [""],
+  lost: ["It never arrived", "quiet"],
+  refused: ["It never arrived", "quiet"],
+  unanswered: ["It arrived, and may have taken effect", "notable"],
+  "reply-lost": ["It was carried out all the same", "notable"],
+};
+
 const TRANSACTION_STATES = {
   Empty: "is ready",
   Ongoing: "begins",
@@ -187,6 +199,8 @@ const HAPPENED = {
     return [[`Group “${e.group}” ${words}`, ...notes].join("; "), doubts.length ? "notable" : ""];
   },
   fault: (e) => [`${e.effect}: this ${e.api} ${EFFECTS[e.effect]}`, "injected"],
+  "call-fault": (e) => [`${e.effect}: this ${callOf(e)} ${EFFECTS[e.effect]}`, "injected"],
+  call: (e) => CALL_OUTCOMES[e.outcome],
   action: (e) => [e.refused ? `${e.words} was refused: ${e.refused}` : e.words, "injected"],
   // A reply changes nothing, but where it misleads, the truth belongs beside it.
   response(e, model) {
@@ -272,6 +286,8 @@ const wantsNoReply = (e, model) => model.requests.get(e.request)?.writes[0]?.ack
 function told(e, model) {
   if (e.event === "append" && e.acks !== 0) return [`nothing yet: ${caller(e)} waits`, "quiet"];
   if (e.event === "duplicate") return [`nothing yet: ${caller(e)} has sent it again`, "quiet"];
+  if (e.outcome === "answered") return [`Its ${callOf(e)} was answered`, "quiet"];
+  if (e.outcome) return [`✕ ${e.outcome === "refused" ? "503" : "No reply"} to its ${callOf(e)}`, "bad"];
   if (e.event !== "response") return [""];
   if (wantsNoReply(e, model)) return ["Nothing: it sent with acks=0", "quiet"];
   // A consumer that closes leaves its last poll behind.
@@ -297,7 +313,8 @@ function told(e, model) {
 function actor(e, model) {
   if (e.event === "gap") return "";
   if (e.event === "response" || e.event === "first-fetch") return model.sender(e);
-  if (e.event === "fault") return `fault rule ${e.fault}`;
+  if (e.event === "call") return caller(e);
+  if (e.event.endsWith("fault")) return `fault rule ${e.fault}`;
   if (e.event === "action") return "klamm";
   if (e.event === "process") return e.name;
   if (["isr", "replicas", "leader", "delete-partition"].includes(e.event)) return "controller";
@@ -323,7 +340,9 @@ const TROUBLE = {
   duplicate: () => true,
   truncate: () => true,
   "repeated-end": () => true,
-  fault: (e) => e.effect !== "observe",
+  fault: (e) => isFault(e),
+  "call-fault": (e) => isFault(e),
+  call: (e) => e.outcome !== "answered",
   action: (e) => !CALM_ACTIONS.test(e.action),
   leader: (e) => e.leader_epoch > 0,
   transaction: (e) => e.state === "PrepareAbort",

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::block::Block;
 use super::{Event, EventKind};
+use crate::model::call::CallOutcome;
 
 const MAX_MEMORY: usize = 16 << 20;
 /// An excerpt has at most so many events for each of findings, faults and other landmarks.
@@ -26,7 +27,9 @@ impl Weight {
     pub(super) fn of(kind: &EventKind) -> Self {
         match kind {
             EventKind::Fault { effect, .. } if effect == "observe" => Self::Routine,
-            EventKind::Fault { .. } | EventKind::Action { .. } => Self::Injected,
+            EventKind::Fault { .. } | EventKind::CallFault { .. } | EventKind::Action { .. } => {
+                Self::Injected
+            }
             EventKind::Transaction { state, .. } if &**state != "PrepareAbort" => Self::Routine,
             EventKind::Append { .. }
             | EventKind::Marker { .. }
@@ -35,6 +38,10 @@ impl Weight {
             | EventKind::HighWatermark { .. }
             | EventKind::OffsetCommit { .. }
             | EventKind::UncommittedRead { .. }
+            | EventKind::Call {
+                outcome: CallOutcome::Answered,
+                ..
+            }
             | EventKind::Response {
                 sent: true,
                 error: None,

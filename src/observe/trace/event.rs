@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Payload;
+use crate::model::call::CallOutcome;
 use crate::model::fault::Action;
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::state::AssignedPartition;
@@ -246,6 +247,21 @@ pub enum EventKind {
     /// A `connection` asked for this partition for the first time, from `offset`. That is told of its first 1,000.
     #[non_exhaustive]
     FirstFetch { connection: u64, offset: i64 },
+    /// The rule with the id `fault` fired on a call to the dependency whose address is in the variable `proxy`.
+    #[non_exhaustive]
+    CallFault {
+        fault: u64,
+        effect: String,
+        proxy: Arc<str>,
+        call: Option<Arc<str>>,
+    },
+    /// Such a call ended. `call` is its name, such as `COMMIT`, if klamm knows its protocol.
+    #[non_exhaustive]
+    Call {
+        proxy: Arc<str>,
+        call: Option<Arc<str>>,
+        outcome: CallOutcome,
+    },
 }
 
 impl EventKind {

@@ -45,6 +45,8 @@ pub struct Builder {
     pub(crate) topics: Vec<Action>,
     /// Those of the program under test, if one is supervised.
     pub(crate) processes: Vec<Process>,
+    /// The variables that hold the addresses of its dependencies.
+    pub(crate) proxies: Vec<String>,
     pub(crate) logs_warnings: bool,
     /// The one that reports will most likely be asked for.
     pub(crate) identity: Identity,
@@ -73,6 +75,7 @@ impl Builder {
             trace: None,
             topics: Vec::new(),
             processes: Vec::new(),
+            proxies: Vec::new(),
             logs_warnings: true,
             identity: Identity::Record,
             calm_wait: None,

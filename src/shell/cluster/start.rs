@@ -213,6 +213,9 @@ impl Builder {
         };
         let engine = Engine::new(config, &site, self.seed, self.max_memory, now);
         let mut server = Server::new(engine, self.seed, self.payloads, self.identity.clone());
+        self.proxies
+            .iter()
+            .for_each(|it| server.add_dependency(it.as_str().into()));
         self.topics.iter().try_for_each(|topic| server.act(topic))?;
         for fault in &self.faults {
             server.add_fault(fault.clone())?;

@@ -43,6 +43,17 @@ impl Cluster {
         self.hub.step(Server::ration_fetches)
     }
 
+    /// Gives the loopback port through which `process` reaches the dependency at `address`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn open_proxy(
+        &self,
+        proxy: &str,
+        process: ProcessId,
+        address: std::net::SocketAddr,
+    ) -> Result<u16, Error> {
+        crate::shell::proxy::open(&self.hub, proxy.into(), process, address)
+    }
+
     /// That of the latest event.
     pub(crate) fn last_seq(&self) -> Result<u64, Error> {
         self.hub.step(|server| server.trace().last_seq())

@@ -13,6 +13,7 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
 
 use super::buffers::Buffers;
 use super::clock::Clock;
@@ -20,7 +21,7 @@ use super::port::Port;
 use crate::broker::server::{ConnectionId, Delivery, Output, Server};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::Action;
-use crate::model::kafka::{BrokerId, ListenerId};
+use crate::model::kafka::{BrokerId, ListenerId, Name};
 use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::Time;
@@ -33,6 +34,8 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 pub(crate) enum Endpoint {
     Control,
     Broker(BrokerId, ListenerId),
+    /// By its place among the proxies.
+    Proxy(usize),
 }
 
 pub(super) type Mailbox = mpsc::UnboundedReceiver<Delivery>;
@@ -47,7 +50,7 @@ pub(crate) struct Hub {
     shared: Mutex<Shared>,
     clock: Clock,
     logs_warnings: bool,
-    runtime: Handle,
+    pub runtime: Handle,
     rearm: Notify,
     /// Rung when the core panics, and when an action strikes a process.
     alarm: Notify,
@@ -57,6 +60,8 @@ struct Shared {
     server: Server,
     ports: BTreeMap<Endpoint, Port>,
     mailboxes: HashMap<ConnectionId, mpsc::UnboundedSender<Delivery>>,
+    /// For each port of a proxy: its dependency, and its connections.
+    proxies: Vec<(Name, JoinSet<()>)>,
     /// Woken after the next step.
     watchers: Vec<Waker>,
     /// When the timer will next fire.
@@ -81,6 +86,7 @@ impl Hub {
             server,
             ports,
             mailboxes: HashMap::new(),
+            proxies: Vec::new(),
             watchers: Vec::new(),
             armed: Time(0),
             refused: None,
@@ -174,6 +180,22 @@ impl Hub {
                         ports.for_each(Port::stop);
                     } else if let Err(error) = ports.try_for_each(Port::listen) {
                         unstarted.push((id, error));
+                    }
+                }
+                Output::Dependency { proxy, running } => {
+                    let _context = self.runtime.enter();
+                    let all = shared
+                        .proxies
+                        .iter_mut()
+                        .zip(shared.ports.range_mut(Endpoint::Proxy(0)..));
+                    for ((_, relays), (_, port)) in all.filter(|((name, _), _)| *name == proxy) {
+                        if !running {
+                            port.stop();
+                            relays.abort_all();
+                        } else if let Err(error) = port.listen() {
+                            shared.shortage =
+                                Some(format!("the proxy of {proxy} stayed stopped: {error}"));
+                        }
                     }
                 }
                 Output::Warning(warning) if self.logs_warnings => tracing::warn!("{warning}"),
@@ -278,6 +300,27 @@ impl Hub {
                 }
             }
             tokio::time::sleep(ACCEPT_BACKOFF).await;
+        }
+    }
+
+    pub(crate) fn add_proxy(&self, proxy: &Name, port: Port) -> Endpoint {
+        let mut shared = self.lock();
+        let endpoint = Endpoint::Proxy(shared.proxies.len());
+        shared.proxies.push((proxy.clone(), JoinSet::new()));
+        shared.ports.insert(endpoint, port);
+        endpoint
+    }
+
+    /// It ends when its dependency is stopped.
+    pub(crate) fn add_relay(
+        &self,
+        endpoint: Endpoint,
+        relay: impl Future<Output = ()> + Send + 'static,
+    ) {
+        if let Endpoint::Proxy(index) = endpoint {
+            let relays = &mut self.lock().proxies[index].1;
+            while relays.try_join_next().is_some() {}
+            relays.spawn(relay);
         }
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod services;
 pub(crate) mod setup;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -65,6 +66,8 @@ struct Observations {
     recorder: Recorder,
     census: Census,
     work: Option<Work>,
+    /// The proxies through which a call has gone.
+    called: BTreeSet<Name>,
     /// Whether its time ran out or its services keep dying, so that it is not started once more.
     is_cut_short: bool,
     /// For how long the services had been quiet when their work was taken to be done.
@@ -98,13 +101,17 @@ impl Host<'_> {
         let takes_census = self.setup.takes_census;
         Box::new(move |request| {
             let (mut seen, now) = (lock(&observations), started.elapsed());
-            if request.cue.is_some_and(|cue| cue != Cue::Delivery) {
-                return;
+            match (&request.callee, request.cue) {
+                // A call is no sign of work, since many services poll a table or check a pool.
+                (Some(callee), _) => _ = seen.called.insert(callee.proxy.clone()),
+                (_, Some(Cue::Rebalance | Cue::Input)) => return,
+                _ => {
+                    seen.recorder.note(request, now);
+                    seen.work
+                        .iter_mut()
+                        .for_each(|work| work.at(now).note(request));
+                }
             }
-            seen.recorder.note(request, now);
-            seen.work
-                .iter_mut()
-                .for_each(|work| work.at(now).note(request));
             if takes_census && seen.restart.is_none() {
                 seen.census.note(request, now.as_millis() as u32);
             }
@@ -309,6 +316,7 @@ pub(crate) struct Run {
     pub(super) habits: Option<(Habits, bool)>,
     /// What was only guessed about the end of their work.
     pub caveats: Vec<String>,
+    called: BTreeSet<Name>,
     /// Whether a `.jsonl` trace of the whole run was written.
     streamed: Result<bool, Error>,
 }
@@ -328,7 +336,7 @@ impl Run {
         let host = Host {
             cluster: &cluster,
             timeout: setup.timeout,
-            secrets: setup.cluster.secrets(),
+            secrets: setup.secrets.clone(),
             setup,
             started: Instant::now(),
             observations: Arc::new(seen.into()),
@@ -373,16 +381,14 @@ impl Run {
             auto_created: standing.auto_created,
             habits: seen.work.as_ref().map(Work::habits),
             caveats: seen.caveats,
+            called: seen.called,
             streamed: cluster.close_trace(),
         })
     }
 
     /// As people may see it: a record that it quotes can hold a password.
     pub(crate) fn verdict(&self, setup: &Setup) -> Verdict {
-        let (mut verdict, secrets) = (
-            judge(&setup.terms, &self.recording),
-            setup.cluster.secrets(),
-        );
+        let (mut verdict, secrets) = (judge(&setup.terms, &self.recording), &setup.secrets);
         let all = [
             &mut verdict.offences,
             &mut verdict.doubts,
@@ -392,6 +398,22 @@ impl Run {
             *quote = secrets.mask(quote);
         }
         verdict
+    }
+
+    /// Fails if the program has gone round one of its proxies, so that no fault could strike there.
+    pub(crate) fn require_calls(&self, setup: &Setup) -> Result<(), Error> {
+        match setup
+            .cluster
+            .proxies
+            .iter()
+            .find(|it| !self.called.contains(it.as_str()))
+        {
+            Some(name) => Err(Error::invalid(format!(
+                "no verdict: no process made a call through --proxy {name}, so that dependency was not tested. \
+                 The program must take its address from ${name}, and from nowhere else"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The program may have removed the rule.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::input::Input;
+use crate::model::secrets::Secrets;
 use crate::shell::cluster::Builder;
 use crate::sweep::judge::demands::Demands;
 use crate::sweep::judge::terms::Terms;
@@ -20,6 +21,7 @@ pub(crate) struct Setup {
     /// The run's, for people.
     pub name: String,
     pub cluster: Builder,
+    pub secrets: Secrets,
     pub terms: Arc<Terms>,
     pub timeout: Option<Duration>,
     pub inputs: Vec<Input>,
@@ -43,6 +45,7 @@ impl Setup {
         Self {
             form,
             name: CLEAN_RUN.into(),
+            secrets: cluster.secrets(),
             cluster,
             terms: Terms::of(demands).into(),
             timeout: None,

@@ -1,11 +1,12 @@
 //! The differences of one output, as findings in the user's terms.
 
+use super::calls::failed_call;
 use super::compare::{Differences, RunOutput};
 use super::demands::Promise;
 use super::holdings::Owed;
 use super::inputs::InputId;
 use super::output::OutputTerms;
-use super::story::{FailureOrigin, Story, why_copied, why_missing};
+use super::story::{FailureOrigin, Story, told, why_copied, why_missing};
 use crate::model::wording::{counted, escape, excerpt, listed, quoted};
 use crate::observe::finding::{Finding, FindingKind, LISTED_OFFSETS};
 use crate::observe::report::Stored;
@@ -393,6 +394,7 @@ impl Explainer<'_> {
             words +=
                 &format!(" The record{own} that should come first was written at step {step}.");
         }
+        words += &told([failed_call(self.evidence.run, 0)]);
         let quote = format!(
             "{}{} comes before {}.",
             self.quote_input(input),

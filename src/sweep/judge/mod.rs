@@ -1,6 +1,7 @@
 //! Terms from the recordings of the clean runs, and a verdict from the terms and one more.
 //! All of it is pure: it has no cluster, clock or lock, and reads none of the trace's English.
 
+mod calls;
 mod changed_input;
 mod compare;
 pub(crate) mod debts;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::calls::{called_again, failed_call};
 use super::demands::Demands;
 use crate::model::input;
 use crate::model::kafka::{Api, Offset, TopicPartition};
@@ -21,9 +22,11 @@ pub(crate) enum FailureOrigin {
     LostWrite,
     Uncommitted,
     Refused,
+    FailedCall,
     CommittedFirst,
     Skipped,
     SentAgain,
+    CalledAgain,
     Replay,
 }
 
@@ -155,7 +158,7 @@ pub(super) fn commits(
 }
 
 /// An event, and what goes on from "at step 7".
-type Incident = (u64, String);
+pub(super) type Incident = (u64, String);
 
 fn committed((seq, group, id, offset): (u64, &str, TopicPartition, Offset)) -> Incident {
     (
@@ -194,7 +197,7 @@ fn upset(run: &Recording, between: Range<u64>) -> Option<Incident> {
     events.find_map(|event| Some((event.seq, words(event)?)))
 }
 
-fn told(moments: impl IntoIterator<Item = Option<Incident>>) -> String {
+pub(super) fn told(moments: impl IntoIterator<Item = Option<Incident>>) -> String {
     let moments = BTreeMap::from_iter(moments.into_iter().flatten());
     joined(
         moments
@@ -254,6 +257,11 @@ pub(super) fn why_missing(
             ),
         ))
     });
+    let refused = match refusal {
+        Some(_) => FailureOrigin::Refused,
+        None => FailureOrigin::FailedCall,
+    };
+    let refusal = refusal.or_else(|| failed_call(run, since));
     let upset = upset(run, since..u64::MAX);
     let seq_of = |moment: &Option<Incident>| moment.as_ref().map(|it| it.0);
     let (upset_at, past_at) = (seq_of(&upset), seq_of(&past));
@@ -261,9 +269,7 @@ pub(super) fn why_missing(
         let before = commits(run)
             .rfind(|it| Some(it.0) < upset_at)
             .map(committed);
-        let origin = refusal
-            .as_ref()
-            .map_or(FailureOrigin::Unknown, |_| FailureOrigin::Refused);
+        let origin = refusal.as_ref().map_or(FailureOrigin::Unknown, |_| refused);
         let seq = seq_of(&refusal).or(upset_at);
         return story(origin, seq, told([before, refusal, upset]));
     };
@@ -306,7 +312,7 @@ pub(super) fn why_missing(
                 .into(),
         ),
         None if refusal.is_some() => (
-            FailureOrigin::Refused,
+            refused,
             seq_of(&refusal),
             " That input is never read again.".into(),
         ),
@@ -361,8 +367,8 @@ pub(super) fn why_copied(
         .filter(|it| is_its(it) && written.is_none_or(|seq| it.seq < seq))
         .last();
     let Some(replay) = replay.filter(|_| !later.is_retry_of(first) || is_printed) else {
-        return match written {
-            Some(seq) => Story {
+        return match (written, called_again(run)) {
+            (Some(seq), _) => Story {
                 origin: FailureOrigin::SentAgain,
                 words: format!(
                     ", {} The second copy was written at step {seq}.",
@@ -370,7 +376,16 @@ pub(super) fn why_copied(
                 ),
                 seq: written,
             },
-            None => Story {
+            (None, Some([failed, again])) => Story {
+                origin: FailureOrigin::CalledAgain,
+                seq: Some(failed.0),
+                words: format!(
+                    ".{} A call whose reply does not come may have taken effect: send it with a key by which the \
+                     dependency knows a repeat.",
+                    told([Some(failed), Some(again)])
+                ),
+            },
+            (None, None) => Story {
                 words: ".".into(),
                 ..Story::default()
             },
@@ -388,6 +403,7 @@ pub(super) fn why_copied(
     };
     let steps = told([
         write(first, "first"),
+        called_again(run).map(|[failed, _]| failed),
         upset,
         Some((replay.seq, again)),
         write(later, "second"),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::target::{Subject, Target};
 use super::topology::Topology;
+use crate::model::call::CALL_API;
 use crate::model::kafka::{Api, Name, ProcessId};
 use crate::model::process::Process;
 use crate::model::request::{GroupProtocol, RequestSummary};
@@ -66,6 +67,10 @@ pub(in crate::sweep) struct Census {
     pub end_ms: u32,
     /// The APIs whose requests a rule cannot tell apart by name.
     unnamed: BTreeSet<Api>,
+    /// The proxies whose calls are known only by their order.
+    unread: BTreeSet<Name>,
+    /// The place of the first step that shows the program at work. The calls before it belong to its start.
+    first_work: Option<u32>,
     /// The topics of which each run writes to other partitions, as with random keys.
     scattered: BTreeSet<Option<Name>>,
     /// The processes of services.
@@ -85,6 +90,7 @@ impl Census {
             index.map(|_| Subject::Partition(Some(topic.clone()), *index))
         };
         let subjects = match api {
+            CALL_API => request.callee.iter().cloned().map(Subject::Call).collect(),
             Api::Produce => request.partitions.iter().filter_map(partition).collect(),
             Api::Fetch if request.is_delivery() => {
                 let topics = request.partitions.iter().map(|(topic, _)| topic.clone());
@@ -99,6 +105,14 @@ impl Census {
             _ => return,
         };
 
+        match &request.callee {
+            Some(callee) => self
+                .unread
+                .extend(callee.name.is_none().then(|| callee.proxy.clone())),
+            None if subjects.is_empty() => return,
+            None if api == Api::InitProducerId => {}
+            None => _ = self.first_work.get_or_insert(self.steps.len() as u32),
+        }
         // No selector matches only the requests without an id.
         if subjects.contains(&Subject::Any) {
             self.unnamed.insert(api);
@@ -181,6 +195,18 @@ impl Census {
         accepted.map(|(ordinal, _)| ordinal).collect()
     }
 
+    /// The ordinals of the calls that every run had: those at the program's start, and the later ones.
+    pub(super) fn calls(&self, points: &Points) -> [Vec<u64>; 2] {
+        let early = points
+            .places
+            .partition_point(|place| Some(*place) < self.first_work) as u64;
+        let steady = points.steady_count();
+        [
+            (1..=early.min(steady)).collect(),
+            (early + 1..=steady).collect(),
+        ]
+    }
+
     /// The requests of an API, whatever they name, that came after the first delivery.
     pub(super) fn after_first_delivery(&self, api: Api) -> Vec<&Step> {
         let first = self.steps.iter().position(|it| it.is_delivery);
@@ -217,7 +243,13 @@ impl Census {
     pub(in crate::sweep) fn points(&self) -> u64 {
         let targets = self.targets().into_iter();
         let changing = targets.filter(|(target, _)| !target.is_delivery());
-        changing.map(|(_, points)| points.count()).sum()
+        changing
+            .map(|(target, points)| {
+                target
+                    .callee()
+                    .map_or(points.count(), |_| points.steady_count())
+            })
+            .sum()
     }
 
     fn names(&self, api: Api) -> BTreeSet<&Name> {
@@ -258,6 +290,19 @@ impl Census {
             let own = self.targets.entry(target.clone()).or_insert_with(unseen);
             own.other_count = Some(theirs.count());
         }
+        // For each proxy, by how much its calls with a steady name are more than half. A path may hold a fresh id.
+        let mut margins = BTreeMap::<_, i64>::new();
+        for (target, points) in &self.targets {
+            if let Some(callee) = target.callee() {
+                let weight = if callee.name.is_some() { 2 } else { -1 };
+                *margins.entry(&callee.proxy).or_default() += weight * points.steady_count() as i64;
+            }
+        }
+        let unsteady = margins
+            .into_iter()
+            .filter(|(_, margin)| *margin <= 0)
+            .map(|(proxy, _)| proxy);
+        self.unread.extend(unsteady.chain(&other.unread).cloned());
     }
 
     pub(super) fn targets(&self) -> Vec<(&Target, &Points)> {
@@ -273,8 +318,12 @@ impl Census {
         };
         let named = Vec::from_iter(apis.into_iter().filter(is_named));
         let mut targets = Vec::from_iter(&self.targets);
-        targets
-            .retain(|(target, _)| target.subject.name().is_some() == named.contains(&target.api));
+        targets.retain(|(target, _)| {
+            let is_named = target.callee().map_or(named.contains(&target.api), |it| {
+                !clean.unread.contains(&it.proxy)
+            });
+            target.subject.name().is_some() == is_named
+        });
         targets.retain(|(target, _)| match &target.subject {
             Subject::Partition(topic, index) if !target.is_delivery() => {
                 index.is_none() == clean.scattered.contains(topic)

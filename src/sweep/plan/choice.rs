@@ -13,6 +13,7 @@ pub(crate) struct Extent {
     /// Of each service. 0 if there is none.
     pub instances: u16,
     pub has_input: bool,
+    pub has_proxy: bool,
 }
 
 #[derive(Clone, Default)]
@@ -29,6 +30,7 @@ impl Choice {
             may_crash,
             instances,
             has_input,
+            has_proxy,
         } = extent;
         let names = names.iter().map(|name| name.trim());
         let mut added = Vec::from_iter(names.clone().filter(|it| !it.starts_with(['-', '+'])));
@@ -41,6 +43,7 @@ impl Choice {
             );
             added.extend((instances > 0 && has_input).then_some("backlog"));
             added.extend((instances > 1).then_some("zombie"));
+            added.extend(has_proxy.then_some("dependency"));
         }
         added.extend(names.clone().filter_map(|name| name.strip_prefix('+')));
         added.extend(may_crash.then_some("crash"));
@@ -59,6 +62,8 @@ impl Choice {
             "the faults of deploy and topics strike a program that keeps running: give it as --service"
         } else if !has_input && (tries("backlog") || tries("bad-records")) {
             "a backlog and bad records are made from the program's input: give --input"
+        } else if !has_proxy && tries("dependency") {
+            "the faults of dependency strike calls to a database or an API: give --proxy"
         } else if choice.kinds.is_empty() {
             "--try leaves no fault to try"
         } else {

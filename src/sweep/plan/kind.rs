@@ -44,6 +44,7 @@ pub(crate) enum FaultKind {
     KilledWhileWorking,
     KilledOutputStuck,
     FrozenBefore,
+    FrozenAfter,
     FrozenWhileWorking,
     Stopped,
     InstanceJoins,
@@ -52,6 +53,11 @@ pub(crate) enum FaultKind {
     Backlog,
     PausedAndKilled,
     PartitionAdded,
+    CallLost,
+    CallReplyLost,
+    CallFails,
+    CallLate,
+    DependencyDown,
     LoneLeaderLost,
     Tombstone,
     EmptyValue,
@@ -62,7 +68,7 @@ pub(crate) enum FaultKind {
 use FaultKind::*;
 
 /// Each with its family and its name, in the order of their declaration.
-const KINDS: [(FaultKind, &str, &str); 44] = [
+const KINDS: [(FaultKind, &str, &str); 50] = [
     (RequestLost, "basic", "request-lost"),
     (ResponseLost, "basic", "response-lost"),
     (ErrorAfterApply, "basic", "error-after-applying"),
@@ -94,6 +100,7 @@ const KINDS: [(FaultKind, &str, &str); 44] = [
     (KilledWhileWorking, "crash", "client-killed-while-working"),
     (KilledOutputStuck, "crash", "client-killed-output-stuck"),
     (FrozenBefore, "zombie", "client-frozen-before"),
+    (FrozenAfter, "zombie", "client-frozen-after"),
     (FrozenWhileWorking, "zombie", "client-frozen-while-working"),
     (Stopped, "deploy", "client-stopped"),
     (InstanceJoins, "deploy", "instance-joins"),
@@ -102,6 +109,11 @@ const KINDS: [(FaultKind, &str, &str); 44] = [
     (Backlog, "backlog", "backlog"),
     (PausedAndKilled, "backlog", "client-paused-and-killed"),
     (PartitionAdded, "topics", "partition-added"),
+    (CallLost, "dependency", "call-lost"),
+    (CallReplyLost, "dependency", "call-reply-lost"),
+    (CallFails, "dependency", "call-fails"),
+    (CallLate, "dependency", "call-late"),
+    (DependencyDown, "dependency", "dependency-down"),
     (LoneLeaderLost, "replicas", "lone-leader-lost"),
     (Tombstone, "bad-records", "tombstone"),
     (EmptyValue, "bad-records", "empty-value"),
@@ -110,7 +122,10 @@ const KINDS: [(FaultKind, &str, &str); 44] = [
 ];
 
 /// Where a sweep may stop early, these come first: each leads the application down another path.
-const MOST_TELLING: [FaultKind; 18] = [
+const MOST_TELLING: [FaultKind; 21] = [
+    CallLost,
+    CallReplyLost,
+    CallFails,
     ResponseLost,
     WriteFails,
     KilledBefore,
@@ -169,7 +184,11 @@ impl FaultKind {
             Backlog => "under a backlog",
             PartitionAdded => "when a partition is added",
             Tombstone | EmptyValue | GarbageValue | MissingField => "after a bad record",
-            FrozenBefore | FrozenWhileWorking => "after a freeze",
+            FrozenBefore | FrozenAfter | FrozenWhileWorking => "after a freeze",
+            CallLost | CallFails => "when a call fails",
+            CallReplyLost => "when a call's reply is lost",
+            CallLate => "when a call is slow",
+            DependencyDown => "when a dependency is down",
         }
     }
 
@@ -177,7 +196,7 @@ impl FaultKind {
     pub(in crate::sweep) fn allows_giving_up(self) -> bool {
         matches!(
             self.family(),
-            "errors" | "groups" | "consumer" | "zombie" | "replicas"
+            "errors" | "groups" | "consumer" | "zombie" | "dependency" | "replicas"
         ) || matches!(
             self,
             ResponseLate | Outage | MarkersLate | NoLeader | NoLeaderAfterApply
@@ -221,6 +240,13 @@ impl FaultKind {
 
     pub(super) fn repeats(self, target: &Target) -> Repeats {
         match self {
+            CallLost | CallReplyLost | CallFails => Repeats::Every,
+            CallLate | DependencyDown => Repeats::One,
+            // Calls of one name mostly come from one place in the program.
+            KilledBefore | KilledAfter if target.callee().is_some_and(|it| it.name.is_some()) => {
+                Repeats::Handful
+            }
+            FrozenBefore if target.callee().is_some_and(|it| it.name.is_none()) => Repeats::Every,
             KilledBefore | KilledAfter => Repeats::Every,
             _ if self.family() == "basic" => Repeats::Every,
             Stopped if target.is_delivery() => Repeats::Handful,
@@ -241,7 +267,13 @@ impl FaultKind {
             )
             || matches!(
                 self,
-                Rebalance | SlowReply | KilledMarkersLate | KilledOutputStuck | PausedAndKilled
+                Rebalance
+                    | SlowReply
+                    | KilledMarkersLate
+                    | KilledOutputStuck
+                    | PausedAndKilled
+                    | CallLate
+                    | DependencyDown
             )
     }
 
@@ -256,6 +288,8 @@ impl FaultKind {
                 | MemberEvicted
                 | KilledBefore
                 | KilledAfter
+                | CallLost
+                | CallReplyLost
         )
     }
 
@@ -268,7 +302,7 @@ impl FaultKind {
     /// Those that are displayed so. A later one is tried in place of an earlier.
     pub(super) fn displayed_as(text: &str) -> impl DoubleEndedIterator<Item = Self> {
         let all = KINDS.into_iter().map(|(kind, ..)| kind);
-        all.filter(move |kind| kind.to_string() == text)
+        all.filter(move |kind| kind.to_string() == text.replace('-', " "))
     }
 
     /// A family, or one fault.

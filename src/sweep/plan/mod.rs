@@ -20,7 +20,7 @@ use std::fmt;
 use self::census::{Census, Points};
 use self::choice::Choice;
 use self::kind::{FaultKind, Repeats};
-use self::planned_fault::PlannedFault;
+use self::planned_fault::{CALLS, PlannedFault};
 use crate::model::wording::{joined, listed};
 
 /// Of a point that repeats more often, most faults strike only four.
@@ -115,8 +115,9 @@ pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<C
                 Repeats::One => {
                     // By its second time, a request has something before it. After a first delivery, more will come.
                     let one = all.get(usize::from(!target.is_delivery())).or(all.first());
-                    let is_new =
-                        |_: &u64| sampled.insert((kind, target.api, target.subject.name()));
+                    let is_new = |_: &u64| {
+                        sampled.insert((kind, target.api, target.subject.name(), target.callee()))
+                    };
                     Vec::from_iter(one.copied().filter(is_new))
                 }
             };
@@ -158,22 +159,31 @@ pub(super) fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> 
 pub(super) fn thinning(census: &Census, kinds: &BTreeSet<FaultKind>) -> Option<String> {
     let mut targets = census.targets();
     targets.retain(|(target, points)| {
-        let mut thinned = kinds
-            .iter()
-            .filter(|kind| kind.repeats(target) == Repeats::Handful);
-        thinned.any(|kind| kind.ordinals(target, points, census).len() > FEW)
+        kinds.iter().any(|kind| {
+            let count = kind.ordinals(target, points, census).len();
+            match kind.repeats(target) {
+                Repeats::Handful => count > FEW,
+                Repeats::Every => {
+                    target.callee().is_some()
+                        && (1..points.steady_count() as usize).contains(&count)
+                }
+                Repeats::One => false,
+            }
+        })
     });
     let counts = targets
         .iter()
         .map(|(target, points)| format!("{target} ({} times)", points.count()));
     let (first, _) = targets.first()?;
-    let others = match kinds
-        .iter()
-        .any(|kind| kind.repeats(first) == Repeats::Every)
-    {
-        true => " The basic faults, and kills before and after a point, are tried at every one.",
-        false => "",
+    let has_every = |kind: &FaultKind| kind.repeats(first) == Repeats::Every;
+    let mut others = match kinds.iter().any(has_every) {
+        true => " The basic faults, and kills before and after a request, are tried at every one."
+            .into(),
+        false => String::new(),
     };
+    if targets.iter().any(|(target, _)| target.callee().is_some()) {
+        others += &format!(" Up to {CALLS} calls of one name are lost, or lose their reply.");
+    }
     Some(format!(
         "Where a point repeats often, faults are tried at only a handful of its repeats (the first, the second, one \
          between and the last): {}.{others}",

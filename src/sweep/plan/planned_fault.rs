@@ -3,10 +3,15 @@
 use std::fmt;
 
 use super::census::{Census, Points, Step};
+use super::handful;
 use super::kind::FaultKind::{self, *};
 use super::target::Target;
+use crate::model::call::Callee;
 use crate::model::kafka::Api;
 use crate::model::request::GroupProtocol;
+
+/// So many calls of one name are struck. A service that polls makes them without end.
+pub(super) const CALLS: usize = 24;
 
 #[derive(Clone)]
 pub(in crate::sweep) struct PlannedFault {
@@ -21,6 +26,9 @@ pub(in crate::sweep) struct PlannedFault {
 impl FaultKind {
     /// Which of a target's requests Kafka can do this to, as the program has sent them.
     pub(super) fn ordinals(self, target: &Target, points: &Points, census: &Census) -> Vec<u64> {
+        if let Some(callee) = target.callee() {
+            return self.ordinals_of_calls(callee, points, census);
+        }
         let api = target.api;
         let commits_offsets = matches!(api, Api::OffsetCommit | Api::TxnOffsetCommit);
         let is_write = |step: &Step| step.acks.is_some_and(|acks| acks != 0);
@@ -44,6 +52,9 @@ impl FaultKind {
             // These come with the input, and at no request.
             InstanceJoins | Backlog | PausedAndKilled | PartitionAdded | Tombstone | EmptyValue
             | GarbageValue | MissingField => Vec::new(),
+            CallLost | CallReplyLost | CallFails | CallLate | DependencyDown | FrozenAfter => {
+                Vec::new()
+            }
             Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
             KilledWhileWorking => {
                 those(&|_| matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn))
@@ -74,6 +85,31 @@ impl FaultKind {
             }),
         }
     }
+
+    fn ordinals_of_calls(self, callee: &Callee, points: &Points, census: &Census) -> Vec<u64> {
+        let [early, mut later] = census.calls(points);
+        match self {
+            CallFails if !callee.is_http() => Vec::new(),
+            CallLost | CallReplyLost | CallFails | KilledBefore | KilledAfter => {
+                [handful(early), first_and_last(later)].concat()
+            }
+            KilledOutputStuck | CallLate | DependencyDown => later,
+            FrozenBefore | FrozenAfter | Stopped => {
+                let of_services =
+                    census.ordinals(points, |step| census.services.contains(&step.process));
+                later.retain(|it| of_services.contains(it));
+                first_and_last(later)
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn first_and_last(mut ordinals: Vec<u64>) -> Vec<u64> {
+    if ordinals.len() > CALLS {
+        ordinals.drain(CALLS - 1..ordinals.len() - 1);
+    }
+    ordinals
 }
 
 impl PlannedFault {

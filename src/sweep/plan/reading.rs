@@ -5,11 +5,22 @@ use super::choice::Choice;
 use super::kind::FaultKind;
 use super::planned_fault::PlannedFault;
 use super::target::{Subject, Target};
+use crate::model::call::Callee;
+use crate::model::error::Error;
 use crate::model::kafka::Api;
 
 impl Case {
+    /// The one that a person has named by this flag or variable.
+    pub(crate) fn chosen(by: &str, name: &str, kinds: &Choice) -> Result<Self, Error> {
+        Self::named(name, kinds).ok_or_else(|| {
+            Error::invalid(format!(
+                "{by} is {name:?}, which names no run, as \"Produce orders/0 #2, response lost\" does"
+            ))
+        })
+    }
+
     /// `kinds` are those of the sweep, which settle a name that two faults share.
-    pub(crate) fn named(name: &str, kinds: &Choice) -> Option<Self> {
+    pub(super) fn named(name: &str, kinds: &Choice) -> Option<Self> {
         let faults = name.trim().split("; then ").map(|it| fault(it, kinds));
         faults.collect::<Option<_>>().map(Self)
     }
@@ -35,6 +46,15 @@ fn target(name: &str) -> Option<Target> {
     let (api, subject) = name.split_once(' ').unwrap_or((name, ""));
     let api = match api {
         "Input" => return Some(Target::input((!subject.is_empty()).then(|| subject.into()))),
+        "Call" => {
+            let (proxy, name) = subject
+                .split_once(' ')
+                .map_or((subject, None), |it| (it.0, Some(it.1.into())));
+            return Some(Target::call(Callee {
+                proxy: proxy.into(),
+                name,
+            }));
+        }
         "Delivery" => Api::Fetch,
         _ => api.parse().ok()?,
     };

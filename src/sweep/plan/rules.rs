@@ -4,6 +4,7 @@ use super::Case;
 use super::kind::FaultKind::{self, *};
 use super::planned_fault::PlannedFault;
 use super::target::Subject;
+use crate::model::call::CALL_API;
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Flaw;
 use crate::model::kafka::{Api, ErrorCode};
@@ -117,6 +118,10 @@ impl PlannedFault {
             }
             Subject::Transaction(id) => fault.transactional_id = Some(id.to_string()),
             Subject::Group(id) => fault.group = Some(id.to_string()),
+            Subject::Call(callee) => {
+                (fault.api, fault.proxy) = (None, Some(callee.proxy.to_string()));
+                fault.call = callee.name.as_deref().map(str::to_owned);
+            }
             Subject::Input(topic) => {
                 (fault.api, fault.input) = (None, Some(true));
                 fault.topic = topic.as_deref().map(str::to_owned);
@@ -156,8 +161,12 @@ impl PlannedFault {
             fault.then(Action::hold_markers()).then(release)
         };
         match kind {
-            RequestLost | RetryRefused => Fault::drop_request(),
-            ResponseLost => Fault::drop_response(),
+            RequestLost | RetryRefused | CallLost => Fault::drop_request(),
+            ResponseLost | CallReplyLost => Fault::drop_response(),
+            CallFails => Fault::error(),
+            DependencyDown => Fault::drop_request()
+                .then(Action::stop_dependency())
+                .then(Action::start_dependency().after_ms(stall_ms)),
             // What Kafka answers when a write is in the leader's log, and its followers are slow.
             ErrorAfterApply => Fault::error_after_apply().code(match api {
                 Api::Produce => ErrorCode::RequestTimedOut,
@@ -166,7 +175,9 @@ impl PlannedFault {
                 _ => ErrorCode::CoordinatorNotAvailable,
             }),
             BrokerCrash => Fault::crash_broker().down_ms(DOWN_MS),
-            CommitLate | ResponseLate | SlowReply => Fault::delay_response().ms(stall_ms),
+            CommitLate | ResponseLate | SlowReply | CallLate => {
+                Fault::delay_response().ms(stall_ms)
+            }
             // A broker that does not yet know that it leads. Brokers share one view here, so none can lag by itself.
             Refused if api == Api::Produce => Fault::error()
                 .ms(REFUSAL_MS)
@@ -218,7 +229,7 @@ impl PlannedFault {
                 .hang(true)
                 .then(kill_at_commit(commit_ms)),
             // The write is in flight while the process shuts down.
-            Stopped if api == Api::Produce => Fault::delay_request()
+            Stopped if matches!(api, Api::Produce | CALL_API) => Fault::delay_request()
                 .ms(REFUSAL_MS)
                 .then(Action::stop_client()),
             Stopped => later(Action::stop_client()),
@@ -237,7 +248,7 @@ impl PlannedFault {
             GarbageValue => bad_record(Flaw::GarbageValue),
             MissingField => bad_record(Flaw::MissingField),
             FrozenBefore => first(Action::freeze_client().zombie(true)),
-            FrozenWhileWorking => later(Action::freeze_client().zombie(true)),
+            FrozenAfter | FrozenWhileWorking => later(Action::freeze_client().zombie(true)),
             LoneLeaderLost => first(Action::set_isr())
                 .then(Action::elect_leader().unclean(true).after_ms(1))
                 .then(Action::resume_follower().after_ms(1)),

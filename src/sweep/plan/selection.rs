@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 
 use super::Case;
+use crate::model::call::CALL_API;
 use crate::model::kafka::Api;
 
 /// One of several shares of a sweep, which together make all its runs.
@@ -89,8 +90,22 @@ fn api_rank(case: &Case) -> usize {
     use Api::*;
     let fault = case.last();
     let order = match fault.kind.kills() {
-        true => [Fetch, OffsetCommit, EndTxn, Produce, TxnOffsetCommit],
-        false => [Produce, Fetch, EndTxn, OffsetCommit, TxnOffsetCommit],
+        true => [
+            Fetch,
+            CALL_API,
+            OffsetCommit,
+            EndTxn,
+            Produce,
+            TxnOffsetCommit,
+        ],
+        false => [
+            CALL_API,
+            Produce,
+            Fetch,
+            EndTxn,
+            OffsetCommit,
+            TxnOffsetCommit,
+        ],
     };
     let place = order.iter().position(|api| *api == fault.target.api);
     place.unwrap_or(order.len())

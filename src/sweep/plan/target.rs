@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::model::call::{CALL_API, Callee};
 use crate::model::kafka::{Api, Name};
 use crate::model::wording::escape;
 
@@ -21,6 +22,8 @@ pub(in crate::sweep) enum Subject {
     Group(Name),
     /// The instalments of `--input`, or those of one topic. Its API is Produce.
     Input(Option<Name>),
+    /// The calls of one name or, without one, all those to a dependency.
+    Call(Callee),
 }
 
 impl Target {
@@ -28,6 +31,20 @@ impl Target {
         Self {
             api: Api::Produce,
             subject: Subject::Input(topic),
+        }
+    }
+
+    pub(super) fn call(callee: Callee) -> Self {
+        Self {
+            api: CALL_API,
+            subject: Subject::Call(callee),
+        }
+    }
+
+    pub(super) fn callee(&self) -> Option<&Callee> {
+        match &self.subject {
+            Subject::Call(callee) => Some(callee),
+            _ => None,
         }
     }
 
@@ -49,6 +66,7 @@ impl fmt::Display for Target {
             Subject::Partition(topic, _) if self.is_delivery() => {
                 write!(f, "Delivery {}", escape(topic.as_deref().unwrap_or("*")))
             }
+            Subject::Call(callee) => callee.fmt(f),
             Subject::Input(None) => f.write_str("Input"),
             Subject::Input(Some(topic)) => write!(f, "Input {}", escape(topic)),
             Subject::Partition(Some(topic), _) if api == Api::Metadata => {
@@ -68,6 +86,7 @@ impl Subject {
     pub(super) fn name(&self) -> Option<&Name> {
         match self {
             Self::Any => None,
+            Self::Call(callee) => callee.name.as_ref(),
             Self::Partition(topic, _) | Self::Input(topic) => topic.as_ref(),
             Self::Transaction(id) | Self::Group(id) => Some(id),
         }
@@ -75,6 +94,15 @@ impl Subject {
 
     /// Itself, and the wider subjects that it falls under.
     pub(super) fn widenings(&self) -> Vec<Self> {
+        if let Self::Call(callee) = self {
+            return vec![
+                self.clone(),
+                Self::Call(Callee {
+                    name: None,
+                    ..callee.clone()
+                }),
+            ];
+        }
         let Self::Partition(topic, index) = self else {
             return vec![self.clone(), Self::Any];
         };

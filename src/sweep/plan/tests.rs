@@ -1,5 +1,6 @@
 use super::choice::Extent;
 use super::*;
+use crate::model::call::{CALL_API, Callee};
 use crate::model::input::{Feed, Input};
 use crate::model::kafka::{Api, TopicPartition};
 use crate::model::process::{Process, Standing};
@@ -236,4 +237,76 @@ fn a_plus_adds_to_the_default_and_a_family_that_cannot_strike_is_refused() {
         let refusal = Choice::of(&[name.into()], Extent::default()).err().unwrap();
         assert!(refusal.to_string().contains(advice), "{refusal}");
     }
+}
+
+/// A clean run of one service. Each of its steps is a delivery, or else a call to `DB`, of which `?` has no name.
+fn calls(steps: &[&str]) -> Census {
+    let mut census = Census::default();
+    for step in steps {
+        let mut request = RequestSummary::new(CALL_API, Session::new(1));
+        if *step == "delivery" {
+            (request.api, request.cue) = (Api::Fetch, Some(Cue::Delivery));
+            request.add_topic("orders");
+        } else {
+            let name = (*step != "?").then(|| (*step).into());
+            request.callee = Some(Callee {
+                proxy: "DB".into(),
+                name,
+            });
+        }
+        census.note(&request, 0);
+    }
+    census.note_processes(&[Process::of_service(0, 0)]);
+    census
+}
+
+fn plan_of_calls(first: &[&str], second: &[&str], names: &str) -> Vec<String> {
+    let extent = Extent {
+        instances: 2,
+        has_proxy: true,
+        ..Extent::default()
+    };
+    let choice = Choice::of(&Vec::from_iter(names.split(',').map(String::from)), extent).unwrap();
+    let mut census = calls(first);
+    census.merge(&calls(second));
+    let name = |case: &Case| {
+        let rule = &Case::named(&case.to_string(), &choice).unwrap().rules(1, 1)[0].fault;
+        assert_eq!((rule.check(), rule), (Ok(()), &case.rules(1, 1)[0].fault));
+        case.to_string()
+    };
+    cases(&census, &census, &choice).iter().map(name).collect()
+}
+
+#[test]
+fn calls_are_points_and_only_those_at_work_are_frozen_or_slowed() {
+    let steps = ["CREATE", "delivery", "POST /orders/:id"];
+    assert_eq!(
+        plan_of_calls(&steps, &steps, "dependency,client-frozen-before"),
+        [
+            "Call DB CREATE #1, call lost",
+            "Call DB CREATE #1, call reply lost",
+            "Call DB POST /orders/:id #1, client frozen before",
+            "Call DB POST /orders/:id #1, call lost",
+            "Call DB POST /orders/:id #1, call reply lost",
+            "Call DB POST /orders/:id #1, call fails",
+            "Call DB POST /orders/:id #1, call late",
+            "Call DB POST /orders/:id #1, dependency down",
+        ]
+    );
+    assert!(plan_of_calls(&steps, &steps, "crash,zombie,deploy").len() > 6);
+}
+
+#[test]
+fn calls_whose_names_do_not_repeat_are_counted_and_a_poll_is_not_followed_for_ever() {
+    let counted = ["Call DB #1, call lost"];
+    assert_eq!(
+        plan_of_calls(&["PUT /abc"], &["PUT /xyz"], "call-lost"),
+        counted
+    );
+    assert_eq!(plan_of_calls(&["?"], &["?", "?"], "call-lost"), counted);
+    let polls = plan_of_calls(&["SELECT"; 500], &["SELECT"; 90], "call-lost");
+    assert_eq!(
+        (polls.len(), &*polls[CALLS - 1]),
+        (CALLS, "Call DB SELECT #90, call lost")
+    );
 }

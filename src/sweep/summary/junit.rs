@@ -33,6 +33,7 @@ impl Test {
             mark: match result.outcome() {
                 RunOutcome::Failed => Some((Mark::Failure, cause)),
                 RunOutcome::Own | RunOutcome::Undecided => Some((Mark::Error, cause)),
+                RunOutcome::Accepted => Some((Mark::Skipped, format!("accepted: {cause}"))),
                 RunOutcome::NotReached => Some((Mark::Skipped, "the fault never fired".into())),
                 RunOutcome::GaveUp | RunOutcome::Passed => None,
             },

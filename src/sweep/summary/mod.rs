@@ -80,8 +80,13 @@ impl Summary {
 
     /// By the kind and the origin of their gravest offence, from which the lesser ones mostly follow.
     fn groups(&self) -> Vec<Vec<Failed<'_>>> {
-        let failures = [RunOutcome::Failed, RunOutcome::Own, RunOutcome::Undecided]
-            .map(|it| self.failures(it));
+        let failures = [
+            RunOutcome::Failed,
+            RunOutcome::Own,
+            RunOutcome::Undecided,
+            RunOutcome::Accepted,
+        ]
+        .map(|it| self.failures(it));
         grouped(failures.into_iter().flatten(), |(_, it)| {
             let gravest = &it.offences[0];
             match gravest.culprit {
@@ -135,14 +140,23 @@ impl Summary {
         } else if self.planned == 0 {
             "nothing was tested: no fault of --try can strike these requests".into()
         } else if self.stop == Some(Stop::Only) && reached == 0 {
-            format!("nothing was tested: the {noun} never reached the fault of {ONLY}")
+            format!(
+                "nothing was tested: the {noun} never reached the fault of {}",
+                self.only()
+            )
         } else if 2 * reached < runs {
             format!(
                 "too little was tested: only {reached} of {runs} runs reached their fault, so the {noun}'s requests \
                  do not repeat, or it ends before it hears of the fault. Use fixed topics, keys or partitions, and \
                  flush after each step"
             )
-        } else if runs > 0 && self.with(RunOutcome::Passed).next().is_none() {
+        } else if runs > 0
+            && self
+                .with(RunOutcome::Passed)
+                .chain(self.with(RunOutcome::Accepted))
+                .next()
+                .is_none()
+        {
             format!(
                 "no verdict: no run passed or failed, since the {noun} gave up in each. {}",
                 self.advice_on_giving_up()
@@ -151,6 +165,13 @@ impl Summary {
             return Ok(true);
         };
         Err(Error::invalid(escape(&why)))
+    }
+
+    fn only(&self) -> &'static str {
+        match self.form {
+            Form::Command => "--only",
+            Form::Test => ONLY,
+        }
     }
 
     fn advice_on_giving_up(&self) -> &'static str {
@@ -233,6 +254,7 @@ impl Summary {
             "failures": list(RunOutcome::Failed),
             "own_failures": list(RunOutcome::Own),
             "undecided": list(RunOutcome::Undecided),
+            "accepted": list(RunOutcome::Accepted),
             "no_verdict": problem.map(Error::to_string),
             "notes": self.all_notes(),
         });
@@ -248,7 +270,7 @@ impl Summary {
         let mut runs = counted(self.results.len() as u64, "run");
         if let Some(stop) = self.stop.filter(|_| !self.is_complete()) {
             let why = match stop {
-                Stop::Only => ONLY,
+                Stop::Only => self.only(),
                 Stop::Shard => "one shard",
                 Stop::Sample => "a sample",
                 Stop::FirstFailure => "stopped at the first failure",
@@ -272,6 +294,10 @@ impl Summary {
         {
             0 => {}
             both => totals += &format!(" ({both} of those among the failed)"),
+        }
+        match self.with(RunOutcome::Accepted).count() {
+            0 => {}
+            known => totals += &format!("; {known} accepted"),
         }
         match self.with(RunOutcome::Undecided).count() {
             0 => {}

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::model::error::Error;
+use crate::model::glob;
 use crate::model::wording::escape;
 use crate::sweep::judge::verdict::{Offence, cause};
 use crate::sweep::plan::Case;
@@ -18,6 +19,8 @@ pub(in crate::sweep) enum RunOutcome {
     Own,
     /// It has neither passed nor failed.
     Undecided,
+    /// It has not passed, in a way that `--accept` names.
+    Accepted,
     GaveUp,
     NotReached,
     Passed,
@@ -29,6 +32,7 @@ impl fmt::Display for RunOutcome {
             "FAILED",
             "FAILS WITHOUT A FAULT TOO",
             "CANNOT TELL",
+            "ACCEPTED",
             "gave up",
             "not reached",
             "ok",
@@ -71,6 +75,20 @@ impl Failure {
 
     pub(in crate::sweep) fn cause(&self) -> String {
         cause(&self.offences)
+    }
+
+    /// Whether the pattern matches this reason. One that names them all may match them together.
+    pub(in crate::sweep) fn matches(&self, case: &Case, offence: &Offence, pattern: &str) -> bool {
+        let matches = |reason: &str| glob::matches(pattern.trim(), &format!("{case}: {reason}"));
+        matches(&offence.title) || pattern.contains(&offence.title) && matches(&self.cause())
+    }
+
+    /// Each of its reasons must be known, so that a new one cannot hide behind an old.
+    pub(in crate::sweep) fn accept(&mut self, case: &Case, patterns: &[String]) {
+        let is_known = |offence| patterns.iter().any(|it| self.matches(case, offence, it));
+        if self.outcome != RunOutcome::Own && self.offences.iter().all(is_known) {
+            self.outcome = RunOutcome::Accepted;
+        }
     }
 
     pub(in crate::sweep) fn explanations(&self, case: &Case) -> Vec<String> {

@@ -39,6 +39,7 @@ pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
             _ => Some(when.into()),
         });
         open.map(|_| "cannot tell".into())
+            .or(first(Some(RunOutcome::Accepted)).map(|(_, when)| format!("accepted {when}")))
             .or(tolerated)
             .unwrap_or(otherwise.into())
     };

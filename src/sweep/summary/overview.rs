@@ -11,10 +11,11 @@ use crate::observe::page;
 use crate::sweep::plan::kind::FaultKind;
 
 /// For each outcome: a class, a sign for those who cannot tell the colours apart, and a meaning.
-const SIGNS: [(&str, char, &str); 6] = [
+const SIGNS: [(&str, char, &str); 7] = [
     ("bad", '✕', "failed"),
     ("injected", '?', "fails without a fault too"),
     ("open", '≈', "cannot tell"),
+    ("open", '○', "accepted"),
     ("open", '!', "gave up"),
     ("quiet", '–', "never reached its fault"),
     ("good", '✓', "passed"),

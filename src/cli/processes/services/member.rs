@@ -43,7 +43,7 @@ impl<'a> Member<'a> {
 
     pub(super) fn start(&mut self, launcher: Launcher<'_>) -> Result<(), Abort> {
         self.output = LabelledOutput::new(&self.process.name);
-        let group = launcher.start(&self.words, self.id, |command| {
+        let group = launcher.start(&self.words, Some(self.id), |command| {
             self.equip(command, launcher)
         })?;
         self.group = Some(group);

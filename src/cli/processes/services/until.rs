@@ -65,7 +65,7 @@ impl<'a> Until<'a> {
     fn start(&mut self, launcher: Launcher<'_>) -> Result<(), Abort> {
         let output = Capture::new(io::sink(), &launcher.host.secrets)
             .map_err(|error| Error::io(format!("cannot capture the output of --until: {error}")))?;
-        let group = launcher.start(&shell(self.script), launcher.bystander(), |command| {
+        let group = launcher.start(&shell(self.script), None, |command| {
             command
                 .stdin(Stdio::null())
                 .stdout(output.writer()?)

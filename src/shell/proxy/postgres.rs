@@ -1,0 +1,142 @@
+//! Names the statements that a client of PostgreSQL has executed. The crates for its protocol read only the server's side.
+
+use std::collections::HashMap;
+
+use crate::model::records::parts::hash;
+
+/// So much of a message is looked at.
+const HEAD_BYTES: usize = 1024;
+/// So many prepared statements of one connection are remembered.
+const STATEMENTS: usize = 10_000;
+const KEYWORDS: [&str; 17] = [
+    "SELECT",
+    "INSERT",
+    "UPDATE",
+    "DELETE",
+    "MERGE",
+    "WITH",
+    "COPY",
+    "CALL",
+    "COMMIT",
+    "END",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "RELEASE",
+    "LOCK",
+    "CREATE",
+    "ALTER",
+    "DROP",
+];
+/// These concern only their connection, or are part of the statement that follows.
+const NO_CALLS: [&str; 8] = [
+    "",
+    "BEGIN",
+    "START",
+    "SET",
+    "SHOW",
+    "RESET",
+    "DISCARD",
+    "DEALLOCATE",
+];
+const OTHER: &str = "SQL";
+/// The first half of a version, and of the codes that ask for encryption or cancel a statement.
+const VERSION: [u8; 2] = [0, 3];
+const SPECIAL: [u8; 2] = [0x04, 0xd2];
+
+/// `None` if it is no call.
+type Keyword = Option<&'static str>;
+
+#[derive(Default)]
+pub(super) struct Frontend {
+    /// Before that, messages have no tag.
+    has_started: bool,
+    /// The beginning of the message that is being read.
+    head: Vec<u8>,
+    /// How much of the last one is still to come.
+    rest: usize,
+    prepared: HashMap<u64, Keyword>,
+    bound: Keyword,
+    /// What the next Sync commits.
+    executed: Keyword,
+}
+
+impl Frontend {
+    pub(super) fn begins_with(bytes: &[u8]) -> bool {
+        matches!(*bytes, [0, 0, _, _, a, b, _, _, ..] if [a, b] == VERSION || [a, b] == SPECIAL)
+    }
+
+    /// Gives the first call among these bytes, or `None` if they are not of this protocol, as when TLS has begun.
+    pub(super) fn read(&mut self, mut bytes: &[u8]) -> Option<Keyword> {
+        let mut first = None;
+        loop {
+            let skipped = self.rest.min(bytes.len());
+            (self.rest, bytes) = (self.rest - skipped, &bytes[skipped..]);
+            if !self.fill(if self.has_started { 5 } else { 8 }, &mut bytes) {
+                return Some(first);
+            }
+            let tag = usize::from(self.has_started);
+            let size = tag + u32::from_be_bytes(*self.head[tag..].first_chunk()?) as usize;
+            if size < self.head.len() || !self.has_started && !Self::begins_with(&self.head) {
+                return None;
+            }
+            if !self.fill(size.min(HEAD_BYTES), &mut bytes) {
+                return Some(first);
+            }
+            let head = std::mem::take(&mut self.head);
+            self.rest = size - head.len();
+            match self.has_started {
+                true => first = first.or(self.take(head[0], &head[5..])),
+                false => self.has_started = head[4..6] == VERSION,
+            }
+        }
+    }
+
+    /// Gives whether the head has that size now.
+    fn fill(&mut self, size: usize, bytes: &mut &[u8]) -> bool {
+        let (more, rest) = bytes.split_at(size.saturating_sub(self.head.len()).min(bytes.len()));
+        self.head.extend(more);
+        *bytes = rest;
+        self.head.len() >= size
+    }
+
+    fn take(&mut self, tag: u8, body: &[u8]) -> Keyword {
+        let mut strings = body.split(|byte| *byte == 0);
+        let [first, second] = [(); 2].map(|()| strings.next().unwrap_or_default());
+        match tag {
+            b'Q' => return keyword(first),
+            b'P' if self.prepared.len() < STATEMENTS || first.is_empty() => {
+                self.prepared.insert(hash(first), keyword(second));
+            }
+            b'B' => self.bound = *self.prepared.get(&hash(second)).unwrap_or(&Some(OTHER)),
+            b'E' => {
+                self.executed = self.bound.or(self.executed);
+                return self.bound;
+            }
+            b'S' => return self.executed.take(),
+            b'c' => return Some("COPY"),
+            _ => {}
+        }
+        None
+    }
+}
+
+/// That of the first statement which is a call. It is never a word of the text's own.
+fn keyword(text: &[u8]) -> Keyword {
+    let text = String::from_utf8_lossy(text).to_ascii_uppercase();
+    let mut rest = text.as_str();
+    while !rest.is_empty() {
+        rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '(');
+        let after = |end| rest.split_once(end).map(|(_, after)| after);
+        let word = rest.split(|c: char| !c.is_ascii_alphabetic()).next()?;
+        rest = match word {
+            _ if rest.starts_with("--") => after("\n")?,
+            _ if rest.starts_with("/*") => after("*/")?,
+            _ if rest.trim_end_matches([';', ' ', '\n']) == "SELECT 1" => return None,
+            // What follows a quote may be inside it.
+            _ if NO_CALLS.contains(&word) => after(";")
+                .filter(|it| rest[..rest.len() - it.len()].matches('\'').count() % 2 == 0)?,
+            _ => return KEYWORDS.into_iter().find(|it| *it == word).or(Some(OTHER)),
+        };
+    }
+    None
+}
