@@ -180,6 +180,29 @@ def test_a_retry_topic_keeps_every_record_but_not_their_order(shop):
     sweep(shop, 0, settings, "--promise=at-least-once")
 
 
+def test_postgres_behaves_through_the_proxy_as_without_it(shop):
+    source = """
+        import psycopg
+        database, listener = (psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) for _ in "ab")
+        listener.execute("LISTEN news")
+        with database.pipeline():
+            for n in range(300):
+                database.execute("INSERT INTO invoices (item) VALUES (%s)", ["x" * n * 100], prepare=True)
+        with database.cursor().copy("COPY invoices (item) FROM STDIN") as copy:
+            copy.write("copied\\n" * 50_000)
+        database.execute("NOTIFY news, 'stored'")
+        rows = database.execute("SELECT item FROM invoices").fetchall()
+        print(next(listener.notifies()).payload, len(rows), sum(len(item) for item, in rows))
+    """
+    before = "--before=" + DATABASE["before"]
+
+    for shop.env["TLS"] in ("disable", "require"):
+        for flags in ([], ["--proxy=DATABASE_URL"]):
+            assert shop.klamm(0, "run", source, before, *flags).stdout.endswith(
+                "stored 50300 4785000\n"
+            )
+
+
 def jdbc(form):
     drivers = ["org.postgresql:postgresql:42.7.8", "com.zaxxer:HikariCP:7.0.2"]
     command = Java.of(KAFKA_CLIENTS, *drivers).command("JdbcSink", HERE / "services/JdbcSink.java")
