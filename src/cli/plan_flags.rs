@@ -19,9 +19,9 @@ use crate::sweep::summary::junit::junit;
 #[derive(Args)]
 pub(super) struct PlanFlags {
     /// The families of faults to try (basic, broker, errors, groups, consumer, crash, deploy, topics, backlog,
-    /// zombie, dependency, replicas, bad-records), or single ones such as response-lost; +NAME adds one to the default, and -NAME
-    /// takes one out [default: basic to consumer; with --service also crash to backlog, with --instances zombie,
-    /// and with --proxy dependency]
+    /// zombie, dependency, replicas, bad-records), or single ones such as response-lost; +NAME adds one to the
+    /// default, and -NAME takes one out [default: basic to consumer; with --service also crash to backlog, with
+    /// --instances zombie, and with --proxy dependency]
     #[arg(
         long = "try",
         value_name = "NAME,…",

@@ -5,7 +5,7 @@ use super::{ConnectionId, Server};
 use crate::broker::faults::Witness;
 use crate::model::fault::Action;
 use crate::model::kafka::ProcessId;
-use crate::model::process::{Condition, Standing};
+use crate::model::process::{Condition, InputChanges, Standing};
 use crate::model::state::TransactionState;
 use crate::observe::trace::EventKind;
 
@@ -38,8 +38,12 @@ impl Server {
         let mut standing = self.engine.standing();
         standing.is_disturbed = self.is_disturbed();
         standing.feeds.clone_from(&self.feeder.feeds);
-        standing.input_changes = self.feeder.changes.clone();
+        standing.input_changes = self.input_changes();
         standing
+    }
+
+    pub(crate) fn input_changes(&self) -> InputChanges {
+        self.feeder.changes.clone()
     }
 
     /// Whether a fault is still running its course.

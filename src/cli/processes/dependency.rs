@@ -55,7 +55,11 @@ impl Dependency {
     /// `None` unless the value has exactly one address.
     pub(super) fn of(value: &str) -> Option<Self> {
         // Not even a URL parser takes `jdbc:mysql://…`, and none gives back the rest as it was written.
-        let pattern = r"^\s*(?:(?:jdbc:|r2dbc:)?([a-zA-Z]+)[\w+.:-]*?://(?:[^/?#]*@)?)?((\[[\w:.]+\]|[\w.-]+)(?::(\d+))?)(?:[/?#;].*)?\s*$";
+        let pattern = concat!(
+            r"^\s*(?:(?:jdbc:|r2dbc:)?([a-zA-Z]+)[\w+.:-]*?://(?:[^/?#]*@)?)?",
+            r"((\[[\w:.]+\]|[\w.-]+)(?::(\d+))?)",
+            r"(?:[/?#;].*)?\s*$"
+        );
         let found = Regex::new(pattern)
             .expect("the pattern is valid")
             .captures(value)?;
@@ -169,7 +173,8 @@ mod tests {
 
     #[test]
     fn a_password_is_found_in_a_url_or_its_query_unless_a_shell_fills_it_in() {
-        let text = r#"echo A=pg://a:p%40ss@x@db/1 'B=jdbc:x://db?user=a&Password=sesame&b' C="pg://a:$P@db" D=pg://a@db:1"#;
+        let text =
+            r#"A=pg://a:p%40ss@x@db/1 'B=x://db?a=b&Password=sesame&b' "pg://a:$P@db" pg://a@db:1"#;
         assert_eq!(passwords(text), ["p%40ss@x", "p@ss@x", "sesame", "sesame"]);
     }
 }

@@ -61,7 +61,8 @@ impl Launcher<'_> {
         self.host.cluster.bootstraps.len() - 1
     }
 
-    /// Without a `process`, it is of the set-up or the checks. `adjust` has the last word on its streams and its environment.
+    /// Without a `process`, it is of the set-up or the checks.
+    /// `adjust` has the last word on its streams and its environment.
     pub(super) fn start(
         &self,
         words: &[impl AsRef<OsStr>],

@@ -9,7 +9,7 @@ use crate::model::error::Error;
 use crate::model::fault::Rule;
 use crate::model::input::Input;
 use crate::model::kafka::ProcessId;
-use crate::model::process::{Condition, Standing};
+use crate::model::process::{Condition, InputChanges, Standing};
 use crate::model::state::TransactionState;
 use crate::observe::page::Page;
 
@@ -96,6 +96,10 @@ impl Cluster {
 
     pub(crate) fn standing(&self) -> Result<Standing, Error> {
         self.hub.step(|server| server.standing())
+    }
+
+    pub(crate) fn input_changes(&self) -> Result<InputChanges, Error> {
+        self.hub.step(|server| server.input_changes())
     }
 
     pub(crate) fn note_start(&self, process: ProcessId) -> Result<(), Error> {

@@ -107,7 +107,7 @@ mod tests {
             &query("-- ping"),
             &message(b'P', "s1\0/* why */ insert into t values ($1)\0"),
             &[query("BEGIN"), execute("s1")].concat(),
-            &query("begin; UPDATE t SET a = 1; commit"),
+            &query("begin; SET a = ';'; UPDATE t SET a = 1; commit"),
             &[message(b'P', "\0COMMIT\0"), execute("")].concat(),
             &query("SELECT 1 FROM t"),
             &query("sesame"),

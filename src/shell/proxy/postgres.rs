@@ -1,4 +1,4 @@
-//! Names the statements that a client of PostgreSQL has executed. The crates for its protocol read only the server's side.
+//! Names the statements that a PostgreSQL client executes. The crates for its protocol read only the server's side.
 
 use std::collections::HashMap;
 
@@ -120,23 +120,28 @@ impl Frontend {
     }
 }
 
-/// That of the first statement which is a call. It is never a word of the text's own.
+/// Of a long one, only the beginning is known.
 fn keyword(text: &[u8]) -> Keyword {
-    let text = String::from_utf8_lossy(text).to_ascii_uppercase();
-    let mut rest = text.as_str();
-    while !rest.is_empty() {
+    let may_be_cut = text.len() > HEAD_BYTES / 2;
+    first_call(&String::from_utf8_lossy(text).to_ascii_uppercase()).or(may_be_cut.then_some(OTHER))
+}
+
+/// It is never a word of the text's own.
+fn first_call(mut rest: &str) -> Keyword {
+    loop {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '(');
-        let after = |end| rest.split_once(end).map(|(_, after)| after);
         let word = rest.split(|c: char| !c.is_ascii_alphabetic()).next()?;
-        rest = match word {
-            _ if rest.starts_with("--") => after("\n")?,
-            _ if rest.starts_with("/*") => after("*/")?,
+        let mut is_quoted = false;
+        let ends_it = |c: char| {
+            is_quoted ^= c == '\'';
+            c == ';' && !is_quoted
+        };
+        (_, rest) = match word {
+            _ if rest.starts_with("--") => rest.split_once('\n')?,
+            _ if rest.starts_with("/*") => rest.split_once("*/")?,
             _ if rest.trim_end_matches([';', ' ', '\n']) == "SELECT 1" => return None,
-            // What follows a quote may be inside it.
-            _ if NO_CALLS.contains(&word) => after(";")
-                .filter(|it| rest[..rest.len() - it.len()].matches('\'').count() % 2 == 0)?,
+            _ if NO_CALLS.contains(&word) => rest.split_once(ends_it)?,
             _ => return KEYWORDS.into_iter().find(|it| *it == word).or(Some(OTHER)),
         };
     }
-    None
 }

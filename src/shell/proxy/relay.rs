@@ -33,14 +33,14 @@ pub(super) struct Line {
 }
 
 /// Why a connection ends before both sides have closed it.
-enum Cut {
+enum Parting {
     Close,
     /// The caller hears nothing more, until it closes the connection itself.
     Hang,
     Refuse,
 }
 
-impl From<io::Error> for Cut {
+impl From<io::Error> for Parting {
     fn from(_: io::Error) -> Self {
         Self::Close
     }
@@ -55,9 +55,9 @@ struct OpenCall<'a> {
 
 /// The call that has had no answer yet.
 #[derive(Default)]
-struct Awaited<'a>(Mutex<Option<OpenCall<'a>>>);
+struct Unanswered<'a>(Mutex<Option<OpenCall<'a>>>);
 
-impl<'a> Awaited<'a> {
+impl<'a> Unanswered<'a> {
     fn lock(&self) -> MutexGuard<'_, Option<OpenCall<'a>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -72,16 +72,16 @@ impl Line {
         let _ = (caller.set_nodelay(true), dependency.set_nodelay(true));
         let ((from_caller, to_caller), (from_dependency, to_dependency)) =
             (caller.split(), dependency.split());
-        let awaited = Awaited::default();
+        let awaited = Unanswered::default();
         let ended = tokio::try_join!(
             self.pass_calls(from_caller, to_dependency, &awaited),
             self.pass_answers(from_dependency, to_caller, &awaited)
         );
         drop(awaited);
         match ended {
-            Err(Cut::Hang) => _ = tokio::io::copy(&mut caller, &mut tokio::io::sink()).await,
-            Err(Cut::Refuse) => _ = caller.write_all(UNAVAILABLE).await,
-            Ok(_) | Err(Cut::Close) => {}
+            Err(Parting::Hang) => _ = tokio::io::copy(&mut caller, &mut tokio::io::sink()).await,
+            Err(Parting::Refuse) => _ = caller.write_all(UNAVAILABLE).await,
+            Ok(_) | Err(Parting::Close) => {}
         }
         // Closing over unread bytes would reset a connection, and undo what was already passed on.
         let _ = timeout(LINGER, async {
@@ -90,16 +90,16 @@ impl Line {
         .await;
     }
 
-    fn step<T>(&self, input: impl FnOnce(&mut Server) -> T) -> Result<T, Cut> {
-        self.hub.step(input).or(Err(Cut::Close))
+    fn step<T>(&self, input: impl FnOnce(&mut Server) -> T) -> Result<T, Parting> {
+        self.hub.step(input).or(Err(Parting::Close))
     }
 
     async fn pass_calls<'a>(
         &'a self,
         mut from: ReadHalf<'_>,
         mut to: WriteHalf<'_>,
-        awaited: &Awaited<'a>,
-    ) -> Result<(), Cut> {
+        awaited: &Unanswered<'a>,
+    ) -> Result<(), Parting> {
         let (mut buffer, mut namer) = (Vec::with_capacity(BUFFER_BYTES), Namer::default());
         while from.read_buf(&mut buffer).await? > 0 {
             let is_waiting = awaited.lock().is_some();
@@ -117,8 +117,8 @@ impl Line {
         &self,
         mut from: ReadHalf<'_>,
         mut to: WriteHalf<'_>,
-        awaited: &Awaited<'_>,
-    ) -> Result<(), Cut> {
+        awaited: &Unanswered<'_>,
+    ) -> Result<(), Parting> {
         let mut buffer = Vec::with_capacity(BUFFER_BYTES);
         while from.read_buf(&mut buffer).await? > 0 {
             let call = awaited.lock().take();
@@ -137,7 +137,7 @@ impl Line {
         Ok(to.shutdown().await?)
     }
 
-    async fn begin(&self, name: Option<String>) -> Result<OpenCall<'_>, Cut> {
+    async fn begin(&self, name: Option<String>) -> Result<OpenCall<'_>, Parting> {
         let callee = Callee {
             proxy: self.proxy.clone(),
             name: name.map(Name::from),
@@ -152,7 +152,7 @@ impl Line {
             Effect::DropRequest => Err(call.silence()),
             Effect::Error => {
                 call.outcome = CallOutcome::Refused;
-                Err(Cut::Refuse)
+                Err(Parting::Refuse)
             }
             _ => {
                 call.outcome = CallOutcome::Unanswered;
@@ -164,12 +164,12 @@ impl Line {
 
 impl OpenCall<'_> {
     /// Waits while its process is frozen, and with `is_due` for as long as its rules say. Fails if it goes no further.
-    async fn hold(&self, is_due: bool) -> Result<(), Cut> {
+    async fn hold(&self, is_due: bool) -> Result<(), Parting> {
         let (line, ticket) = (self.line, &self.ticket);
         if is_due && ticket.wait_ms > 0 {
             sleep(Duration::from_millis(ticket.wait_ms.into())).await;
             if !line.step(|server| server.resume_call(ticket))? {
-                return Err(Cut::Close);
+                return Err(Parting::Close);
             }
         }
         line.hub
@@ -177,16 +177,16 @@ impl OpenCall<'_> {
             .await;
         match line.step(|server| server.condition(line.process))? {
             // It must not act on an error in the moment that it has left.
-            Condition::Crashed => Err(Cut::Hang),
+            Condition::Crashed => Err(Parting::Hang),
             _ => Ok(()),
         }
     }
 
-    fn silence(&self) -> Cut {
+    fn silence(&self) -> Parting {
         if self.ticket.hangs {
-            Cut::Hang
+            Parting::Hang
         } else {
-            Cut::Close
+            Parting::Close
         }
     }
 }

@@ -220,7 +220,7 @@ impl Host<'_> {
             .snapshot
             .report_by(|topic| terms.demands.identity(topic));
         let topics = terms.reads_records().then(|| page.snapshot.logs());
-        let input_changes = self.cluster.standing()?.input_changes;
+        let input_changes = self.cluster.input_changes()?;
         let seen = self.observed();
         let mut run = seen
             .recorder

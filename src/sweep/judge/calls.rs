@@ -1,6 +1,5 @@
 //! What the events show of the calls that a fault has struck.
 
-use super::story::Incident;
 use crate::model::call::{CallOutcome, Callee};
 use crate::observe::trace::{Event, EventKind};
 use crate::sweep::run::recording::Recording;
@@ -42,13 +41,13 @@ fn struck(run: &Recording) -> impl Iterator<Item = (&Event, String, CallOutcome)
 }
 
 /// The first after this step.
-pub(super) fn failed_call(run: &Recording, since: u64) -> Option<Incident> {
+pub(super) fn failed_call(run: &Recording, since: u64) -> Option<(u64, String)> {
     let (event, words, _) = struck(run).find(|(event, ..)| event.seq > since)?;
     Some((event.seq, words))
 }
 
 /// A call that took effect without its caller's knowledge, and the next of its name.
-pub(super) fn called_again(run: &Recording) -> Option<[Incident; 2]> {
+pub(super) fn called_again(run: &Recording) -> Option<[(u64, String); 2]> {
     let took_effect = |outcome| matches!(outcome, CallOutcome::ReplyLost | CallOutcome::Answered);
     let (first, words, _) = struck(run).find(|(.., outcome)| took_effect(*outcome))?;
     let (_, name, _) = calls(run).find(|(event, ..)| event.seq == first.seq)?;

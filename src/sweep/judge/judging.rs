@@ -24,8 +24,8 @@ use crate::sweep::run::{Ending, Form, known_faults};
 
 /// Of the records that a topic of `--expect` has not committed, so many are looked at for a cause.
 const UNDONE: usize = 100;
-const ABSENTEE: &str = " That start brought back an instance which had left, and may have stored it. If instances always \
-    come back, give --try=-instance-leaves. If not, give --deny stuck.";
+const ABSENTEE: &str = " That start brought back an instance which had left, and may have stored it. \
+    If instances always come back, give --try=-instance-leaves. If not, give --deny stuck.";
 
 /// Why a program is started once more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -158,7 +158,7 @@ pub(super) fn commits(
 }
 
 /// An event, and what goes on from "at step 7".
-pub(super) type Incident = (u64, String);
+type Incident = (u64, String);
 
 fn committed((seq, group, id, offset): (u64, &str, TopicPartition, Offset)) -> Incident {
     (

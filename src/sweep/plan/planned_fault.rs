@@ -11,7 +11,7 @@ use crate::model::kafka::Api;
 use crate::model::request::GroupProtocol;
 
 /// So many calls of one name are struck. A service that polls makes them without end.
-pub(super) const CALLS: usize = 24;
+pub(super) const CALLS: usize = 100;
 
 #[derive(Clone)]
 pub(in crate::sweep) struct PlannedFault {
@@ -90,24 +90,24 @@ impl FaultKind {
         let [early, mut later] = census.calls(points);
         match self {
             CallFails if !callee.is_http() => Vec::new(),
-            CallLost | CallReplyLost | CallFails | KilledBefore | KilledAfter => {
-                [handful(early), first_and_last(later)].concat()
-            }
+            CallLost | CallReplyLost | CallFails => ends([early, later].concat(), CALLS),
+            KilledBefore | KilledAfter => [handful(early), ends(later, CALLS / 4)].concat(),
             KilledOutputStuck | CallLate | DependencyDown => later,
             FrozenBefore | FrozenAfter | Stopped => {
                 let of_services =
                     census.ordinals(points, |step| census.services.contains(&step.process));
                 later.retain(|it| of_services.contains(it));
-                first_and_last(later)
+                ends(later, CALLS / 4)
             }
             _ => Vec::new(),
         }
     }
 }
 
-fn first_and_last(mut ordinals: Vec<u64>) -> Vec<u64> {
-    if ordinals.len() > CALLS {
-        ordinals.drain(CALLS - 1..ordinals.len() - 1);
+/// At most so many, from both ends. In a row, they take in each call that one record needs.
+fn ends(mut ordinals: Vec<u64>, most: usize) -> Vec<u64> {
+    if ordinals.len() > most {
+        ordinals.drain(most / 2..ordinals.len() - most / 2);
     }
     ordinals
 }

@@ -304,9 +304,9 @@ fn calls_whose_names_do_not_repeat_are_counted_and_a_poll_is_not_followed_for_ev
         counted
     );
     assert_eq!(plan_of_calls(&["?"], &["?", "?"], "call-lost"), counted);
-    let polls = plan_of_calls(&["SELECT"; 500], &["SELECT"; 90], "call-lost");
+    let polls = plan_of_calls(&["SELECT"; 500], &["SELECT"; 190], "call-lost");
     assert_eq!(
         (polls.len(), &*polls[CALLS - 1]),
-        (CALLS, "Call DB SELECT #90, call lost")
+        (CALLS, "Call DB SELECT #190, call lost")
     );
 }
