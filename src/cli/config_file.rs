@@ -141,7 +141,7 @@ fn words_of(arg: &Arg, value: &DeValue<'_>, keys: &[&str]) -> Result<Vec<String>
     let key = key_of(arg);
     match (value, arg.get_action()) {
         (DeValue::Array(_), _) if key == COMMAND => {
-            Ok([vec!["--".into()], values("", value)?].concat())
+            Ok([vec!["--".into()], values("", '=', value)?].concat())
         }
         _ if key == COMMAND => Err(r#"takes a list of words, such as ["python", "app.py"]"#.into()),
         (DeValue::Boolean(is_on), ArgAction::SetTrue) => {
@@ -154,22 +154,34 @@ fn words_of(arg: &Arg, value: &DeValue<'_>, keys: &[&str]) -> Result<Vec<String>
             let why = "has a flag's name among its own keys: move that above the first [heading], or write \"NAME=…\"";
             Err(why.into())
         }
-        _ => values(&format!("--{key}="), value),
+        _ => {
+            let mut forms = arg.get_value_names().into_iter().flatten();
+            let link = if forms.any(|it| it.contains('=')) {
+                '='
+            } else {
+                ':'
+            };
+            values(&format!("--{key}="), link, value)
+        }
     }
 }
 
-/// A list gives each of its items, and a table each entry as NAME=VALUE.
-fn values(prefix: &str, value: &DeValue<'_>) -> Result<Vec<String>, String> {
+/// A list gives each of its items, and a table each entry as its name, the `link` and its value.
+fn values(prefix: &str, link: char, value: &DeValue<'_>) -> Result<Vec<String>, String> {
     let text = match value {
         DeValue::Array(items) => {
-            let each = items.iter().map(|it| values(prefix, it.get_ref()));
+            let each = items.iter().map(|it| values(prefix, link, it.get_ref()));
             return each.collect::<Result<Vec<_>, _>>().map(|it| it.concat());
         }
         DeValue::Table(table) => {
             let each = table.iter().map(|(name, it)| {
                 // A name with dots, as of a config, is read as tables within tables.
-                let link = if it.get_ref().is_table() { '.' } else { '=' };
-                values(&format!("{prefix}{}{link}", name.get_ref()), it.get_ref())
+                let mark = if it.get_ref().is_table() { '.' } else { link };
+                values(
+                    &format!("{prefix}{}{mark}", name.get_ref()),
+                    link,
+                    it.get_ref(),
+                )
             });
             return each.collect::<Result<Vec<_>, _>>().map(|it| it.concat());
         }

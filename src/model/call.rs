@@ -13,7 +13,7 @@ pub(crate) const CALL_API: Api = Api::ApiVersions;
 pub(crate) struct Callee {
     /// The variable of its `--proxy`.
     pub proxy: Name,
-    /// Such as `COMMIT` or `POST /charge`. `None` in a protocol that klamm does not read.
+    /// Such as `INSERT invoices` or `POST /charge`. `None` in a protocol that klamm does not read.
     pub name: Option<Name>,
 }
 
@@ -22,16 +22,17 @@ impl Callee {
         self.name.as_ref().is_some_and(|name| name.contains(" /"))
     }
 
-    /// By its whole name, or by its HTTP method.
+    /// By its whole name, or by its first word.
     pub(crate) fn is_called(&self, wanted: &str) -> bool {
         let name = self.name.as_deref().unwrap_or_default();
-        let method = name.split(' ').next().unwrap_or_default();
-        wanted.eq_ignore_ascii_case(name) || wanted.eq_ignore_ascii_case(method)
+        let verb = name.split(' ').next().unwrap_or_default();
+        wanted.eq_ignore_ascii_case(name) || wanted.eq_ignore_ascii_case(verb)
     }
 
-    /// As in "INSERT to DATABASE_URL".
+    /// As in `call "COMMIT" to DATABASE_URL`.
     pub(crate) fn words(proxy: &str, name: Option<&str>) -> String {
-        format!("{} to {proxy}", name.unwrap_or("call"))
+        let name = name.map(|name| format!(" \"{name}\""));
+        format!("call{} to {proxy}", name.unwrap_or_default())
     }
 }
 

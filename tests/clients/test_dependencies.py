@@ -91,19 +91,19 @@ def example(shop, status, form, *flags):
 
 
 def test_an_insert_that_is_only_logged_is_followed_from_its_input_to_its_commit(shop, visit):
-    only = "--only=Call DATABASE_URL INSERT #2, call lost"
+    only = "--only=Call DATABASE_URL INSERT invoices #2, call lost"
 
     (failure,) = example(shop, 3, "wrong", only, "--trace=run.html")["failures"]
 
     assert failure["reason"].startswith("missing in invoices: invoices lacks 1 of its 6 records")
     assert "for the input at orders/" in failure["reason"]
-    assert "INSERT to DATABASE_URL was lost before it arrived" in failure["reason"]
+    assert '"INSERT invoices" to DATABASE_URL was lost before it arrived' in failure["reason"]
     page = visit((shop.folder / failure["trace"]).as_uri())
     links = page.locator(".trail a")
     trail = [words.split()[0] for words in links.all_text_contents()]
-    assert trail == ["input", "delivered", "INSERT", "committed"]
+    assert trail == ["input", "delivered", "call", "committed"]
     links.nth(2).click()
-    assert "No reply to its INSERT" in page.locator("[aria-selected=true]").text_content()
+    assert "No reply to its call “INSERT" in page.locator("[aria-selected=true]").text_content()
 
 
 @full
@@ -122,7 +122,7 @@ def test_a_commit_whose_reply_was_lost_must_not_be_retried_blindly(shop, tls):
 
     failure, *_ = sweep(shop, 3, blind, "--try=call-reply-lost", "--fail-fast")["failures"]
 
-    call = {"disable": "COMMIT", "require": "call"}[tls]
+    call = {"disable": '"COMMIT invoices"', "require": "call"}[tls]
     assert failure["reason"].startswith("duplicate in rows")
     assert f"{call} to DATABASE_URL was carried out, and its reply was lost" in failure["reason"]
     assert failure["command"].startswith(
@@ -153,7 +153,7 @@ def test_a_look_before_an_insert_is_overtaken_by_plan(shop):
 
     failures = sweep(shop, 3, settings, "--try=client-frozen-after", "--fail-fast")["failures"]
 
-    assert failures[0]["fault"].startswith("Call DATABASE_URL SELECT #")
+    assert failures[0]["fault"].startswith("Call DATABASE_URL SELECT invoices #")
     assert not failures[0]["flaky"]
 
 
@@ -178,6 +178,57 @@ def test_a_retry_topic_keeps_every_record_but_not_their_order(shop):
 
     assert result["failures"][0]["reason"].startswith("reordered in rows")
     sweep(shop, 0, settings, "--promise=at-least-once")
+
+
+@full
+@pytest.mark.parametrize(("then", "status"), [("return", 3), ("os._exit(1)", 0)])
+def test_a_record_must_outlast_its_retries(shop, then, status):
+    handler = f"""
+    def handle(item):
+        if not any(store(item) for _ in range(%d)):
+            {then}
+
+    def store(item):
+        try:
+            with connect() as database:
+                return database.execute("INSERT INTO invoices (item) VALUES (%%s)", [item])
+        except psycopg.OperationalError:
+            time.sleep(0.5)
+    """ % (4 if status else 1)
+    settings = DATABASE | {"service": service(shop, CONNECT + handler)}
+
+    sweep(shop, status, settings, "--only=Call DATABASE_URL INSERT invoices #2, call keeps failing")
+
+
+@full
+def test_a_rare_statement_is_struck_beside_a_poll(shop):
+    handler = """
+    import threading
+
+    def poll(own):
+        while True:
+            own.execute("SELECT 2 FROM invoices").fetchall()
+            own.commit()
+            time.sleep(0.005)
+
+    threading.Thread(target=poll, args=[connect()], daemon=True).start()
+
+    def handle(item):
+        global database
+        try:
+            if item == "order-3":
+                database.execute("SELECT count(*) FROM pg_class")
+        except psycopg.OperationalError:
+            database = connect()
+            return
+        database.execute("INSERT INTO invoices (item) VALUES (%s)", [item])
+        database.commit()
+    """
+    settings = DATABASE | {"service": service(shop, CONNECT + handler), "timeout": "10s"}
+
+    result = sweep(shop, 3, settings, "--only=Call DATABASE_URL SELECT pg_class #1, call lost")
+
+    assert "rows lacks 1 of its 6" in result["failures"][0]["reason"]
 
 
 def test_postgres_behaves_through_the_proxy_as_without_it(shop):
@@ -218,8 +269,8 @@ def node(form):
 @pytest.mark.parametrize(
     ("driver", "fault", "reason"),
     [
-        (jdbc, "JDBC_URL COMMIT #2, call reply lost", "duplicate"),
-        (node, "DATABASE_URL INSERT #2, call lost", "missing"),
+        (jdbc, "JDBC_URL COMMIT invoices #2, call reply lost", "duplicate"),
+        (node, "DATABASE_URL INSERT invoices #2, call lost", "missing"),
     ],
     ids=["jdbc", "node"],
 )
@@ -273,7 +324,28 @@ def test_a_post_may_be_retried_only_with_a_key(desk):
 
     assert {it["fault"].split(" #")[0] for it in failures} == {"Call PAYMENTS POST /charge"}
     assert {it["fault"].split(", ")[1] for it in failures} == {"call reply lost", "call late"}
-    assert (keyed["runs"], keyed["not_reached"]) == (20, 0)
+    assert (keyed["runs"], keyed["not_reached"]) == (21, 0)
+
+
+@full
+def test_a_call_that_is_put_off_after_its_commit_is_waited_for(desk):
+    relay = """
+    import queue
+    inbox = queue.Queue()
+    charge, handle = handle, inbox.put
+
+    def relay():
+        while item := inbox.get():
+            time.sleep(0.3)
+            if call("POST", "/charge", item) != 200:
+                time.sleep(15)
+                charge(item)
+
+    threading.Thread(target=relay, daemon=True).start()
+    """
+    settings = PAYMENTS | {"service": service(desk, CHARGES % "{}" + relay), "instances": 1}
+
+    sweep(desk, 0, settings, "--only=Call PAYMENTS POST /charge #6, call fails")
 
 
 @full

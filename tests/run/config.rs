@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::desk::Desk;
 
 /// It sends a record again whose reply was lost.
-const RETRIES: &str = "\u{feff}brokers = 1\r\ntopic = ['a', 'b']\r\ntry = 'request-lost,response-lost'\r\n\
+const RETRIES: &str = "\u{feff}brokers = 1\r\ntopic = {a = 1, b = 1}\r\ntry = 'request-lost,response-lost'\r\n\
     command = ['sh', '-c', 'bash send a || bash send a']\r\n";
 
 fn desk(settings: &str) -> Desk {

@@ -88,7 +88,7 @@ const EFFECTS = {
 };
 
 /** @type {(e: TraceEvent) => string} */
-const callOf = (e) => `${e.call ?? "call"} to ${e.proxy}`;
+const callOf = (e) => `call${e.call ? ` “${e.call}”` : ""} to ${e.proxy}`;
 
 /** @type {Record<string, Phrase>} */
 const CALL_OUTCOMES = {

@@ -32,7 +32,7 @@ impl Namer {
                 last.clone().map(Some)
             }
             Self::Postgres(frontend) => match frontend.read(bytes) {
-                Some(name) => name.map(|name| Some(name.into())),
+                Some(name) => name.map(Some),
                 None => {
                     *self = Self::Unread;
                     Some(None)
@@ -109,14 +109,17 @@ mod tests {
             &[query("BEGIN"), execute("s1")].concat(),
             &query("begin; SET a = ';'; UPDATE t SET a = 1; commit"),
             &[message(b'P', "\0COMMIT\0"), execute("")].concat(),
-            &query("SELECT 1 FROM t"),
+            &query("SELECT 1 FROM shop_7.\"T\""),
+            &query("commit"),
+            &query("SELECT 'a gift from alice'"),
+            &query("SELECT * FROM t_17"),
             &query("sesame"),
             &message(b'c', ""),
             &message(b'X', ""),
         ];
         assert_eq!(
             names(&reads),
-            "-, -, -, -, -, -, -, INSERT, UPDATE, COMMIT, SELECT, SQL, COPY, -"
+            "-, -, -, -, -, -, -, INSERT t, UPDATE t, COMMIT t, SELECT t, COMMIT, SELECT, SELECT, SQL, COPY, -"
         );
     }
 
@@ -131,7 +134,7 @@ mod tests {
         let sync = message(b'S', "");
         assert_eq!(
             names(&[STARTUP, &sent, &sync, &sync]),
-            "-, DELETE, DELETE, -"
+            "-, DELETE t, DELETE t, -"
         );
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::model::records::parts::hash;
+use crate::model::wording::joined;
 
 /// So much of a message is looked at.
 const HEAD_BYTES: usize = 1024;
@@ -44,7 +45,7 @@ const VERSION: [u8; 2] = [0, 3];
 const SPECIAL: [u8; 2] = [0x04, 0xd2];
 
 /// `None` if it is no call.
-type Keyword = Option<&'static str>;
+type CallName = Option<String>;
 
 #[derive(Default)]
 pub(super) struct Frontend {
@@ -54,10 +55,12 @@ pub(super) struct Frontend {
     head: Vec<u8>,
     /// How much of the last one is still to come.
     rest: usize,
-    prepared: HashMap<u64, Keyword>,
-    bound: Keyword,
+    prepared: HashMap<u64, CallName>,
+    bound: CallName,
     /// What the next Sync commits.
-    executed: Keyword,
+    executed: CallName,
+    /// The table that the next COMMIT is for.
+    written: Option<String>,
 }
 
 impl Frontend {
@@ -66,7 +69,7 @@ impl Frontend {
     }
 
     /// Gives the first call among these bytes, or `None` if they are not of this protocol, as when TLS has begun.
-    pub(super) fn read(&mut self, mut bytes: &[u8]) -> Option<Keyword> {
+    pub(super) fn read(&mut self, mut bytes: &[u8]) -> Option<CallName> {
         let mut first = None;
         loop {
             let skipped = self.rest.min(bytes.len());
@@ -99,35 +102,54 @@ impl Frontend {
         self.head.len() >= size
     }
 
-    fn take(&mut self, tag: u8, body: &[u8]) -> Keyword {
+    fn take(&mut self, tag: u8, body: &[u8]) -> CallName {
         let mut strings = body.split(|byte| *byte == 0);
         let [first, second] = [(); 2].map(|()| strings.next().unwrap_or_default());
         match tag {
-            b'Q' => return keyword(first),
+            b'Q' => return self.execute(name(first)),
             b'P' if self.prepared.len() < STATEMENTS || first.is_empty() => {
-                self.prepared.insert(hash(first), keyword(second));
+                self.prepared.insert(hash(first), name(second));
             }
-            b'B' => self.bound = *self.prepared.get(&hash(second)).unwrap_or(&Some(OTHER)),
+            b'B' => {
+                self.bound = self
+                    .prepared
+                    .get(&hash(second))
+                    .map_or(Some(OTHER.into()), Clone::clone)
+            }
             b'E' => {
-                self.executed = self.bound.or(self.executed);
-                return self.bound;
+                let name = self.execute(self.bound.clone());
+                self.executed = name.clone().or(self.executed.take());
+                return name;
             }
             b'S' => return self.executed.take(),
-            b'c' => return Some("COPY"),
+            b'c' => return Some("COPY".into()),
             _ => {}
         }
         None
     }
+
+    /// A COMMIT is named after the last write, which tells it from those of a poll.
+    fn execute(&mut self, name: CallName) -> CallName {
+        let mut name = name?;
+        match name.split_once(' ') {
+            Some((keyword, table)) if keyword != "SELECT" => self.written = Some(table.into()),
+            None if name == "ROLLBACK" => self.written = None,
+            None if name == "COMMIT" => name.extend(self.written.take().map(|it| format!(" {it}"))),
+            _ => {}
+        }
+        Some(name)
+    }
 }
 
 /// Of a long one, only the beginning is known.
-fn keyword(text: &[u8]) -> Keyword {
+fn name(text: &[u8]) -> CallName {
     let may_be_cut = text.len() > HEAD_BYTES / 2;
-    first_call(&String::from_utf8_lossy(text).to_ascii_uppercase()).or(may_be_cut.then_some(OTHER))
+    first_call(&String::from_utf8_lossy(text).to_ascii_uppercase())
+        .or(may_be_cut.then(|| OTHER.into()))
 }
 
-/// It is never a word of the text's own.
-fn first_call(mut rest: &str) -> Keyword {
+/// Its keyword, and its table.
+fn first_call(mut rest: &str) -> CallName {
     loop {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '(');
         let word = rest.split(|c: char| !c.is_ascii_alphabetic()).next()?;
@@ -141,7 +163,27 @@ fn first_call(mut rest: &str) -> Keyword {
             _ if rest.starts_with("/*") => rest.split_once("*/")?,
             _ if rest.trim_end_matches([';', ' ', '\n']) == "SELECT 1" => return None,
             _ if NO_CALLS.contains(&word) => rest.split_once(ends_it)?,
-            _ => return KEYWORDS.into_iter().find(|it| *it == word).or(Some(OTHER)),
+            _ if KEYWORDS.contains(&word) => {
+                return Some(joined([word.into()].into_iter().chain(table(rest)), " "));
+            }
+            _ => return Some(OTHER.into()),
         };
     }
+}
+
+/// Without its schema. No value is taken for it, since the search ends where one could begin.
+fn table(statement: &str) -> Option<String> {
+    let ends = ["'", ";", "$$", "--", "/*"]
+        .into_iter()
+        .filter_map(|it| statement.find(it));
+    let words = statement[..ends.min().unwrap_or(statement.len())]
+        .split(|c: char| c.is_whitespace() || "(),".contains(c));
+    let mut words = words.filter(|it| !it.is_empty());
+    words.find(|it| ["FROM", "INTO", "UPDATE"].contains(it))?;
+    let name = words.next()?.rsplit('.').next()?.trim_matches('"');
+    // One with a digit may differ from run to run.
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+    (is_plain && (1..64).contains(&name.len())).then(|| name.to_ascii_lowercase())
 }

@@ -102,16 +102,13 @@ impl Host<'_> {
         Box::new(move |request| {
             let (mut seen, now) = (lock(&observations), started.elapsed());
             match (&request.callee, request.cue) {
-                // A call is no sign of work, since many services poll a table or check a pool.
                 (Some(callee), _) => _ = seen.called.insert(callee.proxy.clone()),
                 (_, Some(Cue::Rebalance | Cue::Input)) => return,
-                _ => {
-                    seen.recorder.note(request, now);
-                    seen.work
-                        .iter_mut()
-                        .for_each(|work| work.at(now).note(request));
-                }
+                _ => seen.recorder.note(request, now),
             }
+            seen.work
+                .iter_mut()
+                .for_each(|work| work.at(now).note(request));
             if takes_census && seen.restart.is_none() {
                 seen.census.note(request, now.as_millis() as u32);
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Host;
 use crate::model::error::Error;
-use crate::model::fault::{Action, Rule};
+use crate::model::fault::{Action, Rule, Times};
 use crate::model::kafka::ProcessId;
 use crate::observe::finding::FindingKind;
 use crate::sweep::judge::debts::debts;
@@ -37,7 +37,12 @@ impl<'a> ServiceHost<'a> {
     /// Writes input, and thaws and restarts processes, when their time has come. Any other step is left to the caller.
     pub(crate) fn advance(self) -> Result<NextStep, Error> {
         let cluster = self.0.cluster;
-        let is_struck = cluster.rules()?.iter().any(Rule::has_struck);
+        let rules = cluster.rules()?;
+        let is_struck = rules.iter().any(Rule::has_struck);
+        let counted = rules
+            .iter()
+            .filter(|it| matches!(it.fault.times, Some(Times::Count(2..))));
+        self.tell(|work| work.note_strikes(counted.map(|it| it.hits).sum()));
         let standing = cluster.standing()?;
         match self.tell(|work| advance(work, &standing, is_struck))? {
             NextStep::Feed(due) => {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ByHash;
+use super::calls::called_again;
 use super::demands::Promise;
 use super::holdings::{Owed, last_values};
 use super::inputs::{InputId, Inputs};
@@ -138,9 +139,12 @@ pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>) -> D
         .retain(|(record, _)| terms.tracer.trace(record, inputs).is_some() || !is_from_a_start());
     if terms.promise == Promise::AtLeastOnce
         && !found.missing.is_empty()
-        && replays(evidence.run).next().is_some()
+        && (replays(evidence.run).next().is_some() || called_again(evidence.run).is_some())
     {
-        allow_overshoot(terms, &mut found);
+        match terms.is_printed {
+            true => doubt_sums(&mut found),
+            false => allow_overshoot(terms, &mut found),
+        }
     }
     divert(terms, evidence, &mut found);
     found.swaps = terms
@@ -215,6 +219,28 @@ fn pair<'a>(
             .iter()
             .map(|place| (&owed[*place], instead.get(place).copied())),
     );
+}
+
+/// A line shows only where a sum has ended, and not which way it went. So a repeat and a loss look alike.
+fn doubt_sums(found: &mut Differences<'_>) {
+    let words = |line: &Stored| {
+        let bytes = line.raw().value.unwrap_or_default().iter();
+        hash(Vec::from_iter(
+            bytes.filter(|it| !it.is_ascii_digit() && !b"-.".contains(it)),
+        ))
+    };
+    let mut others = ByHash::<Vec<_>>::default();
+    for (line, _) in &found.extra {
+        others.entry(words(line)).or_default().push(*line);
+    }
+    found.missing.retain(|(owed, _)| {
+        let other = others
+            .get_mut(&words(&owed.example))
+            .filter(|_| owed.input.is_none())
+            .and_then(Vec::pop);
+        found.changed.extend(other.map(|line| (line, *owed)));
+        other.is_none()
+    });
 }
 
 /// A count or a sum that has had some input twice passes its clean values by, and ends beyond them.

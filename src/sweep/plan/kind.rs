@@ -56,6 +56,7 @@ pub(crate) enum FaultKind {
     CallLost,
     CallReplyLost,
     CallFails,
+    CallKeepsFailing,
     CallLate,
     DependencyDown,
     LoneLeaderLost,
@@ -68,7 +69,7 @@ pub(crate) enum FaultKind {
 use FaultKind::*;
 
 /// Each with its family and its name, in the order of their declaration.
-const KINDS: [(FaultKind, &str, &str); 50] = [
+const KINDS: [(FaultKind, &str, &str); 51] = [
     (RequestLost, "basic", "request-lost"),
     (ResponseLost, "basic", "response-lost"),
     (ErrorAfterApply, "basic", "error-after-applying"),
@@ -112,6 +113,7 @@ const KINDS: [(FaultKind, &str, &str); 50] = [
     (CallLost, "dependency", "call-lost"),
     (CallReplyLost, "dependency", "call-reply-lost"),
     (CallFails, "dependency", "call-fails"),
+    (CallKeepsFailing, "dependency", "call-keeps-failing"),
     (CallLate, "dependency", "call-late"),
     (DependencyDown, "dependency", "dependency-down"),
     (LoneLeaderLost, "replicas", "lone-leader-lost"),
@@ -185,7 +187,7 @@ impl FaultKind {
             PartitionAdded => "when a partition is added",
             Tombstone | EmptyValue | GarbageValue | MissingField => "after a bad record",
             FrozenBefore | FrozenAfter | FrozenWhileWorking => "after a freeze",
-            CallLost | CallFails => "when a call fails",
+            CallLost | CallFails | CallKeepsFailing => "when a call fails",
             CallReplyLost => "when a call's reply is lost",
             CallLate => "when a call is slow",
             DependencyDown => "when a dependency is down",
@@ -241,7 +243,7 @@ impl FaultKind {
     pub(super) fn repeats(self, target: &Target) -> Repeats {
         match self {
             CallLost | CallReplyLost | CallFails => Repeats::Every,
-            CallLate | DependencyDown => Repeats::One,
+            CallKeepsFailing | CallLate | DependencyDown => Repeats::One,
             // Calls of one name mostly come from one place in the program.
             KilledBefore | KilledAfter if target.callee().is_some_and(|it| it.name.is_some()) => {
                 Repeats::Handful
@@ -272,6 +274,7 @@ impl FaultKind {
                     | KilledMarkersLate
                     | KilledOutputStuck
                     | PausedAndKilled
+                    | CallKeepsFailing
                     | CallLate
                     | DependencyDown
             )

@@ -174,14 +174,23 @@ pub(super) fn thinning(census: &Census, kinds: &BTreeSet<FaultKind>) -> Option<S
     let counts = targets
         .iter()
         .map(|(target, points)| format!("{target} ({} times)", points.count()));
-    let (first, _) = targets.first()?;
-    let has_every = |kind: &FaultKind| kind.repeats(first) == Repeats::Every;
-    let mut others = match kinds.iter().any(has_every) {
-        true => " The basic faults, and kills before and after a request, are tried at every one."
-            .into(),
-        false => String::new(),
+    targets.first()?;
+    let has_every = |is_call: bool| {
+        let mut own = targets
+            .iter()
+            .filter(|(target, _)| target.callee().is_some() == is_call);
+        own.any(|(target, points)| {
+            let mut every = kinds
+                .iter()
+                .filter(|kind| kind.repeats(target) == Repeats::Every);
+            every.any(|kind| !kind.ordinals(target, points, census).is_empty())
+        })
     };
-    if targets.iter().any(|(target, _)| target.callee().is_some()) {
+    let mut others = String::new();
+    if has_every(false) {
+        others += " The basic faults, and kills before and after a point, are tried at every one.";
+    }
+    if has_every(true) {
         others += &format!(" Up to {CALLS} calls of one name are lost, or lose their reply.");
     }
     Some(format!(

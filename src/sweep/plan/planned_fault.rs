@@ -52,9 +52,8 @@ impl FaultKind {
             // These come with the input, and at no request.
             InstanceJoins | Backlog | PausedAndKilled | PartitionAdded | Tombstone | EmptyValue
             | GarbageValue | MissingField => Vec::new(),
-            CallLost | CallReplyLost | CallFails | CallLate | DependencyDown | FrozenAfter => {
-                Vec::new()
-            }
+            CallLost | CallReplyLost | CallFails | CallKeepsFailing | CallLate | DependencyDown
+            | FrozenAfter => Vec::new(),
             Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
             KilledWhileWorking => {
                 those(&|_| matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn))
@@ -92,7 +91,7 @@ impl FaultKind {
             CallFails if !callee.is_http() => Vec::new(),
             CallLost | CallReplyLost | CallFails => ends([early, later].concat(), CALLS),
             KilledBefore | KilledAfter => [handful(early), ends(later, CALLS / 4)].concat(),
-            KilledOutputStuck | CallLate | DependencyDown => later,
+            KilledOutputStuck | CallKeepsFailing | CallLate | DependencyDown => later,
             FrozenBefore | FrozenAfter | Stopped => {
                 let of_services =
                     census.ordinals(points, |step| census.services.contains(&step.process));

@@ -4,7 +4,7 @@ use super::Case;
 use super::kind::FaultKind::{self, *};
 use super::planned_fault::PlannedFault;
 use super::target::Subject;
-use crate::model::call::CALL_API;
+use crate::model::call::{CALL_API, Callee};
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Flaw;
 use crate::model::kafka::{Api, ErrorCode};
@@ -22,6 +22,8 @@ const NEW_LEADER_MS: u32 = 50;
 const AUTO_COMMIT_MS: u32 = 6000;
 /// Records come so long before the news of a rebalance: enough to be polled, and not to be finished.
 const TRAFFIC_MS: u32 = 25;
+/// A call and five retries: as many as most programs make that give up, however long they wait between.
+const TRIES: u64 = 6;
 
 pub(in crate::sweep) struct PlannedRule {
     pub id: u64,
@@ -164,6 +166,10 @@ impl PlannedFault {
             RequestLost | RetryRefused | CallLost => Fault::drop_request(),
             ResponseLost | CallReplyLost => Fault::drop_response(),
             CallFails => Fault::error(),
+            CallKeepsFailing if self.target.callee().is_some_and(Callee::is_http) => {
+                Fault::error().times(TRIES)
+            }
+            CallKeepsFailing => Fault::drop_request().times(TRIES),
             DependencyDown => Fault::drop_request()
                 .then(Action::stop_dependency())
                 .then(Action::start_dependency().after_ms(stall_ms)),

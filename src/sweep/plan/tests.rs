@@ -289,6 +289,7 @@ fn calls_are_points_and_only_those_at_work_are_frozen_or_slowed() {
             "Call DB POST /orders/:id #1, call lost",
             "Call DB POST /orders/:id #1, call reply lost",
             "Call DB POST /orders/:id #1, call fails",
+            "Call DB POST /orders/:id #1, call keeps failing",
             "Call DB POST /orders/:id #1, call late",
             "Call DB POST /orders/:id #1, dependency down",
         ]

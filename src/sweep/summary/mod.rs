@@ -311,8 +311,11 @@ impl Summary {
 }
 
 fn surest<'a>(failures: &[Failed<'a>]) -> Failed<'a> {
-    let sure = failures.iter().find(|(it, _)| it.caveat().is_empty());
-    *sure.unwrap_or(&failures[0])
+    let doubt = |(result, it): &&Failed<'_>| (!result.reached, it.tries - it.failed);
+    *failures
+        .iter()
+        .min_by_key(doubt)
+        .expect("a group has a failure")
 }
 
 /// In the order of first sight.

@@ -226,6 +226,33 @@ fn at_least_once_lets_a_sum_overshoot_only_after_a_replay() {
 }
 
 #[test]
+fn a_sum_in_a_line_that_differs_after_a_replay_has_no_verdict_under_at_least_once() {
+    let sums = |text: &str, deliveries: u64| {
+        let mut run = run_on(ORDERS, [rows(text)]);
+        happened(
+            &mut run,
+            (1..=deliveries).map(|seq| (seq, stories::fetch(0, 3))),
+        );
+        run
+    };
+    let terms = terms(
+        "promise at-least-once",
+        &twice(|| sums("ann|170\nbob|250", 1)),
+    );
+    for (found, deliveries, expected) in [
+        ("ann|270\nbob|250", 2, "changed in rows?"),
+        ("ann|270\nbob|250", 1, "missing in rows"),
+        ("bob|500", 2, "missing in rows"),
+    ] {
+        assert_eq!(
+            verdict(&terms, &sums(found, deliveries)),
+            expected,
+            "{found}"
+        );
+    }
+}
+
+#[test]
 fn what_a_service_writes_before_its_input_may_come_once_for_each_start() {
     let run = |records: &[&str], restarts| {
         let mut run = out(records);

@@ -89,6 +89,10 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
             .settle_time()
             .max(2 * habits.write_pause.min(PATIENCE)),
         (Some(_), false) => Duration::MAX,
+        // It may have stored the work, with a time at which to try again.
+        (Some(_), true) if habits.calls_late && !work.has_lost_a_process => {
+            PROGRESS_TIMEOUT - SLOW_TIMER
+        }
         (Some(_), true) if habits.commits_tell() => PATIENCE.max(habits.settle_time()),
         (Some(_), true) => SLOW_TIMER,
         (None, _) if services.has_until => SETTLE_TIME,
@@ -99,8 +103,8 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
             longest.max(habits.settle_time()).max(commit_wait(work))
         }
     };
-    let may_change = services.has_printed_output && (services.is_first || look.debts.is_some());
-    if may_change && now >= look.time + SETTLE_TIME.max(quiet / 4) {
+    // A line that no look has seen would be taken for one that comes only when the services are stopped.
+    if services.has_printed_output && now >= look.time + SETTLE_TIME.max(quiet / 4) {
         return NextStep::Look;
     }
     match quiet >= wait {

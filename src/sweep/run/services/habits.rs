@@ -16,6 +16,8 @@ pub(in crate::sweep) struct Habits {
     pub(super) commit_pause: Duration,
     /// Whether output has come when all seemed done.
     pub(super) is_late: bool,
+    /// Whether a dependency was called while no input was left to commit, as by the relay of an inbox.
+    pub(super) calls_late: bool,
     /// The topics that the first clean run left partly uncommitted.
     pub(super) uncommitted: BTreeSet<Name>,
 }

@@ -65,6 +65,7 @@ pub(crate) struct Work {
     deaths: Vec<Deaths>,
     /// Of the services' processes.
     starts: usize,
+    strikes: u64,
 }
 
 impl Work {
@@ -86,6 +87,7 @@ impl Work {
             has_failed: false,
             deaths: vec![Deaths::default(); processes.len()],
             starts: 0,
+            strikes: 0,
         }
     }
 
@@ -124,6 +126,13 @@ impl Work {
     /// The set-up is over, input is written, a process is thawed, or COMMAND has ended.
     pub(in crate::sweep) fn note_progress(&mut self) {
         self.requests.note_progress();
+    }
+
+    /// How often the rules have fired that do so a number of times. Each brings the end of its fault nearer.
+    pub(in crate::sweep) fn note_strikes(&mut self, strikes: u64) {
+        if std::mem::replace(&mut self.strikes, strikes) < strikes {
+            self.note_progress();
+        }
     }
 
     /// The cluster has dropped a process. It `is_lost` unless it is COMMAND, and has ended for good.
