@@ -24,6 +24,8 @@ const AUTO_COMMIT_MS: u32 = 6000;
 const TRAFFIC_MS: u32 = 25;
 /// A call and five retries: as many as most programs make that give up, however long they wait between.
 const TRIES: u64 = 6;
+/// How long a program may wait before each of those.
+const RETRY_MS: u64 = 60_000;
 
 pub(in crate::sweep) struct PlannedRule {
     pub id: u64,
@@ -46,6 +48,7 @@ impl Case {
         let waits = self.0.iter().map(|fault| match fault.kind {
             KilledOutputStuck => commit_ms,
             PausedAndKilled => commit_ms + u64::from(AUTO_COMMIT_MS),
+            CallKeepsFailing => (TRIES - 1) * RETRY_MS,
             Stopped | InstanceJoins | InstanceLeaves => GRACE_MS.into(),
             RollingRestart | PartitionAdded => u64::from(GRACE_MS) * processes as u64,
             _ => 0,
