@@ -22,11 +22,12 @@ impl Callee {
         self.name.as_ref().is_some_and(|name| name.contains(" /"))
     }
 
-    /// By its whole name, or by its first word.
+    /// By its whole name, or by its first words.
     pub(crate) fn is_called(&self, wanted: &str) -> bool {
-        let name = self.name.as_deref().unwrap_or_default();
-        let verb = name.split(' ').next().unwrap_or_default();
-        wanted.eq_ignore_ascii_case(name) || wanted.eq_ignore_ascii_case(verb)
+        let mut own = self.name.as_deref().unwrap_or_default().split(' ');
+        wanted
+            .split(' ')
+            .all(|word| own.next().is_some_and(|it| it.eq_ignore_ascii_case(word)))
     }
 
     /// As in `call "COMMIT" to DATABASE_URL`.

@@ -1,6 +1,7 @@
 """`--proxy`: services that end in PostgreSQL, an HTTP API or Redis."""
 
 import json
+import re
 import shlex
 import sys
 from urllib.parse import quote
@@ -153,7 +154,7 @@ def test_a_look_before_an_insert_is_overtaken_by_plan(shop):
 
     failures = sweep(shop, 3, settings, "--try=client-frozen-after", "--fail-fast")["failures"]
 
-    assert failures[0]["fault"].startswith("Call DATABASE_URL SELECT invoices #")
+    assert re.match(r"Call DATABASE_URL SELECT invoices \d{4} #", failures[0]["fault"])
     assert not failures[0]["flaky"]
 
 
@@ -346,6 +347,34 @@ def test_a_call_that_is_put_off_after_its_commit_is_waited_for(desk):
     settings = PAYMENTS | {"service": service(desk, CHARGES % "{}" + relay), "instances": 1}
 
     sweep(desk, 0, settings, "--only=Call PAYMENTS POST /charge #6, call fails")
+
+
+@full
+def test_a_job_whose_lease_outlasts_a_kill_is_waited_for(shop):
+    handler = """
+    import threading
+    CLAIM = "UPDATE jobs SET due = now() + '25s' WHERE due < now() RETURNING item"
+
+    def relay(own):
+        while True:
+            for (item,) in own.execute(CLAIM).fetchall():
+                with own.transaction():
+                    own.execute("INSERT INTO invoices (item) VALUES (%s)", [item])
+                    own.execute("UPDATE jobs SET due = NULL WHERE item = %s", [item])
+            time.sleep(0.3)
+
+    database.execute("CREATE TABLE IF NOT EXISTS jobs (item text UNIQUE, due timestamptz)")
+    database.commit()
+    own = psycopg.connect(os.environ["DATABASE_URL"], autocommit=True)
+    threading.Thread(target=relay, args=[own], daemon=True).start()
+
+    def handle(item):
+        database.execute("INSERT INTO jobs VALUES (%s, now()) ON CONFLICT DO NOTHING", [item])
+        database.commit()
+    """
+    settings = DATABASE | {"service": service(shop, CONNECT + handler)}
+
+    sweep(shop, 0, settings, "--only=Call DATABASE_URL INSERT invoices #6, client killed before")
 
 
 @full

@@ -37,9 +37,9 @@ pub(super) fn is_variable(name: &str) -> bool {
     name.chars().all(is_legal) && name.starts_with(|c: char| !c.is_ascii_digit())
 }
 
-/// Those in the URLs of a text, each as it is written and as it is meant. A shell's variable is none.
+/// Those in the URLs of a text, each as it is written and as it is meant.
 pub(super) fn passwords(text: &str) -> Vec<String> {
-    let pattern = r#"://[^\s:/@]*:([^\s/$][^\s/]*)@|(?i:[?&;]password=)([^\s&;'"$][^\s&;'"]*)"#;
+    let pattern = r#"://[^\s:/@]*:([^\s/]+)@|(?i:[?&;]password=)([^\s&;'"]+)"#;
     let pattern = Regex::new(pattern).expect("the pattern is valid");
     let found = pattern
         .captures_iter(text)
@@ -49,6 +49,13 @@ pub(super) fn passwords(text: &str) -> Vec<String> {
         [it.as_str().to_owned(), meant.into_owned()]
     });
     forms.flatten().collect()
+}
+
+/// A shell's variable is none.
+pub(super) fn passwords_in_script(script: &str) -> Vec<String> {
+    let mut found = passwords(script);
+    found.retain(|it| !it.starts_with('$'));
+    found
 }
 
 impl Dependency {
@@ -175,6 +182,10 @@ mod tests {
     fn a_password_is_found_in_a_url_or_its_query_unless_a_shell_fills_it_in() {
         let text =
             r#"A=pg://a:p%40ss@x@db/1 'B=x://db?a=b&Password=sesame&b' "pg://a:$P@db" pg://a@db:1"#;
-        assert_eq!(passwords(text), ["p%40ss@x", "p@ss@x", "sesame", "sesame"]);
+        assert_eq!(
+            passwords_in_script(text),
+            ["p%40ss@x", "p@ss@x", "sesame", "sesame"]
+        );
+        assert_eq!(passwords("pg://a:$esame@db"), ["$esame", "$esame"]);
     }
 }

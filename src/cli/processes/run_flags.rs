@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
-use super::dependency::{is_variable, passwords};
+use super::dependency::{is_variable, passwords, passwords_in_script};
 use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::judge_flags::JudgeFlags;
 use crate::model::config::Timing;
@@ -132,11 +132,11 @@ impl RunFlags {
             .chain(&self.until)
             .chain(&self.check);
         let outputs = self.judging.outputs.iter().map(|(_, script)| script.into());
-        let texts = values
-            .chain(scripts.chain(&self.command).cloned())
-            .chain(outputs);
-        texts
-            .flat_map(|text| passwords(&text.to_string_lossy()))
+        let scripts = scripts.chain(&self.command).cloned().chain(outputs);
+        let written = scripts.flat_map(|it| passwords_in_script(&it.to_string_lossy()));
+        values
+            .flat_map(|it| passwords(&it.to_string_lossy()))
+            .chain(written)
             .collect()
     }
 

@@ -4,16 +4,9 @@
 const SEGMENTS: usize = 5;
 /// A longer one is taken for an id.
 const SEGMENT_BYTES: usize = 20;
-const HEALTH_CHECKS: [&str; 8] = [
-    "health",
-    "healthz",
-    "healthcheck",
-    "ping",
-    "ready",
-    "readyz",
-    "live",
-    "livez",
-];
+const HEALTH_CHECKS: [&str; 3] = ["health", "healthz", "healthcheck"];
+/// Only as a whole path, since `/orders/ready` is work.
+const PINGS: [&str; 5] = ["/ping", "/ready", "/readyz", "/live", "/livez"];
 
 /// `None` unless the bytes begin with a request line. Otherwise its name, unless it is a health check.
 pub(super) fn request(bytes: &[u8]) -> Option<Option<String>> {
@@ -23,8 +16,8 @@ pub(super) fn request(bytes: &[u8]) -> Option<Option<String>> {
     let (method, target, _) = (request.method?, request.path?, request.version?);
     let path = target.split('?').next().unwrap_or_default();
     let segments = || path.split('/').filter(|it| !it.is_empty());
-    let is_ping =
-        matches!(method, "GET" | "HEAD") && segments().any(|it| HEALTH_CHECKS.contains(&it));
+    let is_check = segments().any(|it| HEALTH_CHECKS.contains(&it)) && segments().all(is_a_word);
+    let is_ping = matches!(method, "GET" | "HEAD") && (is_check || PINGS.contains(&path));
     let named = segments()
         .take(SEGMENTS)
         .map(|it| if is_a_word(it) { it } else { ":id" });

@@ -47,6 +47,7 @@ impl Namer {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::call::Callee;
 
     /// `-` is no call, and `?` one without a name.
     fn names(reads: &[&[u8]]) -> String {
@@ -119,7 +120,48 @@ mod tests {
         ];
         assert_eq!(
             names(&reads),
-            "-, -, -, -, -, -, -, INSERT t, UPDATE t, COMMIT t, SELECT t, COMMIT, SELECT, SELECT, SQL, COPY, -"
+            "-, -, -, -, -, -, -, INSERT t, UPDATE t, COMMIT t, \
+             SELECT t 4605, COMMIT :read, SELECT 4441, SELECT 7790, SQL, COPY :done, -"
+        );
+    }
+
+    #[test]
+    fn work_is_not_taken_for_a_health_check() {
+        let reads: [&[u8]; 3] = [
+            b"GET /ready HTTP/1.1\r\n",
+            b"GET /orders/ready HTTP/1.1\r\n",
+            b"GET /cars/7/health HTTP/1.1\r\n",
+        ];
+        assert_eq!(names(&reads), "-, GET /orders/ready, GET /cars/:id/health");
+    }
+
+    #[test]
+    fn the_name_of_one_statement_selects_no_other_and_holds_no_value() {
+        let name =
+            |text: &str| names(&[STARTUP, &message(b'Q', &format!("{text}\0"))])[3..].to_owned();
+        let statements = [
+            "SELECT a FROM t",
+            "SELECT b FROM t",
+            "SELECT f($1)",
+            "UPDATE t",
+            "UPDATE t_1",
+            "COMMIT",
+        ];
+        let all = statements.map(name);
+        for own in &all {
+            let callee = Callee {
+                proxy: "DB".into(),
+                name: Some(own.as_str().into()),
+            };
+            assert_eq!(
+                all.iter().filter(|it| callee.is_called(it)).count(),
+                1,
+                "{own}"
+            );
+        }
+        assert_eq!(
+            name("SELECT a FROM run_1.t WHERE n IN (1, 2) OR b = 'x'"),
+            name("SELECT a FROM run_2.t WHERE n IN (3) OR b = 'y'")
         );
     }
 
@@ -140,14 +182,14 @@ mod tests {
 
     #[test]
     fn however_the_bytes_are_cut_the_same_calls_are_found() {
-        let long = message(b'P', &format!("s\0INSERT {}\0", "x".repeat(5000)));
+        let long = message(b'P', &format!("s\0INSERT INTO t {}\0", "x".repeat(5000)));
         let bytes = [long, execute("s"), message(b'Q', "COMMIT\0")].concat();
         for size in 1..=11 {
             let reads = Vec::from_iter([STARTUP].into_iter().chain(bytes.chunks(size)));
             let found = names(&reads);
             let mut found = Vec::from_iter(found.split(", ").filter(|it| *it != "-"));
             found.dedup();
-            assert_eq!(found, ["INSERT", "COMMIT"], "{size}");
+            assert_eq!(found, ["INSERT t", "COMMIT t"], "{size}");
         }
     }
 

@@ -9,25 +9,12 @@ use crate::model::wording::joined;
 const HEAD_BYTES: usize = 1024;
 /// So many prepared statements of one connection are remembered.
 const STATEMENTS: usize = 10_000;
-const KEYWORDS: [&str; 17] = [
-    "SELECT",
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "MERGE",
-    "WITH",
-    "COPY",
-    "CALL",
-    "COMMIT",
-    "END",
-    "ROLLBACK",
-    "SAVEPOINT",
-    "RELEASE",
-    "LOCK",
-    "CREATE",
-    "ALTER",
-    "DROP",
+const KEYWORDS: [&str; 12] = [
+    "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "COPY", "CALL", "LOCK", "CREATE",
+    "ALTER", "DROP",
 ];
+/// These say nothing more.
+const OF_A_TRANSACTION: [&str; 5] = ["COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE"];
 /// These concern only their connection, or are part of the statement that follows.
 const NO_CALLS: [&str; 8] = [
     "",
@@ -122,7 +109,7 @@ impl Frontend {
                 return name;
             }
             b'S' => return self.executed.take(),
-            b'c' => return Some("COPY".into()),
+            b'c' => return Some("COPY :done".into()),
             _ => {}
         }
         None
@@ -134,7 +121,12 @@ impl Frontend {
         match name.split_once(' ') {
             Some((keyword, table)) if keyword != "SELECT" => self.written = Some(table.into()),
             None if name == "ROLLBACK" => self.written = None,
-            None if name == "COMMIT" => name.extend(self.written.take().map(|it| format!(" {it}"))),
+            None if name == "COMMIT" => {
+                name = format!(
+                    "COMMIT {}",
+                    self.written.take().as_deref().unwrap_or(":read")
+                )
+            }
             _ => {}
         }
         Some(name)
@@ -148,7 +140,6 @@ fn name(text: &[u8]) -> CallName {
         .or(may_be_cut.then(|| OTHER.into()))
 }
 
-/// Its keyword, and its table.
 fn first_call(mut rest: &str) -> CallName {
     loop {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '(');
@@ -163,22 +154,37 @@ fn first_call(mut rest: &str) -> CallName {
             _ if rest.starts_with("/*") => rest.split_once("*/")?,
             _ if rest.trim_end_matches([';', ' ', '\n']) == "SELECT 1" => return None,
             _ if NO_CALLS.contains(&word) => rest.split_once(ends_it)?,
-            _ if KEYWORDS.contains(&word) => {
-                return Some(joined([word.into()].into_iter().chain(table(rest)), " "));
-            }
+            _ if OF_A_TRANSACTION.contains(&word) => return Some(word.into()),
+            _ if KEYWORDS.contains(&word) => return Some(full_name(word, rest)),
             _ => return Some(OTHER.into()),
         };
     }
 }
 
-/// Without its schema. No value is taken for it, since the search ends where one could begin.
-fn table(statement: &str) -> Option<String> {
+/// Its keyword and its table. A SELECT, or one without a table, also gets a number for its wording. That tells it from
+/// a poll, and keeps its name from being the beginning of another, which a rule would select too.
+fn full_name(keyword: &str, statement: &str) -> String {
+    // No value is read, since this ends where a text could begin.
     let ends = ["'", ";", "$$", "--", "/*"]
         .into_iter()
         .filter_map(|it| statement.find(it));
     let words = statement[..ends.min().unwrap_or(statement.len())]
-        .split(|c: char| c.is_whitespace() || "(),".contains(c));
-    let mut words = words.filter(|it| !it.is_empty());
+        .split(|c: char| c.is_whitespace() || "(),".contains(c))
+        .filter(|it| !it.is_empty());
+    let table = table(words.clone());
+    let number = (keyword == "SELECT" || table.is_none()).then(|| {
+        let steady = words.filter(|it| !it.contains(|c: char| c.is_ascii_digit()));
+        // People keep names in --accept, so this must not change with the compiler.
+        format!(
+            "{:04}",
+            crc32c::crc32c(joined(steady, " ").as_bytes()) % 10_000
+        )
+    });
+    joined([keyword.into()].into_iter().chain(table).chain(number), " ")
+}
+
+/// Without its schema.
+fn table<'a>(mut words: impl Iterator<Item = &'a str>) -> Option<String> {
     words.find(|it| ["FROM", "INTO", "UPDATE"].contains(it))?;
     let name = words.next()?.rsplit('.').next()?.trim_matches('"');
     // One with a digit may differ from run to run.

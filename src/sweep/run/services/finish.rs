@@ -89,10 +89,8 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
             .settle_time()
             .max(2 * habits.write_pause.min(PATIENCE)),
         (Some(_), false) => Duration::MAX,
-        // It may have stored the work, with a time at which to try again.
-        (Some(_), true) if habits.calls_late && !work.has_lost_a_process => {
-            PROGRESS_TIMEOUT - SLOW_TIMER
-        }
+        // It may have stored the work, with a time at which to try again, or a lease that has to run out.
+        (Some(_), true) if habits.calls_late => PROGRESS_TIMEOUT - SLOW_TIMER,
         (Some(_), true) if habits.commits_tell() => PATIENCE.max(habits.settle_time()),
         (Some(_), true) => SLOW_TIMER,
         (None, _) if services.has_until => SETTLE_TIME,
