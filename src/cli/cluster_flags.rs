@@ -9,7 +9,7 @@ use clap::Args;
 
 use crate::model::config::Timing;
 use crate::model::fault::{Action, Fault};
-use crate::model::input::Input;
+use crate::model::input::{InputFile, Supply};
 use crate::model::limits::INPUT_BYTES;
 use crate::shell::cluster::listener::{parse_advertised, parse_host};
 use crate::shell::cluster::{Builder, Cluster};
@@ -61,7 +61,11 @@ pub(super) struct ClusterFlags {
     topics: Vec<Action>,
     /// Write records to a topic: one value a line or, from a .jsonl file, objects with key and value; may be repeated
     #[arg(long = "input", value_name = "TOPIC=FILE", value_parser = input)]
-    inputs: Vec<Input>,
+    inputs: Vec<InputFile>,
+    /// Write each --input file that has {{n}} so many times, with the round's number there [default: 1; in a sweep,
+    /// as many as it needs]
+    #[arg(long, value_name = "N", requires = "inputs", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
     /// Set a broker config, or transaction.version; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
@@ -99,8 +103,11 @@ impl ClusterFlags {
         self.settings.iter().any(|(name, _)| name == config)
     }
 
-    pub(super) fn inputs(&self) -> Vec<Input> {
-        Input::merged(&self.inputs)
+    pub(super) fn supply(&self) -> Supply {
+        Supply {
+            files: self.inputs.clone(),
+            rounds: self.rounds,
+        }
     }
 
     pub(super) fn builder(&self, default_port: u16) -> Builder {
@@ -166,7 +173,7 @@ fn topic(text: &str) -> Result<Action, &'static str> {
     Ok(action)
 }
 
-fn input(text: &str) -> Result<Input, String> {
+fn input(text: &str) -> Result<InputFile, String> {
     const HELP: &str = "give TOPIC=FILE, such as orders=orders.txt";
     let named = text.split_once('=');
     let (topic, file) = named
@@ -177,7 +184,7 @@ fn input(text: &str) -> Result<Input, String> {
     if read.map_err(|error| format!("cannot read {file}: {error}"))? as u64 > INPUT_BYTES {
         return Err(format!("the file is larger than {} MiB", INPUT_BYTES >> 20));
     }
-    Input::read(topic, file, &bytes)
+    InputFile::read(topic, file, &bytes)
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

@@ -72,8 +72,10 @@ impl JudgeFlags {
         for mistake in demands.mistakes() {
             tracing::warn!("{mistake}");
         }
+        let supply = cluster.supply();
         Ok(Setup {
-            inputs: cluster.inputs(),
+            input: supply.once()?,
+            supply,
             timeout: self.timeout,
             ..Setup::new(form, cluster.builder(0), demands)
         })

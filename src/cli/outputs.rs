@@ -64,13 +64,11 @@ pub(super) fn print((name, script): &(String, String), host: &Host<'_>) -> Resul
             .args(["-c", script])
             .env("KAFKA_BOOTSTRAP_SERVERS", host.cluster.bootstrap())
             .env("KLAMM_CONTROL", host.cluster.control())
+            .env("KLAMM_ROUNDS", host.rounds().to_string())
             .stdin(Stdio::null())
             .stdout(writer)
             .spawn()?;
-        let read = out
-            .0
-            .recv_timeout(host.timeout.unwrap_or(Duration::MAX))
-            .ok();
+        let read = out.0.recv_timeout(host.patience()).ok();
         if read.is_none() {
             child.kill()?;
         }

@@ -38,7 +38,7 @@ pub(super) struct PlanFlags {
     /// Try the most telling faults first, and stop at the first failure
     #[arg(long)]
     fail_fast: bool,
-    /// Try the most telling faults first, and start no run after this long
+    /// Try the most telling faults first, and end after this long, with the runs in progress
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     budget: Option<Duration>,
     /// Make only the Ith of N shares of the runs, such as 2/4
@@ -69,7 +69,7 @@ impl PlanFlags {
         let extent = Extent {
             may_crash: crash,
             instances,
-            has_input: !setup.inputs.is_empty(),
+            has_input: !setup.input.inputs.is_empty(),
             has_proxy: !setup.cluster.proxies.is_empty(),
         };
         let choice = Choice::of(&self.faults_to_try, extent)?;

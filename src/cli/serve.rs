@@ -19,8 +19,9 @@ pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
         {
             tracing::warn!("{warning}");
         }
+        let input = flags.supply().once()?;
         let cluster = flags.builder(9092).start()?;
-        cluster.load_inputs(&flags.inputs(), 1)?;
+        cluster.load_inputs(&input.inputs, 1)?;
         cluster.feed_all()?;
         let ready = ReadyLine::of(&cluster)?;
         let printed = print(&format!("{}\n", ready.json));

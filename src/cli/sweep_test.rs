@@ -129,8 +129,8 @@ fn parse(line: &[u8]) -> Result<TestMessage, Error> {
 
 impl RemoteTest<'_> {
     /// `None` if it does not come in time.
-    fn receive(&self, timeout: Option<Duration>) -> Result<Option<TestMessage>, Error> {
-        match self.messages.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
+    fn receive(&self, timeout: Duration) -> Result<Option<TestMessage>, Error> {
+        match self.messages.recv_timeout(timeout) {
             Ok(message) => message.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(gone()),
@@ -139,7 +139,7 @@ impl RemoteTest<'_> {
 
     /// Gives how the test has ended, or `None` if it begins.
     fn next_step(&self, host: &Host<'_>) -> Result<Option<TestEnding>, Error> {
-        let Some(message) = self.receive(host.timeout)? else {
+        let Some(message) = self.receive(host.patience())? else {
             return self.stop(host).map(Some);
         };
         let TestMessage::End {
@@ -171,14 +171,14 @@ impl RemoteTest<'_> {
         // Some calls of a client cannot be interrupted, and return only when their connection closes.
         host.cluster.close_connections()?;
         send(&json!({ "event": "timeout" }))?;
-        if let Some(TestMessage::End { .. }) = self.receive(Some(GRACE))? {
-            return Ok(TestEnding::TimedOut);
+        if let Some(TestMessage::End { .. }) = self.receive(GRACE)? {
+            return host.go_on().map(|()| TestEnding::TimedOut);
         }
         let run = host.run_name();
         Err(Error::invalid(format!(
             "at {run}, it did not end within --timeout, and could not be interrupted. {} To repeat that run: {}",
             host.last_words(),
-            self.repeat_line(run, &[])
+            self.repeat_line(run, &[], false)
         )))
     }
 }
@@ -208,7 +208,7 @@ impl Program for RemoteTest<'_> {
         self.arguments.name.clone()
     }
 
-    fn repeat_line(&self, run: &str, _: &[Flag]) -> String {
+    fn repeat_line(&self, run: &str, _: &[Flag], _: bool) -> String {
         harness::repeat_line(run, &self.arguments.repeat)
     }
 }

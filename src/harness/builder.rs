@@ -178,7 +178,7 @@ impl Sweep {
         self
     }
 
-    /// Tries the most telling faults first, and starts no run after this long.
+    /// Tries the most telling faults first, and ends after this long. The threads of unfinished runs are left behind.
     pub fn budget(mut self, budget: Duration) -> Self {
         self.planner.budget = Some(budget.min(LONGEST));
         self

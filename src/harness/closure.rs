@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::thread;
-use std::time::Duration;
 
 use super::{TestEnding, repeat_line};
 use crate::model::error::Error;
@@ -53,7 +52,8 @@ impl Closures {
         thread
             .spawn(call)
             .map_err(|error| Error::io(format!("cannot start the test's thread: {error}")))?;
-        let ending = ended.recv_timeout(host.timeout.unwrap_or(Duration::MAX));
+        let ending = ended.recv_timeout(host.patience());
+        host.go_on()?;
         Ok(ending.unwrap_or_else(|_| {
             host.timed_out();
             TestEnding::TimedOut
@@ -92,7 +92,7 @@ impl Program for Closures {
         self.name.clone().unwrap_or("the test".into())
     }
 
-    fn repeat_line(&self, run: &str, _: &[Flag]) -> String {
+    fn repeat_line(&self, run: &str, _: &[Flag], _: bool) -> String {
         let filter = self
             .name
             .as_ref()

@@ -11,6 +11,7 @@ use crate::model::quoting::quote;
 use crate::model::secrets::Secrets;
 use crate::model::wording::{escape, joined};
 use crate::sweep::Planner;
+use crate::sweep::dispatch::Unmeasured;
 use crate::sweep::host::setup::CLEAN_RUN;
 use crate::sweep::host::{Host, Program};
 use crate::sweep::plan::Case;
@@ -119,7 +120,7 @@ pub(crate) fn sweep<P: Program<Abort = Error>>(
     };
     let tell = |progress: Progress<'_>| progress.line().iter().for_each(|line| say(line));
     let planned = for_a_test(planner).and_then(|planner| planner.plan(jobs, &note));
-    let (summary, abort) = match planned.map(|trials| trials.try_all(jobs, tell)) {
+    let (summary, abort) = match planned.map(|trials| trials.try_all(jobs, &Unmeasured, tell)) {
         Ok((summary, abort)) => (Some(summary), abort),
         Err(error) => (None, Some(error)),
     };

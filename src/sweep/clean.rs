@@ -5,7 +5,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::host::setup::Setup;
-use super::host::{Program, Reminder, Run, Say};
+use super::host::watch::SILENCE;
+use super::host::{Program, Run, Say};
 use super::judge::output::Unsettled;
 use super::judge::terms::Terms;
 use super::judge::verdict::cause;
@@ -18,10 +19,8 @@ use crate::model::fault::Action;
 use crate::model::kafka::Name;
 use crate::model::wording::escape;
 
-/// When a clean run of unknown length says how it stands.
+/// When a command of unknown length says how it stands. Services take longer to start and to commit.
 const OVERDUE: Duration = Duration::from_secs(5);
-/// The same for services, which take longer to start and to commit.
-pub(crate) const SERVICES_OVERDUE: Duration = Duration::from_secs(25);
 /// What the run with slow input may take beyond the others.
 const SLOW_RUN: Duration = Duration::from_secs(180);
 /// A record or a name may hold the time in seconds, and must be seen to vary.
@@ -42,33 +41,36 @@ pub(crate) fn learn<P: Program>(
     setup: &mut Setup,
     say: Say<'_>,
 ) -> Result<CleanRuns, P::Abort> {
+    let overdue = if setup.services.is_some() {
+        SILENCE
+    } else {
+        OVERDUE
+    };
+    let watch = setup.watch.clone();
+    watch.telling(overdue, SILENCE, say, || {
+        make(programs, setup, &|line| say(&escape(line)))
+    })
+}
+
+fn make<P: Program>(
+    programs: &mut [P],
+    setup: &mut Setup,
+    say: Say<'_>,
+) -> Result<CleanRuns, P::Abort> {
     if !setup.cluster.faults.is_empty() {
         // A mistaken rule is refused now, rather than after a long run.
         let mut builder = setup.cluster.clone();
         builder.trace = None;
         builder.start()?;
     }
-    let (given, say_as_given) = (setup.clone(), say);
-    let say = &|line: &str| say(&escape(line));
+    let given = setup.clone();
     let demands = setup.terms.demands.clone();
     setup.terms = Terms::before_learning(demands.clone()).into();
     let mut clean = Setup {
         takes_census: true,
         ..setup.faultless()
     };
-    let overdue = if setup.services.is_some() {
-        SERVICES_OVERDUE
-    } else {
-        OVERDUE
-    };
-    let first = first_run(
-        &mut programs[0],
-        &mut clean,
-        Reminder {
-            after: overdue,
-            say,
-        },
-    )?;
+    let first = first_run(&mut programs[0], &mut clean)?;
     require_pass(&first, &clean, "the run without faults failed", "", say)?;
     first.require_calls(&clean)?;
     thread::sleep(GAP.saturating_sub(first.quiet));
@@ -86,19 +88,15 @@ pub(crate) fn learn<P: Program>(
         ..clean.silent()
     };
     clean.cluster.topics.clone_from(&setup.cluster.topics);
-    let reminder = Some(Reminder {
-        after: overdue + 2 * first.took,
-        say,
-    });
     let mut runs = vec![first];
-    runs.extend(later_runs(programs, &clean, reminder)?);
+    runs.extend(later_runs(programs, &clean)?);
     let is_read = |run: &Run, topic: &Name| run.recording.reads.has_read(topic);
     let was_overlooked = |topic| !is_read(&runs[0], topic) && is_read(&runs[1], topic);
     if setup.services.is_some() && runs[0].auto_created.iter().any(was_overlooked) {
         let topics = std::mem::take(&mut setup.cluster.topics);
         *setup = given;
         setup.cluster.topics = topics;
-        return learn(programs, setup, say_as_given);
+        return make(programs, setup, say);
     }
     let advice = match programs.len() {
         1 => format!(". {SHARING}"),
@@ -149,6 +147,8 @@ pub(crate) fn learn<P: Program>(
     };
     let mut census = typical.census.clone();
     census.merge(&other.census);
+    census.is_judged_outside =
+        setup.has_check || setup.terms.outputs.iter().any(|it| it.is_printed);
     Ok(CleanRuns {
         at_once: if setup.feeds_services() {
             &runs[2]
@@ -164,11 +164,7 @@ pub(crate) fn learn<P: Program>(
 }
 
 /// One as the first was, and one whose input comes all at once, where that differs or they can go side by side.
-fn later_runs<P: Program>(
-    programs: &mut [P],
-    setup: &Setup,
-    reminder: Option<Reminder<'_>>,
-) -> Result<Vec<Run>, P::Abort> {
+fn later_runs<P: Program>(programs: &mut [P], setup: &Setup) -> Result<Vec<Run>, P::Abort> {
     let at_once = Setup {
         feeding: Feeding::AtOnce,
         ..setup.clone()
@@ -178,37 +174,33 @@ fn later_runs<P: Program>(
         return setups
             .iter()
             .flatten()
-            .map(|it| Run::execute(&mut programs[0], it, reminder))
+            .map(|it| Run::execute(&mut programs[0], it, None))
             .collect();
     };
     thread::scope(|scope| {
         let third = scope.spawn(|| Run::execute(other, &at_once, None));
-        let second = Run::execute(one, setup, reminder);
+        let second = Run::execute(one, setup, None);
         let third = third.join().unwrap_or_else(|panic| resume_unwind(panic));
         Ok(vec![second?, third?])
     })
 }
 
-fn first_run<P: Program>(
-    program: &mut P,
-    setup: &mut Setup,
-    reminder: Reminder<'_>,
-) -> Result<Run, P::Abort> {
+fn first_run<P: Program>(program: &mut P, setup: &mut Setup) -> Result<Run, P::Abort> {
     setup.services.iter_mut().for_each(|it| it.is_first = true);
-    let mut run = Run::execute(program, setup, Some(reminder))?;
+    let mut run = Run::execute(program, setup, None)?;
     if let (Some(services), Some((habits, true)), None) =
         (&mut setup.services, &run.habits, &run.recording.trouble)
     {
         // Now it is known whom the input has to wait for.
         services.habits = Some(habits.clone());
-        run = Run::execute(program, setup, Some(reminder))?;
+        run = Run::execute(program, setup, None)?;
     }
     if let Some(path) = &setup.cluster.trace {
         run.save_trace(
             path,
             program.name(),
             &setup.cluster.identity,
-            &run.verdict(setup),
+            &setup.verdict(&run.recording),
         )?;
     }
     Ok(run)
@@ -221,7 +213,7 @@ fn require_pass(
     advice: &str,
     say: Say<'_>,
 ) -> Result<(), Error> {
-    let verdict = run.verdict(setup);
+    let verdict = setup.verdict(&run.recording);
     if verdict.offences.is_empty() {
         return Ok(());
     }

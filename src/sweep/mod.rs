@@ -5,18 +5,23 @@
 
 pub(crate) mod clean;
 mod context;
+mod course;
+pub(crate) mod dispatch;
 pub(crate) mod host;
+mod inquiry;
 pub(crate) mod judge;
 pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod summary;
+mod tally;
 pub(crate) mod trials;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use self::clean::CleanRuns;
 use self::context::SweepContext;
 use self::host::setup::Setup;
+use self::host::watch::Watch;
 use self::host::{Program, Say};
 use self::plan::Case;
 use self::plan::choice::Choice;
@@ -25,6 +30,9 @@ use self::plan::selection::Shard;
 use self::run::services::PROGRESS_TIMEOUT;
 use self::trials::{Limits, Trials};
 use crate::model::wording::counted;
+
+/// What a lap without faults may take, beyond five clean runs. Other runs wait for it.
+const CLEAN_LAP: Duration = Duration::from_secs(30);
 
 /// What a sweep is asked to do.
 pub(crate) struct Planner {
@@ -72,10 +80,15 @@ impl Planner {
             max_runs: self.max_runs,
             shard: self.shard,
             fail_fast: self.fail_fast,
-            deadline: self.budget.map(|budget| Instant::now() + budget),
+            has_budget: self.budget.is_some(),
             seed: self.setup.cluster.seed,
             only: self.only.clone(),
         };
+        self.setup.watch = Watch::new(self.budget).into();
+        // A number of records is that of one round.
+        if self.setup.terms.demands.expect.is_empty() {
+            self.setup.input = self.setup.supply.enough()?;
+        }
         let denies_by_default = self.setup.terms.demands.keeps_default();
         let CleanRuns {
             census,
@@ -83,14 +96,13 @@ impl Planner {
             took,
             caveats: mut notes,
         } = clean::learn(programs, &mut self.setup, say)?;
-        notes.extend(plan::thinning(&census, &self.choice.kinds));
-        let (points, cases) = (
+        let (points, (cases, left_out)) = (
             census.points(),
             plan::cases(&census, &at_once, &self.choice),
         );
-        notes.extend(plan::fixed_topics(&census, &self.choice, &cases));
-        let pairing = (self.tries_pairs && self.only.is_none()).then_some(Pairing {
-            clean: census,
+        notes.extend(left_out);
+        let pairing = (self.tries_pairs && self.only.is_none()).then(|| Pairing {
+            clean: census.clone(),
             kinds: self.choice.kinds,
         });
         // Clients wait up to a minute before they retry, so a fault may cost that much.
@@ -104,11 +116,13 @@ impl Planner {
             patience,
             stall_ms: self.stall.as_millis() as u32,
             pairing,
+            course: None,
             checks_failures: self.only.is_none(),
             accepted: self.accepted,
             tally: Default::default(),
         };
-        let trials = Trials::new(context, limits, cases, points, notes);
+        let mut trials = Trials::new(context, limits, cases, points, notes);
+        trials.plan_laps(census, CLEAN_LAP + 5 * took)?;
         say(&format!(
             "A clean run takes {:.1} s and changes state at {}: trying {}",
             took.as_secs_f64(),

@@ -1,28 +1,33 @@
-//! Shares the planned runs out among the jobs, until all are made or a limit is reached.
+//! The runs with faults, until all are made or a limit is reached.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::channel;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::context::{SweepContext, TRIES};
+use super::context::SweepContext;
+use super::course::Course;
+use super::dispatch::{Dispatch, Room, Worklist};
 use super::host::Program;
-use super::plan::Case;
+use super::host::watch::SILENCE;
+use super::inquiry::TRIES;
 use super::plan::selection::{Shard, most_telling_first, sample};
-use super::summary::outcome::CaseResult;
+use super::plan::{Case, placing};
+use super::summary::outcome::{CaseResult, Failure};
 use super::summary::{Stop, Summary, overview};
+use crate::model::error::Error;
+use crate::model::input::MOST_LAPS;
 use crate::model::quoting::quote;
 use crate::model::wording::counted;
 use crate::shell::cluster::{sibling, write_file};
+use crate::sweep::plan::census::Census;
 
-/// How often it is asked whether the machine has room. A run that has just begun shows in its load by then.
-const PACE: Duration = Duration::from_millis(10);
+/// Fewer cases are not worth the long clean run that laps need.
+const WORTH_LAPS: usize = 8;
 
 pub(super) struct Limits {
     pub max_runs: Option<usize>,
     pub shard: Option<Shard>,
     pub fail_fast: bool,
-    pub deadline: Option<Instant>,
+    pub has_budget: bool,
     pub seed: u64,
     /// The one case that is run, in place of the plan.
     pub only: Option<Case>,
@@ -30,15 +35,7 @@ pub(super) struct Limits {
 
 impl Limits {
     fn may_stop_early(&self) -> bool {
-        self.fail_fast || self.deadline.is_some()
-    }
-
-    fn reached(&self, convicted: bool) -> Option<Stop> {
-        if self.fail_fast && convicted {
-            return Some(Stop::FirstFailure);
-        }
-        let overdue = self.deadline.filter(|it| *it <= Instant::now());
-        overdue.map(|_| Stop::Budget)
+        self.fail_fast || self.has_budget
     }
 }
 
@@ -49,6 +46,8 @@ pub(crate) enum Progress<'a> {
     Ended(&'a CaseResult, usize),
     /// So many pairs of faults come next.
     Pairs(usize),
+    /// How the oldest run stands.
+    Waiting(&'a str),
 }
 
 impl Progress<'_> {
@@ -57,6 +56,7 @@ impl Progress<'_> {
         Some(match *self {
             Self::Started(_) => return None,
             Self::Ended(result, runs) => format!("[{}/{runs}] {result}", result.number),
+            Self::Waiting(line) => line.into(),
             Self::Pairs(count) => {
                 let pairs = counted(count as u64, "pair");
                 format!("Now with a second fault: trying {pairs}")
@@ -76,6 +76,9 @@ pub(crate) struct Trials {
     points: u64,
     notes: Vec<String>,
     results: BTreeMap<usize, CaseResult>,
+    worklist: Worklist,
+    /// Whether a failure has come again with no other run beside it. `None` until that has been tried.
+    fails_alone: Option<bool>,
     stop: Option<Stop>,
 }
 
@@ -108,6 +111,8 @@ impl Trials {
             points,
             notes,
             results: BTreeMap::new(),
+            worklist: Worklist::default(),
+            fails_alone: None,
             stop,
         };
         trials.add(cases, size);
@@ -124,6 +129,43 @@ impl Trials {
             most_telling_first(&mut cases);
         }
         self.cases.extend(cases);
+    }
+
+    /// Lets a run of services take a lap for each of many faults, or notes why it cannot.
+    /// A clean lap may take as long as the `patience`.
+    pub(super) fn plan_laps(&mut self, clean: Census, patience: Duration) -> Result<(), Error> {
+        let fresh = (1..).zip(placing::fresh(&self.cases, &clean));
+        self.worklist.fresh = fresh
+            .filter_map(|(number, is_fresh)| is_fresh.then_some(number))
+            .collect();
+        let (setup, warm) = (&self.context.setup, self.runs() - self.worklist.fresh.len());
+        let named = self.limits.only.as_ref().and_then(Case::last_lap);
+        if named.is_none() && (!setup.feeds_services() || warm < WORTH_LAPS) {
+            return Ok(());
+        }
+        let wanted = named.map_or(warm.isqrt() + 1, |lap| lap.saturating_add(2));
+        let course = match self.context.pairing {
+            Some(_) => Err("--depth 2 follows the recovery from each".into()),
+            None => Course::new(setup, clean, wanted, patience),
+        };
+        match (course, named) {
+            (Ok(course), _) if named < Some(course.length()) => self.context.course = Some(course),
+            (Ok(course), _) => {
+                return Err(Error::invalid(format!(
+                    "--only names a lap, and this input has only {}",
+                    course.length()
+                )));
+            }
+            (Err(why), Some(_)) => {
+                return Err(Error::invalid(format!(
+                    "--only names a lap, but no run has laps: {why}"
+                )));
+            }
+            (Err(why), None) => self.notes.push(format!(
+                "Each fault had a run of its own, which is slow: {why}."
+            )),
+        }
+        Ok(())
     }
 
     pub(crate) fn runs(&self) -> usize {
@@ -143,30 +185,27 @@ impl Trials {
     pub(crate) fn try_all<P: Program>(
         mut self,
         programs: &mut [P],
-        tell: impl Fn(Progress<'_>),
+        room: &dyn Room,
+        tell: impl Fn(Progress<'_>) + Sync,
     ) -> (Summary, Option<P::Abort>) {
-        let mut outcome = self.settle(programs, 1, &tell);
-        let singles = self.runs();
-        if outcome.is_ok() && self.plan_pairs() && self.limit_reached().is_none() {
-            tell(Progress::Pairs(self.runs() - singles));
-            outcome = self.settle(programs, singles + 1, &tell);
-        }
-        let mut fails_only_together = false;
-        if outcome.is_ok() && programs.len().min(self.runs()) > 1 && self.is_convicted() {
-            outcome = self
-                .fails_alone(&mut programs[0])
-                .map(|it| fails_only_together = !it);
-        }
+        let watch = self.context.setup.watch.clone();
+        let say = |line: &str| tell(Progress::Waiting(line));
+        let outcome = watch.telling(Duration::MAX, SILENCE, &say, || {
+            self.settle(programs, room, &tell)?;
+            let singles = self.runs();
+            if self.plan_pairs() && self.limit_reached().is_none() {
+                tell(Progress::Pairs(self.runs() - singles));
+                self.settle(programs, room, &tell)?;
+            }
+            self.try_alone(programs)
+        });
         if outcome.is_err() {
             self.stop = Some(Stop::Interrupted);
         } else if self.results.len() < self.runs() {
             self.stop = self.limit_reached();
         }
         let trace = self.context.setup.cluster.trace.clone();
-        let mut summary = Summary {
-            fails_only_together,
-            ..self.summary()
-        };
+        let mut summary = self.summary();
         summary.overview = trace
             .filter(|it| it.extension() == Some("html".as_ref()))
             .map(|trace| {
@@ -179,16 +218,46 @@ impl Trials {
         (summary, outcome.err())
     }
 
-    /// Whether any failure comes again with no other run beside it, which might have been to blame.
-    fn fails_alone<P: Program>(&self, program: &mut P) -> Result<bool, P::Abort> {
-        let mut failed = Vec::from_iter(self.results.values().filter(|it| it.is_conviction()));
-        failed.sort_by_key(|it| (!it.caveat().is_empty(), it.took));
-        for result in failed.iter().cycle().take(2 * TRIES as usize) {
-            if self.context.fails(program, &result.case)? {
-                return Ok(true);
+    /// Where runs went side by side, one may have been to blame for another's failure. So one must come again alone.
+    fn try_alone<P: Program>(&mut self, programs: &mut [P]) -> Result<(), P::Abort> {
+        let (context, is_alone) = (&self.context, programs.len().min(self.runs()) == 1);
+        let mut failed = Vec::from_iter(self.results.values_mut().filter(|it| it.is_conviction()));
+        if is_alone || failed.is_empty() || self.fails_alone == Some(true) {
+            return Ok(());
+        }
+        let has_hung = |it: &CaseResult| it.failure.as_ref().is_some_and(Failure::has_hung);
+        failed.sort_by_key(|it| (!it.caveat().is_empty(), has_hung(it), it.took));
+        // No neighbour starves a run for as long as the default time-out.
+        let mut has_failed = has_hung(failed[0]) && context.setup.timeout.is_none();
+        for place in (0..failed.len()).cycle().take(2 * TRIES as usize) {
+            if has_failed {
+                break;
+            }
+            has_failed = match context.repeat(&mut programs[0], &failed[place].case) {
+                Ok(attempt) => !attempt.verdict.offences.is_empty(),
+                Err(_) if context.setup.watch.is_overdue() && self.fails_alone.is_some() => {
+                    return Ok(());
+                }
+                Err(_) if context.setup.watch.is_overdue() => {
+                    failed
+                        .iter_mut()
+                        .flat_map(|it| &mut it.failure)
+                        .for_each(Failure::leave_unconfirmed);
+                    return Ok(());
+                }
+                Err(abort) => return Err(abort),
+            };
+            if let Some(failure) = failed[place]
+                .failure
+                .as_mut()
+                .filter(|_| context.tally().repeats_alone)
+            {
+                failure.tries += 1;
+                failure.failed += u32::from(has_failed);
             }
         }
-        Ok(false)
+        self.fails_alone = Some(has_failed);
+        Ok(())
     }
 
     /// Whether there are any.
@@ -212,101 +281,93 @@ impl Trials {
     }
 
     fn limit_reached(&self) -> Option<Stop> {
-        self.limits.reached(self.is_convicted())
+        if self.limits.fail_fast && self.is_convicted() {
+            return Some(Stop::FirstFailure);
+        }
+        self.context
+            .setup
+            .watch
+            .is_overdue()
+            .then_some(Stop::Budget)
     }
 
-    /// Runs the cases from the number `first` on.
+    /// Tries the cases that have no result yet.
     fn settle<P: Program>(
         &mut self,
         programs: &mut [P],
-        first: usize,
+        room: &dyn Room,
         tell: &impl Fn(Progress<'_>),
     ) -> Result<(), P::Abort> {
-        let mut queue = VecDeque::from_iter(first..=self.runs());
-        if programs.len() > 1 && !self.limits.may_stop_early() {
+        let (stops_early, runs) = (self.limits.may_stop_early(), self.runs());
+        let is_shared = programs.len().min(runs) > 1;
+        while self.results.len() < runs && self.limit_reached().is_none() {
+            let mut waiting =
+                Vec::from_iter((1..=runs).filter(|it| !self.results.contains_key(it)));
             // The quick ones fill the time in which the slow ones wait.
-            queue
-                .make_contiguous()
-                .sort_by_key(|number| !self.cases[number - 1].is_slow());
-        }
-        while !queue.is_empty() && self.limit_reached().is_none() {
-            self.try_each(programs, &mut queue, tell)?;
+            waiting.sort_by_key(|number| {
+                is_shared && !stops_early && !self.cases[number - 1].is_slow()
+            });
+            (self.worklist.waiting, self.worklist.keeps_order) = (waiting.into(), stops_early);
+            self.worklist.begun.clear();
+            // At a limit, there would be no time left for that.
+            let repeats_alone = is_shared && stops_early && self.fails_alone.is_none();
+            self.context.tally().repeats_alone = repeats_alone;
+            let pauses = self.limits.fail_fast || repeats_alone;
+            let dispatch = Dispatch {
+                context: &self.context,
+                cases: &self.cases,
+                worklist: &mut self.worklist,
+                room,
+                started: &|case| tell(Progress::Started(case)),
+                ended: &mut |result| {
+                    tell(Progress::Ended(&result, runs));
+                    let goes_on = !(pauses && result.is_conviction());
+                    self.results.insert(result.number, result);
+                    goes_on
+                },
+            };
+            dispatch.try_each(programs)?;
             // A run without faults may since have failed in the same way.
             let failures = self
                 .results
                 .values_mut()
                 .filter_map(|it| it.failure.as_mut());
             failures.for_each(|failure| self.context.tally().review(failure));
+            if repeats_alone {
+                self.try_alone(programs)?;
+            }
         }
         Ok(())
     }
 
-    /// Each run has a program and a thread of its own. At a limit, some may be left in the queue.
-    fn try_each<P: Program>(
-        &mut self,
-        programs: &mut [P],
-        queue: &mut VecDeque<usize>,
-        tell: &impl Fn(Progress<'_>),
-    ) -> Result<(), P::Abort> {
-        let mut convicted = self.is_convicted();
-        let Self {
-            context,
-            cases,
-            results,
-            limits,
-            ..
-        } = self;
-        let jobs = programs.len();
-        let mut idle = Vec::from_iter(programs);
-        let mut abort = None;
-
-        let (sender, ended) = channel();
-        std::thread::scope(|scope| {
-            loop {
-                let running = jobs - idle.len();
-                let stopped = abort.is_some() || limits.reached(convicted).is_some();
-                let next = queue.front().copied().filter(|_| !stopped);
-                if let Some(number) = next
-                    && idle
-                        .last()
-                        .is_some_and(|it| running == 0 || it.has_room(running))
-                    && let Some(program) = idle.pop()
-                {
-                    queue.pop_front();
-                    let context = &*context;
-                    let case = &cases[number - 1];
-                    let sender = sender.clone();
-                    tell(Progress::Started(case));
-                    scope.spawn(move || {
-                        let result =
-                            catch_unwind(AssertUnwindSafe(|| context.make(program, number, case)));
-                        sender
-                            .send((program, result))
-                            .expect("the receiver outlives the jobs");
-                    });
-                } else if running == 0 {
-                    break;
-                }
-                let Ok((program, result)) = ended.recv_timeout(PACE) else {
-                    continue;
-                };
-                idle.push(program);
-                match result.unwrap_or_else(|panic| resume_unwind(panic)) {
-                    Ok(result) => {
-                        tell(Progress::Ended(&result, cases.len()));
-                        convicted |= result.is_conviction();
-                        results.insert(result.number, result);
-                    }
-                    Err(reason) => _ = abort.get_or_insert(reason),
-                }
-            }
-        });
-        abort.map_or(Ok(()), Err)
+    /// What held the laps back, if more would have saved runs.
+    fn note_on_laps(&self) -> Option<String> {
+        let course = self
+            .context
+            .course
+            .as_ref()
+            .filter(|_| self.limits.only.is_none())?;
+        match course.obstacle() {
+            Some((..=1, why)) => Some(format!(
+                "Each fault had a run of its own, which is slow: {why}."
+            )),
+            Some((laps, why)) => Some(format!(
+                "No run had more than {laps} faults, since a further lap cannot be judged: {why}."
+            )),
+            None => (!course.repeats && course.length() < MOST_LAPS).then(|| {
+                format!(
+                    "The input has room for {} faults in one run. {}, for a faster sweep.",
+                    course.length(),
+                    Course::advice(&self.context.setup)
+                )
+            }),
+        }
     }
 
     fn summary(self) -> Summary {
         let (tally, setup) = (self.context.tally(), &self.context.setup);
         let mut notes = [&setup.terms.notes[..], &self.notes].concat();
+        notes.extend(self.note_on_laps());
         notes.extend((tally.orphans > 0).then(|| {
             format!(
                 "In {}, a consumer waited behind the transaction of a killed process, which klamm then timed out. \
@@ -341,12 +402,22 @@ impl Trials {
                 ));
             }
         }
+        let cut = self
+            .worklist
+            .begun
+            .iter()
+            .filter(|_| self.stop == Some(Stop::Budget));
         Summary {
             form: setup.form,
             terms: setup.terms.clone(),
             results: self.results.into_values().collect(),
             planned: self.planned,
             points: self.points,
+            packed_into: (self.worklist.laps > 0).then_some(self.worklist.runs),
+            cut: cut
+                .map(|number| self.cases[number - 1].to_string())
+                .collect(),
+            fails_only_together: self.fails_alone == Some(false),
             stop: self.stop,
             own_cause: tally.own_cause.clone(),
             notes,

@@ -3,7 +3,8 @@
 use super::parked::Holder;
 use super::{ConnectionId, Server};
 use crate::broker::faults::Witness;
-use crate::model::fault::Action;
+use crate::model::error::Error;
+use crate::model::fault::{Action, Fault};
 use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, InputChanges, Standing};
 use crate::model::state::TransactionState;
@@ -80,6 +81,18 @@ impl Server {
         self.faults.retire();
         self.faults.witness = Some(witness);
         self.faults.armed = true;
+    }
+
+    /// The rules so far fire no more, and these take their place.
+    pub(crate) fn replace_faults(&mut self, faults: &[Fault]) -> Result<(), Error> {
+        let witness = self.faults.witness.take();
+        self.faults.retire();
+        self.faults.witness = witness;
+        for fault in faults {
+            let id = self.add_fault(fault.clone())?.id;
+            self.faults.optional.push(id);
+        }
+        Ok(())
     }
 
     /// From now on, a Fetch gets at most a third of a partition.

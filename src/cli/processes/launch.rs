@@ -38,6 +38,8 @@ pub(super) struct Launcher<'a> {
     pub host: &'a Host<'a>,
     pub scratch: &'a Scratch,
     pub surroundings: &'a Surroundings,
+    /// So many are told of, in place of those that the run has had.
+    pub rounds: Option<u32>,
 }
 
 pub(super) fn shell(script: &OsStr) -> [&OsStr; 3] {
@@ -79,6 +81,10 @@ impl Launcher<'_> {
                         .map(|(name, all)| (variable(name), all)),
                 )
                 .env("KLAMM_CONTROL", self.host.cluster.control())
+                .env(
+                    "KLAMM_ROUNDS",
+                    self.rounds.unwrap_or(self.host.rounds()).to_string(),
+                )
                 .env("KLAMM_TMP", &self.scratch.folder);
             match &self.scratch.ca {
                 Some(path) => command.env("KLAMM_CA", path),

@@ -5,6 +5,7 @@ mod dependency;
 mod gradle;
 mod jobs;
 mod launch;
+mod machine;
 mod output;
 mod printing;
 mod program;

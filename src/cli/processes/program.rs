@@ -6,7 +6,6 @@ use std::io;
 use tokio::time::Instant;
 
 use super::capture::Capture;
-use super::jobs::Jobs;
 use super::launch::{Abort, DRAIN, Launcher, shell};
 use super::printing;
 use super::repeat;
@@ -33,7 +32,6 @@ pub(super) struct Commands<'a> {
     pub check_exit: Option<Exit>,
     /// Whether the check's output is wanted even though it goes to klamm's own streams.
     pub quotes_check: bool,
-    pub jobs: Jobs,
 }
 
 impl<'a> Commands<'a> {
@@ -45,7 +43,6 @@ impl<'a> Commands<'a> {
             exit: Exit::SUCCESS,
             check_exit: None,
             quotes_check: false,
-            jobs: Jobs::ONE,
         })
     }
 }
@@ -128,18 +125,14 @@ impl Program for Commands<'_> {
         }
     }
 
-    fn has_room(&self, running: usize) -> bool {
-        self.jobs.has_room(running)
-    }
-
     fn name(&self) -> String {
         self.flags.name(&self.secrets)
     }
 
-    fn repeat_line(&self, run: &str, flags: &[Flag]) -> String {
-        match self.flags.config {
-            Some(_) => repeat::sweep_line(run, &self.secrets),
-            None => repeat::run_line(flags, &self.secrets),
+    fn repeat_line(&self, run: &str, flags: &[Flag], needs_a_sweep: bool) -> String {
+        match needs_a_sweep || self.flags.config.is_some() {
+            true => repeat::sweep_line(run, &self.secrets),
+            false => repeat::run_line(flags, &self.secrets),
         }
     }
 }
@@ -165,6 +158,7 @@ impl<'a> Steps<'a> {
                 host,
                 scratch,
                 surroundings,
+                rounds: None,
             },
             host,
             scratch,

@@ -30,7 +30,7 @@ pub(super) fn run_line(added: &[Flag], secrets: &Secrets) -> String {
     )
 }
 
-/// Where a file holds the rest.
+/// Where a file holds the rest, or the run has laps.
 pub(super) fn sweep_line(run: &str, secrets: &Secrets) -> String {
     format!(
         "klamm sweep {}",

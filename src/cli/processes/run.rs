@@ -2,6 +2,7 @@
 
 use std::io;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
 
@@ -15,9 +16,12 @@ use crate::model::error::Error;
 use crate::model::wording::escape;
 use crate::observe::finding::FindingKind;
 use crate::sweep::clean;
-use crate::sweep::host::{Program, Reminder, Run};
+use crate::sweep::host::{Program, Run};
 use crate::sweep::judge::requirements::require_identities;
 use crate::sweep::judge::verdict::{Culprit, Verdict, cause};
+
+/// When services first say how they stand, and how often after that.
+const REMINDERS: [Duration; 2] = [Duration::from_secs(25), Duration::from_secs(120)];
 
 #[derive(Args)]
 pub(in crate::cli) struct RunArguments {
@@ -82,16 +86,19 @@ impl RunArguments {
         let mut commands = Commands::new(&self.flags, setup.secrets.clone(), Mode::Transparent)?;
         commands.quotes_check = trace.is_some_and(|path| path.extension() == Some("html".as_ref()));
         // A command says for itself how it stands, but only klamm knows why it does not stop the services.
-        let reminder = setup.services.as_ref().map(|_| Reminder {
-            after: clean::SERVICES_OVERDUE,
-            say: &|line| say(format_args!("klamm: {}", escape(line))),
-        });
-        let run = Run::execute(&mut commands, &setup, reminder)?;
+        let [overdue, silence] = setup
+            .services
+            .as_ref()
+            .map_or([Duration::MAX; 2], |_| REMINDERS);
+        let remind = |line: &str| say(format_args!("klamm: {line}"));
+        let run = setup.watch.telling(overdue, silence, &remind, || {
+            Run::execute(&mut commands, &setup, None)
+        })?;
         run.caveats
             .iter()
             .for_each(|note| say(format_args!("klamm: {note}")));
         let (terms, recording) = (&setup.terms, &run.recording);
-        let verdict = run.verdict(&setup);
+        let verdict = setup.verdict(recording);
         if recording.gave_up {
             say(format_args!(
                 "klamm: the command gave up: it {}. No --check is run",

@@ -1,6 +1,7 @@
 //! `klamm sweep`.
 
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use clap::Args;
@@ -78,9 +79,7 @@ pub(in crate::cli) fn sweep(arguments: &SweepArguments) -> Result<ExitCode, Erro
 
 impl SweepArguments {
     fn job(&self, secrets: &Secrets) -> Result<Commands<'_>, Error> {
-        let mut commands = Commands::new(&self.flags, secrets.clone(), Mode::Captured)?;
-        commands.jobs = self.jobs;
-        Ok(commands)
+        Commands::new(&self.flags, secrets.clone(), Mode::Captured)
     }
 
     /// There is no summary if the clean runs gave no terms.
@@ -108,21 +107,33 @@ impl SweepArguments {
         for _ in jobs.len()..most.min(runs) {
             jobs.push(self.job(&secrets)?);
         }
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+        let style = ProgressStyle::with_template(
+            "{bar:30} {pos}/{len} faults, {prefix} failed, {eta} left  {wide_msg}",
+        );
         let bar = ProgressBar::new(runs as u64).with_style(style.expect("the template is valid"));
         bar.enable_steady_tick(Duration::from_millis(500));
-        let (summary, abort) = trials.try_all(&mut jobs, |progress| show(&bar, progress));
+        bar.set_prefix("0");
+        let failures = AtomicUsize::new(0);
+        let room = self.jobs.room();
+        let (summary, abort) = trials.try_all(&mut jobs, &*room, |progress| {
+            show(&bar, &failures, progress)
+        });
         bar.finish_and_clear();
         Ok((summary, abort))
     }
 }
 
-fn show(bar: &ProgressBar, progress: Progress<'_>) {
+fn show(bar: &ProgressBar, failures: &AtomicUsize, progress: Progress<'_>) {
     match progress {
         Progress::Started(case) => bar.set_message(case.to_string()),
+        Progress::Waiting(line) if !bar.is_hidden() => return bar.set_message(line.to_owned()),
+        Progress::Waiting(_) => {}
         Progress::Pairs(count) => bar.inc_length(count as u64),
         Progress::Ended(result, _) => {
             bar.inc(1);
+            if result.failure.is_some() {
+                bar.set_prefix((failures.fetch_add(1, Ordering::Relaxed) + 1).to_string());
+            }
             if !bar.is_hidden() && result.failure.is_none() {
                 return;
             }

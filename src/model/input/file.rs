@@ -59,17 +59,17 @@ struct Fields {
 }
 
 impl Input {
-    /// The name of the `file` decides its format.
     pub(crate) fn read(topic: &str, file: &str, bytes: &[u8]) -> Result<Self, String> {
+        Self::parse(topic, file, &text_of(bytes)?)
+    }
+
+    /// The name of the `file` decides its format.
+    pub(super) fn parse(topic: &str, file: &str, text: &str) -> Result<Self, String> {
         let extension = file.rsplit_once('.').map(|(_, it)| it.to_ascii_lowercase());
         let has_objects = matches!(extension.as_deref(), Some("jsonl" | "ndjson"));
-        let text = decode(bytes).map_err(|so_far| {
-            let line = lines(&so_far).count();
-            format!("line {line} is not text in UTF-8: save the file as that")
-        })?;
         let file = Name::from(file);
         let mut records = Vec::new();
-        for (line, text) in (1..).zip(lines(&text)) {
+        for (line, text) in (1..).zip(lines(text)) {
             // Files that were joined have one each.
             let text = text.trim_start_matches('\u{feff}');
             let fields = match has_objects {
@@ -98,6 +98,13 @@ impl Input {
             records: records.into(),
         })
     }
+}
+
+pub(super) fn text_of(bytes: &[u8]) -> Result<String, String> {
+    decode(bytes).map_err(|so_far| {
+        let line = lines(&so_far).count();
+        format!("line {line} is not text in UTF-8: save the file as that")
+    })
 }
 
 /// UTF-8, or UTF-16 with its mark, as PowerShell writes. The error is the text before the first flaw.

@@ -3,6 +3,7 @@
 mod feed;
 mod file;
 mod flaw;
+mod supply;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use self::feed::{Feed, Growth, Placed};
 pub(crate) use self::flaw::Flaw;
+pub(crate) use self::supply::{InputFile, LAP_RECORDS, MOST_LAPS, Portion, Supply};
 use super::error::Error;
 use super::kafka::Name;
 
@@ -36,15 +38,19 @@ pub(crate) struct InputRecord {
 
 impl Input {
     /// Files for one topic follow each other.
-    pub(crate) fn merged(all: &[Self]) -> Vec<Self> {
-        let mut merged = Vec::<Self>::new();
-        for input in all {
-            match merged.iter_mut().find(|it| it.topic == input.topic) {
-                Some(own) => own.records = [&own.records[..], &input.records].concat().into(),
-                None => merged.push(input.clone()),
+    fn merged(all: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut merged = Vec::<(Name, Vec<InputRecord>)>::new();
+        for Self { topic, records } in all {
+            match merged.iter_mut().find(|it| it.0 == topic) {
+                Some((_, own)) => own.extend_from_slice(&records),
+                None => merged.push((topic, records.to_vec())),
             }
         }
-        merged
+        let input = |(topic, records): (Name, Vec<_>)| Self {
+            topic,
+            records: records.into(),
+        };
+        merged.into_iter().map(input).collect()
     }
 
     /// Records without a key take turns, so that every partition has work, and the same in each run.

@@ -6,7 +6,7 @@ use super::{Cluster, block_on};
 use crate::broker::faults::Witness;
 use crate::broker::server::{ConnectionId, Server};
 use crate::model::error::Error;
-use crate::model::fault::Rule;
+use crate::model::fault::{Fault, Rule};
 use crate::model::input::Input;
 use crate::model::kafka::ProcessId;
 use crate::model::process::{Condition, InputChanges, Standing};
@@ -37,6 +37,11 @@ impl Cluster {
     /// Watches the program's requests again, with no rule in force.
     pub(crate) fn resume_program(&self, witness: Witness) -> Result<(), Error> {
         self.hub.step(|server| server.resume_program(witness))
+    }
+
+    /// The rules so far fire no more, and these take their place.
+    pub(crate) fn replace_faults(&self, faults: &[Fault]) -> Result<(), Error> {
+        self.hub.step(|server| server.replace_faults(faults))?
     }
 
     pub(crate) fn ration_fetches(&self) -> Result<(), Error> {

@@ -2,23 +2,26 @@
 
 pub(crate) mod services;
 pub(crate) mod setup;
+pub(crate) mod watch;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use self::services::Relay;
 use self::setup::Setup;
-use super::judge::judging::{Restart, judge, restart};
+use self::watch::Probe;
+use super::judge::judging::{Restart, restart};
 use super::judge::verdict::{Offence, Verdict};
 use super::plan::census::Census;
 use super::run::recorder::Recorder;
 use super::run::recording::{LastChance, Recording};
+use super::run::services::Feeding;
 use super::run::services::habits::Habits;
 use super::run::services::work::Work;
-use super::run::services::{Feeding, words};
-use super::run::{Ending, Endings, Form, Printed};
+use super::run::{Ending, Endings, Printed};
 use crate::broker::faults::Witness;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
@@ -48,21 +51,21 @@ pub(crate) trait Program: Send {
     /// [`Host::conclude`], which may ask for the work once more.
     fn run(&mut self, host: &Host<'_>) -> Result<(), Self::Abort>;
 
-    /// Whether the machine can take another run, beside so many.
-    fn has_room(&self, _running: usize) -> bool {
-        true
-    }
-
     /// What a person would call it.
     fn name(&self) -> String;
 
     /// How a person repeats the run of this name, which `flags` describe as those of `klamm run` would.
-    fn repeat_line(&self, run: &str, flags: &[Flag]) -> String;
+    /// If it `needs_a_sweep`, no flags can.
+    fn repeat_line(&self, run: &str, flags: &[Flag], needs_a_sweep: bool) -> String;
 }
 
 /// The cluster locks this while it holds its own lock, so no call to the cluster may hold this one.
 #[derive(Default)]
 struct Observations {
+    /// What people call the run or its lap, and when that began. `None` while it waits for its next lap.
+    errand: Option<(String, Instant)>,
+    /// Whether it has no time-out.
+    is_unlimited: bool,
     recorder: Recorder,
     census: Census,
     work: Option<Work>,
@@ -83,6 +86,9 @@ pub(crate) struct Host<'a> {
     pub timeout: Option<Duration>,
     pub secrets: Secrets,
     setup: &'a Setup,
+    /// That of its latest lap.
+    lap: RefCell<Setup>,
+    relay: Option<Relay<'a>>,
     started: Instant,
     observations: Arc<Mutex<Observations>>,
 }
@@ -119,6 +125,23 @@ impl Host<'_> {
         &self.setup.name
     }
 
+    /// How many rounds of input it has had by the end of its lap.
+    pub(crate) fn rounds(&self) -> u32 {
+        self.lap.borrow().input.rounds
+    }
+
+    /// Fails if the run is to end now. It then counts as not made.
+    pub(crate) fn go_on(&self) -> Result<(), Error> {
+        self.setup.watch.go_on()
+    }
+
+    /// The longest wait for a step that cannot ask [`Host::go_on`] meanwhile.
+    pub(crate) fn patience(&self) -> Duration {
+        self.timeout
+            .unwrap_or(Duration::MAX)
+            .min(self.setup.watch.time_left())
+    }
+
     /// The processes of the program. Each one's place is its id.
     pub(crate) fn processes(&self) -> &[Process] {
         &self.setup.cluster.processes
@@ -129,7 +152,7 @@ impl Host<'_> {
         let (cluster, setup) = (self.cluster, self.setup);
         let has_services = setup.services.is_some();
         cluster.load_inputs(
-            &setup.inputs,
+            &setup.input.inputs,
             if has_services {
                 setup.feeding.instalments()
             } else {
@@ -212,7 +235,7 @@ impl Host<'_> {
     }
 
     fn record(&self, printed: &[Printed]) -> Result<Recording, Error> {
-        let (page, terms) = (self.cluster.page()?, &self.setup.terms);
+        let (page, terms) = (self.cluster.page()?, &self.lap.borrow().terms);
         let report = page
             .snapshot
             .report_by(|topic| terms.demands.identity(topic));
@@ -251,7 +274,7 @@ impl Host<'_> {
             }
             Some(_) => run.was_resumed = true,
             None if seen.is_cut_short => {}
-            None => again = restart(&self.setup.terms, &run),
+            None => again = restart(&self.lap.borrow().terms, &run),
         }
         seen.recording = Some(run);
         if again.is_some() {
@@ -265,36 +288,6 @@ impl Host<'_> {
         }
         Ok(again)
     }
-
-    fn reminder(&self, after: Duration) -> Option<String> {
-        let (page, standing) = (self.cluster.page().ok()?, self.cluster.standing().ok()?);
-        let seen = self.observed();
-        let which = if self.setup.takes_census {
-            "clean run"
-        } else {
-            "run"
-        };
-        let news = match (&seen.work, self.setup.form) {
-            _ if seen.recorder.spells.is_empty() => "Its set-up is still running.".into(),
-            (Some(work), _) => words::outstanding(work, &standing),
-            (None, Form::Test) => seen.recorder.standing(&page, self.started.elapsed()),
-            (None, Form::Command) => {
-                seen.recorder.standing(&page, self.started.elapsed())
-                    + " A sweep waits for its command to end. Give one that never does as --service CMD."
-            }
-        };
-        Some(format!(
-            "The {which} has not ended after {} s. {news}",
-            after.as_secs()
-        ))
-    }
-}
-
-/// A clean run has no time-out, so it says how it stands once it is overdue, and then ever more seldom.
-#[derive(Clone, Copy)]
-pub(crate) struct Reminder<'a> {
-    pub after: Duration,
-    pub say: Say<'a>,
 }
 
 pub(crate) struct Run {
@@ -322,10 +315,13 @@ impl Run {
     pub(crate) fn execute<P: Program>(
         program: &mut P,
         setup: &Setup,
-        reminder: Option<Reminder<'_>>,
+        relay: Option<Relay<'_>>,
     ) -> Result<Self, P::Abort> {
+        setup.watch.go_on()?;
         let cluster = setup.cluster.clone().start()?;
         let mut seen = Observations {
+            errand: Some(setup.errand()),
+            is_unlimited: setup.timeout.is_none(),
             work: setup.work(),
             ..Observations::default()
         };
@@ -335,6 +331,8 @@ impl Run {
             timeout: setup.timeout,
             secrets: setup.secrets.clone(),
             setup,
+            lap: setup.clone().into(),
+            relay,
             started: Instant::now(),
             observations: Arc::new(seen.into()),
         };
@@ -344,10 +342,14 @@ impl Run {
             host.witness(),
             setup.terms.is_learnt || setup.services.is_some(),
         )?;
-        let outcome = match reminder {
-            Some(reminder) => reminding(&host, reminder, || program.run(&host)),
-            None => program.run(&host),
-        };
+        let probe = Arc::new(Probe {
+            cluster: cluster.lend(),
+            observations: host.observations.clone(),
+            started: host.started,
+        });
+        setup.watch.follow(&probe);
+        let outcome = program.run(&host);
+        drop(probe);
         let (took, mut seen) = (
             host.started.elapsed(),
             std::mem::take(&mut *host.observed()),
@@ -359,6 +361,7 @@ impl Run {
             return Err(Error::io(why).into());
         }
         outcome?;
+        setup.watch.go_on()?;
         let page = cluster.page()?;
         let recording = seen.recording.expect("a run that ends well is concluded");
         let idle_rules = page.snapshot.rules.iter().filter(|it| !it.has_struck());
@@ -383,20 +386,6 @@ impl Run {
         })
     }
 
-    /// As people may see it: a record that it quotes can hold a password.
-    pub(crate) fn verdict(&self, setup: &Setup) -> Verdict {
-        let (mut verdict, secrets) = (judge(&setup.terms, &self.recording), &setup.secrets);
-        let all = [
-            &mut verdict.offences,
-            &mut verdict.doubts,
-            &mut verdict.tolerated,
-        ];
-        for quote in all.into_iter().flatten().flat_map(|it| &mut it.quote) {
-            *quote = secrets.mask(quote);
-        }
-        verdict
-    }
-
     /// Fails if the program has gone round one of its proxies, so that no fault could strike there.
     pub(crate) fn require_calls(&self, setup: &Setup) -> Result<(), Error> {
         match setup
@@ -413,10 +402,15 @@ impl Run {
         }
     }
 
+    pub(super) fn rules(&self) -> &[Rule] {
+        &self.page.snapshot.rules
+    }
+
     /// The program may have removed the rule.
     pub(crate) fn was_struck_by(&self, id: u64) -> bool {
-        let mut rules = self.page.snapshot.rules.iter();
-        rules.any(|rule| rule.id == id && rule.has_struck())
+        self.rules()
+            .iter()
+            .any(|rule| rule.id == id && rule.has_struck())
     }
 
     /// Writes the trace, unless it was written as the run went.
@@ -447,21 +441,4 @@ impl Run {
         };
         write_trace(path, &self.page, identity, Some(&judgement))
     }
-}
-
-fn reminding<T>(host: &Host<'_>, reminder: Reminder<'_>, work: impl FnOnce() -> T) -> T {
-    let (running, ended) = channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            let mut waited = Duration::ZERO;
-            let mut due = reminder.after;
-            while ended.recv_timeout(due - waited) == Err(RecvTimeoutError::Timeout) {
-                host.reminder(due).inspect(|line| (reminder.say)(line));
-                waited = due;
-                due *= 6;
-            }
-        });
-        let _running = running;
-        work()
-    })
 }

@@ -3,15 +3,31 @@
 use std::time::Duration;
 
 use super::Host;
+use super::setup::Setup;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Rule, Times};
 use crate::model::kafka::ProcessId;
 use crate::observe::finding::FindingKind;
 use crate::sweep::judge::debts::debts;
+use crate::sweep::plan::census::Census;
 use crate::sweep::run::Printed;
+use crate::sweep::run::recording::Recording;
 use crate::sweep::run::services::finish::advance;
 use crate::sweep::run::services::words::{self, Tails};
 use crate::sweep::run::services::work::{Look, NextStep, Work};
+
+/// How a run stands when its services have done a lap, and could take another.
+pub(crate) struct LapEnd<'a> {
+    pub recording: Recording,
+    /// That of this lap alone.
+    pub(in crate::sweep) census: Census,
+    pub rules: Vec<Rule>,
+    /// Whether `--check` passes, when it is told of so many rounds.
+    pub check: &'a mut dyn FnMut(u32) -> bool,
+}
+
+/// Gives the next lap, if there is one. Otherwise the run ends as any other does.
+pub(crate) type Relay<'a> = &'a dyn Fn(LapEnd<'_>) -> Option<Setup>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ServiceHost<'a>(&'a Host<'a>);
@@ -72,17 +88,54 @@ impl<'a> ServiceHost<'a> {
         let time = self.0.started.elapsed().saturating_sub(took);
         let run = self.0.record(printed)?;
         let lines = run.logs.iter().filter(|log| log.is_printed);
+        let unacknowledged = run
+            .findings
+            .iter()
+            .filter(|it| it.kind == FindingKind::Unacknowledged);
         let look = Look {
             time,
             lines: lines.map(|log| log.records.len()).collect(),
-            debts: debts(&self.0.setup.terms, &run, false),
-            may_resend: run
-                .findings
-                .iter()
-                .any(|it| it.kind == FindingKind::Unacknowledged),
+            debts: debts(&self.0.lap.borrow().terms, &run, false),
+            unacknowledged: unacknowledged.map(|it| it.count).sum(),
         };
         self.tell(|work| work.note_look(look));
         Ok(())
+    }
+
+    /// The work is done, and the outputs have `printed` this. If another lap begins, gives its time-out.
+    pub(crate) fn next_lap(
+        self,
+        printed: &[Printed],
+        check: &mut dyn FnMut(u32) -> bool,
+    ) -> Result<Option<Duration>, Error> {
+        let (host, cluster) = (self.0, self.0.cluster);
+        let standing = cluster.standing()?;
+        let is_intact = !self.is_restart() && self.tell(|work| work.is_intact(&standing));
+        let Some(relay) = host.relay.filter(|_| is_intact) else {
+            return Ok(None);
+        };
+        host.observed().recorder.note_offsets(&standing);
+        let (errand, mut census) = {
+            let mut seen = host.observed();
+            (seen.errand.take(), std::mem::take(&mut seen.census))
+        };
+        census.note_processes(host.processes());
+        let next = relay(LapEnd {
+            recording: host.record(printed)?,
+            census,
+            rules: cluster.rules()?,
+            check,
+        });
+        host.observed().errand = next.as_ref().map(Setup::errand).or(errand);
+        let Some(lap) = next else {
+            return Ok(None);
+        };
+        cluster.replace_faults(&lap.cluster.faults)?;
+        cluster.load_inputs(&lap.input.inputs, lap.feeding.instalments())?;
+        self.tell(Work::begin_lap);
+        let timeout = lap.timeout.expect("a lap has a time-out");
+        host.lap.replace(lap);
+        Ok(Some(timeout))
     }
 
     /// A service's process has died by itself. Gives how long to wait before it is started again, or `None` if the

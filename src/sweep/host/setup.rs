@@ -1,14 +1,19 @@
 //! How to make a run.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::model::input::Input;
+use super::watch::Watch;
+use crate::model::input::{Portion, Supply};
+use crate::model::quoting::quote;
 use crate::model::secrets::Secrets;
 use crate::shell::cluster::Builder;
 use crate::sweep::judge::demands::Demands;
+use crate::sweep::judge::judging::judge;
 use crate::sweep::judge::terms::Terms;
+use crate::sweep::judge::verdict::Verdict;
 use crate::sweep::run::Form;
+use crate::sweep::run::recording::Recording;
 use crate::sweep::run::services::work::Work;
 use crate::sweep::run::services::{Feeding, Services};
 
@@ -24,7 +29,8 @@ pub(crate) struct Setup {
     pub secrets: Secrets,
     pub terms: Arc<Terms>,
     pub timeout: Option<Duration>,
-    pub inputs: Vec<Input>,
+    pub supply: Supply,
+    pub input: Portion,
     pub feeding: Feeding,
     /// `None` if the program is one command, which ends by itself.
     pub services: Option<Services>,
@@ -37,6 +43,7 @@ pub(crate) struct Setup {
     /// The ids of the rules under which the command may give up.
     pub excusing_rules: Vec<u64>,
     pub takes_census: bool,
+    pub watch: Arc<Watch>,
 }
 
 impl Setup {
@@ -49,7 +56,8 @@ impl Setup {
             cluster,
             terms: Terms::of(demands).into(),
             timeout: None,
-            inputs: Vec::new(),
+            supply: Supply::default(),
+            input: Portion::default(),
             feeding: Feeding::AsUsual,
             services: None,
             has_check: form == Form::Test,
@@ -57,12 +65,23 @@ impl Setup {
             own_rules: Vec::new(),
             excusing_rules: Vec::new(),
             takes_census: false,
+            watch: Arc::default(),
         }
     }
 
     /// Whether klamm decides when the input comes.
     pub(in crate::sweep) fn feeds_services(&self) -> bool {
-        self.services.is_some() && !self.inputs.is_empty()
+        self.services.is_some() && !self.input.inputs.is_empty()
+    }
+
+    /// What people call its run, and the time.
+    pub(super) fn errand(&self) -> (String, Instant) {
+        let name = match self.name.as_str() {
+            CLEAN_RUN if self.terms.is_learnt => CLEAN_RUN.into(),
+            CLEAN_RUN => "run".into(),
+            name => format!("run of {}", quote(name)),
+        };
+        (name, Instant::now())
     }
 
     pub(super) fn work(&self) -> Option<Work> {
@@ -72,6 +91,20 @@ impl Setup {
         services.knows_debts =
             !terms.demands.expect.is_empty() || terms.outputs.iter().any(|it| it.size() > 0);
         Some(Work::new(services, &self.cluster.processes, self.feeding))
+    }
+
+    /// As people may see it: a record that it quotes can hold a password.
+    pub(crate) fn verdict(&self, recording: &Recording) -> Verdict {
+        let mut verdict = judge(&self.terms, recording);
+        let all = [
+            &mut verdict.offences,
+            &mut verdict.doubts,
+            &mut verdict.tolerated,
+        ];
+        for quote in all.into_iter().flatten().flat_map(|it| &mut it.quote) {
+            *quote = self.secrets.mask(quote);
+        }
+        verdict
     }
 
     pub(in crate::sweep) fn faultless(&self) -> Self {

@@ -98,6 +98,14 @@ impl Demands {
         Ok(())
     }
 
+    /// For a run of other input.
+    pub(crate) fn without_expectations(&self) -> Self {
+        Self {
+            expect: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     /// Whether `--deny` only adds to the default.
     pub(crate) fn keeps_default(&self) -> bool {
         let mut default = DENIED_BY_DEFAULT.iter().chain(&ALWAYS_DENIED);

@@ -81,6 +81,19 @@ impl Holdings {
         holdings
     }
 
+    /// Those of one more clean run, whose records are named as these are.
+    pub(super) fn of_another(&self, run: &[Sample<'_>]) -> Self {
+        let mut holdings = Self {
+            naming: self.naming.clone(),
+            given: self.given.clone(),
+            owed: Vec::new(),
+            index: ByHash::default(),
+            ..*self
+        };
+        holdings.count(&[self.distinct(run)]);
+        holdings
+    }
+
     fn distinct<'a>(&self, run: &[Sample<'a>]) -> Vec<Sample<'a>> {
         if self.is_table {
             return last_values(run, |it| it.0);

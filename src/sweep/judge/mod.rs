@@ -11,6 +11,7 @@ mod explain;
 mod holdings;
 mod inputs;
 pub(crate) mod judging;
+mod laps;
 mod names;
 mod naming;
 mod order;

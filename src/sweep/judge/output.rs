@@ -81,10 +81,12 @@ fn varying(name: &str, how: &str, advice: &str) -> Unsettled {
 }
 
 impl OutputTerms {
+    /// If it is `like` known terms, one run is enough, and only its records are learnt.
     pub(super) fn learn(
         name: &str,
         clean: &[CleanOutput<'_>],
         demands: &Demands,
+        like: Option<&Self>,
     ) -> Result<Self, Unsettled> {
         let logs = || clean.iter().flat_map(|it| &it.logs);
         if logs().any(|log| log.deleted > 0) {
@@ -101,7 +103,10 @@ impl OutputTerms {
         let asked = demands
             .promise(name)
             .filter(|it| !is_printed || *it != Promise::LastValue);
-        let (holdings, is_merged) = choose(name, &runs, demands, asked, is_compacted)?;
+        let (holdings, is_merged) = match like {
+            Some(like) => (like.holdings.of_another(&runs[0]), like.is_merged),
+            None => choose(name, &runs, demands, asked, is_compacted)?,
+        };
         let promise = match demands.tolerance(FindingKind::Duplicate, Some(name)) {
             _ if holdings.is_table && asked != Some(Promise::AtLeastOnce) => Promise::LastValue,
             ANY => Promise::AtLeastOnce,
@@ -134,7 +139,7 @@ impl OutputTerms {
             is_compacted,
             is_merged,
             is_snapshot: asked != demands.promise(name),
-            logs: clean.iter().map(|it| it.logs.len()).max().unwrap_or(1),
+            logs: clean.iter().map(|it| it.logs.len()).fold(1, usize::max),
             history: fullest
                 .filter(may_overshoot)
                 .map(|it| it.0.clone())
@@ -166,6 +171,18 @@ impl OutputTerms {
     fn work(&self) -> impl Iterator<Item = (usize, &Owed)> {
         let owed = self.holdings.owed.iter().enumerate();
         owed.filter(|(place, _)| !self.lifecycle.contains(place))
+    }
+
+    /// How many of its records or last values are not among the `earlier` ones.
+    pub(super) fn news(&self, earlier: Option<&Self>) -> u64 {
+        let known = |owed: &Owed| {
+            let holdings = &earlier?.holdings;
+            Some(holdings.owed[*holdings.index.get(&owed.name.whole)?].count)
+        };
+        let counts = self
+            .work()
+            .map(|(_, it)| it.count.saturating_sub(known(it).unwrap_or(0)));
+        counts.map(u64::from).sum()
     }
 
     fn counted(&self) -> u64 {

@@ -107,7 +107,7 @@ impl Terms {
             let is_read_back = logs
                 .iter()
                 .any(|it| !it.is_printed && clean[0].reads.has_read(&it.name));
-            match terms.learn_output(name, clean) {
+            match terms.learn_output(name, clean, None) {
                 Ok(output) => terms.outputs.push(output),
                 Err(why) if why.varies && is_read_back => {
                     let note = "it varies between clean runs, and the program reads it back";
@@ -176,7 +176,12 @@ impl Terms {
         }
     }
 
-    fn learn_output(&self, name: &str, clean: &[&Recording]) -> Result<OutputTerms, Unsettled> {
+    pub(super) fn learn_output(
+        &self,
+        name: &str,
+        clean: &[&Recording],
+        like: Option<&OutputTerms>,
+    ) -> Result<OutputTerms, Unsettled> {
         let others = Vec::from_iter(clean.iter().map(|run| self.inputs.of_other(run)));
         let views = Vec::from_iter(clean.iter().zip(&others).map(|(run, inputs)| {
             let mut logs = self.logs_of(name, &run.logs, usize::MAX);
@@ -192,7 +197,7 @@ impl Terms {
                 logs,
             }
         }));
-        let mut output = OutputTerms::learn(name, &views, &self.demands)?;
+        let mut output = OutputTerms::learn(name, &views, &self.demands, like)?;
         let is_promised = self.demands.is_ordered(name) == Some(true);
         for CleanOutput { run, inputs, logs } in views {
             let evidence = RunOutput {
@@ -293,7 +298,7 @@ impl Terms {
             .for_each(|(output, spare)| output.spare = spare);
     }
 
-    fn learn_alternatives(&mut self) {
+    pub(super) fn learn_alternatives(&mut self) {
         let traced = |it: &OutputTerms| {
             BTreeSet::from_iter(it.holdings.owed.iter().filter_map(|owed| owed.input))
         };

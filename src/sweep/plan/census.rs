@@ -7,6 +7,7 @@ use super::topology::Topology;
 use crate::model::call::CALL_API;
 use crate::model::kafka::{Api, Name, ProcessId};
 use crate::model::process::Process;
+use crate::model::records::parts::hash;
 use crate::model::request::{GroupProtocol, RequestSummary};
 use crate::model::state::PartitionState;
 
@@ -28,7 +29,18 @@ pub(super) struct Step {
     pub acks: Option<i16>,
     pub is_transactional: bool,
     pub member: Option<GroupProtocol>,
+    /// What it is to the steps beside it. See [`Situation`].
+    sign: u64,
+    /// Those of its process's steps before and after it.
+    neighbours: [u64; 2],
+    /// Whether it belongs to a transaction that stays open, and whether the step before it did.
+    pub is_pending: bool,
+    pub follows_pending: bool,
 }
+
+/// What the trace shows of where a program stands at a point: its service, the manner of the request, and the
+/// requests before and after it. Two points in one situation are taken to come from one place in the program.
+pub(super) type Situation = u64;
 
 /// A target's requests.
 #[derive(Clone)]
@@ -73,8 +85,12 @@ pub(in crate::sweep) struct Census {
     first_work: Option<u32>,
     /// The topics of which each run writes to other partitions, as with random keys.
     scattered: BTreeSet<Option<Name>>,
-    /// The processes of services.
-    pub(super) services: BTreeSet<ProcessId>,
+    /// The processes of services, each with its service.
+    pub(super) services: BTreeMap<ProcessId, usize>,
+    /// The place of each process's last step.
+    latest: BTreeMap<ProcessId, usize>,
+    /// Whether anything outside Kafka is judged, so that the trace does not show all of the program's state.
+    pub is_judged_outside: bool,
     pub topology: Topology,
 }
 
@@ -131,14 +147,64 @@ impl Census {
                 .or_insert(unseen);
             points.places.push(self.steps.len() as u32);
         }
-        self.steps.push(Step {
+        // To a point, it is all one whether its process begins, ends or gets records.
+        let sign = match api {
+            Api::Fetch | Api::InitProducerId => 0,
+            _ => hash((
+                api as i16,
+                request.callee.as_ref().map(|it| (&it.proxy, &it.name)),
+            )),
+        };
+        let is_transactional = !request.transactional_ids.is_empty();
+        let mut step = Step {
             ms,
             is_delivery: request.is_delivery(),
             process: request.session.process,
             acks: request.acks,
-            is_transactional: !request.transactional_ids.is_empty(),
+            is_transactional,
             member: request.member,
-        });
+            sign,
+            neighbours: [0; 2],
+            is_pending: is_transactional && !matches!(api, Api::InitProducerId | Api::EndTxn),
+            follows_pending: false,
+        };
+        if let Some(place) = self.latest.insert(step.process, self.steps.len()) {
+            let before = &mut self.steps[place];
+            (before.neighbours[1], step.neighbours[0]) = (sign, before.sign);
+            step.follows_pending = before.is_pending;
+        }
+        self.steps.push(step);
+    }
+
+    /// Whether it is of services, and all that is judged of them is in the trace.
+    pub(super) fn shows_all_state(&self) -> bool {
+        !self.services.is_empty() && !self.is_judged_outside
+    }
+
+    pub(super) fn step(&self, points: &Points, ordinal: u64) -> Option<&Step> {
+        Some(&self.steps[points.place_of(ordinal)? as usize])
+    }
+
+    pub(super) fn situation(&self, points: &Points, ordinal: u64) -> Option<Situation> {
+        let step = self.step(points, ordinal)?;
+        // Libraries fetch ahead, whatever the program is doing.
+        let neighbours = (!step.is_delivery).then_some(step.neighbours);
+        Some(hash((
+            self.services.get(&step.process),
+            step.acks,
+            step.is_transactional,
+            neighbours,
+        )))
+    }
+
+    pub(super) fn points_of(&self, target: &Target) -> Option<&Points> {
+        self.targets.get(target)
+    }
+
+    /// Whether it comes when the program has begun to work, and not in its start.
+    pub(super) fn is_at_work(&self, points: &Points, ordinal: u64) -> bool {
+        let place = points.place_of(ordinal.min(points.places.len() as u64));
+        self.first_work.is_some() && place >= self.first_work
     }
 
     pub(in crate::sweep) fn note_replicas(&mut self, partitions: &[PartitionState]) {
@@ -155,8 +221,9 @@ impl Census {
     }
 
     pub(in crate::sweep) fn note_processes(&mut self, processes: &[Process]) {
+        let services = processes.iter().map(Process::service).enumerate();
         self.services
-            .extend((0..processes.len()).filter(|id| processes[*id].instance.is_some()));
+            .extend(services.filter_map(|(id, service)| Some((id, service?))));
         // Which instance gets which partitions is up to chance, and with it each transactional id's share of the work.
         if processes
             .iter()

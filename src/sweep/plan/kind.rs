@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::target::Target;
 use crate::model::error::Error;
 use crate::model::spelling;
 use crate::model::wording::joined;
@@ -123,39 +122,32 @@ const KINDS: [(FaultKind, &str, &str); 51] = [
     (MissingField, "bad-records", "missing-field"),
 ];
 
-/// Where a sweep may stop early, these come first: each leads the application down another path.
-const MOST_TELLING: [FaultKind; 21] = [
+/// Where a sweep may stop early, these come first. After the calls, those lead that convict most of the corpus.
+const MOST_TELLING: [FaultKind; 23] = [
     CallLost,
     CallReplyLost,
     CallFails,
-    ResponseLost,
     WriteFails,
+    ResponseLost,
     KilledBefore,
     KilledAfter,
-    FrozenBefore,
-    WriteFailsAfterApply,
-    KilledWhileWorking,
     FrozenWhileWorking,
+    UnexpectedError,
     MemberEvicted,
-    Refused,
+    KilledWhileWorking,
+    FrozenBefore,
+    ResponseLate,
+    WriteFailsAfterApply,
     TransactionExpires,
-    Rebalance,
     Stopped,
     KilledOutputStuck,
-    UnexpectedError,
+    Outage,
+    Refused,
+    Rebalance,
     InstanceJoins,
     Election,
     BrokerLost,
 ];
-
-/// At how many of a point's repeats a fault is tried.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Repeats {
-    Every,
-    Handful,
-    /// And at only one of a topic's partitions.
-    One,
-}
 
 impl FaultKind {
     pub(in crate::sweep) fn name(self) -> &'static str {
@@ -240,24 +232,28 @@ impl FaultKind {
         matches!(self.family(), "groups" | "deploy") || self.interrupts_work()
     }
 
-    pub(super) fn repeats(self, target: &Target) -> Repeats {
-        match self {
-            CallLost | CallReplyLost | CallFails => Repeats::Every,
-            CallKeepsFailing | CallLate | DependencyDown => Repeats::One,
-            // Calls of one name mostly come from one place in the program.
-            KilledBefore | KilledAfter if target.callee().is_some_and(|it| it.name.is_some()) => {
-                Repeats::Handful
-            }
-            FrozenBefore if target.callee().is_some_and(|it| it.name.is_none()) => Repeats::Every,
-            KilledBefore | KilledAfter => Repeats::Every,
-            _ if self.family() == "basic" => Repeats::Every,
-            Stopped if target.is_delivery() => Repeats::Handful,
-            BrokerLost | SlowElection | NoLeader | NoLeaderAfterApply | KilledOutputStuck => {
-                Repeats::One
-            }
-            _ if matches!(self.family(), "consumer" | "deploy") => Repeats::One,
-            _ => Repeats::Handful,
-        }
+    /// Whether the cluster, the input or the instances stay as it leaves them, so that no lap can follow.
+    pub(super) fn lasts(self) -> bool {
+        matches!(self.family(), "topics" | "replicas" | "bad-records")
+            || matches!(self, BrokerLost | InstanceLeaves)
+    }
+
+    /// Whether it may go otherwise before a group's first commit, or at a client's first use.
+    pub(super) fn is_worth_a_start(self) -> bool {
+        matches!(
+            self,
+            ResponseLost
+                | Refused
+                | WriteFails
+                | TransactionExpires
+                | MemberEvicted
+                | KilledBefore
+                | KilledWhileWorking
+                | FrozenWhileWorking
+                | Stopped
+                | CallLost
+                | CallReplyLost
+        )
     }
 
     /// Whether it lasts for `--stall`, or for a rebalance.

@@ -3,9 +3,12 @@
 pub(super) mod census;
 pub(crate) mod choice;
 pub(crate) mod kind;
+pub(super) mod narrowing;
 pub(super) mod pairs;
+pub(super) mod placing;
 mod planned_fault;
 mod reading;
+mod repeats;
 pub(super) mod rules;
 mod scenes;
 pub(crate) mod selection;
@@ -19,12 +22,11 @@ use std::fmt;
 
 use self::census::{Census, Points};
 use self::choice::Choice;
-use self::kind::{FaultKind, Repeats};
-use self::planned_fault::{CALLS, PlannedFault};
+use self::kind::FaultKind;
+use self::planned_fault::PlannedFault;
+use self::repeats::{MANY, Repeats, Thinner};
 use crate::model::wording::{joined, listed};
 
-/// Of a point that repeats more often, most faults strike only four.
-const FEW: usize = 6;
 /// Work gets one moment for each so many milliseconds that it lasts.
 const MS_PER_MOMENT: u32 = 8;
 /// Moments for work so long that the others would all come after these.
@@ -32,8 +34,8 @@ const EARLY_MS: [u32; 3] = [5, 25, 125];
 /// Its multiples spread evenly over any stretch, and fall in step with no loop of the program's.
 const GOLDEN_RATIO: f64 = 0.618_034;
 
-/// The faults of one run: one, or a pair.
-#[derive(Clone)]
+/// The faults of one run: one, a pair, or those of several laps.
+#[derive(Clone, Default)]
 pub(crate) struct Case(pub(super) Vec<PlannedFault>);
 
 impl Case {
@@ -62,16 +64,6 @@ impl fmt::Display for Case {
     }
 }
 
-/// The first, the second, one between and the last, unless there are only a few.
-fn handful(ordinals: Vec<u64>) -> Vec<u64> {
-    match ordinals[..] {
-        [first, second, .., last] if ordinals.len() > FEW => {
-            vec![first, second, ordinals[(ordinals.len() - 1) / 2], last]
-        }
-        _ => ordinals,
-    }
-}
-
 /// When the fault comes: `None` is at the point itself, and the others are in the work that follows it.
 fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option<u32>> {
     let interrupts = fault.kind.interrupts_work();
@@ -81,7 +73,8 @@ fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option
     }
     let work_ms = census.work_ms(&fault.target, points, fault.ordinal);
     let most = match (is_delivery && fault.ordinal == 1, interrupts) {
-        _ if fault.kind.repeats(&fault.target) == Repeats::One => 1,
+        _ if fault.kind.repeats(&fault.target, census) == Repeats::One => 1,
+        (true, true) if census.shows_all_state() => 4,
         (true, true) => 8,
         (true, false) | (false, true) => 2,
         (false, false) => 1,
@@ -94,33 +87,35 @@ fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option
     // A service may be done with its records long before it commits them.
     let is_first_work = is_delivery && fault.ordinal == 1 && !census.services.is_empty();
     let ends_work = interrupts || fault.kind == FaultKind::Stopped;
+    // Between two points, the trace shows one state. So one early moment stands for the others.
+    let earlies = if census.shows_all_state() {
+        1
+    } else {
+        EARLY_MS.len()
+    };
     let early = EARLY_MS
         .into_iter()
         .filter(|ms| ends_work && is_first_work && ms * 2 * count < work_ms);
-    early.map(Some).chain((0..count).map(moment)).collect()
+    early
+        .take(earlies)
+        .map(Some)
+        .chain((0..count).map(moment))
+        .collect()
 }
 
 /// In the order of the points, and then those that need none. `at_once` had all its input together.
-pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<Case> {
-    let mut cases = Vec::new();
-    let mut sampled = BTreeSet::new();
+/// With them come notes on what is left out.
+pub(super) fn cases(
+    census: &Census,
+    at_once: &Census,
+    choice: &Choice,
+) -> (Vec<Case>, Vec<String>) {
+    let (mut cases, mut thinner) = (Vec::new(), Thinner::default());
     for (target, points) in census.targets() {
         let mut places = BTreeSet::new();
         for &kind in &choice.kinds {
             let struck = kind.twin().filter(|it| choice.has(*it)).unwrap_or(kind);
-            let all = kind.ordinals(target, points, census);
-            let ordinals = match kind.repeats(target) {
-                Repeats::Every => all,
-                Repeats::Handful => handful(all),
-                Repeats::One => {
-                    // By its second time, a request has something before it. After a first delivery, more will come.
-                    let one = all.get(usize::from(!target.is_delivery())).or(all.first());
-                    let is_new = |_: &u64| {
-                        sampled.insert((kind, target.api, target.subject.name(), target.callee()))
-                    };
-                    Vec::from_iter(one.copied().filter(is_new))
-                }
-            };
+            let ordinals = thinner.ordinals(kind, target, points, census);
             places.extend(ordinals.into_iter().map(|ordinal| (ordinal, struck)));
         }
         for (ordinal, kind) in places {
@@ -134,11 +129,12 @@ pub(super) fn cases(census: &Census, at_once: &Census, choice: &Choice) -> Vec<C
         }
     }
     cases.extend(scenes::cases(census, at_once, choice));
-    cases
+    let notes = [thinning(&thinner), fixed_topics(census, choice, &cases)];
+    (cases, notes.into_iter().flatten().collect())
 }
 
 /// Says so if a topic of `--input` gains no partition, although that was to be tried.
-pub(super) fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> Option<String> {
+fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> Option<String> {
     let grown = cases
         .iter()
         .map(Case::last)
@@ -155,47 +151,16 @@ pub(super) fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> 
     })
 }
 
-/// Says which points are struck at only a handful of their repeats, if any are.
-pub(super) fn thinning(census: &Census, kinds: &BTreeSet<FaultKind>) -> Option<String> {
-    let mut targets = census.targets();
-    targets.retain(|(target, points)| {
-        kinds.iter().any(|kind| {
-            let count = kind.ordinals(target, points, census).len();
-            match kind.repeats(target) {
-                Repeats::Handful => count > FEW,
-                Repeats::Every => {
-                    target.callee().is_some()
-                        && (1..points.steady_count() as usize).contains(&count)
-                }
-                Repeats::One => false,
-            }
-        })
-    });
-    let counts = targets
+/// Says which points are struck at only some of their repeats, if any are.
+fn thinning(Thinner { thinned, .. }: &Thinner) -> Option<String> {
+    let counts = thinned
         .iter()
-        .map(|(target, points)| format!("{target} ({} times)", points.count()));
-    targets.first()?;
-    let has_every = |is_call: bool| {
-        let mut own = targets
-            .iter()
-            .filter(|(target, _)| target.callee().is_some() == is_call);
-        own.any(|(target, points)| {
-            let mut every = kinds
-                .iter()
-                .filter(|kind| kind.repeats(target) == Repeats::Every);
-            every.any(|kind| !kind.ordinals(target, points, census).is_empty())
-        })
-    };
-    let mut others = String::new();
-    if has_every(false) {
-        others += " The basic faults, and kills before and after a point, are tried at every one.";
-    }
-    if has_every(true) {
-        others += &format!(" Up to {CALLS} calls of one name are lost, or lose their reply.");
-    }
-    Some(format!(
-        "Where a point repeats often, faults are tried at only a handful of its repeats (the first, the second, one \
-         between and the last): {}.{others}",
-        listed(counts, targets.len())
-    ))
+        .map(|(target, count)| format!("{target} ({count} times)"));
+    (!thinned.is_empty()).then(|| {
+        format!(
+            "Where a point repeats often, most faults are tried at only a handful of its repeats, and a few at \
+             {MANY} or more: {}.",
+            listed(counts, thinned.len())
+        )
+    })
 }

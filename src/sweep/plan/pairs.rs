@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::Case;
 use super::census::{Census, Points};
 use super::kind::FaultKind;
 use super::planned_fault::PlannedFault;
+use super::repeats::handful;
 use super::rules::REFUSAL_MS;
-use super::{Case, handful};
 use crate::model::kafka::Api;
 
 /// The writes to so many other partitions are struck.

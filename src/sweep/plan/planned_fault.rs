@@ -3,15 +3,11 @@
 use std::fmt;
 
 use super::census::{Census, Points, Step};
-use super::handful;
 use super::kind::FaultKind::{self, *};
 use super::target::Target;
 use crate::model::call::Callee;
 use crate::model::kafka::Api;
 use crate::model::request::GroupProtocol;
-
-/// So many calls of one name are struck. A service that polls makes them without end.
-pub(super) const CALLS: usize = 100;
 
 #[derive(Clone)]
 pub(in crate::sweep) struct PlannedFault {
@@ -21,6 +17,8 @@ pub(in crate::sweep) struct PlannedFault {
     pub kind: FaultKind,
     /// For a fault that comes while the program works: how long after the point.
     pub after_ms: Option<u32>,
+    /// In a run of several laps: its own, from 0. Its ordinal counts from the start of that.
+    pub lap: Option<usize>,
 }
 
 impl FaultKind {
@@ -36,7 +34,7 @@ impl FaultKind {
         let all = |fits: bool| Vec::from_iter(1..=if fits { points.count() } else { 0 });
         let those = |fits: &dyn Fn(&Step) -> bool| census.ordinals(points, fits);
         let (topology, is_delivery) = (&census.topology, target.is_delivery());
-        let is_a_services = |step: &Step| census.services.contains(&step.process);
+        let is_a_services = |step: &Step| census.services.contains_key(&step.process);
         match self {
             BrokerLost => those(&|_| topology.can_lose_a_broker),
             Election => those(&|_| is_delivery && topology.can_lose_a_broker),
@@ -55,6 +53,7 @@ impl FaultKind {
             CallLost | CallReplyLost | CallFails | CallKeepsFailing | CallLate | DependencyDown
             | FrozenAfter => Vec::new(),
             Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
+            KilledWhileWorking if census.shows_all_state() => those(&|_| is_delivery),
             KilledWhileWorking => {
                 those(&|_| matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn))
             }
@@ -66,6 +65,10 @@ impl FaultKind {
             // Only a write that waits for followers can fail once it is in the log.
             Deposed => those(&awaits_followers),
             ErrorAfterApply if api == Api::Produce => those(&awaits_followers),
+            // Until a transaction ends, a kill leaves the same behind wherever it comes.
+            KilledBefore | KilledAfter if !census.services.is_empty() => {
+                those(&|step| !step.is_pending || self == KilledBefore && !step.follows_pending)
+            }
             RequestLost | ResponseLost | ErrorAfterApply | BrokerCrash | KilledBefore
             | KilledAfter => all(true),
             CommitLate => all(api == Api::EndTxn),
@@ -89,26 +92,19 @@ impl FaultKind {
         let [early, mut later] = census.calls(points);
         match self {
             CallFails if !callee.is_http() => Vec::new(),
-            CallLost | CallReplyLost | CallFails => ends([early, later].concat(), CALLS),
-            KilledBefore | KilledAfter => [handful(early), ends(later, CALLS / 4)].concat(),
+            CallLost | CallReplyLost | CallFails | KilledBefore | KilledAfter => {
+                [early, later].concat()
+            }
             KilledOutputStuck | CallKeepsFailing | CallLate | DependencyDown => later,
             FrozenBefore | FrozenAfter | Stopped => {
                 let of_services =
-                    census.ordinals(points, |step| census.services.contains(&step.process));
+                    census.ordinals(points, |step| census.services.contains_key(&step.process));
                 later.retain(|it| of_services.contains(it));
-                ends(later, CALLS / 4)
+                later
             }
             _ => Vec::new(),
         }
     }
-}
-
-/// At most so many, from both ends. In a row, they take in each call that one record needs.
-fn ends(mut ordinals: Vec<u64>, most: usize) -> Vec<u64> {
-    if ordinals.len() > most {
-        ordinals.drain(most / 2..ordinals.len() - most / 2);
-    }
-    ordinals
 }
 
 impl PlannedFault {
@@ -118,11 +114,18 @@ impl PlannedFault {
             ordinal,
             kind,
             after_ms: None,
+            lap: None,
         }
     }
 
     pub(in crate::sweep) fn point(&self) -> String {
-        format!("{} #{}", self.target, self.ordinal)
+        format!("{} #{}{}", self.target, self.ordinal, self.in_lap())
+    }
+
+    /// As it goes on from the ordinal.
+    pub(in crate::sweep) fn in_lap(&self) -> String {
+        let words = self.lap.map(|lap| format!(" in lap {}", lap + 1));
+        words.unwrap_or_default()
     }
 
     /// The fault, with its moment if it has one.

@@ -22,13 +22,22 @@ impl Case {
     /// `kinds` are those of the sweep, which settle a name that two faults share.
     pub(super) fn named(name: &str, kinds: &Choice) -> Option<Self> {
         let faults = name.trim().split("; then ").map(|it| fault(it, kinds));
-        faults.collect::<Option<_>>().map(Self)
+        let faults: Vec<_> = faults.collect::<Option<_>>()?;
+        let is_in_order = |pair: &[PlannedFault]| match (pair[0].lap, pair[1].lap) {
+            (Some(first), Some(second)) => first <= second,
+            (first, second) => first == second,
+        };
+        faults.windows(2).all(is_in_order).then_some(Self(faults))
     }
 }
 
 fn fault(name: &str, kinds: &Choice) -> Option<PlannedFault> {
     let (point, rest) = name.rsplit_once(" #")?;
     let (ordinal, fault) = rest.split_once(", ")?;
+    let (ordinal, lap) = match ordinal.split_once(" in lap ") {
+        Some((ordinal, lap)) => (ordinal, Some(lap.parse::<usize>().ok()?.checked_sub(1)?)),
+        None => (ordinal, None),
+    };
     let (kind, after_ms) = match fault.split_once(", ") {
         Some((kind, later)) => (kind, Some(later.strip_suffix(" ms later")?.parse().ok()?)),
         None => (fault, None),
@@ -39,6 +48,7 @@ fn fault(name: &str, kinds: &Choice) -> Option<PlannedFault> {
         ordinal: ordinal.parse().ok().filter(|ordinal| *ordinal > 0)?,
         kind: tried.or(FaultKind::displayed_as(kind).next_back())?,
         after_ms,
+        lap,
     })
 }
 

@@ -160,7 +160,7 @@ impl Scenes<'_> {
         ] {
             let commits = at_once.after_first_delivery(api);
             let fits = commits.first().is_some_and(|first| match kind {
-                Stopped => at_once.services.contains(&first.process),
+                Stopped => at_once.services.contains_key(&first.process),
                 MemberEvicted => first.member.is_some(),
                 _ => true,
             });
@@ -230,7 +230,7 @@ impl Scenes<'_> {
         }
         // Only a group looks out for new partitions.
         let is_outsiders =
-            |it: &Step| it.member.is_none() || !census.services.contains(&it.process);
+            |it: &Step| it.member.is_none() || !census.services.contains_key(&it.process);
         let may_grow = |feed: &Feed| {
             deliveries(feed)
                 .is_some_and(|(_, points)| census.ordinals(points, is_outsiders).is_empty())

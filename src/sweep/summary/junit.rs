@@ -32,7 +32,9 @@ impl Test {
             seconds: result.took.as_secs_f64(),
             mark: match result.outcome() {
                 RunOutcome::Failed => Some((Mark::Failure, cause)),
-                RunOutcome::Own | RunOutcome::Undecided => Some((Mark::Error, cause)),
+                RunOutcome::Own | RunOutcome::Undecided | RunOutcome::Unconfirmed => {
+                    Some((Mark::Error, cause))
+                }
                 RunOutcome::Accepted => Some((Mark::Skipped, format!("accepted: {cause}"))),
                 RunOutcome::NotReached => Some((Mark::Skipped, "the fault never fired".into())),
                 RunOutcome::GaveUp | RunOutcome::Passed => None,

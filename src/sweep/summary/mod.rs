@@ -45,6 +45,10 @@ pub(crate) struct Summary {
     pub(super) results: Vec<CaseResult>,
     pub(super) planned: usize,
     pub(super) points: u64,
+    /// In how many runs they were tried, if any had several.
+    pub(super) packed_into: Option<usize>,
+    /// The cases whose runs the budget has ended.
+    pub(super) cut: Vec<String>,
     pub(super) stop: Option<Stop>,
     /// How a run without faults broke the terms, if one did.
     pub(super) own_cause: Option<String>,
@@ -84,6 +88,7 @@ impl Summary {
             RunOutcome::Failed,
             RunOutcome::Own,
             RunOutcome::Undecided,
+            RunOutcome::Unconfirmed,
             RunOutcome::Accepted,
         ]
         .map(|it| self.failures(it));
@@ -129,6 +134,12 @@ impl Summary {
                 "no verdict: {}. {}",
                 failure.offences[0].title, failure.offences[0].explanation
             )
+        } else if let Some((result, failure)) = self.failures(RunOutcome::Unconfirmed).next() {
+            format!(
+                "no verdict: {} failed with {}, and --budget ran out before that was confirmed",
+                result.case,
+                failure.cause()
+            )
         } else if self.points == 0 && self.planned == 0 {
             format!(
                 "nothing was tested: the {noun} produced and committed nothing. \
@@ -136,7 +147,7 @@ impl Summary {
                 self.form.address()
             )
         } else if runs == 0 && self.stop == Some(Stop::Budget) {
-            "nothing was tested: the clean runs took all of --budget".into()
+            "nothing was tested: --budget ran out before any run with a fault had ended".into()
         } else if self.planned == 0 {
             "nothing was tested: no fault of --try can strike these requests".into()
         } else if self.stop == Some(Stop::Only) && reached == 0 {
@@ -187,6 +198,12 @@ impl Summary {
 
     fn all_notes(&self) -> Vec<String> {
         let mut notes = self.notes.clone();
+        notes.extend((!self.cut.is_empty()).then(|| {
+            format!(
+                "The budget ended these runs, which count as not made: {}.",
+                self.cut.join(". ")
+            )
+        }));
         for kind in [
             FindingKind::Diverted,
             FindingKind::Rewound,
@@ -248,12 +265,15 @@ impl Summary {
             "outputs": Value::from_iter(self.terms.outputs.iter().map(output)),
             "planned": self.planned,
             "runs": self.results.len(),
+            "starts": self.packed_into.unwrap_or(self.results.len()),
+            "cut": self.cut,
             "complete": self.is_complete(),
             "not_reached": self.not_reached(),
             "gave_up": self.with(RunOutcome::GaveUp).count(),
             "failures": list(RunOutcome::Failed),
             "own_failures": list(RunOutcome::Own),
             "undecided": list(RunOutcome::Undecided),
+            "unconfirmed": list(RunOutcome::Unconfirmed),
             "accepted": list(RunOutcome::Accepted),
             "no_verdict": problem.map(Error::to_string),
             "notes": self.all_notes(),
@@ -267,7 +287,10 @@ impl Summary {
     }
 
     fn totals(&self) -> String {
-        let mut runs = counted(self.results.len() as u64, "run");
+        let mut runs = match self.packed_into {
+            Some(_) => counted(self.results.len() as u64, "fault"),
+            None => counted(self.results.len() as u64, "run"),
+        };
         if let Some(stop) = self.stop.filter(|_| !self.is_complete()) {
             let why = match stop {
                 Stop::Only => self.only(),
@@ -279,6 +302,10 @@ impl Summary {
             };
             runs = format!("{runs} of the {} planned ({why})", self.planned);
         }
+        runs.extend(
+            self.packed_into
+                .map(|it| format!(" in {}", counted(it as u64, "run"))),
+        );
         let mut totals = format!("{runs}: {} passed, ", self.with(RunOutcome::Passed).count());
         match self.with(RunOutcome::GaveUp).count() {
             0 => {}
@@ -303,6 +330,10 @@ impl Summary {
             0 => {}
             open => totals += &format!("; klamm cannot tell of {open}"),
         }
+        match self.with(RunOutcome::Unconfirmed).count() {
+            0 => {}
+            open => totals += &format!("; {open} more failed, not confirmed"),
+        }
         match self.with(RunOutcome::Own).count() {
             0 => totals,
             own => format!("{totals}; {own} failed by the program's own flakiness"),
@@ -311,7 +342,7 @@ impl Summary {
 }
 
 fn surest<'a>(failures: &[Failed<'a>]) -> Failed<'a> {
-    let doubt = |(result, it): &&Failed<'_>| (!result.reached, it.tries - it.failed);
+    let doubt = |(result, it): &&Failed<'_>| (!result.reached, it.tries - it.failed, it.failed < 2);
     *failures
         .iter()
         .min_by_key(doubt)

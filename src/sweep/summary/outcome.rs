@@ -19,6 +19,8 @@ pub(in crate::sweep) enum RunOutcome {
     Own,
     /// It has neither passed nor failed.
     Undecided,
+    /// It has failed, and the budget ran out before that was checked.
+    Unconfirmed,
     /// It has not passed, in a way that `--accept` names.
     Accepted,
     GaveUp,
@@ -32,6 +34,7 @@ impl fmt::Display for RunOutcome {
             "FAILED",
             "FAILS WITHOUT A FAULT TOO",
             "CANNOT TELL",
+            "FAILED, NOT CONFIRMED",
             "ACCEPTED",
             "gave up",
             "not reached",
@@ -71,6 +74,17 @@ pub(crate) struct Failure {
 impl Failure {
     pub(in crate::sweep) fn is_sporadic(&self) -> bool {
         self.failed < self.tries
+    }
+
+    pub(in crate::sweep) fn has_hung(&self) -> bool {
+        self.offences.iter().any(|it| it.timed_out)
+    }
+
+    /// Its checks were cut short.
+    pub(in crate::sweep) fn leave_unconfirmed(&mut self) {
+        if self.outcome == RunOutcome::Failed {
+            self.outcome = RunOutcome::Unconfirmed;
+        }
     }
 
     pub(in crate::sweep) fn cause(&self) -> String {

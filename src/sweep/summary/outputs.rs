@@ -32,7 +32,13 @@ pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
                 (count, size) => format!("YES: {count} of {size}, {when}"),
             };
         }
-        let open = first(Some(RunOutcome::Undecided)).or(first(Some(RunOutcome::Own)));
+        let open = [
+            RunOutcome::Undecided,
+            RunOutcome::Unconfirmed,
+            RunOutcome::Own,
+        ]
+        .into_iter()
+        .find_map(|it| first(Some(it)));
         let tolerated = first(None).and_then(|(offence, when)| match offence.culprit {
             Culprit::Finding(Changed, _) => None,
             Culprit::Finding(kind @ (Extra | Diverted), _) => Some(format!("{kind} {when}")),

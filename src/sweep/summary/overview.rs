@@ -11,10 +11,11 @@ use crate::observe::page;
 use crate::sweep::plan::kind::FaultKind;
 
 /// For each outcome: a class, a sign for those who cannot tell the colours apart, and a meaning.
-const SIGNS: [(&str, char, &str); 7] = [
+const SIGNS: [(&str, char, &str); 8] = [
     ("bad", '✕', "failed"),
     ("injected", '?', "fails without a fault too"),
     ("open", '≈', "cannot tell"),
+    ("open", '×', "failed, not confirmed"),
     ("open", '○', "accepted"),
     ("open", '!', "gave up"),
     ("quiet", '–', "never reached its fault"),
@@ -71,7 +72,7 @@ fn grid(results: &[CaseResult]) -> String {
     for result in results {
         let fault = result.case.last();
         let first = result.case.0.iter().rev().nth(1).map(ToString::to_string);
-        let row = rows.entry((first, &fault.target, fault.ordinal));
+        let row = rows.entry((first, &fault.target, fault.ordinal, fault.in_lap()));
         let cell = row.or_default().entry(fault.kind);
         cell.or_default().push(result);
     }
@@ -80,9 +81,9 @@ fn grid(results: &[CaseResult]) -> String {
         "<table>\n<tr><td>{}\n",
         joined(kinds.iter().map(heading), "")
     );
-    for ((first, target, ordinal), cells) in rows {
+    for ((first, target, ordinal, lap), cells) in rows {
         let after = first.map(|first| format!(", after {first}"));
-        let point = format!("{target} #{ordinal}{}", after.unwrap_or_default());
+        let point = format!("{target} #{ordinal}{lap}{}", after.unwrap_or_default());
         table += &format!("<tr><th scope=\"row\">{}</th>", markup(&point));
         for kind in &kinds {
             table += "<td>";

@@ -69,12 +69,18 @@ fn write_group(f: &mut fmt::Formatter<'_>, failures: &[Failed<'_>]) -> fmt::Resu
         format!("{}{}{}", last.what(), joined(first, ""), it.caveat())
     };
     let results = failures.iter().map(|(result, _)| *result);
-    let alike = grouped(results, |it| (&it.case.last().target, fault_of(it)));
+    let alike = grouped(results, |it| {
+        (&it.case.last().target, it.case.last().lap, fault_of(it))
+    });
     let rows = alike.into_iter().map(|results| {
         let ordinals = BTreeSet::from_iter(results.iter().map(|it| it.case.last().ordinal));
         let (target, ordinals) = (&results[0].case.last().target, Vec::from_iter(ordinals));
         [
-            format!("{target} #{}", ranges(&ordinals)),
+            format!(
+                "{target} #{}{}",
+                ranges(&ordinals),
+                results[0].case.last().in_lap()
+            ),
             fault_of(results[0]),
         ]
     });

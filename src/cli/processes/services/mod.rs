@@ -3,6 +3,7 @@
 mod member;
 mod until;
 
+use std::ffi::OsStr;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -10,15 +11,15 @@ use rustix::process::Signal;
 use self::member::Member;
 use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
-use super::printing::{Printing, TICK};
+use super::printing::{self, Printing, TICK};
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, GRACE, Supervisor, suspend};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
 use crate::model::secrets::Secrets;
 use crate::sweep::host::services::ServiceHost;
-use crate::sweep::run::Ending;
 use crate::sweep::run::services::work::{NextStep, Work};
+use crate::sweep::run::{Ending, Printed};
 
 pub(super) struct Crew<'a> {
     supervisor: &'a mut Supervisor,
@@ -26,6 +27,9 @@ pub(super) struct Crew<'a> {
     work: ServiceHost<'a>,
     members: Vec<Member<'a>>,
     outputs: &'a [(String, String)],
+    /// What those last printed.
+    printed: Vec<Printed>,
+    check: Option<&'a OsStr>,
     until: Option<Until<'a>>,
     /// COMMAND's.
     restarts: u32,
@@ -68,6 +72,8 @@ impl<'a> Crew<'a> {
             work,
             members: members.collect(),
             outputs: &flags.judging.outputs,
+            printed: Vec::new(),
+            check: flags.check.as_deref(),
             until: flags.until.as_deref().map(Until::new),
             restarts: flags.restarts,
             exit: Exit::SUCCESS,
@@ -96,7 +102,7 @@ impl<'a> Crew<'a> {
                 .drop_process(0, Exit::SUCCESS, Condition::Ended)?;
         }
         let mut printing = None;
-        let deadline = host.timeout.map(|timeout| Instant::now() + timeout);
+        let mut deadline = host.timeout.map(|timeout| Instant::now() + timeout);
         loop {
             let conditions = host.cluster.conditions()?;
             for (id, condition) in conditions.iter().enumerate() {
@@ -107,7 +113,11 @@ impl<'a> Crew<'a> {
             let step = work.advance()?;
             let is_overdue = deadline.is_some_and(|it| it <= Instant::now());
             if step == NextStep::Done {
-                return Ok(());
+                let Some(timeout) = self.next_lap()? else {
+                    return Ok(());
+                };
+                deadline = Some(Instant::now() + timeout);
+                continue;
             }
             if step == NextStep::Stalled || is_overdue {
                 return Ok(work.fail(
@@ -129,7 +139,10 @@ impl<'a> Crew<'a> {
                 let mut running =
                     running.map_or_else(|| Printing::start(self.outputs, self.launcher), Ok)?;
                 match running.poll() {
-                    Some(printed) => work.look(&printed, running.started.elapsed())?,
+                    Some(printed) => {
+                        work.look(&printed, running.started.elapsed())?;
+                        self.printed = printed;
+                    }
                     None => printing = Some(running),
                 }
             }
@@ -139,6 +152,25 @@ impl<'a> Crew<'a> {
             }
             signal.inspect(|signal| self.pass_on(*signal));
         }
+    }
+
+    /// Gives its time-out, if there is one.
+    fn next_lap(&mut self) -> Result<Option<Duration>, Abort> {
+        let mut outcome = Ok(());
+        let timeout = self.work.next_lap(&self.printed, &mut |rounds| {
+            let script = self
+                .check
+                .map(|it| ("check".into(), it.to_string_lossy().into()));
+            let launcher = Launcher {
+                rounds: Some(rounds),
+                ..self.launcher
+            };
+            let printed = printing::print(script.as_slice(), launcher, self.supervisor);
+            let has_passed = printed.iter().flatten().any(|it| it.text.is_ok());
+            outcome = std::mem::replace(&mut outcome, Ok(())).and(printed.map(drop));
+            has_passed
+        })?;
+        outcome.map(|()| timeout)
     }
 
     fn pass_on(&self, signal: Signal) {

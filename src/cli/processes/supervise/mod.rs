@@ -31,6 +31,9 @@ use crate::sweep::host::Host;
 /// Between SIGTERM and SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
 
+/// How often it is asked whether the sweep still wants the run.
+const HEED: Duration = Duration::from_millis(100);
+
 /// That is how a shell knows to end its script too.
 pub(super) fn exit_by_signal(signal: Signal) -> ExitCode {
     raise(signal);
@@ -83,6 +86,7 @@ impl Supervisor {
         known: &[Condition],
         longest: Duration,
     ) -> Result<Option<Signal>, Error> {
+        host.go_on()?;
         let signal = self.runtime.block_on(async {
             tokio::select! {
                 biased;
@@ -161,6 +165,10 @@ impl Supervisor {
                                 continue;
                             }
                         }
+                    }
+                    () = sleep(HEED), if *mode == Mode::Captured => {
+                        host.go_on()?;
+                        continue;
                     }
                     () = timer, if deadline.is_some() => Exit::TimedOut,
                 };

@@ -38,8 +38,13 @@ pub(in crate::sweep) fn advance(
     }
     let is_struck = is_struck || work.has_lost_a_process;
     let requests = &work.requests;
-    let is_overdue =
-        !work.services.has_timeout && requests.now >= requests.progressed + PROGRESS_TIMEOUT;
+    // Services that have hung once are not given all that time again.
+    let limit = if work.has_failed {
+        SLOW_TIMER
+    } else {
+        PROGRESS_TIMEOUT
+    };
+    let is_overdue = !work.services.has_timeout && requests.now >= requests.progressed + limit;
     match next_step(work, standing, is_struck) {
         _ if requests.has_running_command() => Ok(NextStep::Wait),
         NextStep::Done => finish(work, standing, is_struck).map(|()| NextStep::Done),
@@ -96,7 +101,8 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
         (None, _) if services.has_until => SETTLE_TIME,
         (None, _) => {
             let guess = services.is_first.then_some(FIRST_SETTLE_TIME);
-            let resend = (look.may_resend && !work.has_lost_a_process).then_some(PATIENCE);
+            let may_resend = look.unacknowledged > work.unacknowledged;
+            let resend = (may_resend && !work.has_lost_a_process).then_some(PATIENCE);
             let longest = guess.max(resend).unwrap_or_default();
             longest.max(habits.settle_time()).max(commit_wait(work))
         }

@@ -45,7 +45,7 @@ fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, S
                 time,
                 lines: Vec::new(),
                 debts: owes.then(String::new),
-                may_resend: false,
+                unacknowledged: 0,
             }),
             last => return (last.map_err(|it| it.to_string()), time.as_secs()),
         }

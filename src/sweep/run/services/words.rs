@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::SETTLE_TIME;
 use super::habits::Habit;
 use super::requests::RequestLog;
 use super::work::Work;
@@ -42,6 +43,9 @@ pub(in crate::sweep) fn outstanding(work: &Work, standing: &Standing) -> String 
     sentences.extend(unwritten.map(|it| format!("Input for {} is left to write.", it.input.topic)));
     let is_asking = work.services.has_until && work.until_passed.is_none();
     sentences.extend(is_asking.then(|| "--until has not succeeded.".into()));
+    if sentences.is_empty() && work.quiet() >= SETTLE_TIME {
+        return "Nothing is outstanding, and klamm waits to see whether more comes.".into();
+    }
     if sentences.is_empty() {
         return "They have not gone quiet; if they never do, give --until, or --ignore for a topic.".into();
     }

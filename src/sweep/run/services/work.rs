@@ -10,7 +10,7 @@ use super::requests::{Life, RequestLog};
 use super::{Feeding, Services};
 use crate::model::input::Feed;
 use crate::model::kafka::{Name, ProcessId};
-use crate::model::process::{Process, Standing};
+use crate::model::process::{Condition, Process, Standing};
 use crate::model::request::RequestSummary;
 use crate::sweep::run::recording::Recording;
 
@@ -43,8 +43,8 @@ pub(in crate::sweep) struct Look {
     pub lines: Vec<usize>,
     /// What they lack, in sentences.
     pub debts: Option<String>,
-    /// Whether a write is stored that its producer may take for failed, and send again.
-    pub may_resend: bool,
+    /// How many writes are stored that their producers may take for failed, and send again.
+    pub unacknowledged: u64,
 }
 
 pub(crate) struct Work {
@@ -62,6 +62,8 @@ pub(crate) struct Work {
     pub(super) has_lost_a_process: bool,
     /// Whether the run has failed, and only waits to see whether what it lacks was stuck.
     pub(super) has_failed: bool,
+    /// Those of earlier laps, which have been waited for.
+    pub(super) unacknowledged: u64,
     deaths: Vec<Deaths>,
     /// Of the services' processes.
     starts: usize,
@@ -85,6 +87,7 @@ impl Work {
             until_passed: None,
             has_lost_a_process: false,
             has_failed: false,
+            unacknowledged: 0,
             deaths: vec![Deaths::default(); processes.len()],
             starts: 0,
             strikes: 0,
@@ -184,6 +187,34 @@ impl Work {
         (0..self.deaths.len()).for_each(|process| self.note_death(process, true));
         self.deaths.fill(Deaths::default());
         self.look = None;
+        self.note_progress();
+    }
+
+    /// Whether the services stand as they do at the end of a clean run, so that a further lap would be like a first.
+    pub(in crate::sweep) fn is_intact(&self, standing: &Standing) -> bool {
+        let is_in_place = |(id, life): (ProcessId, &Life)| {
+            let is_a_member = |name| {
+                let group = standing.groups.get(name);
+                group.is_some_and(|it| it.members.iter().any(|(process, _)| *process == id))
+            };
+            let habit = self.requests.habit_of(id);
+            let mut joined = life.duties.iter().filter(|(_, duty)| duty.has_joined);
+            standing.conditions[id] == Condition::Running
+                && life.groups() >= habit.groups
+                && (life.is_consuming() || !habit.consumes())
+                && joined.all(|(name, _)| is_a_member(name))
+        };
+        self.pending.is_empty()
+            && !standing.input_changes.any()
+            && self.requests.service_lives().all(is_in_place)
+    }
+
+    /// What the last lap's fault has done is no habit, and does not count against this one.
+    pub(in crate::sweep) fn begin_lap(&mut self) {
+        self.requests.habits = self.services.habits.clone().unwrap_or_default();
+        self.unacknowledged = self.look.take().map_or(0, |look| look.unacknowledged);
+        self.has_lost_a_process = false;
+        self.deaths.fill(Deaths::default());
         self.note_progress();
     }
 

@@ -1,0 +1,336 @@
+//! The result of each case that a run carries, and the checks that a failure must survive before it is believed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use super::context::{Attempt, Leg, SweepContext};
+use super::course::Lap;
+use super::host::{Flag, Program};
+use super::judge::demands::DENIED_BY_DEFAULT;
+use super::judge::verdict::cause;
+use super::plan::Case;
+use super::plan::narrowing::narrow;
+use super::summary::outcome::{CaseResult, Failure, RunOutcome};
+use crate::model::fault::Fault;
+use crate::model::wording::joined;
+use crate::shell::cluster::sibling;
+
+/// A failure that does not come again at once is tried this often in all.
+pub(super) const TRIES: u32 = 5;
+const ONCE_ONLY: &str = " It came once, after these faults, and never again. To give each a run of its own, \
+    give --rounds 1.";
+
+/// A case, and where it is to be tried.
+pub(super) struct Errand {
+    /// Its place in the plan, from 1.
+    pub number: usize,
+    pub case: Case,
+    /// The same faults in a lap, unless they have a run of their own.
+    pub placed: Option<(Case, Arc<Lap>)>,
+}
+
+/// What a run tells those who share out the cases.
+pub(super) enum Bulletin {
+    Tried(Box<CaseResult>),
+    /// The case of this number was not reached in its lap.
+    Missed(usize),
+    /// It has not passed, and is being looked into.
+    Doubted(usize),
+    /// The run could take the lap of this index.
+    Ready(usize, Sender<Option<Errand>>),
+}
+
+fn result(errand: &Errand, leg: Leg) -> CaseResult {
+    CaseResult {
+        number: errand.number,
+        case: errand.case.clone(),
+        reached: leg.reached,
+        gave_up: false,
+        took: leg.took,
+        tolerated: leg.tolerated,
+        failure: None,
+        pairs: Vec::new(),
+    }
+}
+
+impl SweepContext {
+    /// Makes a run that begins with this errand, and takes others for as long as it is given any.
+    pub(super) fn make<P: Program>(
+        &self,
+        program: &mut P,
+        mut errand: Errand,
+        tell: &dyn Fn(Bulletin),
+    ) -> Result<(), P::Abort> {
+        let tell_of_lap = |result: CaseResult, is_single: bool| match result.reached || is_single {
+            true => tell(Bulletin::Tried(result.into())),
+            false => tell(Bulletin::Missed(result.number)),
+        };
+        let mut is_single =
+            self.course.as_ref().is_none_or(|it| it.repeats) || errand.placed.is_none();
+        let mut attempt = match errand.placed.clone() {
+            None => self.repeat(program, &errand.case)?,
+            Some((first, lap)) => {
+                self.attempt(program, &first, Some(&lap), &mut |leg, index| {
+                    let (reply, answer) = channel();
+                    tell(Bulletin::Ready(index, reply));
+                    let last = std::mem::replace(&mut errand, answer.recv().ok()??);
+                    tell_of_lap(result(&last, leg), std::mem::take(&mut is_single));
+                    errand.placed.clone()
+                })?
+            }
+        };
+        let given = 1..=self.setup.cluster.faults.len() as u64;
+        self.tally()
+            .fired
+            .extend(given.filter(|id| attempt.run.was_struck_by(*id)));
+        self.tally().orphans += u64::from(attempt.run.has_hurried_an_orphan);
+        let mut result = result(&errand, attempt.leg.clone());
+        result.gave_up = attempt.run.recording.gave_up;
+        if attempt.verdict.has_passed() {
+            let pairing = self.pairing_after(&errand.case).filter(|_| result.reached);
+            let pairs = pairing.map(|it| it.pairs(errand.case.last(), &attempt.run.census));
+            result.pairs = pairs.unwrap_or_default();
+            tell_of_lap(result, is_single);
+            return Ok(());
+        }
+        tell(Bulletin::Doubted(errand.number));
+        if is_single {
+            attempt.case = errand.case.clone();
+        }
+        self.accuse(program, &attempt, &mut result);
+        let checked = match is_single {
+            true => self.check(program, &attempt, &mut result),
+            false => self.check_laps(program, &errand, &attempt, &mut result),
+        };
+        if checked.is_ok() || self.setup.watch.is_overdue() {
+            let failure = result.failure.as_mut().filter(|_| checked.is_err());
+            failure.into_iter().for_each(Failure::leave_unconfirmed);
+            tell(Bulletin::Tried(result.into()));
+        }
+        checked
+    }
+
+    /// The result becomes the failure of this attempt.
+    fn accuse(&self, program: &impl Program, attempt: &Attempt, result: &mut CaseResult) {
+        let mut failure = self.describe(program, result.number, attempt);
+        failure.accept(&attempt.case, &self.accepted);
+        result.reached = attempt
+            .setup
+            .own_rules
+            .iter()
+            .any(|id| attempt.run.was_struck_by(*id));
+        (result.case, result.failure) = (attempt.case.clone(), Some(failure));
+    }
+
+    /// Gives the run of these faults, if that fails as the `other` has.
+    fn fails_like<P: Program>(
+        &self,
+        program: &mut P,
+        case: &Case,
+        other: &Attempt,
+    ) -> Result<Option<Attempt>, P::Abort> {
+        let attempt = self.repeat(program, case)?;
+        let [own, other] = [&attempt, other].map(|it| it.verdict.gravest().map(|it| &it.title));
+        Ok((own == other && !attempt.run.is_faultless).then_some(attempt))
+    }
+
+    /// For the failure of a run that had only these faults.
+    fn check<P: Program>(
+        &self,
+        program: &mut P,
+        attempt: &Attempt,
+        result: &mut CaseResult,
+    ) -> Result<(), P::Abort> {
+        let gravest = attempt.verdict.gravest();
+        if let Some(gravest) = gravest.filter(|_| self.checks_failures && !attempt.run.is_faultless)
+        {
+            if self.tally().wants_a_clean_run(gravest) {
+                self.repeat(program, &Case::default())?;
+            }
+            // One fault of a pair may be enough.
+            for alone in attempt.case.parts().filter(|_| !gravest.timed_out) {
+                if let Some(its_own) = self.fails_like(program, &alone, attempt)? {
+                    self.accuse(program, &its_own, result);
+                    break;
+                }
+            }
+        }
+        self.confirm(program, result)
+    }
+
+    /// Repeats it until it has come twice, or is known to come only sometimes. A hang would cost its time-out again.
+    fn confirm<P: Program>(
+        &self,
+        program: &mut P,
+        result: &mut CaseResult,
+    ) -> Result<(), P::Abort> {
+        let Some(failure) = &mut result.failure else {
+            return Ok(());
+        };
+        self.tally().review(failure);
+        let (gravest, has_laps) = (
+            failure.offences[0].clone(),
+            result.case.last_lap().is_some(),
+        );
+        let is_spared = {
+            let tally = self.tally();
+            failure.has_hung() || !has_laps && (tally.repeats_alone || tally.is_confirmed(&gravest))
+        };
+        if is_spared || !self.checks_failures || failure.outcome != RunOutcome::Failed {
+            return Ok(());
+        }
+        while failure.tries < TRIES && (failure.failed < 2 || failure.is_sporadic()) {
+            let has_failed = !self
+                .repeat(program, &result.case)?
+                .verdict
+                .offences
+                .is_empty();
+            failure.tries += 1;
+            failure.failed += u32::from(has_failed);
+        }
+        if !failure.is_sporadic() {
+            self.tally().confirm(&gravest);
+        } else if has_laps && failure.failed == 1 {
+            // The terms of a lap rest on one clean run.
+            failure.outcome = RunOutcome::Undecided;
+            failure.offences[0].explanation += ONCE_ONLY;
+        }
+        Ok(())
+    }
+
+    /// For a failure in a lap. Mostly its last fault fails by itself, in a run of its own.
+    fn check_laps<P: Program>(
+        &self,
+        program: &mut P,
+        errand: &Errand,
+        packed: &Attempt,
+        result: &mut CaseResult,
+    ) -> Result<(), P::Abort> {
+        let title = packed
+            .verdict
+            .gravest()
+            .map(|it| it.title.clone())
+            .unwrap_or_default();
+        let single = self.repeat(program, &errand.case)?;
+        let mut alone = self::result(errand, single.leg.clone());
+        if !single.verdict.has_passed() {
+            self.accuse(program, &single, &mut alone);
+        }
+        let explains =
+            |it: &Failure| it.outcome == RunOutcome::Failed || it.offences[0].title == title;
+        let is_explained = alone.failure.as_ref().is_some_and(explains)
+            || !self.tally().narrowed.insert(title.clone());
+        if is_explained || !self.has_sound_laps(program, packed.lap)? {
+            *result = alone;
+            return self.check(program, &single, result);
+        }
+        let mut has_come_again = false;
+        narrow(&packed.case, |fewer| {
+            let attempt = self.fails_like(program, fewer, packed)?;
+            has_come_again |= attempt.is_some();
+            attempt
+                .iter()
+                .for_each(|it| self.accuse(program, it, result));
+            Ok::<_, P::Abort>(attempt.map(|it| it.case))
+        })?;
+        match &mut result.failure {
+            Some(failure) if failure.outcome == RunOutcome::Accepted => {
+                _ = self.tally().narrowed.remove(&title)
+            }
+            Some(failure) if has_come_again => (failure.tries, failure.failed) = (2, 2),
+            _ => {}
+        }
+        self.confirm(program, result)
+    }
+
+    /// Whether a second run without faults keeps the terms of the laps up to this one. If not, no run takes them again.
+    fn has_sound_laps<P: Program>(&self, program: &mut P, last: usize) -> Result<bool, P::Abort> {
+        let Attempt { lap, verdict, .. } =
+            self.repeat_through(program, &Case::default(), Some(last))?;
+        let is_sound = lap == last && verdict.has_passed();
+        if let Some(course) = self.course.as_ref().filter(|_| !is_sound) {
+            let causes = cause(&[verdict.offences, verdict.doubts].concat());
+            course.close(
+                lap,
+                format!("two runs without faults differ there ({causes})"),
+            );
+            self.tally().narrowed.clear();
+        }
+        Ok(is_sound)
+    }
+
+    fn describe(&self, program: &impl Program, number: usize, attempt: &Attempt) -> Failure {
+        let Attempt {
+            case,
+            setup,
+            run,
+            verdict,
+            ..
+        } = attempt;
+        let save = |path: PathBuf| {
+            run.save_trace(&path, program.name(), &setup.cluster.identity, verdict)
+                .map(|()| path)
+        };
+        let trace = self.setup.cluster.trace.as_deref();
+        let (outcome, offences) = match verdict.offences.is_empty() {
+            true => (RunOutcome::Undecided, &verdict.doubts),
+            false => (RunOutcome::Failed, &verdict.offences),
+        };
+        Failure {
+            outcome,
+            offences: offences.clone(),
+            faults: setup.cluster.faults.iter().map(Fault::to_string).collect(),
+            line: program.repeat_line(
+                &case.to_string(),
+                &self.flags(attempt),
+                case.last_lap().is_some(),
+            ),
+            trace: trace.map(|path| save(sibling(path, number))),
+            output: run.recording.endings.output.clone(),
+            tries: 1,
+            failed: 1,
+        }
+    }
+
+    /// Those with which `klamm run` fails as this run did.
+    fn flags(
+        &self,
+        Attempt {
+            setup,
+            run,
+            verdict,
+            ..
+        }: &Attempt,
+    ) -> Vec<Flag> {
+        let own = &setup.cluster.faults[self.setup.cluster.faults.len()..];
+        let mut flags =
+            Vec::from_iter(own.iter().map(|fault| ("--fault", Some(fault.to_string()))));
+        // So that the line passes once the program is mended by failing aloud.
+        let has_command = setup
+            .cluster
+            .processes
+            .iter()
+            .any(|it| it.instance.is_none());
+        if has_command && setup.excusing_rules.iter().any(|id| run.was_struck_by(*id)) {
+            flags.push(("--may-give-up", None));
+        }
+        flags.extend(
+            self.denies_by_default
+                .then(|| ("--deny", Some(joined(DENIED_BY_DEFAULT, ",")))),
+        );
+        flags.push(("--compare", None));
+        let is_repeated = setup.supply.rounds.is_none() && setup.input.rounds > 1;
+        flags.extend(is_repeated.then(|| ("--rounds", Some(setup.input.rounds.to_string()))));
+        let timed_out =
+            verdict.offences.iter().any(|it| it.timed_out) && run.recording.last_chance.is_none();
+        let is_needed = |_: &_| {
+            self.setup
+                .timeout
+                .map_or(timed_out, |given| Some(given) != setup.timeout)
+        };
+        let timeout = setup.timeout.filter(is_needed);
+        flags.extend(timeout.map(|it| ("--timeout", Some(format!("{}s", it.as_secs_f64())))));
+        flags
+    }
+}

@@ -1,0 +1,87 @@
+//! The terms at the end of a lap, and whether a later lap could hide what they would show.
+
+use super::demands::{ANY, Promise};
+use super::inputs::Inputs;
+use super::requirements::require_whole;
+use super::terms::Terms;
+use super::verdict::{Culprit, Offence, Verdict};
+use crate::observe::finding::FindingKind::{Changed, Diverted, Extra};
+use crate::sweep::run::recording::Recording;
+
+impl Terms {
+    /// Why no run could be judged before its end, if that is so.
+    pub(crate) fn forbids_laps(&self) -> Option<String> {
+        let is_counted = |count: &u64| (1..ANY).contains(count);
+        if self.demands.allow.iter().any(|it| is_counted(&it.2))
+            || self.outputs.iter().any(|it| it.spare > 0)
+        {
+            return Some("--allow or --expect gives a number that counts for one fault".into());
+        }
+        let late = self.outputs.iter().find(|it| it.at_stop > 0)?;
+        Some(format!(
+            "some of {} comes only when the services are stopped",
+            late.name
+        ))
+    }
+
+    /// These, for a clean run of other input, as far as it has come.
+    pub(crate) fn of_lap(&self, run: &Recording) -> Result<Self, String> {
+        require_whole(&self.demands, run)?;
+        let mut terms = Self {
+            demands: self.demands.without_expectations(),
+            outputs: Vec::new(),
+            notes: Vec::new(),
+            readers: self.readers.clone(),
+            names: self.names.clone(),
+            used: self.used.clone(),
+            inputs: Inputs::of(run),
+            unfetched: self.unfetched.clone(),
+            ..*self
+        };
+        for like in &self.outputs {
+            let logs = self.logs_of(&like.name, &run.logs, usize::MAX);
+            // A program deletes what it has read back, as Kafka Streams does, and its other outputs show the rest.
+            let is_purged = logs
+                .iter()
+                .any(|log| log.deleted > 0 && run.reads.has_read(&log.name));
+            if !is_purged || self.outputs.len() == 1 {
+                let output = terms.learn_output(&like.name, &[run], Some(like));
+                terms.outputs.push(output.map_err(|why| why.words)?);
+            }
+        }
+        terms.learn_alternatives();
+        Ok(terms)
+    }
+
+    /// An output in which this lap would show less than the `first`, although its input is as much again.
+    /// There a lost record may look like one of an `earlier` lap.
+    pub(crate) fn stale_output(&self, first: &Self, earlier: &Self) -> Option<&str> {
+        let mut outputs = self.outputs.iter();
+        let stale = outputs.find(|output| {
+            let [first, earlier] =
+                [first, earlier].map(|it| it.outputs.iter().find(|it| it.name == output.name));
+            let is_overwritten = output.is_printed || output.promise == Promise::LastValue;
+            let due = first.map_or(0, |it| it.news(None));
+            output.news(earlier) < if is_overwritten { due } else { due.min(1) }
+        });
+        stale.map(|it| it.name.as_str())
+    }
+}
+
+impl Verdict {
+    pub(crate) fn has_passed(&self) -> bool {
+        self.offences.is_empty() && self.doubts.is_empty()
+    }
+
+    /// Whether it has passed with nothing that a later loss could hide behind, such as a sum that has overshot.
+    pub(crate) fn leaves_no_mark(&self) -> bool {
+        let is_a_mark =
+            |it: &Offence| matches!(it.culprit, Culprit::Finding(Extra | Changed | Diverted, _));
+        self.has_passed() && !self.tolerated.iter().any(is_a_mark)
+    }
+
+    /// That for which it has not passed.
+    pub(crate) fn gravest(&self) -> Option<&Offence> {
+        self.offences.first().or(self.doubts.first())
+    }
+}

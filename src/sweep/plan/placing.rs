@@ -1,0 +1,107 @@
+//! Which cases need a fresh start, and where the others strike in a later lap.
+
+use std::collections::BTreeSet;
+
+use super::Case;
+use super::census::Census;
+use super::kind::FaultKind::*;
+use super::planned_fault::PlannedFault;
+
+impl Case {
+    /// Whether no lap can follow it.
+    pub(in crate::sweep) fn lasts(&self) -> bool {
+        self.0.iter().any(|fault| fault.kind.lasts())
+    }
+
+    /// Whether it can strike only a program that has just been started.
+    fn needs_a_start(&self, clean: &Census) -> bool {
+        let (first, last) = (&self.0[0], self.last());
+        let is_at_work = |points| clean.is_at_work(points, first.ordinal);
+        // The leaders are gathered for that error before the client knows of them.
+        last.kind == UnexpectedError && last.target.is_delivery()
+            || !first.target.is_input() && !clean.points_of(&first.target).is_some_and(is_at_work)
+    }
+
+    /// The same faults in a lap that has this census, at a point in the same situation as in the `clean` runs.
+    /// `is_whole` says whether the lap has as much input as those.
+    pub(in crate::sweep) fn placed(
+        &self,
+        clean: &Census,
+        lap: usize,
+        census: &Census,
+        is_whole: bool,
+    ) -> Option<Self> {
+        let mut placed = self.in_lap(lap);
+        let first = &mut placed.0[0];
+        let changes_input = first.target.is_input() && first.target.subject.name().is_some();
+        if changes_input || first.kind == Backlog && !is_whole {
+            return None;
+        }
+        if self.needs_a_start(clean) {
+            return (lap == 0).then_some(placed);
+        }
+        if !first.target.is_input() {
+            first.ordinal = first.ordinal_in(clean, census)?;
+        }
+        Some(placed)
+    }
+
+    pub(in crate::sweep) fn in_lap(&self, lap: usize) -> Self {
+        let mut case = self.clone();
+        case.0.iter_mut().for_each(|it| it.lap = Some(lap));
+        case
+    }
+
+    /// The last lap that has a fault.
+    pub(in crate::sweep) fn last_lap(&self) -> Option<usize> {
+        self.0.iter().filter_map(|it| it.lap).max()
+    }
+
+    /// Its faults in those laps.
+    pub(in crate::sweep) fn within(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        let own = self.0.iter().filter(|it| is_kept(it.lap.unwrap_or(0)));
+        Self(own.cloned().collect())
+    }
+
+    /// Whether one's failure makes the other's likely.
+    pub(in crate::sweep) fn is_like(&self, other: &Self) -> bool {
+        let (own, other) = (self.last(), other.last());
+        (own.kind, own.target.api) == (other.kind, other.target.api)
+    }
+}
+
+impl PlannedFault {
+    fn ordinal_in(&self, clean: &Census, lap: &Census) -> Option<u64> {
+        let (points, theirs) = (clean.points_of(&self.target)?, lap.points_of(&self.target)?);
+        let situation = clean.situation(points, self.ordinal)?;
+        let alike = (1..=theirs.count()).filter(|it| lap.situation(theirs, *it) == Some(situation));
+        let alike = Vec::from_iter(alike);
+        // After the last, no input comes that could mend its harm.
+        let rank = match self.ordinal > 1 && self.ordinal >= points.steady_count() {
+            true => usize::MAX,
+            false => (1..self.ordinal)
+                .filter(|it| clean.situation(points, *it) == Some(situation))
+                .count(),
+        };
+        alike.get(rank).or(alike.last()).copied()
+    }
+}
+
+/// For each of the cases, whether it gets a fresh start. Besides those that need one, these are for each service the
+/// first of each fault that may go otherwise before anything is committed.
+pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census) -> Vec<bool> {
+    let mut seen = BTreeSet::new();
+    let is_fresh = |case: &Case| {
+        let first = &case.0[0];
+        let step = clean
+            .points_of(&first.target)
+            .and_then(|it| clean.step(it, first.ordinal));
+        let service = step
+            .filter(|_| first.ordinal == 1)
+            .map(|it| clean.services.get(&it.process));
+        case.needs_a_start(clean)
+            || first.kind.is_worth_a_start()
+                && service.is_some_and(|it| seen.insert((first.kind, it)))
+    };
+    cases.iter().map(is_fresh).collect()
+}
