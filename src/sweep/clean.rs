@@ -4,8 +4,8 @@ use std::panic::resume_unwind;
 use std::thread;
 use std::time::Duration;
 
+use super::host::lookout::SILENCE;
 use super::host::setup::Setup;
-use super::host::watch::SILENCE;
 use super::host::{Program, Run, Say};
 use super::judge::output::Unsettled;
 use super::judge::terms::Terms;
@@ -46,8 +46,8 @@ pub(crate) fn learn<P: Program>(
     } else {
         OVERDUE
     };
-    let watch = setup.watch.clone();
-    watch.telling(overdue, SILENCE, say, || {
+    let lookout = setup.lookout.clone();
+    lookout.telling(overdue, SILENCE, say, || {
         make(programs, setup, &|line| say(&escape(line)))
     })
 }

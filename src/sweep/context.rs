@@ -61,7 +61,7 @@ pub(super) struct Attempt {
 }
 
 /// A run in one of its laps.
-struct Stage {
+struct Stint {
     case: Case,
     lap: usize,
     /// Those of this lap.
@@ -73,7 +73,7 @@ struct Stage {
     tolerated: Vec<Offence>,
 }
 
-impl Stage {
+impl Stint {
     fn leg(&self, rules: &[Rule], recording: &Recording, verdict: &Verdict) -> Leg {
         let has_struck = |own: &PlannedRule| {
             rules.iter().any(|it| it.id == own.id && it.has_struck())
@@ -106,28 +106,28 @@ impl SweepContext {
         lock(&self.tally)
     }
 
-    /// Turns the stage into that of these faults. Its set-up gains their rules.
-    fn enter(&self, stage: &mut Stage, case: &Case, lap: Option<&Lap>) {
-        let setup = &mut stage.setup;
+    /// Turns the stint into that of these faults. Its set-up gains their rules.
+    fn enter(&self, stint: &mut Stint, case: &Case, lap: Option<&Lap>) {
+        let setup = &mut stint.setup;
         if !case.0.is_empty() {
             setup.name = case.to_string();
         }
         let waits = case.waits_ms(self.stall_ms, setup.cluster.processes.len());
         setup.timeout =
             Some(self.setup.timeout.unwrap_or(self.patience) + Duration::from_millis(waits));
-        stage.rules = case.rules(self.stall_ms, setup.cluster.faults.len() as u64 + 1);
-        for rule in &stage.rules {
+        stint.rules = case.rules(self.stall_ms, setup.cluster.faults.len() as u64 + 1);
+        for rule in &stint.rules {
             let excuses = rule.is_essential && rule.kind.allows_giving_up();
             setup.excusing_rules.extend(excuses.then_some(rule.id));
             setup.own_rules.push(rule.id);
             setup.cluster.faults.push(rule.fault.clone());
         }
         if let Some(lap) = lap {
-            (setup.input, setup.terms, stage.lap) =
+            (setup.input, setup.terms, stint.lap) =
                 (lap.input.clone(), lap.terms.clone(), lap.index);
         }
-        stage.case.0.extend(case.0.iter().cloned());
-        (stage.lasts, stage.started) = (case.lasts(), Instant::now());
+        stint.case.0.extend(case.0.iter().cloned());
+        (stint.lasts, stint.started) = (case.lasts(), Instant::now());
     }
 
     /// Makes a run that begins with these faults. If that is in a `lap`, it goes `onward` while all is well.
@@ -138,7 +138,7 @@ impl SweepContext {
         lap: Option<&Lap>,
         onward: Onward<'_>,
     ) -> Result<Attempt, P::Abort> {
-        let mut stage = Stage {
+        let mut stint = Stint {
             case: Case::default(),
             lap: 0,
             rules: Vec::new(),
@@ -148,45 +148,45 @@ impl SweepContext {
             tolerated: Vec::new(),
         };
         if first.0.is_empty() {
-            stage.setup = stage.setup.faultless();
+            stint.setup = stint.setup.faultless();
         }
-        self.enter(&mut stage, first, lap);
-        stage.setup.takes_census = self.pairing_after(first).is_some();
-        let (setup, shared) = (stage.setup.clone(), RefCell::new((stage, onward)));
+        self.enter(&mut stint, first, lap);
+        stint.setup.takes_census = self.pairing_after(first).is_some();
+        let (setup, shared) = (stint.setup.clone(), RefCell::new((stint, onward)));
         let relay = |end: LapEnd<'_>| {
-            let (stage, onward) = &mut *shared.borrow_mut();
+            let (stint, onward) = &mut *shared.borrow_mut();
             let (verdict, earlier) = (
-                stage.setup.verdict(&end.recording),
-                stage.setup.cluster.faults.len(),
+                stint.setup.verdict(&end.recording),
+                stint.setup.cluster.faults.len(),
             );
             // A rule that the program has added would have struck beside each fault.
-            let is_well = verdict.leaves_no_mark() && !stage.lasts && end.rules.len() == earlier;
-            if !is_well || stage.setup.has_check && !(end.check)(stage.setup.input.rounds) {
+            let is_well = verdict.leaves_no_mark() && !stint.lasts && end.rules.len() == earlier;
+            if !is_well || stint.setup.has_check && !(end.check)(stint.setup.input.rounds) {
                 return None;
             }
             let (case, lap) = onward(
-                stage.leg(&end.rules, &end.recording, &verdict),
-                stage.lap + 1,
+                stint.leg(&end.rules, &end.recording, &verdict),
+                stint.lap + 1,
             )?;
-            stage.tolerated = verdict.tolerated;
-            self.enter(stage, &case, Some(&lap));
-            let mut next = stage.setup.clone();
+            stint.tolerated = verdict.tolerated;
+            self.enter(stint, &case, Some(&lap));
+            let mut next = stint.setup.clone();
             next.cluster.faults.drain(..earlier);
             Some(next)
         };
         let run = Run::execute(program, &setup, lap.map(|_| &relay as _))?;
-        let (stage, _) = shared.into_inner();
-        let verdict = stage.setup.verdict(&run.recording);
+        let (stint, _) = shared.into_inner();
+        let verdict = stint.setup.verdict(&run.recording);
         // Only the terms of a run without laps rest on several clean runs.
-        if run.is_faultless && stage.lap == 0 && Arc::ptr_eq(&stage.setup.terms, &self.setup.terms)
+        if run.is_faultless && stint.lap == 0 && Arc::ptr_eq(&stint.setup.terms, &self.setup.terms)
         {
             self.tally().note_faultless(&verdict);
         }
         Ok(Attempt {
-            leg: stage.leg(run.rules(), &run.recording, &verdict),
-            case: stage.case,
-            lap: stage.lap,
-            setup: stage.setup,
+            leg: stint.leg(run.rules(), &run.recording, &verdict),
+            case: stint.case,
+            lap: stint.lap,
+            setup: stint.setup,
             run,
             verdict,
         })

@@ -175,7 +175,7 @@ impl Course {
         let relay = |end: LapEnd<'_>| match self.learn(index.get(), end, sweep) {
             Ok(()) => setup_of(index.replace(index.get() + 1) + 1),
             Err(why) => {
-                if !sweep.watch.is_halted() {
+                if !sweep.lookout.is_halted() {
                     self.close(index.get(), sweep.secrets.mask(&why));
                 }
                 None
@@ -183,7 +183,7 @@ impl Course {
         };
         let first = setup_of(0).expect("a course has laps");
         let outcome = Run::execute(program, &first, Some(&relay));
-        if index.get() < self.length() && !sweep.watch.is_halted() {
+        if index.get() < self.length() && !sweep.lookout.is_halted() {
             let why =
                 "without a fault, not all instances were at work and had caught up at its end";
             self.close(index.get(), why.into());

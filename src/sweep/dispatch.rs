@@ -18,8 +18,9 @@ use super::summary::outcome::CaseResult;
 const PACE: Duration = Duration::from_millis(10);
 /// The same for a lap.
 const LAP_PACE: Duration = Duration::from_millis(40);
-/// No run is started for cases that those in progress will take within so many laps.
+/// No run is started for cases that those in progress will take within so many laps, if one has lately taken any.
 const LAPS_AHEAD: usize = 2;
+const LATELY: Duration = Duration::from_secs(3);
 
 /// What the machine has room for.
 pub(crate) trait Room {
@@ -70,7 +71,7 @@ pub(super) struct Dispatch<'a> {
     pub ended: &'a mut dyn FnMut(CaseResult) -> bool,
 }
 
-enum Job {
+enum Task {
     Survey,
     Run(Errand),
 }
@@ -94,7 +95,7 @@ impl Dispatch<'_> {
         })
     }
 
-    /// The errand of a new run, beside so many.
+    /// The errand of a new run, beside so many that take laps.
     fn first_errand(&mut self, running: usize) -> Option<Errand> {
         let Some(course) = &self.context.course else {
             return self.give(0, None);
@@ -131,10 +132,11 @@ impl Dispatch<'_> {
         self.give(place, placed)
     }
 
-    /// One that lasts would end the run, so it is kept for the last lap or for when no other is left.
-    fn next_errand(&mut self, course: &Course, index: usize) -> Option<Errand> {
+    /// One that lasts would end the run. It is kept for the last lap, or until the other runs can do the rest.
+    fn next_errand(&mut self, course: &Course, index: usize, running: usize) -> Option<Errand> {
         let lap = course.lap(index)?;
-        let is_last = index + 1 == course.length();
+        let is_last =
+            index + 1 == course.length() || self.worklist.waiting.len() <= 2 * LAPS_AHEAD * running;
         let Worklist {
             waiting,
             fresh,
@@ -188,7 +190,7 @@ impl Dispatch<'_> {
     /// in progress are left as begun.
     pub(super) fn try_each<P: Program>(mut self, programs: &mut [P]) -> Result<(), P::Abort> {
         let (context, jobs) = (self.context, programs.len());
-        let (watch, course) = (&context.setup.watch, context.course.as_ref());
+        let (lookout, course) = (&context.setup.lookout, context.course.as_ref());
         let mut idle = Vec::from_iter(programs);
         let mut wants_survey =
             course.is_some_and(|it| matches!(it.outlook(it.length() - 1), Outlook::Awaited));
@@ -202,12 +204,12 @@ impl Dispatch<'_> {
                 let running = jobs - idle.len();
                 let with_faults = running - usize::from(is_surveying);
                 let is_done = with_faults == 0 && self.worklist.waiting.is_empty();
-                goes_on &= abort.is_none() && !watch.is_overdue() && !is_done;
+                goes_on &= abort.is_none() && !lookout.is_overdue() && !is_done;
                 if !goes_on && running == 0 {
                     break;
                 }
                 // A test lives in its own process, and is left to end.
-                watch.halt(!goes_on && context.setup.form == Form::Command);
+                lookout.halt(!goes_on && context.setup.form == Form::Command);
                 ready.retain(|_| goes_on);
                 let has_a_core = || self.room.has_a_core(running - ready.len());
                 let is_due = |(index, _): &(usize, _)| {
@@ -218,9 +220,9 @@ impl Dispatch<'_> {
                         || last_lap.elapsed() >= LAP_PACE && has_a_core()
                     {
                         let (index, reply) = ready.remove(place).expect("it was found there");
-                        // Its run waits for this.
-                        let _ = reply.send(self.next_errand(course, index));
-                        last_lap = Instant::now();
+                        let errand = self.next_errand(course, index, with_faults);
+                        last_lap = errand.as_ref().map_or(last_lap, |_| Instant::now());
+                        let _ = reply.send(errand);
                     }
                 } else if self.worklist.waiting.is_empty() {
                     ready.clear();
@@ -229,21 +231,27 @@ impl Dispatch<'_> {
                     && (running == 0 || has_a_core() && self.room.has_memory(running))
                 {
                     let job = match std::mem::take(&mut wants_survey) {
-                        true => Some(Job::Survey),
-                        false => self.first_errand(with_faults).map(Job::Run),
+                        true => Some(Task::Survey),
+                        false => self
+                            .first_errand(if last_lap.elapsed() < LATELY {
+                                with_faults
+                            } else {
+                                0
+                            })
+                            .map(Task::Run),
                     };
                     if let Some(job) = job {
                         let (program, sender) = (idle.pop().expect("one is idle"), sender.clone());
-                        let is_survey = matches!(job, Job::Survey);
+                        let is_survey = matches!(job, Task::Survey);
                         is_surveying |= is_survey;
                         self.worklist.runs += usize::from(!is_survey);
                         scope.spawn(move || {
                             let tell = |bulletin| _ = sender.send(Message::Bulletin(bulletin));
                             let outcome = catch_unwind(AssertUnwindSafe(|| match job {
-                                Job::Survey => {
+                                Task::Survey => {
                                     course.map_or(Ok(()), |it| it.survey(program, &context.setup))
                                 }
-                                Job::Run(errand) => context.make(program, errand, &tell),
+                                Task::Run(errand) => context.make(program, errand, &tell),
                             }));
                             let _ = sender.send(Message::<P>::Ended(program, is_survey, outcome));
                         });
@@ -257,13 +265,13 @@ impl Dispatch<'_> {
                         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
                         abort = abort
                             .take()
-                            .or(outcome.err().filter(|_| !watch.is_halted()));
+                            .or(outcome.err().filter(|_| !lookout.is_halted()));
                     }
                     Err(_) => {}
                 }
             }
         });
-        watch.halt(false);
+        lookout.halt(false);
         abort.map_or(Ok(()), Err)
     }
 }

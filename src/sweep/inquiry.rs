@@ -103,7 +103,7 @@ impl SweepContext {
             true => self.check(program, &attempt, &mut result),
             false => self.check_laps(program, &errand, &attempt, &mut result),
         };
-        if checked.is_ok() || self.setup.watch.is_overdue() {
+        if checked.is_ok() || self.setup.lookout.is_overdue() {
             let failure = result.failure.as_mut().filter(|_| checked.is_err());
             failure.into_iter().for_each(Failure::leave_unconfirmed);
             tell(Bulletin::Tried(result.into()));

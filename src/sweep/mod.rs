@@ -20,8 +20,8 @@ use std::time::Duration;
 
 use self::clean::CleanRuns;
 use self::context::SweepContext;
+use self::host::lookout::Lookout;
 use self::host::setup::Setup;
-use self::host::watch::Watch;
 use self::host::{Program, Say};
 use self::plan::Case;
 use self::plan::choice::Choice;
@@ -84,7 +84,7 @@ impl Planner {
             seed: self.setup.cluster.seed,
             only: self.only.clone(),
         };
-        self.setup.watch = Watch::new(self.budget).into();
+        self.setup.lookout = Lookout::new(self.budget).into();
         // A number of records is that of one round.
         if self.setup.terms.demands.expect.is_empty() {
             self.setup.input = self.setup.supply.enough()?;

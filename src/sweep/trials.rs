@@ -7,7 +7,7 @@ use super::context::SweepContext;
 use super::course::Course;
 use super::dispatch::{Dispatch, Room, Worklist};
 use super::host::Program;
-use super::host::watch::SILENCE;
+use super::host::lookout::SILENCE;
 use super::inquiry::TRIES;
 use super::plan::selection::{Shard, most_telling_first, sample};
 use super::plan::{Case, placing};
@@ -188,9 +188,9 @@ impl Trials {
         room: &dyn Room,
         tell: impl Fn(Progress<'_>) + Sync,
     ) -> (Summary, Option<P::Abort>) {
-        let watch = self.context.setup.watch.clone();
+        let lookout = self.context.setup.lookout.clone();
         let say = |line: &str| tell(Progress::Waiting(line));
-        let outcome = watch.telling(Duration::MAX, SILENCE, &say, || {
+        let outcome = lookout.telling(Duration::MAX, SILENCE, &say, || {
             self.settle(programs, room, &tell)?;
             let singles = self.runs();
             if self.plan_pairs() && self.limit_reached().is_none() {
@@ -235,10 +235,10 @@ impl Trials {
             }
             has_failed = match context.repeat(&mut programs[0], &failed[place].case) {
                 Ok(attempt) => !attempt.verdict.offences.is_empty(),
-                Err(_) if context.setup.watch.is_overdue() && self.fails_alone.is_some() => {
+                Err(_) if context.setup.lookout.is_overdue() && self.fails_alone.is_some() => {
                     return Ok(());
                 }
-                Err(_) if context.setup.watch.is_overdue() => {
+                Err(_) if context.setup.lookout.is_overdue() => {
                     failed
                         .iter_mut()
                         .flat_map(|it| &mut it.failure)
@@ -286,7 +286,7 @@ impl Trials {
         }
         self.context
             .setup
-            .watch
+            .lookout
             .is_overdue()
             .then_some(Stop::Budget)
     }

@@ -185,7 +185,7 @@ def test_a_write_meets_only_the_faults_that_its_acks_and_replicas_allow(
     source = f'send(Producer({{**QUICK, {settings}}}), "out", "a")'
     families = "--try=broker,errors,replicas,-write-fails-after-applying,-no-leader,-slow-election"
 
-    result = desk.sweep(2, source, families, "--budget=1ms", *flags)
+    result = desk.sweep(0, source, families, "--shard=1000/1000", "--deny=reordered", *flags)
 
     # A refusal comes in two forms.
     assert result["planned"] == len(kinds.split()) + ("refused" in kinds)

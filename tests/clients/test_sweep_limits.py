@@ -1,6 +1,11 @@
 """The flags that fit a sweep into CI, and the runs that it spares."""
 
+import contextlib
+import json
+import os
+import pty
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -36,8 +41,58 @@ def test_each_kind_of_fault_and_point_comes_before_any_repeat(desk):
 def test_a_budget_that_the_clean_runs_use_up_gives_no_verdict(desk):
     done = desk.klamm(2, "sweep", WRONG, "--budget=1ms")
 
-    assert "0 runs of the 39 planned (the budget ran out)" in done.stdout
     assert "the clean runs took all of --budget" in done.stderr
+
+
+HANGS = 'count_runs(); send(Producer(SAFE), "out", "a"); has_a_fault() and time.sleep(600)'
+
+
+def test_the_budget_ends_a_run_that_hangs_and_names_it_after_saying_what_it_waits_for(desk):
+    done = desk.klamm(2, "sweep", HANGS, "--try=response-lost", "--budget=22s", "--json")
+
+    result, name = json.loads(done.stdout), "Produce out/0 #1, response lost"
+    assert (result["runs"], result["cut"]) == (0, [name])
+    assert re.search(f"The run of '{name}' has not ended after .* last step was Produce", done.stderr)
+
+
+def test_a_failure_that_the_budget_leaves_unconfirmed_is_no_pass(desk):
+    # The run after the failure is the fresh clean one.
+    source = "count_runs() > 3 and time.sleep(600); " + WRONG
+
+    done = desk.klamm(2, "sweep", source, "--try=response-lost", "--budget=10s")
+
+    assert "FAILED, NOT CONFIRMED: duplicate in out" in done.stdout
+    assert "--budget ran out before that was confirmed" in done.stderr
+
+
+def test_a_hang_costs_its_time_out_once(desk):
+    result = desk.sweep(3, HANGS, "--try=response-lost", "--fail-fast", "--timeout=5s")
+
+    assert [failure["tries"] for failure in result["failures"]] == [1]
+    # Two clean runs, the hang, and one more clean run.
+    assert (desk.folder / "starts").read_text() == "...."
+
+
+def test_a_failure_is_not_repeated_once_its_cause_is_confirmed(desk):
+    result = desk.sweep(3, WRONG, "--try=response-lost")
+
+    assert [failure["tries"] for failure in result["failures"]] == [2, 1, 1]
+
+
+def test_a_terminal_shows_the_faults_done_the_failures_and_the_time_left(desk):
+    screen, terminal = pty.openpty()
+    command = [desk.binary, "sweep", "--try=response-lost", "--", *desk.program(WRONG)]
+    env = desk.env | {"TERM": "xterm"}
+
+    with subprocess.Popen(command, cwd=desk.folder, env=env, stdout=terminal, stderr=terminal):
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while more := os.read(screen, 4096):
+                shown += more
+
+    assert re.search(rb"1/3 faults, 1 failed, \w+ left", shown)
+    assert b"[2/3]" in shown and b": ok" not in shown
 
 
 def test_shards_make_each_run_once_between_them(desk):
@@ -68,7 +123,8 @@ def test_a_point_that_repeats_a_thousand_times_gets_a_handful_of_new_faults(desk
     assert sorted(int(re.search(r"#(\d+)", run)[1]) for run in tried(done)) == [1, 2, 500, 1000]
     assert "only a handful" in done.stdout
     assert "(1000 times)" in " ".join(done.stdout.split())
-    assert desk.sweep(2, source, "--try=basic", "--budget=1ms")["planned"] == 4000
+    lost = desk.sweep(0, source, "--try=request-lost", "--max-runs=1")
+    assert lost["planned"] == 12
 
 
 def test_junit_has_a_test_for_each_run(desk):

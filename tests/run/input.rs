@@ -100,3 +100,22 @@ fn a_bad_record_lies_between_good_ones_and_a_new_partition_gets_what_is_left() {
         json!([[1, null, "x"], [1, null, "y"], [1, null, "z"]])
     );
 }
+
+#[test]
+fn a_file_with_the_mark_is_written_once_for_each_round() {
+    let desk = Desk::new();
+    desk.write("in.jsonl", r#"{"key":"k{{n}}","value":{"id":{{n}}}}"#);
+    let line = "--input in=in.jsonl --check 'echo $KLAMM_ROUNDS >rounds' -- klamm log in --json";
+    let (log, _) = desk.expect(0, &format!("klamm run --rounds 2 {line}"));
+    assert_eq!(
+        rows(&log),
+        [
+            json!([0, "k1", r#"{"id":1}"#]),
+            json!([0, "k2", r#"{"id":2}"#])
+        ]
+    );
+    assert_eq!(desk.read("rounds"), "2\n");
+    let (log, _) = desk.expect(0, &format!("klamm run {line}"));
+    assert_eq!((rows(&log).len(), &*desk.read("rounds")), (1, "1\n"));
+    desk.expect(2, &format!("klamm run --rounds 0 {line}"));
+}

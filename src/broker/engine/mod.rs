@@ -95,7 +95,13 @@ impl Engine {
             brokers: Brokers::new(site.addresses, site.racks),
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
-            groups: GroupCoordinator::new(seed),
+            groups: GroupCoordinator::new(
+                seed,
+                site.processes
+                    .iter()
+                    .filter(|it| it.service() == Some(0))
+                    .count(),
+            ),
             quotas: BTreeMap::new(),
             processes: Processes::new(site.processes),
             logins: Logins::new(site.users, seed),

@@ -57,6 +57,8 @@ pub(crate) struct GroupCoordinator {
     /// The groups with pending offsets, by offsets partition and producer id.
     transactions: BTreeMap<(i32, i64), BTreeSet<Name>>,
     random: fastrand::Rng,
+    /// Of each service that is supervised. They start together, so a group's first rebalance waits for so many.
+    instances: usize,
 }
 
 pub(crate) struct Group {
@@ -90,6 +92,7 @@ struct Context<'a> {
     out: &'a mut Outbox,
     timers: &'a mut Deadlines<Timer>,
     random: &'a mut fastrand::Rng,
+    instances: usize,
     /// Members and their partitions change only with an event of their group.
     has_recorded: bool,
 }
@@ -191,8 +194,9 @@ fn retention_check_ms(config: &GroupConfig) -> i64 {
 }
 
 impl GroupCoordinator {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64, instances: usize) -> Self {
         Self {
+            instances,
             groups: BTreeMap::new(),
             configs: BTreeMap::new(),
             deadlines: Deadlines::default(),
@@ -255,6 +259,7 @@ impl GroupCoordinator {
             out,
             timers: &mut group.timers,
             random: &mut self.random,
+            instances: self.instances,
             has_recorded: false,
         };
         let result = change(&mut group.membership, &mut group.offsets, &mut cx);

@@ -121,3 +121,77 @@ impl Room for Machine {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(root: &Path, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            let path = root.join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+    }
+
+    fn container(files: &[(&str, &str)]) -> (tempfile::TempDir, Machine) {
+        let root = tempfile::tempdir().unwrap();
+        let host = [
+            (
+                "proc/meminfo",
+                "MemTotal: 1 kB\nMemAvailable:  64000000 kB\n",
+            ),
+            ("proc/loadavg", "0 0 0 1/9 1"),
+        ];
+        write(root.path(), &[&host[..], files].concat());
+        let machine = Machine::new(root.path().into());
+        (root, machine)
+    }
+
+    #[test]
+    fn the_tightest_limit_on_memory_counts_and_a_cache_does_not() {
+        let (root, machine) = container(&[
+            ("proc/self/cgroup", "0::/pod/job\n"),
+            ("sys/fs/cgroup/pod/job/memory.max", "max\n"),
+            ("sys/fs/cgroup/pod/job/memory.stat", ""),
+            ("sys/fs/cgroup/pod/memory.max", "1000\n"),
+            ("sys/fs/cgroup/pod/memory.current", "700\n"),
+            (
+                "sys/fs/cgroup/pod/memory.stat",
+                "active_file 1\ninactive_file 700\n",
+            ),
+        ]);
+        assert_eq!(machine.free_bytes(), Some(1000));
+        write(
+            root.path(),
+            &[("sys/fs/cgroup/pod/memory.current", "1200\n")],
+        );
+        assert!(machine.has_memory(10) && !machine.has_memory(2));
+
+        let (_root, version_1) = container(&[
+            ("proc/self/cgroup", "4:memory:/docker/abc\n"),
+            ("sys/fs/cgroup/memory/memory.limit_in_bytes", "500\n"),
+            ("sys/fs/cgroup/memory/memory.usage_in_bytes", "300\n"),
+            (
+                "sys/fs/cgroup/memory/memory.stat",
+                "inactive_file 0\ntotal_inactive_file 100\n",
+            ),
+        ]);
+        assert_eq!(version_1.free_bytes(), Some(300));
+        assert_eq!(container(&[]).1.free_bytes(), Some(64_000_000 << 10));
+    }
+
+    #[test]
+    fn no_core_is_idle_while_the_quota_is_used_up() {
+        let (root, machine) = container(&[
+            ("proc/self/cgroup", "0::/\n"),
+            ("sys/fs/cgroup/cpu.stat", "nr_throttled 7\n"),
+        ]);
+        assert!(machine.has_a_core(cores()));
+        write(
+            root.path(),
+            &[("sys/fs/cgroup/cpu.stat", "nr_throttled 8\n")],
+        );
+        assert!(!machine.has_a_core(cores()) && machine.has_a_core(0));
+    }
+}

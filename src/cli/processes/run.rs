@@ -91,7 +91,7 @@ impl RunArguments {
             .as_ref()
             .map_or([Duration::MAX; 2], |_| REMINDERS);
         let remind = |line: &str| say(format_args!("klamm: {line}"));
-        let run = setup.watch.telling(overdue, silence, &remind, || {
+        let run = setup.lookout.telling(overdue, silence, &remind, || {
             Run::execute(&mut commands, &setup, None)
         })?;
         run.caveats

@@ -59,6 +59,7 @@ struct Fields {
 }
 
 impl Input {
+    #[cfg(any(test, feature = "__internals"))]
     pub(crate) fn read(topic: &str, file: &str, bytes: &[u8]) -> Result<Self, String> {
         Self::parse(topic, file, &text_of(bytes)?)
     }

@@ -150,3 +150,61 @@ fn no_key_is_split_between_partitions_nor_parted_from_its_like_in_another_input(
         assert_eq!(Vec::from_iter(left.map(|it| growth.moves(it))), moved);
     }
 }
+
+fn supply(files: &[(&str, &str)], rounds: Option<u32>) -> Supply {
+    let read =
+        |(topic, text): &(&str, &str)| InputFile::read(topic, "in.txt", text.as_bytes()).unwrap();
+    Supply {
+        files: files.iter().map(read).collect(),
+        rounds,
+    }
+}
+
+fn values(portion: &Portion) -> Vec<String> {
+    let records = portion.inputs.iter().flat_map(|it| it.records.iter());
+    records
+        .map(|it| String::from_utf8_lossy(RawRecord::of(&it.content).value.unwrap()).into())
+        .collect()
+}
+
+#[test]
+fn a_file_with_the_mark_is_repeated_and_any_other_is_used_once() {
+    let files = [
+        ("orders", "a{{n}}\nb{{n}}-{{n}}"),
+        ("orders", "once"),
+        ("shops", "x"),
+    ];
+    assert_eq!(
+        values(&supply(&files, None).once().unwrap()),
+        ["a1", "b1-1", "once", "x"]
+    );
+    let fixed = supply(&files, Some(2)).enough().unwrap();
+    assert_eq!(values(&fixed), ["a1", "b1-1", "once", "a2", "b2-2", "x"]);
+
+    let free = supply(&files, None);
+    let whole = free.enough().unwrap();
+    let laps = free.laps(&whole, 3).unwrap();
+    assert_eq!(Vec::from_iter(laps.iter().map(|it| it.rounds)), [6, 12, 18]);
+    assert_eq!(values(&laps[0]), values(&whole));
+    assert_eq!((values(&laps[1]).len(), &*values(&laps[1])[0]), (12, "a7"));
+    assert_eq!(supply(&files[1..], Some(9)).once().unwrap().rounds, 1);
+    let refusal = supply(&files, Some(u32::MAX)).once().err().unwrap();
+    assert_eq!(
+        refusal.to_string(),
+        "--rounds makes more than 64 MiB of input"
+    );
+}
+
+#[test]
+fn a_file_that_is_not_repeated_is_cut_into_laps_and_a_short_one_beside_it_comes_first() {
+    for (records, laps) in [(23, 1), (24, 2), (100, 8), (10_000, MOST_LAPS)] {
+        let text = String::from_iter((0..records).map(|it| format!("{it}\n")));
+        let supply = supply(&[("orders", &text), ("shops", "x\ny")], None);
+        let whole = supply.enough().unwrap();
+        let parts = supply.laps(&whole, 2).unwrap();
+        assert_eq!((parts.len(), parts[0].inputs[1].records.len()), (laps, 2));
+        let mut all = Vec::from_iter(parts.iter().flat_map(values));
+        all.sort_by_key(|it| it.parse::<u32>().is_err());
+        assert_eq!(all, values(&whole));
+    }
+}

@@ -1,8 +1,8 @@
 //! Makes one run on a fresh cluster. It has the clock and the cluster, and tells `run` of both.
 
+pub(crate) mod lookout;
 pub(crate) mod services;
 pub(crate) mod setup;
-pub(crate) mod watch;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,9 +10,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use self::lookout::Probe;
 use self::services::Relay;
 use self::setup::Setup;
-use self::watch::Probe;
 use super::judge::judging::{Restart, restart};
 use super::judge::verdict::{Offence, Verdict};
 use super::plan::census::Census;
@@ -132,14 +132,14 @@ impl Host<'_> {
 
     /// Fails if the run is to end now. It then counts as not made.
     pub(crate) fn go_on(&self) -> Result<(), Error> {
-        self.setup.watch.go_on()
+        self.setup.lookout.go_on()
     }
 
     /// The longest wait for a step that cannot ask [`Host::go_on`] meanwhile.
     pub(crate) fn patience(&self) -> Duration {
         self.timeout
             .unwrap_or(Duration::MAX)
-            .min(self.setup.watch.time_left())
+            .min(self.setup.lookout.time_left())
     }
 
     /// The processes of the program. Each one's place is its id.
@@ -317,7 +317,7 @@ impl Run {
         setup: &Setup,
         relay: Option<Relay<'_>>,
     ) -> Result<Self, P::Abort> {
-        setup.watch.go_on()?;
+        setup.lookout.go_on()?;
         let cluster = setup.cluster.clone().start()?;
         let mut seen = Observations {
             errand: Some(setup.errand()),
@@ -347,7 +347,7 @@ impl Run {
             observations: host.observations.clone(),
             started: host.started,
         });
-        setup.watch.follow(&probe);
+        setup.lookout.follow(&probe);
         let outcome = program.run(&host);
         drop(probe);
         let (took, mut seen) = (
@@ -361,7 +361,7 @@ impl Run {
             return Err(Error::io(why).into());
         }
         outcome?;
-        setup.watch.go_on()?;
+        setup.lookout.go_on()?;
         let page = cluster.page()?;
         let recording = seen.recording.expect("a run that ends well is concluded");
         let idle_rules = page.snapshot.rules.iter().filter(|it| !it.has_struck());

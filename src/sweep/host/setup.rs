@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::watch::Watch;
+use super::lookout::Lookout;
 use crate::model::input::{Portion, Supply};
 use crate::model::quoting::quote;
 use crate::model::secrets::Secrets;
@@ -43,7 +43,7 @@ pub(crate) struct Setup {
     /// The ids of the rules under which the command may give up.
     pub excusing_rules: Vec<u64>,
     pub takes_census: bool,
-    pub watch: Arc<Watch>,
+    pub lookout: Arc<Lookout>,
 }
 
 impl Setup {
@@ -65,7 +65,7 @@ impl Setup {
             own_rules: Vec::new(),
             excusing_rules: Vec::new(),
             takes_census: false,
-            watch: Arc::default(),
+            lookout: Arc::default(),
         }
     }
 

@@ -49,6 +49,7 @@ pub(super) struct Points {
     pub places: Vec<u32>,
     /// How many the other run had.
     other_count: Option<u64>,
+    other_situations: Option<BTreeSet<Situation>>,
     pub has_followers: bool,
     /// The target's place in the order of first sight.
     rank: usize,
@@ -138,6 +139,7 @@ impl Census {
             let unseen = Points {
                 places: Vec::new(),
                 other_count: None,
+                other_situations: None,
                 has_followers: true,
                 rank: self.targets.len(),
             };
@@ -181,20 +183,46 @@ impl Census {
         !self.services.is_empty() && !self.is_judged_outside
     }
 
+    /// Whether these are the last polls of a service that has restored its state, which get its first writes by chance.
+    pub(super) fn is_left_from_a_restore(&self, target: &Target, points: &Points) -> bool {
+        let writes = self.targets.get(&Target {
+            api: Api::Produce,
+            ..target.clone()
+        });
+        let later = writes
+            .iter()
+            .flat_map(|it| &it.places)
+            .filter(|it| Some(*it) > points.places.last());
+        let is_in_a_group = self.step(points, 1).is_some_and(|it| it.member.is_some());
+        target.is_delivery()
+            && !self.services.is_empty()
+            && !is_in_a_group
+            && later.count() > points.places.len()
+    }
+
     pub(super) fn step(&self, points: &Points, ordinal: u64) -> Option<&Step> {
         Some(&self.steps[points.place_of(ordinal)? as usize])
     }
 
+    /// `None` also if the other clean run never was in it, so that it came by chance.
     pub(super) fn situation(&self, points: &Points, ordinal: u64) -> Option<Situation> {
-        let step = self.step(points, ordinal)?;
-        // Libraries fetch ahead, whatever the program is doing.
-        let neighbours = (!step.is_delivery).then_some(step.neighbours);
-        Some(hash((
+        let own = self.situation_at(self.step(points, ordinal)?);
+        points
+            .other_situations
+            .as_ref()
+            .is_none_or(|it| it.contains(&own))
+            .then_some(own)
+    }
+
+    fn situation_at(&self, step: &Step) -> Situation {
+        // Libraries fetch ahead, and send a transaction's requests in any order.
+        let neighbours = (!step.is_delivery && !step.is_pending).then_some(step.neighbours);
+        hash((
             self.services.get(&step.process),
             step.acks,
             step.is_transactional,
             neighbours,
-        )))
+        ))
     }
 
     pub(super) fn points_of(&self, target: &Target) -> Option<&Points> {
@@ -356,6 +384,11 @@ impl Census {
             };
             let own = self.targets.entry(target.clone()).or_insert_with(unseen);
             own.other_count = Some(theirs.count());
+            let steps = theirs
+                .places
+                .iter()
+                .map(|place| &other.steps[*place as usize]);
+            own.other_situations = Some(steps.map(|it| other.situation_at(it)).collect());
         }
         // For each proxy, by how much its calls with a steady name are more than half. A path may hold a fresh id.
         let mut margins = BTreeMap::<_, i64>::new();

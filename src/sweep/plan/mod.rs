@@ -54,7 +54,10 @@ impl Case {
     }
 
     pub(super) fn is_slow(&self) -> bool {
-        self.0.iter().any(|fault| fault.kind.is_slow())
+        // After an error, a client may sit out a time-out of its own.
+        self.0
+            .iter()
+            .any(|fault| fault.kind.is_slow() || fault.kind.family() == "errors")
     }
 }
 
@@ -73,7 +76,7 @@ fn moments(census: &Census, fault: &PlannedFault, points: &Points) -> Vec<Option
     }
     let work_ms = census.work_ms(&fault.target, points, fault.ordinal);
     let most = match (is_delivery && fault.ordinal == 1, interrupts) {
-        _ if fault.kind.repeats(&fault.target, census) == Repeats::One => 1,
+        _ if fault.kind.repeats(&fault.target, points, census) == Repeats::One => 1,
         (true, true) if census.shows_all_state() => 4,
         (true, true) => 8,
         (true, false) | (false, true) => 2,
@@ -111,7 +114,9 @@ pub(super) fn cases(
     choice: &Choice,
 ) -> (Vec<Case>, Vec<String>) {
     let (mut cases, mut thinner) = (Vec::new(), Thinner::default());
-    for (target, points) in census.targets() {
+    let mut targets = census.targets();
+    targets.retain(|(target, points)| !census.is_left_from_a_restore(target, points));
+    for (target, points) in targets {
         let mut places = BTreeSet::new();
         for &kind in &choice.kinds {
             let struck = kind.twin().filter(|it| choice.has(*it)).unwrap_or(kind);

@@ -31,3 +31,34 @@ pub(in crate::sweep) fn narrow<E>(
     }
     Ok(case)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sweep::plan::choice::Choice;
+
+    #[test]
+    fn only_the_faults_that_fail_together_are_left() {
+        let names = Vec::from_iter((1..=16).map(|lap| format!("EndTxn #1 in lap {lap}, refused")));
+        let case = Case::named(&names.join("; then "), &Choice::default()).unwrap();
+        assert_eq!(case.to_string(), names.join("; then "));
+        for (culprits, most_runs) in [
+            (&[15][..], 1),
+            (&[14], 8),
+            (&[2, 15], 16),
+            (&[0, 7, 15], 24),
+        ] {
+            let mut runs = 0;
+            let narrowed = narrow(&case, |fewer| {
+                runs += 1;
+                let has = |lap: &usize| fewer.0.iter().any(|it| it.lap == Some(*lap));
+                Ok::<_, ()>(culprits.iter().all(has).then(|| fewer.clone()))
+            });
+            assert_eq!(
+                Vec::from_iter(narrowed.unwrap().0.iter().flat_map(|it| it.lap)),
+                culprits
+            );
+            assert!(runs <= most_runs, "{culprits:?}: {runs}");
+        }
+    }
+}

@@ -33,15 +33,14 @@ impl Case {
     ) -> Option<Self> {
         let mut placed = self.in_lap(lap);
         let first = &mut placed.0[0];
-        let changes_input = first.target.is_input() && first.target.subject.name().is_some();
-        if changes_input || first.kind == Backlog && !is_whole {
+        if first.changes_input() || first.kind == Backlog && !is_whole {
             return None;
         }
         if self.needs_a_start(clean) {
             return (lap == 0).then_some(placed);
         }
         if !first.target.is_input() {
-            first.ordinal = first.ordinal_in(clean, census)?;
+            first.ordinal = first.ordinal_in(clean, census, is_whole)?;
         }
         Some(placed)
     }
@@ -71,9 +70,16 @@ impl Case {
 }
 
 impl PlannedFault {
-    fn ordinal_in(&self, clean: &Census, lap: &Census) -> Option<u64> {
+    fn changes_input(&self) -> bool {
+        self.target.is_input() && self.target.subject.name().is_some()
+    }
+
+    fn ordinal_in(&self, clean: &Census, lap: &Census, is_whole: bool) -> Option<u64> {
         let (points, theirs) = (clean.points_of(&self.target)?, lap.points_of(&self.target)?);
-        let situation = clean.situation(points, self.ordinal)?;
+        let by_count = Some(self.ordinal.min(theirs.count()));
+        let Some(situation) = clean.situation(points, self.ordinal) else {
+            return by_count;
+        };
         let alike = (1..=theirs.count()).filter(|it| lap.situation(theirs, *it) == Some(situation));
         let alike = Vec::from_iter(alike);
         // After the last, no input comes that could mend its harm.
@@ -83,7 +89,12 @@ impl PlannedFault {
                 .filter(|it| clean.situation(points, *it) == Some(situation))
                 .count(),
         };
-        alike.get(rank).or(alike.last()).copied()
+        // With the same input, only a warm program's timing can have made the difference.
+        alike
+            .get(rank)
+            .or(alike.last())
+            .copied()
+            .or(by_count.filter(|_| is_whole))
     }
 }
 
@@ -100,6 +111,7 @@ pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census) -> Vec<bool> {
             .filter(|_| first.ordinal == 1)
             .map(|it| clean.services.get(&it.process));
         case.needs_a_start(clean)
+            || first.changes_input()
             || first.kind.is_worth_a_start()
                 && service.is_some_and(|it| seen.insert((first.kind, it)))
     };

@@ -29,7 +29,7 @@ pub(super) enum Repeats {
 }
 
 impl FaultKind {
-    pub(super) fn repeats(self, target: &Target, census: &Census) -> Repeats {
+    pub(super) fn repeats(self, target: &Target, points: &Points, census: &Census) -> Repeats {
         let (callee, has_services) = (target.callee(), !census.services.is_empty());
         let is_commit = matches!(target.api, Api::OffsetCommit | Api::EndTxn);
         let few = if has_services {
@@ -37,6 +37,7 @@ impl FaultKind {
         } else {
             Repeats::Handful
         };
+        let is_transactional = census.step(points, 1).is_some_and(|it| it.is_transactional);
         match self {
             CallLost | CallReplyLost | CallFails => Repeats::UpTo(CALLS),
             CallKeepsFailing | CallLate | DependencyDown => Repeats::One,
@@ -46,6 +47,10 @@ impl FaultKind {
             {
                 Repeats::UpTo(MANY)
             }
+            // Each instance starts as the others do.
+            _ if has_services && callee.is_none() && !census.is_at_work(points, points.count()) => {
+                Repeats::Distinct(1)
+            }
             KilledBefore | KilledAfter if callee.is_some() => few,
             KilledBefore | KilledAfter if !has_services => Repeats::UpTo(MANY),
             // What a record has done outside Kafka may differ where the trace does not.
@@ -54,7 +59,7 @@ impl FaultKind {
             }
             KilledBefore | KilledAfter if !is_commit => Repeats::Distinct(2),
             KilledWhileWorking | KilledMarkersLate if census.shows_all_state() => Repeats::One,
-            ResponseLost if target.api == Api::Produce => Repeats::UpTo(MANY),
+            ResponseLost if target.api == Api::Produce && !is_transactional => Repeats::UpTo(MANY),
             _ if self.family() == "basic" && !has_services => Repeats::UpTo(MANY),
             Stopped if target.is_delivery() => Repeats::Distinct(2),
             BrokerLost | SlowElection | NoLeader | NoLeaderAfterApply | KilledOutputStuck => {
@@ -106,7 +111,13 @@ impl Thinner {
             target.subject.name().cloned(),
             target.callee().cloned(),
         );
-        let (is_new, repeats) = (self.aimed.insert(aim.clone()), kind.repeats(target, census));
+        let repeats = kind.repeats(target, points, census);
+        // The writes of a transaction stand or fall together, whatever their topics.
+        let is_pending = census.step(points, all[0]).is_some_and(|it| it.is_pending);
+        let is_one_of_many =
+            is_pending && target.api == Api::Produce && !census.services.is_empty();
+        let name = aim.2.clone().filter(|_| !is_one_of_many);
+        let is_new = self.aimed.insert((kind, target.api, name, aim.3.clone()));
         let mut chosen = match repeats {
             // By its second time, a request has something before it. After a first delivery, more will come.
             Repeats::One => {

@@ -1,4 +1,5 @@
 use super::choice::Extent;
+use super::repeats::CALLS;
 use super::*;
 use crate::model::call::{CALL_API, Callee};
 use crate::model::input::{Feed, Input};
@@ -24,7 +25,7 @@ fn an_id_is_named_only_where_a_rule_can_tell_its_requests_apart() {
         census.note(&request, 0);
     }
     let choice = Choice::of(&["request-lost".into()], Default::default()).unwrap();
-    let lost = cases(&census, &census, &choice);
+    let lost = cases(&census, &census, &choice).0;
     assert_eq!(
         lost.iter()
             .map(|case| case.rules(1, 1)[0].fault.to_string())
@@ -114,7 +115,7 @@ impl Service {
         };
         let choice =
             Choice::of(&Vec::from_iter(names.split(',').map(String::from)), extent).unwrap();
-        cases(&self.census(), &self.census(), &choice)
+        cases(&self.census(), &self.census(), &choice).0
     }
 
     fn plan(&self, names: &str) -> Vec<String> {
@@ -274,7 +275,11 @@ fn plan_of_calls(first: &[&str], second: &[&str], names: &str) -> Vec<String> {
         assert_eq!((rule.check(), rule), (Ok(()), &case.rules(1, 1)[0].fault));
         case.to_string()
     };
-    cases(&census, &census, &choice).iter().map(name).collect()
+    cases(&census, &census, &choice)
+        .0
+        .iter()
+        .map(name)
+        .collect()
 }
 
 #[test]
@@ -309,5 +314,113 @@ fn calls_whose_names_do_not_repeat_are_counted_and_a_poll_is_not_followed_for_ev
     assert_eq!(
         (polls.len(), &*polls[CALLS - 1]),
         (CALLS, "Call DB SELECT #190, call lost")
+    );
+}
+
+/// A service that does this for each record, and the `rare` thing for one of them.
+fn records(count: usize, each: &[&'static str], rare: Option<usize>) -> Census {
+    let record = |at| {
+        [
+            &["delivery"][..],
+            if Some(at) == rare { &["REFUND"] } else { &[] },
+            each,
+        ]
+        .concat()
+    };
+    calls(&Vec::from_iter((0..count).flat_map(record)))
+}
+
+fn plan_of(census: &Census, names: &str) -> Vec<Case> {
+    let extent = Extent {
+        instances: 2,
+        has_proxy: true,
+        ..Extent::default()
+    };
+    let choice = Choice::of(&Vec::from_iter(names.split(',').map(String::from)), extent).unwrap();
+    cases(census, census, &choice).0
+}
+
+#[test]
+fn the_plan_does_not_grow_with_the_input() {
+    let [few, more, most] = [30, 300, 10_000]
+        .map(|it| plan_of(&records(it, &["INSERT", "COMMIT"], None), "+basic").len());
+    assert!(
+        more * 10 <= few * 13 && most == more,
+        "{few}, {more}, {most}"
+    );
+}
+
+#[test]
+fn a_point_is_struck_again_where_the_trace_shows_it_in_another_situation() {
+    let plan = |rare| {
+        let cases = plan_of(&records(300, &["COMMIT"], rare), "client-killed-after");
+        let commits = cases.iter().filter(|it| it.to_string().contains("COMMIT"));
+        Vec::from_iter(commits.map(|it| it.last().ordinal))
+    };
+    assert_eq!(plan(None), [1, 2, 300]);
+    assert_eq!(plan(Some(76)), [1, 2, 77, 300]);
+}
+
+#[test]
+fn a_fault_takes_a_lap_only_where_that_has_its_situation() {
+    let clean = records(300, &["COMMIT"], Some(76));
+    let placed = |name: &str, lap: &Census| {
+        let case = Case::named(&format!("Call DB {name}, call lost"), &Choice::default()).unwrap();
+        case.placed(&clean, 4, lap, false)
+            .map(|it| it.last().point())
+    };
+    let [plain, with_a_refund] = [None, Some(2)].map(|rare| records(12, &["COMMIT"], rare));
+    assert_eq!(placed("COMMIT #77", &plain), None);
+    assert_eq!(
+        placed("COMMIT #77", &with_a_refund).unwrap(),
+        "Call DB COMMIT #3 in lap 5"
+    );
+    assert_eq!(
+        placed("COMMIT #2", &plain).unwrap(),
+        "Call DB COMMIT #2 in lap 5"
+    );
+    assert_eq!(
+        placed("COMMIT #300", &plain).unwrap(),
+        "Call DB COMMIT #12 in lap 5"
+    );
+}
+
+#[test]
+fn a_fault_at_the_start_or_before_the_first_commit_gets_a_fresh_start() {
+    let cases = TWO.cases("client-killed-before,slow-reply,request-lost,topics");
+    let fresh = cases.iter().zip(placing::fresh(&cases, &TWO.census()));
+    assert_eq!(
+        Vec::from_iter(fresh.filter(|it| it.1).map(|it| it.0.to_string())),
+        [
+            "Produce out/0 #1, client killed before",
+            "JoinGroup #1, slow reply",
+            "OffsetFetch #1, slow reply",
+            "Input orders #2, partition added",
+        ]
+    );
+}
+
+#[test]
+fn a_service_is_killed_once_in_an_open_transaction_and_on_both_sides_of_its_end() {
+    let mut census = Census::default();
+    for api in [
+        Api::AddPartitionsToTxn,
+        Api::AddOffsetsToTxn,
+        Api::TxnOffsetCommit,
+        Api::EndTxn,
+    ] {
+        let mut request = RequestSummary::new(api, Session::new(1));
+        request.add_transactional_id("app");
+        census.note(&request, 0);
+    }
+    census.note_processes(&[Process::of_service(0, 0)]);
+    let kills = plan_of(&census, "client-killed-before,client-killed-after");
+    assert_eq!(
+        Vec::from_iter(kills.iter().map(Case::to_string)),
+        [
+            "AddPartitionsToTxn #1, client killed before",
+            "EndTxn #1, client killed before",
+            "EndTxn #1, client killed after",
+        ]
     );
 }

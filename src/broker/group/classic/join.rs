@@ -284,11 +284,12 @@ impl Classic {
     }
 
     /// Waits one more initial delay, out of the time that remains.
-    pub(super) fn initial_delay(left_ms: i64, cx: &mut Context) -> Phase {
+    pub(super) fn initial_delay(left_ms: i64, waited_ms: i64, cx: &mut Context) -> Phase {
         let delay_ms = cx.config.initial_rebalance_delay_ms.min(left_ms);
         cx.schedule(Timer::Phase, delay_ms);
         Phase::InitialDelay {
             left_ms: left_ms - delay_ms,
+            waited_ms: waited_ms + delay_ms,
             grown: false,
         }
     }
@@ -301,7 +302,7 @@ impl Classic {
                 self.enter(Phase::Joining, reason, cx);
                 return self.complete_join(cx);
             }
-            Phase::Empty => Self::initial_delay(self.rebalance_timeout_ms().max(delay_ms), cx),
+            Phase::Empty => Self::initial_delay(self.rebalance_timeout_ms().max(delay_ms), 0, cx),
             Phase::InitialDelay { .. } | Phase::Joining => self.phase,
             Phase::Syncing | Phase::Stable => {
                 if self.phase == Phase::Syncing {

@@ -37,6 +37,9 @@ pub(crate) struct Classic {
     stored: Option<Box<Self>>,
 }
 
+/// How long instances are waited for: Kafka's default initial delay.
+const GATHERING_MS: i64 = 3000;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
     #[default]
@@ -44,6 +47,7 @@ enum Phase {
     /// The first rebalance, which waits for as long as new members keep arriving.
     InitialDelay {
         left_ms: i64,
+        waited_ms: i64,
         grown: bool,
     },
     Joining,
@@ -364,9 +368,14 @@ impl Classic {
     }
 
     fn phase_timed_out(&mut self, cx: &mut Context) {
+        let is_short = self.generation == 0 && self.members.len() < cx.instances;
         match self.phase {
-            Phase::InitialDelay { left_ms, grown } if grown && left_ms > 0 => {
-                self.phase = Self::initial_delay(left_ms, cx);
+            Phase::InitialDelay {
+                left_ms,
+                waited_ms,
+                grown,
+            } if left_ms > 0 && (grown || is_short && waited_ms < GATHERING_MS) => {
+                self.phase = Self::initial_delay(left_ms, waited_ms, cx);
             }
             Phase::InitialDelay { .. } | Phase::Joining => self.complete_join(cx),
             Phase::Syncing | Phase::Stable => {

@@ -31,7 +31,7 @@ fn who(member_id: &str) -> MemberIdentity<'_> {
 impl Rig {
     fn new() -> Self {
         Self {
-            groups: GroupCoordinator::new(0),
+            groups: GroupCoordinator::new(0, 0),
             config: GroupConfig {
                 overrides: Default::default(),
                 initial_rebalance_delay_ms: 0,

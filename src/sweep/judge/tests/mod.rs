@@ -2,6 +2,7 @@
 
 mod changed_input;
 mod identity;
+mod laps;
 mod promises;
 mod properties;
 mod stories;

@@ -17,7 +17,7 @@ pub(in crate::sweep) const SILENCE: Duration = Duration::from_secs(14);
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct Lookout {
     /// That of `--budget`.
     deadline: Option<Instant>,
     is_halted: AtomicBool,
@@ -31,7 +31,7 @@ pub(super) struct Probe {
     pub started: Instant,
 }
 
-impl Watch {
+impl Lookout {
     pub(in crate::sweep) fn new(budget: Option<Duration>) -> Self {
         Self {
             deadline: budget.map(|budget| Instant::now() + budget),

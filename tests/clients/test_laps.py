@@ -1,0 +1,176 @@
+"""Many faults in one run of services: the same verdicts as with a run for each."""
+
+import json
+import shlex
+
+import pytest
+from bugs import CORPUS, environment, load
+
+from toolchains import run
+
+full = pytest.mark.full
+
+# It writes an invoice for each order, and then commits.
+SERVICE = """
+    consumer = Consumer({**READER, "enable.partition.eof": False})
+    producer = Producer(SAFE)
+    folder = os.environ["KLAMM_TMP"]
+
+    def write(value, key=None):
+        "Gives whether it was stored."
+        errors = []
+        producer.produce("invoices", value, key, on_delivery=lambda error, _: errors.append(error))
+        producer.flush()
+        return errors == [None]
+
+    def handle(order):
+        while not write(order):
+            pass
+%s
+    consumer.subscribe(["orders"])
+    while True:
+        if (order := consumer.poll(1)) is not None and not order.error():
+            handle(order.value())
+            consumer.commit(order, asynchronous=False)
+"""
+QUICK_FAULTS = "--try=request-lost,response-lost,write-fails"
+
+
+def sweep(desk, status, change, *flags, orders="order-{{n}}"):
+    (desk.folder / "orders.txt").write_text(orders)
+    service = shlex.join(desk.program(SERVICE % change))
+    words = [desk.binary, "sweep", "--json", "--input=orders=orders.txt", "--service", service]
+    return json.loads(desk.shell(shlex.join([*words, "--jobs=4", *flags]), status).stdout)
+
+
+def has_note(result, words):
+    return any(words in note for note in result["notes"])
+
+
+def test_one_run_clears_many_faults(desk):
+    result = sweep(desk, 0, "", QUICK_FAULTS)
+
+    assert result["complete"] and result["not_reached"] == 0
+    assert result["starts"] * 2 < result["runs"]
+
+
+FORGETS_THE_TWELFTH = """
+    def handle(order):
+        while not write(order) and int(order[6:]) % 12:
+            pass
+"""
+
+
+@full
+def test_a_failure_in_a_lap_is_narrowed_to_a_run_of_its_one_fault(desk):
+    (failure,) = sweep(desk, 3, FORGETS_THE_TWELFTH, QUICK_FAULTS)["failures"]
+
+    assert failure["fault"] == "Produce invoices/0 #12, write fails"
+    assert failure["command"].startswith("klamm run ")
+    desk.repeat(failure)
+
+
+DOUBLES_AFTER_TWO_FAILURES = """
+    failures = []
+
+    def handle(order):
+        while not write(order):
+            failures.append(order)
+            if len(failures) == 2:
+                write(order)
+"""
+
+
+@full
+def test_faults_that_fail_only_in_sequence_are_a_finding_whose_line_repeats_them(desk):
+    (failure,) = sweep(desk, 3, DOUBLES_AFTER_TWO_FAILURES, QUICK_FAULTS)["failures"]
+
+    first, second = failure["fault"].split("; then ")
+    assert all(" in lap " in it and it.endswith("write fails") for it in (first, second))
+    assert "FAILED: duplicate in invoices" in desk.shell(failure["command"], 3).stdout
+    assert sweep(desk, 0, DOUBLES_AFTER_TWO_FAILURES, QUICK_FAULTS, "--rounds=12")["complete"]
+
+
+# Only its next start sends what it has put aside. The run of the first order's fault shows nothing.
+WAITS_FOR_A_RESTART = """
+    if os.path.exists(aside := folder + "/aside"):
+        handle(open(aside, "rb").read())
+        os.remove(aside)
+
+    def handle(order, retry=handle):
+        if order == b"order-1":
+            retry(order)
+        elif not write(order):
+            open(aside, "wb").write(order)
+"""
+
+
+@full
+def test_a_later_kill_does_not_mend_what_an_earlier_fault_did(desk):
+    flags = ["--try=write-fails,client-killed-after", "--promise=at-least-once,unordered"]
+
+    result = sweep(desk, 3, WAITS_FOR_A_RESTART, *flags)
+
+    assert result["starts"] < result["runs"]
+    assert {failure["fault"] for failure in result["failures"]} == {
+        f"Produce invoices/0 #{nth}, write fails" for nth in (2, 12)
+    }
+    assert all(it["reason"].startswith("stuck in invoices") for it in result["failures"])
+
+
+@full
+@pytest.mark.parametrize(("test", "has_laps"), [("= $KLAMM_ROUNDS", True), ("-ge 12", False)])
+def test_a_check_clears_a_lap_only_if_it_goes_by_the_rounds(desk, test, has_laps):
+    count = """klamm log invoices --json | grep -o 'order-[0-9]*' | sort -u | wc -l"""
+
+    result = sweep(desk, 0, "", QUICK_FAULTS, f"--check=[ $({count}) {test} ]")
+
+    assert (result["starts"] < result["runs"]) == has_laps
+    assert has_note(result, "--check does not go by $KLAMM_ROUNDS") != has_laps
+
+
+@full
+def test_no_fault_is_cleared_by_a_lap_whose_loss_would_not_show(desk):
+    overwrites = """
+    def handle(order):
+        while not write("seen", order[:1]):
+            pass
+"""
+    orders = "".join(letter + "{{n}}\n" for letter in "abcdefghijkl")
+
+    result = sweep(desk, 0, overwrites, QUICK_FAULTS, "--promise=last-value", orders=orders)
+
+    assert result["starts"] == result["runs"]
+    assert has_note(result, "later rounds bring less that is new to invoices")
+
+
+@full
+@pytest.mark.parametrize(("records", "note"), [(6, "run of its own"), (48, "room for 4 faults")])
+def test_a_file_without_the_mark_gains_what_its_records_allow(desk, records, note):
+    orders = "".join(f"order-{n}\n" for n in range(records))
+
+    result = sweep(desk, 0, "", QUICK_FAULTS, orders=orders)
+
+    assert (result["starts"] < result["runs"]) == (records == 48)
+    assert has_note(result, note) and has_note(result, "Put {{n}} into")
+
+
+@full
+@pytest.mark.parametrize(("form", "status"), [("wrong", 3), ("right", 0)])
+@pytest.mark.parametrize("name", [bug.name for bug in load() if "--instances" in bug.sweep])
+def test_each_service_of_the_corpus_has_one_verdict_with_laps_and_without(
+    klamm_binary, name, form, status
+):
+    (bug,) = load(name)
+
+    def sweep(*flags):
+        words = [klamm_binary, "sweep", "--json", "--jobs=auto", *flags, *bug.sweep]
+        words += ["--fail-fast"] if status else []
+        said = run(*words, *bug.program(form), env=environment(), cwd=CORPUS, status=status)
+        return json.loads(said)
+
+    packed, single = sweep(), sweep("--rounds=1")
+
+    print(*({key: it[key] for key in ("runs", "starts")} for it in (packed, single)))
+    assert single["starts"] == single["runs"]
+    assert status or packed["starts"] < packed["runs"]
