@@ -9,7 +9,7 @@ use super::host::setup::Setup;
 use super::host::{Program, Run, lock};
 use super::judge::judging::judge;
 use super::judge::terms::Terms;
-use super::judge::verdict::cause;
+use super::judge::verdict::{Verdict, cause};
 use super::plan::Case;
 use super::plan::census::Census;
 use crate::model::input::{LAP_RECORDS, Portion};
@@ -43,8 +43,38 @@ pub(super) struct Course {
 #[derive(Default)]
 struct Survey {
     laps: Vec<Arc<Lap>>,
-    /// Why no more of them can be judged.
-    obstacle: Option<String>,
+    obstacle: Option<Obstacle>,
+}
+
+/// Why no further lap can be judged.
+#[derive(Clone)]
+pub(super) struct Obstacle {
+    pub why: String,
+    /// Whether the program has failed without a fault, so that it must not pass.
+    pub is_a_failure: bool,
+}
+
+impl From<String> for Obstacle {
+    fn from(why: String) -> Self {
+        Self {
+            why,
+            is_a_failure: false,
+        }
+    }
+}
+
+impl Obstacle {
+    /// For a run without faults that has ended before its last lap. What only differs may do so by right.
+    pub(super) fn of(terms: &Terms, verdict: &Verdict) -> Self {
+        let all = [&verdict.offences[..], &verdict.doubts].concat();
+        Self {
+            why: match all.first() {
+                Some(first) => format!("{}. {}", cause(&all), first.explanation.trim_end_matches('.')),
+                None => "it did not end with all instances at work, all input committed and no stray record".into(),
+            },
+            is_a_failure: verdict.offences.iter().any(|it| terms.is_beyond_doubt(it)),
+        }
+    }
 }
 
 impl Course {
@@ -75,6 +105,9 @@ impl Course {
             .supply
             .laps(&setup.input, wanted)
             .map_err(|it| it.to_string())?;
+        if portions.len() < 2 && setup.supply.rounds == Some(1) {
+            return Err("--rounds is 1".into());
+        }
         if portions.len() < 2 {
             return Err(format!(
                 "each needs {LAP_RECORDS} records of input. {}",
@@ -140,14 +173,17 @@ impl Course {
     }
 
     /// No run takes the lap of this index, or a later one.
-    pub(super) fn close(&self, index: usize, why: String) {
+    pub(super) fn close(&self, index: usize, obstacle: Obstacle) {
         let mut survey = lock(&self.survey);
         survey.laps.truncate(index.max(self.repeats.into()));
-        survey.obstacle.get_or_insert(why);
+        survey
+            .obstacle
+            .take_if(|known| !known.is_a_failure && obstacle.is_a_failure);
+        survey.obstacle.get_or_insert(obstacle);
     }
 
     /// With the number of laps before it.
-    pub(super) fn obstacle(&self) -> Option<(usize, String)> {
+    pub(super) fn obstacle(&self) -> Option<(usize, Obstacle)> {
         let survey = lock(&self.survey);
         Some((survey.laps.len(), survey.obstacle.clone()?))
     }
@@ -174,30 +210,33 @@ impl Course {
         let index = Cell::new(0);
         let relay = |end: LapEnd<'_>| match self.learn(index.get(), end, sweep) {
             Ok(()) => setup_of(index.replace(index.get() + 1) + 1),
-            Err(why) => {
+            Err(obstacle) => {
                 if !sweep.lookout.is_halted() {
-                    self.close(index.get(), sweep.secrets.mask(&why));
+                    self.close(index.get(), obstacle);
                 }
                 None
             }
         };
         let first = setup_of(0).expect("a course has laps");
-        let outcome = Run::execute(program, &first, Some(&relay));
-        if index.get() < self.length() && !sweep.lookout.is_halted() {
-            let why =
-                "without a fault, not all instances were at work and had caught up at its end";
-            self.close(index.get(), why.into());
+        let run = Run::execute(program, &first, Some(&relay))?;
+        if index.get() < self.length() {
+            self.close(
+                index.get(),
+                Obstacle::of(&clean.terms, &clean.verdict(&run.recording)),
+            );
         }
-        outcome.map(drop)
+        Ok(())
     }
 
-    fn learn(&self, index: usize, end: LapEnd<'_>, sweep: &Setup) -> Result<(), String> {
+    fn learn(&self, index: usize, end: LapEnd<'_>, sweep: &Setup) -> Result<(), Obstacle> {
         let input = self.portions[index].clone();
-        let terms = sweep.terms.of_lap(&end.recording)?;
+        let terms = sweep.terms.of_lap(&end.recording).map_err(|why| Obstacle {
+            why: why.words,
+            is_a_failure: !why.varies,
+        })?;
         let verdict = judge(&terms, &end.recording);
         if !verdict.leaves_no_mark() {
-            let all = [verdict.offences, verdict.doubts, verdict.tolerated].concat();
-            return Err(format!("a run without faults had {}", cause(&all)));
+            return Err(Obstacle::of(&terms, &verdict));
         }
         let earlier = index
             .checked_sub(1)
@@ -209,16 +248,23 @@ impl Course {
         {
             return Err(format!(
                 "later rounds bring less that is new to {name}. Put {{{{n}}}} into a field that comes out there"
-            ));
+            ).into());
         }
         // One that would pass with a lap undone cannot clear the faults of that lap.
         let is_blind = |check: &mut dyn FnMut(u32) -> bool| index == 0 && check(2 * input.rounds);
         if sweep.has_check && (!(end.check)(input.rounds) || is_blind(end.check)) {
-            return Err("--check does not go by $KLAMM_ROUNDS".into());
+            let why = match index {
+                0 => "--check does not go by $KLAMM_ROUNDS, or fails while the services are up",
+                _ => "--check failed",
+            };
+            return Err(Obstacle {
+                why: why.into(),
+                is_a_failure: index > 0,
+            });
         }
         let mut survey = lock(&self.survey);
-        if let Some(why) = &survey.obstacle {
-            return Err(why.clone());
+        if let Some(obstacle) = &survey.obstacle {
+            return Err(obstacle.clone());
         }
         if index == survey.laps.len() {
             let (terms, census) = (terms.into(), end.census);

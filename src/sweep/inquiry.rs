@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use super::context::{Attempt, Leg, SweepContext};
-use super::course::Lap;
+use super::course::{Lap, Obstacle};
 use super::host::{Flag, Program};
 use super::judge::demands::DENIED_BY_DEFAULT;
-use super::judge::verdict::cause;
 use super::plan::Case;
 use super::plan::narrowing::narrow;
 use super::summary::outcome::{CaseResult, Failure, RunOutcome};
@@ -246,15 +245,15 @@ impl SweepContext {
 
     /// Whether a second run without faults keeps the terms of the laps up to this one. If not, no run takes them again.
     fn has_sound_laps<P: Program>(&self, program: &mut P, last: usize) -> Result<bool, P::Abort> {
-        let Attempt { lap, verdict, .. } =
-            self.repeat_through(program, &Case::default(), Some(last))?;
+        let Attempt {
+            lap,
+            verdict,
+            setup,
+            ..
+        } = self.repeat_through(program, &Case::default(), Some(last))?;
         let is_sound = lap == last && verdict.has_passed();
         if let Some(course) = self.course.as_ref().filter(|_| !is_sound) {
-            let causes = cause(&[verdict.offences, verdict.doubts].concat());
-            course.close(
-                lap,
-                format!("two runs without faults differ there ({causes})"),
-            );
+            course.close(lap, Obstacle::of(&setup.terms, &verdict));
             self.tally().narrowed.clear();
         }
         Ok(is_sound)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::context::SweepContext;
-use super::course::Course;
+use super::course::{Course, Obstacle};
 use super::dispatch::{Dispatch, Room, Worklist};
 use super::host::Program;
 use super::host::lookout::SILENCE;
@@ -347,12 +347,13 @@ impl Trials {
             .course
             .as_ref()
             .filter(|_| self.limits.only.is_none())?;
-        match course.obstacle() {
-            Some((..=1, why)) => Some(format!(
-                "Each fault had a run of its own, which is slow: {why}."
-            )),
+        let words =
+            |(laps, it): (usize, Obstacle)| (laps, self.context.setup.secrets.mask(&it.why));
+        match course.obstacle().map(words) {
             Some((laps, why)) => Some(format!(
-                "No run had more than {laps} faults, since a further lap cannot be judged: {why}."
+                "No run had more than {}, since lap {} of a run without faults could not be judged: {why}.",
+                counted(laps.max(1) as u64, "fault"),
+                laps + 1
             )),
             None => (!course.repeats && course.length() < MOST_LAPS).then(|| {
                 format!(
@@ -367,6 +368,8 @@ impl Trials {
     fn summary(self) -> Summary {
         let (tally, setup) = (self.context.tally(), &self.context.setup);
         let mut notes = [&setup.terms.notes[..], &self.notes].concat();
+        let obstacle = self.context.course.as_ref().and_then(Course::obstacle);
+        let failure = obstacle.map(|it| it.1).filter(|it| it.is_a_failure);
         notes.extend(self.note_on_laps());
         notes.extend((tally.orphans > 0).then(|| {
             format!(
@@ -419,6 +422,7 @@ impl Trials {
                 .collect(),
             fails_only_together: self.fails_alone == Some(false),
             stop: self.stop,
+            failure_in_a_lap: failure.map(|it| setup.secrets.mask(&it.why)),
             own_cause: tally.own_cause.clone(),
             notes,
             ..Summary::default()

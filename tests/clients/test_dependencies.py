@@ -96,7 +96,7 @@ def test_an_insert_that_is_only_logged_is_followed_from_its_input_to_its_commit(
 
     (failure,) = example(shop, 3, "wrong", only, "--trace=run.html")["failures"]
 
-    assert failure["reason"].startswith("missing in invoices: invoices lacks 1 of its 6 records")
+    assert failure["reason"].startswith("missing in invoices: invoices lacks 1 of its 12 records")
     assert "for the input at orders/" in failure["reason"]
     assert '"INSERT invoices" to DATABASE_URL was lost before it arrived' in failure["reason"]
     page = visit((shop.folder / failure["trace"]).as_uri())

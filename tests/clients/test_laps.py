@@ -13,7 +13,7 @@ full = pytest.mark.full
 # It writes an invoice for each order, and then commits.
 SERVICE = """
     consumer = Consumer({**READER, "enable.partition.eof": False})
-    producer = Producer(SAFE)
+    producer = Producer(QUICK)
     folder = os.environ["KLAMM_TMP"]
 
     def write(value, key=None):
@@ -21,7 +21,7 @@ SERVICE = """
         errors = []
         producer.produce("invoices", value, key, on_delivery=lambda error, _: errors.append(error))
         producer.flush()
-        return errors == [None]
+        return errors[0] is None
 
     def handle(order):
         while not write(order):
@@ -33,7 +33,7 @@ SERVICE = """
             handle(order.value())
             consumer.commit(order, asynchronous=False)
 """
-QUICK_FAULTS = "--try=request-lost,response-lost,write-fails"
+QUICK_FAULTS = "--try=request-lost,write-fails"
 
 
 def sweep(desk, status, change, *flags, orders="order-{{n}}"):
@@ -113,7 +113,7 @@ def test_a_later_kill_does_not_mend_what_an_earlier_fault_did(desk):
 
     assert result["starts"] < result["runs"]
     assert {failure["fault"] for failure in result["failures"]} == {
-        f"Produce invoices/0 #{nth}, write fails" for nth in (2, 12)
+        f"Produce invoices/0 #{nth}, write fails" for nth in range(2, 13)
     }
     assert all(it["reason"].startswith("stuck in invoices") for it in result["failures"])
 
@@ -142,6 +142,19 @@ def test_no_fault_is_cleared_by_a_lap_whose_loss_would_not_show(desk):
 
     assert result["starts"] == result["runs"]
     assert has_note(result, "later rounds bring less that is new to invoices")
+
+
+@full
+def test_a_service_that_doubles_a_record_of_a_later_round_by_itself_does_not_pass(desk):
+    doubles = """
+    def handle(order, once=handle):
+        for _ in range(1 + (order == b"order-30")):
+            once(order)
+"""
+
+    result = sweep(desk, 2, doubles, QUICK_FAULTS)
+
+    assert "a longer run failed without any fault" in result["no_verdict"]
 
 
 @full

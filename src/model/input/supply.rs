@@ -117,7 +117,10 @@ impl Supply {
     /// `whole` is the input of a run with one fault. Where that is repeated, there are as many as are `wanted`.
     pub(crate) fn laps(&self, whole: &Portion, wanted: usize) -> Result<Vec<Portion>, Error> {
         if !self.repeats(whole) {
-            return Ok(whole.parts());
+            return Ok(whole.parts(
+                self.rounds
+                    .map_or(MOST_LAPS, |it| MOST_LAPS.min(it as usize)),
+            ));
         }
         let lap = |index: u32| self.portion(index * whole.rounds + 1..=(index + 1) * whole.rounds);
         (0..wanted.min(MOST_LAPS) as u32).map(lap).collect()
@@ -130,8 +133,8 @@ impl Portion {
         lengths.max().unwrap_or(0)
     }
 
-    fn parts(&self) -> Vec<Self> {
-        let count = (self.longest() / LAP_RECORDS).min(MOST_LAPS);
+    fn parts(&self, most: usize) -> Vec<Self> {
+        let count = (self.longest() / LAP_RECORDS).min(most);
         let part = |index: usize| {
             let share = |input: &Input| {
                 // A short one may be a table, in which the others are looked up.

@@ -2,10 +2,13 @@
 
 use super::demands::{ANY, Promise};
 use super::inputs::Inputs;
+use super::output::Unsettled;
 use super::requirements::require_whole;
 use super::terms::Terms;
 use super::verdict::{Culprit, Offence, Verdict};
-use crate::observe::finding::FindingKind::{Changed, Diverted, Extra};
+use crate::observe::finding::FindingKind::{
+    Changed, Diverted, Duplicate, Extra, Missing, Reordered, Stuck,
+};
 use crate::sweep::run::recording::Recording;
 
 impl Terms {
@@ -25,8 +28,11 @@ impl Terms {
     }
 
     /// These, for a clean run of other input, as far as it has come.
-    pub(crate) fn of_lap(&self, run: &Recording) -> Result<Self, String> {
-        require_whole(&self.demands, run)?;
+    pub(crate) fn of_lap(&self, run: &Recording) -> Result<Self, Unsettled> {
+        require_whole(&self.demands, run).map_err(|words| Unsettled {
+            varies: true,
+            ..words.into()
+        })?;
         let mut terms = Self {
             demands: self.demands.without_expectations(),
             outputs: Vec::new(),
@@ -46,11 +52,27 @@ impl Terms {
                 .any(|log| log.deleted > 0 && run.reads.has_read(&log.name));
             if !is_purged || self.outputs.len() == 1 {
                 let output = terms.learn_output(&like.name, &[run], Some(like));
-                terms.outputs.push(output.map_err(|why| why.words)?);
+                terms.outputs.push(output?);
             }
         }
         terms.learn_alternatives();
         Ok(terms)
+    }
+
+    /// Whether it is the program's failure even where the terms rest on one run, and that may have been the odd one.
+    pub(crate) fn is_beyond_doubt(&self, offence: &Offence) -> bool {
+        let is_traced = |name: &str| {
+            self.outputs
+                .iter()
+                .any(|it| it.name == name && it.traced() > 0 && it.promise != Promise::LastValue)
+        };
+        match &offence.culprit {
+            Culprit::Finding(Duplicate | Missing | Stuck, output) => {
+                output.as_deref().is_some_and(is_traced)
+            }
+            Culprit::Finding(Extra | Changed | Diverted | Reordered, _) => false,
+            _ => !offence.timed_out,
+        }
     }
 
     /// An output in which this lap would show less than the `first`, although its input is as much again.

@@ -6,6 +6,7 @@ use super::Case;
 use super::census::Census;
 use super::kind::FaultKind::*;
 use super::planned_fault::PlannedFault;
+use crate::model::kafka::Api;
 
 impl Case {
     /// Whether no lap can follow it.
@@ -89,12 +90,13 @@ impl PlannedFault {
                 .filter(|it| clean.situation(points, *it) == Some(situation))
                 .count(),
         };
-        // With the same input, only a warm program's timing can have made the difference.
+        // Where a transaction ends is a matter of timing, which is another in a warm program.
+        let is_timed = is_whole && self.target.api == Api::EndTxn;
         alike
             .get(rank)
             .or(alike.last())
             .copied()
-            .or(by_count.filter(|_| is_whole))
+            .or(by_count.filter(|_| is_timed))
     }
 }
 
@@ -107,8 +109,11 @@ pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census) -> Vec<bool> {
         let step = clean
             .points_of(&first.target)
             .and_then(|it| clean.step(it, first.ordinal));
+        // An eviction that follows a delivery may come after the commit.
+        let is_early =
+            first.ordinal == 1 && !(first.kind == MemberEvicted && first.target.is_delivery());
         let service = step
-            .filter(|_| first.ordinal == 1)
+            .filter(|_| is_early)
             .map(|it| clean.services.get(&it.process));
         case.needs_a_start(clean)
             || first.changes_input()

@@ -60,6 +60,7 @@ impl FaultKind {
             KilledBefore | KilledAfter if !is_commit => Repeats::Distinct(2),
             KilledWhileWorking | KilledMarkersLate if census.shows_all_state() => Repeats::One,
             ResponseLost if target.api == Api::Produce && !is_transactional => Repeats::UpTo(MANY),
+            WriteFails if has_services && !is_transactional => Repeats::UpTo(MANY),
             _ if self.family() == "basic" && !has_services => Repeats::UpTo(MANY),
             Stopped if target.is_delivery() => Repeats::Distinct(2),
             BrokerLost | SlowElection | NoLeader | NoLeaderAfterApply | KilledOutputStuck => {

@@ -52,6 +52,8 @@ pub(crate) struct Summary {
     pub(super) stop: Option<Stop>,
     /// How a run without faults broke the terms, if one did.
     pub(super) own_cause: Option<String>,
+    /// How a run of several laps without faults failed, if one did.
+    pub(super) failure_in_a_lap: Option<String>,
     /// Whether no failure came again once its run was the only one.
     pub(super) fails_only_together: bool,
     /// What a pass does not cover.
@@ -128,6 +130,10 @@ impl Summary {
             format!(
                 "no verdict: a later run without any fault failed too: {cause}. That is its own flakiness; mend it \
                  first. If a record holds what changes slowly, such as the date, give an --identity without that"
+            )
+        } else if let Some(why) = &self.failure_in_a_lap {
+            format!(
+                "no verdict: a longer run failed without any fault: {why}. Mend that first, or give --rounds 1"
             )
         } else if let Some((_, failure)) = self.failures(RunOutcome::Undecided).next() {
             format!(
