@@ -62,8 +62,8 @@ pub(super) struct ClusterFlags {
     /// Write records to a topic: one value a line or, from a .jsonl file, objects with key and value; may be repeated
     #[arg(long = "input", value_name = "TOPIC=FILE", value_parser = input)]
     inputs: Vec<InputFile>,
-    /// Write each --input file that has {{n}} so many times, with the round's number there [default: 1; in a sweep,
-    /// as many as it needs]
+    /// Write each --input file that has an n in double braces so many times, with the round's number there
+    /// [default: 1; in a sweep, as many as it needs]
     #[arg(long, value_name = "N", requires = "inputs", value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// Set a broker config, or transaction.version; may be repeated

@@ -71,7 +71,17 @@ fn make<P: Program>(
         ..setup.faultless()
     };
     let first = first_run(&mut programs[0], &mut clean)?;
-    require_pass(&first, &clean, "the run without faults failed", "", say)?;
+    let rounds = match setup.input.rounds {
+        ..=1 => String::new(),
+        rounds => format!(". It had {rounds} rounds of --input, as $KLAMM_ROUNDS tells"),
+    };
+    require_pass(
+        &first,
+        &clean,
+        "the run without faults failed",
+        &rounds,
+        say,
+    )?;
     first.require_calls(&clean)?;
     thread::sleep(GAP.saturating_sub(first.quiet));
     if let Some(services) = &mut setup.services {

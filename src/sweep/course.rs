@@ -66,13 +66,24 @@ impl From<String> for Obstacle {
 impl Obstacle {
     /// For a run without faults that has ended before its last lap. What only differs may do so by right.
     pub(super) fn of(terms: &Terms, verdict: &Verdict) -> Self {
-        let all = [&verdict.offences[..], &verdict.doubts].concat();
+        let all = Vec::from_iter(
+            verdict
+                .offences
+                .iter()
+                .chain(&verdict.doubts)
+                .chain(verdict.marks())
+                .cloned(),
+        );
         Self {
             why: match all.first() {
-                Some(first) => format!("{}. {}", cause(&all), first.explanation.trim_end_matches('.')),
-                None => "it did not end with all instances at work, all input committed and no stray record".into(),
+                Some(first) => format!(
+                    "{}. {}",
+                    cause(&all),
+                    first.explanation.trim_end_matches('.')
+                ),
+                None => "it did not end with all instances at work and all input committed".into(),
             },
-            is_a_failure: verdict.offences.iter().any(|it| terms.is_beyond_doubt(it)),
+            is_a_failure: terms.is_beyond_doubt(verdict),
         }
     }
 }
@@ -164,12 +175,19 @@ impl Course {
         }
     }
 
+    /// Whether the long clean run has yet to end.
+    pub(super) fn is_awaited(&self) -> bool {
+        matches!(self.outlook(self.length() - 1), Outlook::Awaited)
+    }
+
     pub(super) fn lap(&self, index: usize) -> Option<Arc<Lap>> {
         lock(&self.survey).laps.get(index).cloned()
     }
 
     pub(super) fn place(&self, case: &Case, lap: &Lap) -> Option<Case> {
-        case.placed(&self.clean, lap.index, &lap.census, self.repeats)
+        let survey = lock(&self.survey);
+        let laps = Vec::from_iter(survey.laps.get(..=lap.index)?.iter().map(|it| &it.census));
+        case.placed(&self.clean, &laps, self.repeats)
     }
 
     /// No run takes the lap of this index, or a later one.
@@ -247,7 +265,7 @@ impl Course {
             .and_then(|it| terms.stale_output(&sweep.terms, &it.terms))
         {
             return Err(format!(
-                "later rounds bring less that is new to {name}. Put {{{{n}}}} into a field that comes out there"
+                "later rounds bring less that is new to {name}. Does each input have {{{{n}}}} in a field that comes out there?"
             ).into());
         }
         // One that would pass with a lap undone cannot clear the faults of that lap.

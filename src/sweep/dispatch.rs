@@ -1,25 +1,24 @@
-//! Shares cases out among the jobs: one to begin each run, and one more for each lap that a run can take.
+//! Starts runs on the jobs, and hands each its next lap, as the machine has room.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::context::SweepContext;
-use super::course::{Course, Lap, Outlook};
+use super::course::{Course, Outlook};
 use super::host::Program;
-use super::inquiry::{Bulletin, Errand};
+use super::inquiry::Bulletin;
 use super::plan::Case;
 use super::run::Form;
 use super::summary::outcome::CaseResult;
+use super::worklist::{Errand, Worklist};
 
 /// How often it is asked whether the machine has room. A run that has just begun shows in its load by then.
 const PACE: Duration = Duration::from_millis(10);
 /// The same for a lap.
 const LAP_PACE: Duration = Duration::from_millis(40);
-/// No run is started for cases that those in progress will take within so many laps, if one has lately taken any.
-const LAPS_AHEAD: usize = 2;
+/// The runs in progress are counted on to take more cases if one has done so within this time.
 const LATELY: Duration = Duration::from_secs(3);
 
 /// What the machine has room for.
@@ -44,31 +43,24 @@ impl Room for Unmeasured {
     }
 }
 
-/// The cases that are still to be tried, by their numbers from 1.
-#[derive(Default)]
-pub(super) struct Worklist {
-    pub waiting: VecDeque<usize>,
-    /// Those that begin a run.
-    pub fresh: BTreeSet<usize>,
-    /// Those that have a run to themselves.
-    pub apart: BTreeSet<usize>,
-    /// Whether the fresh ones wait for their turn.
-    pub keeps_order: bool,
-    /// Those that were given out, and have no result yet.
-    pub begun: BTreeSet<usize>,
-    /// How many runs were begun, and how many later laps.
-    pub runs: usize,
-    pub laps: usize,
-}
-
 pub(super) struct Dispatch<'a> {
     pub context: &'a SweepContext,
-    pub cases: &'a [Case],
     pub worklist: &'a mut Worklist,
     pub room: &'a dyn Room,
     pub started: &'a dyn Fn(&Case),
     /// Gives whether to go on.
     pub ended: &'a mut dyn FnMut(CaseResult) -> bool,
+}
+
+/// How the jobs stand.
+struct Floor {
+    running: usize,
+    wants_survey: bool,
+    is_surveying: bool,
+    /// The runs that wait for a lap, each with its index. A drop lets them end.
+    ready: VecDeque<(usize, Sender<Errand>)>,
+    /// When one was last given a lap.
+    last_lap: Instant,
 }
 
 enum Task {
@@ -82,106 +74,69 @@ enum Message<'p, P: Program> {
     Ended(&'p mut P, bool, std::thread::Result<Result<(), P::Abort>>),
 }
 
+impl Floor {
+    fn with_faults(&self) -> usize {
+        self.running - usize::from(self.is_surveying)
+    }
+}
+
 impl Dispatch<'_> {
-    fn give(&mut self, place: usize, placed: Option<(Case, Arc<Lap>)>) -> Option<Errand> {
-        let number = self.worklist.waiting.remove(place)?;
-        let case = self.cases[number - 1].clone();
-        self.worklist.begun.insert(number);
-        (self.started)(&case);
-        Some(Errand {
-            number,
-            case,
-            placed,
-        })
+    fn has_a_core(&self, floor: &Floor) -> bool {
+        self.room.has_a_core(floor.running - floor.ready.len())
     }
 
-    /// The errand of a new run, beside so many that take laps.
-    fn first_errand(&mut self, running: usize) -> Option<Errand> {
-        let Some(course) = &self.context.course else {
-            return self.give(0, None);
+    /// Gives whether a run was ready for one. It then comes before any new run.
+    fn give_a_lap(&mut self, course: &Course, floor: &mut Floor) -> bool {
+        let is_due = |(index, _): &(usize, _)| !matches!(course.outlook(*index), Outlook::Awaited);
+        let Some(place) = floor.ready.iter().position(is_due) else {
+            return false;
         };
-        let Worklist {
-            waiting,
-            fresh,
-            apart,
-            keeps_order,
-            ..
-        } = &*self.worklist;
-        let has_laps = !matches!(course.outlook(1), Outlook::Never);
-        let urgent = waiting.iter().position(|it| fresh.contains(it));
-        if urgent.is_none() && has_laps && waiting.len() <= running * LAPS_AHEAD {
+        if floor.last_lap.elapsed() >= LAP_PACE
+            && self.has_a_core(floor)
+            && let Some((index, reply)) = floor.ready.remove(place)
+            && let Some(errand) = self
+                .worklist
+                .next_errand(course, index, floor.with_faults())
+        {
+            (self.started)(&errand.case);
+            floor.last_lap = Instant::now();
+            // Its run waits for this.
+            let _ = reply.send(errand);
+        }
+        true
+    }
+
+    /// That of a new run, if the machine has room for one.
+    fn next_task(&mut self, floor: &mut Floor) -> Option<Task> {
+        if floor.running > 0 && !(self.has_a_core(floor) && self.room.has_memory(floor.running)) {
             return None;
         }
-        let place = urgent.filter(|_| !keeps_order).unwrap_or(0);
-        let number = waiting.get(place)?;
-        let case = &self.cases[number - 1];
-        let placed = match course.outlook(0) {
-            // It has named its laps itself.
-            _ if case.last_lap().is_some()
-                && matches!(course.outlook(course.length() - 1), Outlook::Awaited) =>
-            {
-                return None;
-            }
-            _ if case.last_lap().is_some() => None,
-            _ if !has_laps || apart.contains(number) && !course.repeats => None,
-            Outlook::Known(lap) if course.repeats => Some((case.in_lap(0), lap)),
-            Outlook::Known(lap) => course.place(case, &lap).map(|it| (it, lap)),
-            Outlook::Awaited => return None,
-            Outlook::Never => None,
+        if std::mem::take(&mut floor.wants_survey) {
+            floor.is_surveying = true;
+            return Some(Task::Survey);
+        }
+        let takers = if floor.last_lap.elapsed() < LATELY {
+            floor.with_faults()
+        } else {
+            0
         };
-        self.give(place, placed)
-    }
-
-    /// One that lasts would end the run. It is kept for the last lap, or until the other runs can do the rest.
-    fn next_errand(&mut self, course: &Course, index: usize, running: usize) -> Option<Errand> {
-        let lap = course.lap(index)?;
-        let is_last =
-            index + 1 == course.length() || self.worklist.waiting.len() <= 2 * LAPS_AHEAD * running;
-        let Worklist {
-            waiting,
-            fresh,
-            keeps_order,
-            ..
-        } = &*self.worklist;
-        let warm = waiting
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| !fresh.contains(it));
-        let mut warm = Vec::from_iter(warm.map(|(place, number)| (place, &self.cases[number - 1])));
-        warm.sort_by_key(|(_, case)| !keeps_order && case.lasts() != is_last);
-        let (place, placed) = warm
-            .iter()
-            .find_map(|(place, case)| Some((*place, course.place(case, &lap)?)))?;
-        self.worklist.laps += 1;
-        self.give(place, Some((placed, lap)))
+        let errand = self
+            .worklist
+            .first_errand(self.context.course.as_ref(), takers)?;
+        (self.started)(&errand.case);
+        Some(Task::Run(errand))
     }
 
     /// Gives whether to go on.
-    fn hear(
-        &mut self,
-        bulletin: Bulletin,
-        ready: &mut VecDeque<(usize, Sender<Option<Errand>>)>,
-    ) -> bool {
-        let worklist = &mut *self.worklist;
+    fn hear(&mut self, bulletin: Bulletin, floor: &mut Floor) -> bool {
         match bulletin {
             Bulletin::Tried(result) => {
-                worklist.begun.remove(&result.number);
+                self.worklist.begun.remove(&result.number);
                 return (self.ended)(*result);
             }
-            Bulletin::Missed(number) => {
-                worklist.begun.remove(&number);
-                worklist.waiting.push_back(number);
-                worklist.fresh.insert(number);
-                worklist.apart.insert(number);
-            }
-            // In a lap, its like would fail too, and then need a run of their own all the same.
-            Bulletin::Doubted(number) => {
-                let is_like = |it: &&usize| self.cases[**it - 1].is_like(&self.cases[number - 1]);
-                let alike = worklist.waiting.iter().filter(is_like);
-                worklist.fresh.extend(alike.clone());
-                worklist.apart.extend(alike);
-            }
-            Bulletin::Ready(index, reply) => ready.push_back((index, reply)),
+            Bulletin::Missed(number) => self.worklist.take_back(number),
+            Bulletin::Doubted(number) => self.worklist.distrust(number),
+            Bulletin::Ready(index, reply) => floor.ready.push_back((index, reply)),
         }
         true
     }
@@ -189,79 +144,44 @@ impl Dispatch<'_> {
     /// Each run has a program and a thread of its own. If it is told not to go on, or the budget runs out, the cases
     /// in progress are left as begun.
     pub(super) fn try_each<P: Program>(mut self, programs: &mut [P]) -> Result<(), P::Abort> {
-        let (context, jobs) = (self.context, programs.len());
+        let context = self.context;
         let (lookout, course) = (&context.setup.lookout, context.course.as_ref());
-        let mut idle = Vec::from_iter(programs);
-        let mut wants_survey =
-            course.is_some_and(|it| matches!(it.outlook(it.length() - 1), Outlook::Awaited));
-        let (mut is_surveying, mut goes_on, mut abort) = (false, true, None);
-        let (sender, messages) = channel();
+        let (mut idle, mut goes_on, mut abort) = (Vec::from_iter(programs), true, None);
         std::thread::scope(|scope| {
-            // Its drop lets the runs that wait here go, also in a panic.
-            let (messages, mut ready) = (messages, VecDeque::<(usize, Sender<_>)>::new());
-            let mut last_lap = Instant::now();
+            // In here, so that a panic lets the waiting runs go before it waits for them.
+            let (sender, messages) = channel();
+            let mut floor = Floor {
+                running: 0,
+                wants_survey: course.is_some_and(Course::is_awaited),
+                is_surveying: false,
+                ready: VecDeque::new(),
+                last_lap: Instant::now(),
+            };
             loop {
-                let running = jobs - idle.len();
-                let with_faults = running - usize::from(is_surveying);
-                let is_done = with_faults == 0 && self.worklist.waiting.is_empty();
+                let is_done = floor.with_faults() == 0 && self.worklist.is_empty();
                 goes_on &= abort.is_none() && !lookout.is_overdue() && !is_done;
-                if !goes_on && running == 0 {
+                if !goes_on && floor.running == 0 {
                     break;
                 }
                 // A test lives in its own process, and is left to end.
                 lookout.halt(!goes_on && context.setup.form == Form::Command);
-                ready.retain(|_| goes_on);
-                let has_a_core = || self.room.has_a_core(running - ready.len());
-                let is_due = |(index, _): &(usize, _)| {
-                    course.is_none_or(|it| !matches!(it.outlook(*index), Outlook::Awaited))
-                };
-                if let (Some(course), Some(place)) = (course, ready.iter().position(is_due)) {
-                    if self.worklist.waiting.is_empty()
-                        || last_lap.elapsed() >= LAP_PACE && has_a_core()
-                    {
-                        let (index, reply) = ready.remove(place).expect("it was found there");
-                        let errand = self.next_errand(course, index, with_faults);
-                        last_lap = errand.as_ref().map_or(last_lap, |_| Instant::now());
-                        let _ = reply.send(errand);
-                    }
-                } else if self.worklist.waiting.is_empty() {
-                    ready.clear();
-                } else if goes_on
+                if !goes_on || self.worklist.is_empty() {
+                    floor.ready.clear();
+                } else if !course.is_some_and(|it| self.give_a_lap(it, &mut floor))
                     && !idle.is_empty()
-                    && (running == 0 || has_a_core() && self.room.has_memory(running))
+                    && let Some(task) = self.next_task(&mut floor)
+                    && let Some(program) = idle.pop()
                 {
-                    let job = match std::mem::take(&mut wants_survey) {
-                        true => Some(Task::Survey),
-                        false => self
-                            .first_errand(if last_lap.elapsed() < LATELY {
-                                with_faults
-                            } else {
-                                0
-                            })
-                            .map(Task::Run),
-                    };
-                    if let Some(job) = job {
-                        let (program, sender) = (idle.pop().expect("one is idle"), sender.clone());
-                        let is_survey = matches!(job, Task::Survey);
-                        is_surveying |= is_survey;
-                        self.worklist.runs += usize::from(!is_survey);
-                        scope.spawn(move || {
-                            let tell = |bulletin| _ = sender.send(Message::Bulletin(bulletin));
-                            let outcome = catch_unwind(AssertUnwindSafe(|| match job {
-                                Task::Survey => {
-                                    course.map_or(Ok(()), |it| it.survey(program, &context.setup))
-                                }
-                                Task::Run(errand) => context.make(program, errand, &tell),
-                            }));
-                            let _ = sender.send(Message::<P>::Ended(program, is_survey, outcome));
-                        });
-                    }
+                    floor.running += 1;
+                    let sender = sender.clone();
+                    scope.spawn(move || work(context, program, task, &sender));
                 }
                 match messages.recv_timeout(PACE) {
-                    Ok(Message::Bulletin(bulletin)) => goes_on &= self.hear(bulletin, &mut ready),
+                    Ok(Message::Bulletin(bulletin)) => goes_on &= self.hear(bulletin, &mut floor),
                     Ok(Message::Ended(program, was_survey, outcome)) => {
                         idle.push(program);
-                        is_surveying &= !was_survey;
+                        floor.running -= 1;
+                        floor.is_surveying &= !was_survey;
                         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
                         abort = abort
                             .take()
@@ -274,4 +194,22 @@ impl Dispatch<'_> {
         lookout.halt(false);
         abort.map_or(Ok(()), Err)
     }
+}
+
+/// Nobody listens after a panic.
+fn work<'p, P: Program>(
+    context: &SweepContext,
+    program: &'p mut P,
+    task: Task,
+    sender: &Sender<Message<'p, P>>,
+) {
+    let is_survey = matches!(task, Task::Survey);
+    let tell = |bulletin| _ = sender.send(Message::Bulletin(bulletin));
+    let outcome = catch_unwind(AssertUnwindSafe(|| match (task, &context.course) {
+        (Task::Run(errand), _) => context.make(program, errand, &tell),
+        (Task::Survey, course) => course
+            .as_ref()
+            .map_or(Ok(()), |it| it.survey(program, &context.setup)),
+    }));
+    let _ = sender.send(Message::Ended(program, is_survey, outcome));
 }

@@ -1,33 +1,24 @@
 //! The result of each case that a run carries, and the checks that a failure must survive before it is believed.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use super::context::{Attempt, Leg, SweepContext};
-use super::course::{Lap, Obstacle};
+use super::course::Obstacle;
 use super::host::{Flag, Program};
 use super::judge::demands::DENIED_BY_DEFAULT;
 use super::plan::Case;
 use super::plan::narrowing::narrow;
 use super::summary::outcome::{CaseResult, Failure, RunOutcome};
+use super::worklist::Errand;
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
 use crate::shell::cluster::sibling;
 
 /// A failure that does not come again at once is tried this often in all.
 pub(super) const TRIES: u32 = 5;
-const ONCE_ONLY: &str = " It came once, after these faults, and never again. To give each a run of its own, \
-    give --rounds 1.";
-
-/// A case, and where it is to be tried.
-pub(super) struct Errand {
-    /// Its place in the plan, from 1.
-    pub number: usize,
-    pub case: Case,
-    /// The same faults in a lap, unless they have a run of their own.
-    pub placed: Option<(Case, Arc<Lap>)>,
-}
+const UNCERTAIN: &str = " The fault passes in a run of its own, and the output of a longer run may depend on the \
+    order of its input. If so, give --rounds 1.";
 
 /// What a run tells those who share out the cases.
 pub(super) enum Bulletin {
@@ -36,14 +27,15 @@ pub(super) enum Bulletin {
     Missed(usize),
     /// It has not passed, and is being looked into.
     Doubted(usize),
-    /// The run could take the lap of this index.
-    Ready(usize, Sender<Option<Errand>>),
+    /// The run could take the lap of this index. Without an answer, it ends.
+    Ready(usize, Sender<Errand>),
 }
 
 fn result(errand: &Errand, leg: Leg) -> CaseResult {
     CaseResult {
         number: errand.number,
         case: errand.case.clone(),
+        lap: errand.placed.as_ref().map_or(0, |it| it.1.index),
         reached: leg.reached,
         gave_up: false,
         took: leg.took,
@@ -73,7 +65,7 @@ impl SweepContext {
                 self.attempt(program, &first, Some(&lap), &mut |leg, index| {
                     let (reply, answer) = channel();
                     tell(Bulletin::Ready(index, reply));
-                    let last = std::mem::replace(&mut errand, answer.recv().ok()??);
+                    let last = std::mem::replace(&mut errand, answer.recv().ok()?);
                     tell_of_lap(result(&last, leg), std::mem::take(&mut is_single));
                     errand.placed.clone()
                 })?
@@ -190,10 +182,6 @@ impl SweepContext {
         }
         if !failure.is_sporadic() {
             self.tally().confirm(&gravest);
-        } else if has_laps && failure.failed == 1 {
-            // The terms of a lap rest on one clean run.
-            failure.outcome = RunOutcome::Undecided;
-            failure.offences[0].explanation += ONCE_ONLY;
         }
         Ok(())
     }
@@ -212,7 +200,10 @@ impl SweepContext {
             .map(|it| it.title.clone())
             .unwrap_or_default();
         let single = self.repeat(program, &errand.case)?;
-        let mut alone = self::result(errand, single.leg.clone());
+        let mut alone = CaseResult {
+            lap: 0,
+            ..self::result(errand, single.leg.clone())
+        };
         if !single.verdict.has_passed() {
             self.accuse(program, &single, &mut alone);
         }
@@ -224,35 +215,50 @@ impl SweepContext {
             *result = alone;
             return self.check(program, &single, result);
         }
-        let mut has_come_again = false;
+        let mut fewest = None;
         narrow(&packed.case, |fewer| {
-            let attempt = self.fails_like(program, fewer, packed)?;
-            has_come_again |= attempt.is_some();
-            attempt
-                .iter()
-                .for_each(|it| self.accuse(program, it, result));
-            Ok::<_, P::Abort>(attempt.map(|it| it.case))
+            let Some(attempt) = self.fails_like(program, fewer, packed)? else {
+                return Ok::<_, P::Abort>(None);
+            };
+            self.accuse(program, &attempt, result);
+            result
+                .failure
+                .iter_mut()
+                .for_each(|it| (it.tries, it.failed) = (2, 2));
+            Ok(Some(fewest.insert(attempt).case.clone()))
         })?;
-        match &mut result.failure {
-            Some(failure) if failure.outcome == RunOutcome::Accepted => {
-                _ = self.tally().narrowed.remove(&title)
-            }
-            Some(failure) if has_come_again => (failure.tries, failure.failed) = (2, 2),
-            _ => {}
+        self.confirm(program, result)?;
+        let Attempt {
+            case,
+            setup,
+            verdict,
+            ..
+        } = fewest.as_ref().unwrap_or(packed);
+        let failure = result.failure.as_mut().expect("it has been accused");
+        // One fault is enough to change the order in which partitions are read.
+        let is_a_sequence = case.laps().len() > 1 && failure.failed > 1;
+        if failure.outcome == RunOutcome::Accepted {
+            self.tally().narrowed.remove(&title);
+        } else if !(is_a_sequence || failure.has_hung() || setup.terms.is_beyond_doubt(verdict)) {
+            failure.outcome = RunOutcome::Undecided;
+            failure.offences[0].explanation += UNCERTAIN;
         }
-        self.confirm(program, result)
+        Ok(())
     }
 
-    /// Whether a second run without faults keeps the terms of the laps up to this one. If not, no run takes them again.
-    fn has_sound_laps<P: Program>(&self, program: &mut P, last: usize) -> Result<bool, P::Abort> {
+    /// Whether a second clean run keeps the terms of the laps up to the one after this. If not, no run takes them
+    /// again. It differs from the first on purpose: each lap's input comes all at once.
+    fn has_sound_laps<P: Program>(&self, program: &mut P, lap: usize) -> Result<bool, P::Abort> {
+        let course = self.course.as_ref().expect("there are laps");
+        let last = course.lap(lap + 1).map_or(lap, |it| it.index);
         let Attempt {
             lap,
             verdict,
             setup,
             ..
-        } = self.repeat_through(program, &Case::default(), Some(last))?;
+        } = self.repeat_through(program, &Case::backlogs(last + 1), Some(last))?;
         let is_sound = lap == last && verdict.has_passed();
-        if let Some(course) = self.course.as_ref().filter(|_| !is_sound) {
+        if !is_sound {
             course.close(lap, Obstacle::of(&setup.terms, &verdict));
             self.tally().narrowed.clear();
         }

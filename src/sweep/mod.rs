@@ -15,6 +15,7 @@ pub(crate) mod run;
 pub(crate) mod summary;
 mod tally;
 pub(crate) mod trials;
+mod worklist;
 
 use std::time::Duration;
 

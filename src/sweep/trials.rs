@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::context::SweepContext;
 use super::course::{Course, Obstacle};
-use super::dispatch::{Dispatch, Room, Worklist};
+use super::dispatch::{Dispatch, Room};
 use super::host::Program;
 use super::host::lookout::SILENCE;
 use super::inquiry::TRIES;
@@ -13,6 +13,7 @@ use super::plan::selection::{Shard, most_telling_first, sample};
 use super::plan::{Case, placing};
 use super::summary::outcome::{CaseResult, Failure};
 use super::summary::{Stop, Summary, overview};
+use super::worklist::Worklist;
 use crate::model::error::Error;
 use crate::model::input::MOST_LAPS;
 use crate::model::quoting::quote;
@@ -69,8 +70,6 @@ impl Progress<'_> {
 pub(crate) struct Trials {
     context: SweepContext,
     limits: Limits,
-    /// Those that are to be run. Their numbers count from 1.
-    cases: Vec<Case>,
     /// With those that a shard or a sample leaves out.
     planned: usize,
     points: u64,
@@ -106,7 +105,6 @@ impl Trials {
         let mut trials = Self {
             context,
             limits,
-            cases: Vec::new(),
             planned,
             points,
             notes,
@@ -128,13 +126,14 @@ impl Trials {
         if self.limits.may_stop_early() {
             most_telling_first(&mut cases);
         }
-        self.cases.extend(cases);
+        self.worklist.cases.extend(cases);
     }
 
     /// Lets a run of services take a lap for each of many faults, or notes why it cannot.
     /// A clean lap may take as long as the `patience`.
     pub(super) fn plan_laps(&mut self, clean: Census, patience: Duration) -> Result<(), Error> {
-        let fresh = (1..).zip(placing::fresh(&self.cases, &clean));
+        let repeats = self.context.setup.supply.repeats(&self.context.setup.input);
+        let fresh = (1..).zip(placing::fresh(&self.worklist.cases, &clean, repeats));
         self.worklist.fresh = fresh
             .filter_map(|(number, is_fresh)| is_fresh.then_some(number))
             .collect();
@@ -169,7 +168,7 @@ impl Trials {
     }
 
     pub(crate) fn runs(&self) -> usize {
-        self.cases.len()
+        self.worklist.cases.len()
     }
 
     /// As in "5 of 16 faults".
@@ -305,9 +304,9 @@ impl Trials {
                 Vec::from_iter((1..=runs).filter(|it| !self.results.contains_key(it)));
             // The quick ones fill the time in which the slow ones wait.
             waiting.sort_by_key(|number| {
-                is_shared && !stops_early && !self.cases[number - 1].is_slow()
+                is_shared && !stops_early && !self.worklist.case(*number).is_slow()
             });
-            (self.worklist.waiting, self.worklist.keeps_order) = (waiting.into(), stops_early);
+            (self.worklist.waiting, self.worklist.keeps_order) = (waiting, stops_early);
             self.worklist.begun.clear();
             // At a limit, there would be no time left for that.
             let repeats_alone = is_shared && stops_early && self.fails_alone.is_none();
@@ -315,7 +314,6 @@ impl Trials {
             let pauses = self.limits.fail_fast || repeats_alone;
             let dispatch = Dispatch {
                 context: &self.context,
-                cases: &self.cases,
                 worklist: &mut self.worklist,
                 room,
                 started: &|case| tell(Progress::Started(case)),
@@ -351,9 +349,10 @@ impl Trials {
             |(laps, it): (usize, Obstacle)| (laps, self.context.setup.secrets.mask(&it.why));
         match course.obstacle().map(words) {
             Some((laps, why)) => Some(format!(
-                "No run had more than {}, since lap {} of a run without faults could not be judged: {why}.",
+                "No run had more than {}, since lap {} of a run without faults could not be judged: {}",
                 counted(laps.max(1) as u64, "fault"),
-                laps + 1
+                laps + 1,
+                if why.ends_with('?') { why } else { why + "." }
             )),
             None => (!course.repeats && course.length() < MOST_LAPS).then(|| {
                 format!(
@@ -418,7 +417,7 @@ impl Trials {
             points: self.points,
             packed_into: (self.worklist.laps > 0).then_some(self.worklist.runs),
             cut: cut
-                .map(|number| self.cases[number - 1].to_string())
+                .map(|number| self.worklist.case(*number).to_string())
                 .collect(),
             fails_only_together: self.fails_alone == Some(false),
             stop: self.stop,

@@ -158,6 +158,22 @@ def test_a_service_that_doubles_a_record_of_a_later_round_by_itself_does_not_pas
 
 
 @full
+def test_a_table_of_the_latest_is_not_convicted_for_the_order_of_its_partitions(desk):
+    keeps_twenty = """
+    def handle(order):
+        with open(folder + "/seen", "a+b") as seen:
+            seen.seek(0)
+            if order not in seen.read().split():
+                seen.write(order + b"\\n")
+"""
+    latest = '--output=latest=touch "$KLAMM_TMP/seen"; tail -n 20 "$KLAMM_TMP/seen"'
+
+    result = sweep(desk, 0, keeps_twenty, "--topic=orders:3", latest, "--try=basic,backlog")
+
+    assert result["complete"] and has_note(result, "could not be judged")
+
+
+@full
 @pytest.mark.parametrize(("records", "note"), [(6, "run of its own"), (48, "room for 4 faults")])
 def test_a_file_without_the_mark_gains_what_its_records_allow(desk, records, note):
     orders = "".join(f"order-{n}\n" for n in range(records))

@@ -10,6 +10,8 @@ use crate::sweep::dispatch::Room;
 
 /// A quota of CPU is given out anew every 100 ms.
 const THROTTLED: Duration = Duration::from_millis(250);
+/// Enough for another run, whatever others on the machine have taken.
+const AMPLE_BYTES: u64 = 4 << 30;
 /// For cgroup v2 and v1: the files of the limit and of the use, and the line for what the kernel could give back.
 const MEMORY: [[&str; 3]; 2] = [
     ["memory.max", "memory.current", "inactive_file"],
@@ -117,7 +119,7 @@ impl Room for Machine {
         self.free_bytes().is_none_or(|free| {
             let most = self.most_free.get().max(free);
             self.most_free.set(most);
-            free > most / 4 + 2 * (most - free) / running.max(1) as u64
+            free > AMPLE_BYTES.min(most / 4 + 2 * (most - free) / running.max(1) as u64)
         })
     }
 }

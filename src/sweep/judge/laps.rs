@@ -59,20 +59,32 @@ impl Terms {
         Ok(terms)
     }
 
-    /// Whether it is the program's failure even where the terms rest on one run, and that may have been the odd one.
-    pub(crate) fn is_beyond_doubt(&self, offence: &Offence) -> bool {
+    /// Whether the program has failed even if the terms rest on one run. An output that has other records in place of
+    /// those it lacks may only depend on the order of its input.
+    pub(crate) fn is_beyond_doubt(&self, verdict: &Verdict) -> bool {
         let is_traced = |name: &str| {
-            self.outputs
-                .iter()
-                .any(|it| it.name == name && it.traced() > 0 && it.promise != Promise::LastValue)
+            let mut own = self.outputs.iter().filter(|it| it.name == name);
+            own.any(|it| it.traced() > 0 && it.promise != Promise::LastValue)
         };
-        match &offence.culprit {
-            Culprit::Finding(Duplicate | Missing | Stuck, output) => {
-                output.as_deref().is_some_and(is_traced)
-            }
-            Culprit::Finding(Extra | Changed | Diverted | Reordered, _) => false,
-            _ => !offence.timed_out,
-        }
+        let has_others = |name: &str| {
+            let mut all = verdict
+                .offences
+                .iter()
+                .chain(&verdict.doubts)
+                .chain(&verdict.tolerated);
+            all.any(|it| it.output_if(&[Extra, Changed]) == Some(name))
+        };
+        verdict
+            .offences
+            .iter()
+            .any(|offence| match &offence.culprit {
+                Culprit::Finding(Duplicate, Some(name)) => is_traced(name),
+                Culprit::Finding(Missing | Stuck, Some(name)) => {
+                    is_traced(name) && !has_others(name)
+                }
+                Culprit::Finding(Extra | Changed | Diverted | Reordered, _) => false,
+                _ => !offence.timed_out,
+            })
     }
 
     /// An output in which this lap would show less than the `first`, although its input is as much again.
@@ -95,11 +107,15 @@ impl Verdict {
         self.offences.is_empty() && self.doubts.is_empty()
     }
 
-    /// Whether it has passed with nothing that a later loss could hide behind, such as a sum that has overshot.
+    /// What the terms allow, and a later loss could hide behind, such as a sum that has overshot.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = &Offence> {
+        self.tolerated
+            .iter()
+            .filter(|it| matches!(it.culprit, Culprit::Finding(Extra | Changed | Diverted, _)))
+    }
+
     pub(crate) fn leaves_no_mark(&self) -> bool {
-        let is_a_mark =
-            |it: &Offence| matches!(it.culprit, Culprit::Finding(Extra | Changed | Diverted, _));
-        self.has_passed() && !self.tolerated.iter().any(is_a_mark)
+        self.has_passed() && self.marks().next().is_none()
     }
 
     /// That for which it has not passed.

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::Case;
-use super::census::Census;
+use super::census::{Census, Points};
 use super::kind::FaultKind::*;
 use super::planned_fault::PlannedFault;
+use super::repeats::Repeats;
+use super::target::Target;
 use crate::model::kafka::Api;
 
 impl Case {
@@ -23,27 +25,49 @@ impl Case {
             || !first.target.is_input() && !clean.points_of(&first.target).is_some_and(is_at_work)
     }
 
-    /// The same faults in a lap that has this census, at a point in the same situation as in the `clean` runs.
-    /// `is_whole` says whether the lap has as much input as those.
+    /// The same faults in the last of these laps, at a point in the same situation as in the `clean` runs.
+    /// `is_whole` says whether each lap has as much input as those, or a part of it.
     pub(in crate::sweep) fn placed(
         &self,
         clean: &Census,
-        lap: usize,
-        census: &Census,
+        laps: &[&Census],
         is_whole: bool,
     ) -> Option<Self> {
-        let mut placed = self.in_lap(lap);
+        let (lap, earlier) = laps.split_last()?;
+        let mut placed = self.in_lap(earlier.len());
         let first = &mut placed.0[0];
         if first.changes_input() || first.kind == Backlog && !is_whole {
             return None;
         }
         if self.needs_a_start(clean) {
-            return (lap == 0).then_some(placed);
+            return earlier.is_empty().then_some(placed);
         }
-        if !first.target.is_input() {
-            first.ordinal = first.ordinal_in(clean, census, is_whole)?;
+        if !is_whole && first.is_for_one_record(clean) {
+            let count = |lap: &Census| lap.points_of(&first.target).map_or(0, Points::count);
+            let own = first
+                .ordinal
+                .checked_sub(earlier.iter().map(|it| count(it)).sum());
+            first.ordinal = own.filter(|it| (1..=count(lap)).contains(it))?;
+        } else if !first.target.is_input() {
+            first.ordinal = first.ordinal_in(clean, lap, is_whole)?;
         }
         Some(placed)
+    }
+
+    /// Whether only one part of the input has its point.
+    pub(in crate::sweep) fn is_for_one_record(&self, clean: &Census) -> bool {
+        self.0[0].is_for_one_record(clean)
+    }
+
+    /// No fault, but each of so many laps has its input all at once.
+    pub(in crate::sweep) fn backlogs(laps: usize) -> Self {
+        let backlog = Self(vec![PlannedFault::new(Target::input(None), 1, Backlog)]);
+        Self((0..laps).flat_map(|lap| backlog.in_lap(lap).0).collect())
+    }
+
+    /// The laps that have a fault.
+    pub(in crate::sweep) fn laps(&self) -> Vec<usize> {
+        Vec::from_iter(BTreeSet::from_iter(self.0.iter().filter_map(|it| it.lap)))
     }
 
     pub(in crate::sweep) fn in_lap(&self, lap: usize) -> Self {
@@ -71,6 +95,14 @@ impl Case {
 }
 
 impl PlannedFault {
+    /// Whether it is one of those that strike record after record, since a record's path may not show in the trace.
+    fn is_for_one_record(&self, clean: &Census) -> bool {
+        let points = clean.points_of(&self.target);
+        points.is_some_and(|it| {
+            matches!(self.kind.repeats(&self.target, it, clean), Repeats::UpTo(_))
+        })
+    }
+
     fn changes_input(&self) -> bool {
         self.target.is_input() && self.target.subject.name().is_some()
     }
@@ -101,8 +133,8 @@ impl PlannedFault {
 }
 
 /// For each of the cases, whether it gets a fresh start. Besides those that need one, these are for each service the
-/// first of each fault that may go otherwise before anything is committed.
-pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census) -> Vec<bool> {
+/// first of each fault that may go otherwise before anything is committed. `is_whole` is as for [`Case::placed`].
+pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census, is_whole: bool) -> Vec<bool> {
     let mut seen = BTreeSet::new();
     let is_fresh = |case: &Case| {
         let first = &case.0[0];
@@ -117,6 +149,8 @@ pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census) -> Vec<bool> {
             .map(|it| clean.services.get(&it.process));
         case.needs_a_start(clean)
             || first.changes_input()
+            // What a record does outside Kafka may depend on those before it, and no later lap would show that.
+            || is_whole && first.kind.kills() && first.target.callee().is_none() && first.is_for_one_record(clean)
             || first.kind.is_worth_a_start()
                 && service.is_some_and(|it| seen.insert((first.kind, it)))
     };

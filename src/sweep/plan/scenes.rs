@@ -198,9 +198,10 @@ impl Scenes<'_> {
             seconds.extend(at_work(KilledWhileWorking));
         }
         seconds.retain(|it| self.choice.has(Backlog) && self.choice.allows(it.kind));
-        let is_timed = at_once
-            .ms_to_first_commit()
-            .is_some_and(|ms| ms >= TIMER_MS);
+        // In one run, the timer may have run out just then.
+        let is_timed = [at_once, self.census]
+            .iter()
+            .any(|it| it.ms_to_first_commit() >= Some(TIMER_MS));
         if is_timed && self.choice.has(PausedAndKilled) && self.choice.allows(KilledAfter) {
             seconds.extend(at_work(PausedAndKilled));
         }

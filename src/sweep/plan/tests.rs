@@ -361,34 +361,53 @@ fn a_point_is_struck_again_where_the_trace_shows_it_in_another_situation() {
     assert_eq!(plan(Some(76)), [1, 2, 77, 300]);
 }
 
+/// Where a fault of a run of 300 records strikes in the fifth lap, after four plain ones of 12.
+fn placed(fault: &str, refund: Option<usize>) -> Option<String> {
+    let [plain, lap] = [None, refund].map(|rare| records(12, &["COMMIT"], rare));
+    let case = Case::named(&format!("Call DB COMMIT {fault}"), &Choice::default()).unwrap();
+    let placed = case.placed(
+        &records(300, &["COMMIT"], Some(76)),
+        &[&plain, &plain, &plain, &plain, &lap],
+        false,
+    )?;
+    Some(placed.last().point().replace("Call DB COMMIT ", ""))
+}
+
 #[test]
 fn a_fault_takes_a_lap_only_where_that_has_its_situation() {
-    let clean = records(300, &["COMMIT"], Some(76));
-    let placed = |name: &str, lap: &Census| {
-        let case = Case::named(&format!("Call DB {name}, call lost"), &Choice::default()).unwrap();
-        case.placed(&clean, 4, lap, false)
-            .map(|it| it.last().point())
-    };
-    let [plain, with_a_refund] = [None, Some(2)].map(|rare| records(12, &["COMMIT"], rare));
-    assert_eq!(placed("COMMIT #77", &plain), None);
+    assert_eq!(placed("#77, client killed after", None), None);
     assert_eq!(
-        placed("COMMIT #77", &with_a_refund).unwrap(),
-        "Call DB COMMIT #3 in lap 5"
+        placed("#77, client killed after", Some(2)).unwrap(),
+        "#3 in lap 5"
     );
     assert_eq!(
-        placed("COMMIT #2", &plain).unwrap(),
-        "Call DB COMMIT #2 in lap 5"
+        placed("#2, client killed after", None).unwrap(),
+        "#2 in lap 5"
     );
     assert_eq!(
-        placed("COMMIT #300", &plain).unwrap(),
-        "Call DB COMMIT #12 in lap 5"
+        placed("#300, client killed after", None).unwrap(),
+        "#12 in lap 5"
     );
+}
+
+#[test]
+fn a_fault_that_strikes_record_after_record_keeps_to_its_own() {
+    assert_eq!(placed("#52, call lost", None).unwrap(), "#4 in lap 5");
+    for other in [4, 48, 61] {
+        assert_eq!(placed(&format!("#{other}, call lost"), None), None);
+    }
+    let mut census = TWO.census();
+    census.is_judged_outside = true;
+    let kill = Case::named("OffsetCommit #5, client killed after", &Choice::default()).unwrap();
+    assert_eq!(placing::fresh(&[kill], &census, true), [true]);
 }
 
 #[test]
 fn a_fault_at_the_start_or_before_the_first_commit_gets_a_fresh_start() {
     let cases = TWO.cases("client-killed-before,slow-reply,request-lost,topics");
-    let fresh = cases.iter().zip(placing::fresh(&cases, &TWO.census()));
+    let fresh = cases
+        .iter()
+        .zip(placing::fresh(&cases, &TWO.census(), true));
     assert_eq!(
         Vec::from_iter(fresh.filter(|it| it.1).map(|it| it.0.to_string())),
         [

@@ -48,6 +48,8 @@ pub(crate) struct CaseResult {
     /// Its place in the plan, from 1.
     pub number: usize,
     pub(in crate::sweep) case: Case,
+    /// The lap that it was given, from 0.
+    pub(in crate::sweep) lap: usize,
     pub(in crate::sweep) reached: bool,
     pub(in crate::sweep) gave_up: bool,
     pub(in crate::sweep) took: Duration,
@@ -185,7 +187,9 @@ impl fmt::Display for CaseResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.case, self.outcome())?;
         let Some(failure) = &self.failure else {
-            return Ok(());
+            return (self.lap > 0)
+                .then(|| write!(f, ", in lap {}", self.lap + 1))
+                .unwrap_or(Ok(()));
         };
         writeln!(f, ": {}{}", failure.cause(), self.caveat())?;
         f.write_str(&failure.output)?;

@@ -25,10 +25,17 @@ pub(super) fn row(output: &OutputTerms, results: &[CaseResult]) -> [String; 5] {
             })
         };
         if let Some((offence, when)) = first(Some(RunOutcome::Failed)) {
+            let mut sequences = results
+                .iter()
+                .filter(|it| it.case.last_lap().is_some())
+                .flat_map(|it| &it.failure);
+            let has_laps =
+                sequences.any(|it| it.offences.iter().any(|own| std::ptr::eq(own, offence)));
             let is = |kind| offence.output_if(&[kind]).is_some();
             return match (offence.count, output.size()) {
                 _ if is(Reordered) => format!("BROKEN {when}"),
                 (count, _) if is(Extra) => format!("YES: {count} extra, {when}"),
+                (count, _) if has_laps => format!("YES: {count}, {when}"),
                 (count, size) => format!("YES: {count} of {size}, {when}"),
             };
         }

@@ -64,3 +64,11 @@ fn a_number_that_is_allowed_for_one_fault_is_not_shared_by_many() {
     assert!(forbids("allow duplicate:out:2") && forbids("expect out:2"));
     assert!(!forbids("expect out:3") && !forbids("promise at-least-once"));
 }
+
+#[test]
+fn a_record_that_is_lacking_is_a_loss_for_certain_only_if_no_other_has_come_in_its_place() {
+    let terms = terms("", &[out(&ORDERS[..2]), out(&ORDERS[..2])]);
+    let is_certain = |records: &[&str]| terms.is_beyond_doubt(&judge(&terms, &out(records)));
+    assert!(is_certain(&["apples"]) && is_certain(&["apples", "pears", "pears"]));
+    assert!(!is_certain(&["apples", "plums"]));
+}
