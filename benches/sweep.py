@@ -73,7 +73,12 @@ def plan(folder: Path) -> None:
 def streams(folder: Path) -> None:
     orders = [{"key": key, "value": f"{key}{n}-{{{{n}}}}"} for n in range(3) for key in "ad"]
     (folder / "orders.jsonl").write_text("\n".join(map(json.dumps, orders)))
-    flags = [*TWO, "--topic=invoices", "--topic=tallies", f"--input=orders={folder / 'orders.jsonl'}"]
+    flags = [
+        *TWO,
+        "--topic=invoices",
+        "--topic=tallies",
+        f"--input=orders={folder / 'orders.jsonl'}",
+    ]
     compare("Kafka Streams", 0, [*flags, "--service", frameworks.streams("exactly_once_v2")])
 
 

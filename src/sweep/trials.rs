@@ -221,7 +221,10 @@ impl Trials {
     fn try_alone<P: Program>(&mut self, programs: &mut [P]) -> Result<(), P::Abort> {
         let (context, is_alone) = (&self.context, programs.len().min(self.runs()) == 1);
         let mut failed = Vec::from_iter(self.results.values_mut().filter(|it| it.is_conviction()));
-        if is_alone || failed.is_empty() || self.fails_alone == Some(true) {
+        let is_settled = self
+            .fails_alone
+            .is_some_and(|it| it || self.limits.fail_fast);
+        if is_alone || failed.is_empty() || is_settled {
             return Ok(());
         }
         let has_hung = |it: &CaseResult| it.failure.as_ref().is_some_and(Failure::has_hung);

@@ -111,7 +111,9 @@ def test_an_outbox_needs_a_careful_relay_and_an_idempotent_consumer(sweep, relay
 
 
 def keyed_orders(desk):
-    lines = [json.dumps({"key": key, "value": f"{key}{n}-{{{{n}}}}"}) for n in range(3) for key in "ad"]
+    lines = [
+        json.dumps({"key": key, "value": f"{key}{n}-{{{{n}}}}"}) for n in range(3) for key in "ad"
+    ]
     (desk.folder / "orders.jsonl").write_text("\n".join(lines))
     topics = [f"--topic={topic}" for topic in ("orders:2", "invoices", "tallies")]
     return [*topics, "--input=orders=orders.jsonl", "--instances=2"]

@@ -52,7 +52,9 @@ def test_the_budget_ends_a_run_that_hangs_and_names_it_after_saying_what_it_wait
 
     result, name = json.loads(done.stdout), "Produce out/0 #1, response lost"
     assert (result["runs"], result["cut"]) == (0, [name])
-    assert re.search(f"The run of '{name}' has not ended after .* last step was Produce", done.stderr)
+    assert re.search(
+        f"The run of '{name}' has not ended after .* last step was Produce", done.stderr
+    )
 
 
 def test_a_failure_that_the_budget_leaves_unconfirmed_is_no_pass(desk):
