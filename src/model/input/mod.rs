@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 pub(crate) use self::feed::{Feed, Growth, Placed};
 pub(crate) use self::flaw::Flaw;
-pub(crate) use self::supply::{InputFile, LAP_RECORDS, MOST_LAPS, Portion, Supply};
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use self::supply::InputFile;
+pub(crate) use self::supply::{LAP_RECORDS, MOST_LAPS, Portion, Supply};
 use super::error::Error;
 use super::kafka::Name;
 

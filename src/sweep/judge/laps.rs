@@ -83,7 +83,8 @@ impl Terms {
                     is_traced(name) && !has_others(name)
                 }
                 Culprit::Finding(Extra | Changed | Diverted | Reordered, _) => false,
-                _ => !offence.timed_out,
+                // Work that was cut short fails its check too.
+                _ => !verdict.offences.iter().any(|it| it.timed_out),
             })
     }
 

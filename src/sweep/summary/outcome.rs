@@ -187,9 +187,10 @@ impl fmt::Display for CaseResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.case, self.outcome())?;
         let Some(failure) = &self.failure else {
-            return (self.lap > 0)
-                .then(|| write!(f, ", in lap {}", self.lap + 1))
-                .unwrap_or(Ok(()));
+            return match self.lap {
+                0 => Ok(()),
+                lap => write!(f, ", in lap {}", lap + 1),
+            };
         };
         writeln!(f, ": {}{}", failure.cause(), self.caveat())?;
         f.write_str(&failure.output)?;

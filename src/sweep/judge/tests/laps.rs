@@ -1,6 +1,7 @@
 //! The terms of a longer run, from those of a short one.
 
 use super::*;
+use crate::sweep::run::Ending;
 
 const LONGER: [&str; 5] = ["apples", "pears", "plums", "figs", "limes"];
 
@@ -71,4 +72,16 @@ fn a_record_that_is_lacking_is_a_loss_for_certain_only_if_no_other_has_come_in_i
     let is_certain = |records: &[&str]| terms.is_beyond_doubt(&judge(&terms, &out(records)));
     assert!(is_certain(&["apples"]) && is_certain(&["apples", "pears", "pears"]));
     assert!(!is_certain(&["apples", "plums"]));
+}
+
+#[test]
+fn a_check_that_fails_is_no_certain_failure_of_a_run_whose_time_ran_out() {
+    let (terms, mut run) = (terms("", &[out(ORDERS), out(ORDERS)]), out(ORDERS));
+    run.endings.check = Ending::Failed {
+        how: "exited with status 1".into(),
+        output: String::new(),
+    };
+    assert!(terms.is_beyond_doubt(&judge(&terms, &run)));
+    run.endings.command = Ending::TimedOut;
+    assert!(!terms.is_beyond_doubt(&judge(&terms, &run)));
 }
