@@ -152,10 +152,11 @@ def test_a_look_before_an_insert_is_overtaken_by_plan(shop):
     """
     settings = DATABASE | {"service": service(shop, CONNECT + handler), "instances": 2}
 
-    failures = sweep(shop, 3, settings, "--try=client-frozen-after", "--fail-fast")["failures"]
+    failures = sweep(shop, 3, settings, "--try=client-frozen-after")["failures"]
 
-    assert re.match(r"Call DATABASE_URL SELECT invoices \d{4} #", failures[0]["fault"])
-    assert not failures[0]["flaky"]
+    look = r"Call DATABASE_URL SELECT invoices \d{4} #"
+    assert any(re.match(look, it["fault"]) for it in failures)
+    assert not any(it["flaky"] for it in failures)
 
 
 @full
