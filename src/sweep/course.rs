@@ -265,7 +265,8 @@ impl Course {
             .and_then(|it| terms.stale_output(&sweep.terms, &it.terms))
         {
             return Err(format!(
-                "later rounds bring less that is new to {name}. Does each input have {{{{n}}}} in a field that comes out there?"
+                "later rounds bring less that is new to {name}. Does each input have {{{{n}}}} in a field \
+                 that comes out there?"
             ).into());
         }
         // One that would pass with a lap undone cannot clear the faults of that lap.
