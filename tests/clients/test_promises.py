@@ -203,10 +203,13 @@ def test_runs_that_share_a_file_are_told_so_and_are_not_convicted(desk):
 
 
 def test_a_failure_that_needs_another_run_beside_it_convicts_nobody(desk):
+    # Only the first run of each fault fails, and those two go side by side.
     source = """
         send(Producer(SAFE), "out", "a")
-        start = count_runs()
-        sys.exit(has_a_fault() and start < 10)
+        mark = "Produce " in os.popen("klamm fault list").read()
+        if has_a_fault() and not os.path.exists(f"tried-{mark}"):
+            os.mkdir(f"tried-{mark}")
+            sys.exit(1)
     """
 
     result = desk.sweep(2, source, "--try=response-lost", "--jobs=2")
