@@ -66,7 +66,9 @@ def test_a_zombie_convicts_offsets_without_a_generation(desk, sweep):
     def flags(form):
         return [*TWO, "--service", example("billing.py", form)]
 
-    wrong = sweep(3, flags("wrong"), ["--try=client-frozen-before"])
+    # A sweep stops at its first failure, which may be a freeze that only sometimes doubles.
+    only = "--only=TxnOffsetCommit #2, client frozen before"
+    wrong = sweep(3, [*flags("wrong"), only], [])
     sweep(0, flags("right"), ["--try=client-frozen-before", "--max-runs=4"])
 
     assert convictions(wrong, "frozen") == {"duplicate in invoices"}
