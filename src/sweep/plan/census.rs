@@ -194,7 +194,9 @@ impl Census {
             .flat_map(|it| &it.places)
             .filter(|it| Some(*it) > points.places.last());
         let is_in_a_group = self.step(points, 1).is_some_and(|it| it.member.is_some());
+        // Without a name, the writes may be to any other topic.
         target.is_delivery()
+            && target.subject.name().is_some()
             && !self.services.is_empty()
             && !is_in_a_group
             && later.count() > points.places.len()

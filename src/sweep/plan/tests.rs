@@ -443,3 +443,30 @@ fn a_service_is_killed_once_in_an_open_transaction_and_on_both_sides_of_its_end(
         ]
     );
 }
+
+#[test]
+fn a_delivery_is_spared_only_if_the_service_goes_on_to_write_that_very_topic() {
+    let run = |read: &str, written: &str| {
+        let mut census = Census::default();
+        for (api, topic) in [
+            (Api::Fetch, read),
+            (Api::Produce, written),
+            (Api::Produce, written),
+        ] {
+            let mut request = RequestSummary::new(api, Session::new(1));
+            request.add_partitions([TopicPartition::new(topic, 0)].into_iter());
+            request.cue = (api == Api::Fetch).then_some(Cue::Delivery);
+            census.note(&request, 0);
+        }
+        census.note_processes(&[Process::of_service(0, 0)]);
+        census
+    };
+    assert!(plan_of(&run("state", "state"), "retriable-error").is_empty());
+    let mut renamed = run("orders-1", "out");
+    renamed.merge(&run("orders-2", "out"));
+    let plan = plan_of(&renamed, "retriable-error");
+    assert_eq!(
+        Vec::from_iter(plan.iter().map(Case::to_string)),
+        ["Delivery * #1, retriable error"]
+    );
+}
