@@ -85,6 +85,8 @@ pub(crate) struct Standing {
     pub groups: BTreeMap<Name, GroupStanding>,
     /// The transactions that have not ended, and whose producers live.
     pub transactions: Vec<(Name, ProcessId)>,
+    /// The processes that have closed their last connection themselves.
+    pub signed_off: BTreeSet<ProcessId>,
     /// Whether a fault is still running its course.
     pub is_disturbed: bool,
     /// Whether a consumer has waited behind the transaction of a dead process, which was then timed out.

@@ -47,6 +47,14 @@ pub(super) struct Leg {
 /// Is told of a lap that has passed, and of the next one's index. Gives the faults of that, if the run is to go on.
 pub(super) type Onward<'a> = &'a mut dyn FnMut(Leg, usize) -> Option<(Case, Arc<Lap>)>;
 
+/// How long services may make no progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wait {
+    Full,
+    /// A hang has been waited out already, and only its cause is sought.
+    Brief,
+}
+
 /// A run that has ended.
 pub(super) struct Attempt {
     /// The faults of all its laps.
@@ -136,6 +144,7 @@ impl SweepContext {
         program: &mut P,
         first: &Case,
         lap: Option<&Lap>,
+        wait: Wait,
         onward: Onward<'_>,
     ) -> Result<Attempt, P::Abort> {
         let mut stint = Stint {
@@ -149,6 +158,9 @@ impl SweepContext {
         };
         if first.0.is_empty() {
             stint.setup = stint.setup.faultless();
+        }
+        if let Some(services) = &mut stint.setup.services {
+            services.has_hung = wait == Wait::Brief;
         }
         self.enter(&mut stint, first, lap);
         stint.setup.takes_census = self.pairing_after(first).is_some();
@@ -197,13 +209,22 @@ impl SweepContext {
         pairing.filter(|it| case.0.len() == 1 && it.begins_with(case.last()))
     }
 
-    /// Makes the run of just these faults. A lap without any follows the last, where its harm may show.
     pub(super) fn repeat<P: Program>(
         &self,
         program: &mut P,
         case: &Case,
     ) -> Result<Attempt, P::Abort> {
-        self.repeat_through(program, case, case.last_lap().map(|it| it + 1))
+        self.repeat_waiting(program, case, Wait::Full)
+    }
+
+    /// Makes the run of just these faults. A lap without any follows the last, where its harm may show.
+    pub(super) fn repeat_waiting<P: Program>(
+        &self,
+        program: &mut P,
+        case: &Case,
+        wait: Wait,
+    ) -> Result<Attempt, P::Abort> {
+        self.repeat_through(program, case, case.last_lap().map(|it| it + 1), wait)
     }
 
     /// The same up to the `last` lap, if it has laps.
@@ -212,6 +233,7 @@ impl SweepContext {
         program: &mut P,
         case: &Case,
         last: Option<usize>,
+        wait: Wait,
     ) -> Result<Attempt, P::Abort> {
         let lap = |index| {
             self.course
@@ -228,6 +250,7 @@ impl SweepContext {
             program,
             &case.within(|it| it == 0),
             lap(0).as_deref(),
+            wait,
             &mut onward,
         )?;
         attempt.leg.reached &= reached && case.last_lap() <= Some(attempt.lap);

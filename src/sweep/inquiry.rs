@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::mpsc::{Sender, channel};
 
-use super::context::{Attempt, Leg, SweepContext};
+use super::context::{Attempt, Leg, SweepContext, Wait};
 use super::course::Obstacle;
 use super::host::{Flag, Program};
 use super::judge::demands::DENIED_BY_DEFAULT;
@@ -61,15 +61,19 @@ impl SweepContext {
             self.course.as_ref().is_none_or(|it| it.repeats) || errand.placed.is_none();
         let mut attempt = match errand.placed.clone() {
             None => self.repeat(program, &errand.case)?,
-            Some((first, lap)) => {
-                self.attempt(program, &first, Some(&lap), &mut |leg, index| {
+            Some((first, lap)) => self.attempt(
+                program,
+                &first,
+                Some(&lap),
+                Wait::Full,
+                &mut |leg, index| {
                     let (reply, answer) = channel();
                     tell(Bulletin::Ready(index, reply));
                     let last = std::mem::replace(&mut errand, answer.recv().ok()?);
                     tell_of_lap(result(&last, leg), std::mem::take(&mut is_single));
                     errand.placed.clone()
-                })?
-            }
+                },
+            )?,
         };
         let given = 1..=self.setup.cluster.faults.len() as u64;
         self.tally()
@@ -120,8 +124,9 @@ impl SweepContext {
         program: &mut P,
         case: &Case,
         other: &Attempt,
+        wait: Wait,
     ) -> Result<Option<Attempt>, P::Abort> {
-        let attempt = self.repeat(program, case)?;
+        let attempt = self.repeat_waiting(program, case, wait)?;
         let [own, other] = [&attempt, other].map(|it| it.verdict.gravest().map(|it| &it.title));
         Ok((own == other && !attempt.run.is_faultless).then_some(attempt))
     }
@@ -140,8 +145,8 @@ impl SweepContext {
                 self.repeat(program, &Case::default())?;
             }
             // One fault of a pair may be enough.
-            for alone in attempt.case.parts().filter(|_| !gravest.timed_out) {
-                if let Some(its_own) = self.fails_like(program, &alone, attempt)? {
+            for alone in attempt.case.parts().filter(|_| !attempt.verdict.has_hung()) {
+                if let Some(its_own) = self.fails_like(program, &alone, attempt, Wait::Full)? {
                     self.accuse(program, &its_own, result);
                     break;
                 }
@@ -199,7 +204,17 @@ impl SweepContext {
             .gravest()
             .map(|it| it.title.clone())
             .unwrap_or_default();
-        let single = self.repeat(program, &errand.case)?;
+        let soundness = packed
+            .verdict
+            .has_hung()
+            .then(|| self.has_sound_laps(program, packed.lap))
+            .transpose()?;
+        let wait = if soundness == Some(true) {
+            Wait::Brief
+        } else {
+            Wait::Full
+        };
+        let single = self.repeat_waiting(program, &errand.case, wait)?;
         let mut alone = CaseResult {
             lap: 0,
             ..self::result(errand, single.leg.clone())
@@ -211,13 +226,15 @@ impl SweepContext {
             |it: &Failure| it.outcome == RunOutcome::Failed || it.offences[0].title == title;
         let is_explained = alone.failure.as_ref().is_some_and(explains)
             || !self.tally().narrowed.insert(title.clone());
-        if is_explained || !self.has_sound_laps(program, packed.lap)? {
+        if is_explained
+            || !soundness.map_or_else(|| self.has_sound_laps(program, packed.lap), Ok)?
+        {
             *result = alone;
             return self.check(program, &single, result);
         }
         let mut fewest = None;
         narrow(&packed.case, |fewer| {
-            let Some(attempt) = self.fails_like(program, fewer, packed)? else {
+            let Some(attempt) = self.fails_like(program, fewer, packed, wait)? else {
                 return Ok::<_, P::Abort>(None);
             };
             self.accuse(program, &attempt, result);
@@ -256,7 +273,7 @@ impl SweepContext {
             verdict,
             setup,
             ..
-        } = self.repeat_through(program, &Case::backlogs(last + 1), Some(last))?;
+        } = self.repeat_through(program, &Case::backlogs(last + 1), Some(last), Wait::Full)?;
         let is_sound = lap == last && verdict.has_passed();
         if !is_sound {
             course.close(lap, Obstacle::of(&setup.terms, &verdict));
@@ -327,8 +344,7 @@ impl SweepContext {
         flags.push(("--compare", None));
         let is_repeated = setup.supply.rounds.is_none() && setup.input.rounds > 1;
         flags.extend(is_repeated.then(|| ("--rounds", Some(setup.input.rounds.to_string()))));
-        let timed_out =
-            verdict.offences.iter().any(|it| it.timed_out) && run.recording.last_chance.is_none();
+        let timed_out = verdict.has_hung() && run.recording.last_chance.is_none();
         let is_needed = |_: &_| {
             self.setup
                 .timeout

@@ -91,6 +91,43 @@ def test_faults_that_fail_only_in_sequence_are_a_finding_whose_line_repeats_them
     assert sweep(desk, 0, DOUBLES_AFTER_TWO_FAILURES, QUICK_FAULTS, "--rounds=12")["complete"]
 
 
+# It marks a refund as done before it writes it. Nothing in the trace tells that record from the others.
+MARKS_A_REFUND_FIRST = """
+    def handle(order, pass_on=handle):
+        if order.startswith(b"refund"):
+            if os.path.exists(mark := folder + "/" + order.decode()):
+                return
+            open(mark, "w").close()
+        pass_on(order)
+"""
+
+
+@full
+def test_a_kill_strikes_each_record_of_a_short_input(desk):
+    orders = "".join(f"{'refund' if n == 5 else 'order'}{n}-{{{{n}}}}\n" for n in range(1, 13))
+    flags = ["--try=client-killed-before", "--promise=at-least-once"]
+
+    (failure,) = sweep(desk, 3, MARKS_A_REFUND_FIRST, *flags, orders=orders)["failures"]
+
+    assert failure["fault"] == "Produce invoices/0 #5, client killed before"
+
+
+HANGS_AT_THE_TWELFTH = """
+    def handle(order):
+        while not write(order):
+            if int(order[6:]) % 12 == 0:
+                __import__("signal").pause()
+"""
+
+
+@full
+def test_a_hang_in_a_lap_is_narrowed_without_its_whole_time_out_again(desk):
+    (failure,) = sweep(desk, 3, HANGS_AT_THE_TWELFTH, QUICK_FAULTS)["failures"]
+
+    assert failure["fault"] == "Produce invoices/0 #12, write fails"
+    assert "last made progress 35" in failure["reason"]
+
+
 # Only its next start sends what it has put aside. The run of the first order's fault shows nothing.
 WAITS_FOR_A_RESTART = """
     if os.path.exists(aside := folder + "/aside"):

@@ -212,14 +212,14 @@ impl Engine {
             _ => self.record_process(id, "dead", how),
         }
         self.transactions.orphan(id);
+        self.end_sessions(id, "went with its process", stays_away);
+    }
+
+    pub(crate) fn end_sessions(&mut self, id: ProcessId, why: &str, even_static: bool) {
         let chosen =
-            |client: &Client, is_static: bool| client.process == id && (stays_away || !is_static);
-        self.groups.expire_all_members(
-            chosen,
-            "went with its process",
-            &self.config.group,
-            &mut self.out,
-        );
+            |client: &Client, is_static: bool| client.process == id && (even_static || !is_static);
+        self.groups
+            .expire_all_members(chosen, why, &self.config.group, &mut self.out);
     }
 
     /// The program has ended, and what comes next is its check.

@@ -175,6 +175,15 @@ impl Faults {
         self.rules.iter().any(|rule| spoils(&rule.fault))
     }
 
+    /// This rule without its actions, if it hangs what it selects and selects this request.
+    pub(super) fn hang_again(&self, id: u64, request: &RequestSummary) -> Option<Rule> {
+        let hangs =
+            |it: &&Rule| it.fault.hang == Some(true) && matching::matches(&it.fault, request);
+        let mut rule = self.get(id).ok().filter(hangs)?.clone();
+        Arc::make_mut(&mut rule.fault).then = None;
+        Some(rule)
+    }
+
     /// The rules that fire on a request: any number that observe or throttle, and at most one that decides.
     pub(super) fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
         let mut fired = Vec::new();

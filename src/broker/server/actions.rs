@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::exchange::Exchange;
 use super::parked::Holder;
 use super::{Output, Server};
+use crate::broker::engine::Engine;
 use crate::broker::faults;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Effect, Rule, Verb};
-use crate::model::kafka::Api;
+use crate::model::kafka::{Api, ProcessId};
 use crate::model::limits::WAITING_ACTIONS;
 use crate::model::request::RequestSummary;
 use crate::model::time::Time;
@@ -43,6 +44,14 @@ impl Agenda {
     }
 }
 
+fn awaits_commit_of(engine: &Engine, action: &Action, process: ProcessId) -> bool {
+    action.at_commit == Some(true)
+        && engine
+            .processes()
+            .find(action)
+            .is_ok_and(|id| id == process)
+}
+
 impl Server {
     pub(crate) fn act(&mut self, action: &Action) -> Result<(), Error> {
         self.engine.processes().check(action)?;
@@ -74,16 +83,23 @@ impl Server {
         }
     }
 
+    /// The rule that hangs this request's like, while its process waits to be killed at a commit.
+    /// Otherwise a retry could get through first, and the kill would find nothing at stake.
+    pub(super) fn still_hanging(&self, request: &RequestSummary) -> Option<Rule> {
+        let waiting = self.agenda.waiting.values();
+        let mut kills = waiting
+            .filter(|(action, _)| awaits_commit_of(&self.engine, action, request.session.process));
+        kills.find_map(|(_, rule)| self.faults.hang_again((*rule)?, request))
+    }
+
     /// Carries out what waits for a process to commit, or to be at work again.
     pub(super) fn follow_process(&mut self, exchange: &Exchange) {
         let process = exchange.call.process;
         match exchange.summary.api {
             Api::OffsetCommit | Api::EndTxn if exchange.call.error.is_none() => {
-                let processes = self.engine.processes();
                 let mut due = Vec::new();
                 self.agenda.waiting.retain(|_, waiting| {
-                    let is_own = |action| processes.find(action).is_ok_and(|id| id == process);
-                    let is_due = waiting.0.at_commit == Some(true) && is_own(&waiting.0);
+                    let is_due = awaits_commit_of(&self.engine, &waiting.0, process);
                     due.extend(is_due.then(|| waiting.clone()));
                     !is_due
                 });

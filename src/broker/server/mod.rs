@@ -29,7 +29,7 @@ use super::api::{self, Frame};
 use super::engine::Engine;
 use super::faults::Faults;
 use super::outbox::{BrokerChange, Outbox};
-use crate::model::kafka::{BrokerId, Name, TopicPartition};
+use crate::model::kafka::{BrokerId, Name, ProcessId, TopicPartition};
 use crate::model::process::Condition;
 use crate::model::request::Session;
 use crate::model::time::{Moment, Time};
@@ -95,6 +95,8 @@ pub(crate) struct Server {
     agenda: Agenda,
     feeder: Feeder,
     dependencies: Dependencies,
+    /// The processes that have closed their last connection themselves.
+    signed_off: BTreeSet<ProcessId>,
 }
 
 impl Server {
@@ -116,6 +118,7 @@ impl Server {
             agenda: Agenda::default(),
             feeder: Feeder::default(),
             dependencies: Dependencies::default(),
+            signed_off: BTreeSet::new(),
         }
     }
 
@@ -179,6 +182,7 @@ impl Server {
             self.last_connection += 1;
             session.connection = self.last_connection;
             self.engine.open_login(&session);
+            self.signed_off.remove(&session.process);
             let connection = OpenConnection {
                 session,
                 request: None,
@@ -198,8 +202,19 @@ impl Server {
         }
     }
 
-    /// A disconnect undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
+    /// The client has closed it.
     pub(crate) fn disconnect(&mut self, id: ConnectionId) {
+        let process = self.connections.get(&id).map(|it| it.session.process);
+        self.forget_connection(id);
+        let is_supervised = |it: &ProcessId| *it < self.conditions().len();
+        let last = process
+            .filter(is_supervised)
+            .filter(|it| self.newest_connection(*it) == 0);
+        self.signed_off.extend(last);
+    }
+
+    /// That undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
+    fn forget_connection(&mut self, id: ConnectionId) {
         self.engine.close_login(id);
         if let Some(request) = self.connections.remove(&id).and_then(|gone| gone.request) {
             self.parked.abandon(request, self.engine.outbox().now);
@@ -208,7 +223,7 @@ impl Server {
 
     fn close(&mut self, id: ConnectionId) {
         if self.connections.contains_key(&id) {
-            self.disconnect(id);
+            self.forget_connection(id);
             self.outputs.push(Output::Connection(id, Delivery::Close));
         }
     }

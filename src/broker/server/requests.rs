@@ -53,14 +53,18 @@ impl Server {
     }
 
     pub(super) fn fire(&mut self, request: &RequestSummary) -> Vec<Rule> {
-        match self
+        if self
             .engine
             .processes()
             .is_bystander(request.session.process)
         {
-            true => Vec::new(),
-            false => self.faults.fire(request),
+            return Vec::new();
         }
+        let mut fired = self.faults.fire(request);
+        if !fired.iter().any(|rule| rule.fault.effect.decides()) {
+            fired.extend(self.still_hanging(request));
+        }
+        fired
     }
 
     pub(super) fn record_faults(&mut self, fired: &[Rule], request: &RequestSummary) {

@@ -38,6 +38,7 @@ impl Server {
     pub(crate) fn standing(&self) -> Standing {
         let mut standing = self.engine.standing();
         standing.is_disturbed = self.is_disturbed();
+        standing.signed_off.clone_from(&self.signed_off);
         standing.feeds.clone_from(&self.feeder.feeds);
         standing.input_changes = self.input_changes();
         standing
@@ -119,10 +120,20 @@ impl Server {
         self.settle();
     }
 
+    /// Ends the sessions of a process that has signed off, as their time-outs would.
+    pub(crate) fn end_sessions(&mut self, process: ProcessId) {
+        if self.signed_off.remove(&process) {
+            self.engine
+                .end_sessions(process, "had closed all its connections", false);
+            self.settle();
+        }
+    }
+
     /// The process has died, and `how`. `next` is the condition of what takes its place.
     pub(crate) fn drop_process(&mut self, process: ProcessId, how: &str, next: Condition) {
         self.parked.take_held(Holder::Freeze(process));
         self.close_all(|open| open.session.process == process);
+        self.signed_off.remove(&process);
         self.engine.forget_process(process, how, next);
         self.settle();
     }

@@ -122,6 +122,10 @@ impl Cluster {
             .step(|server| server.drop_process(process, &how.to_string(), next))
     }
 
+    pub(crate) fn end_sessions(&self, process: ProcessId) -> Result<(), Error> {
+        self.hub.step(|server| server.end_sessions(process))
+    }
+
     pub(crate) fn newest_connection(&self, process: ProcessId) -> Result<ConnectionId, Error> {
         self.hub.step(|server| server.newest_connection(process))
     }

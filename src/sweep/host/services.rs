@@ -71,6 +71,7 @@ impl<'a> ServiceHost<'a> {
                 // It may be on its way to a restart already.
                 let _ = cluster.act(stop.all(true));
             }
+            NextStep::EndSessions(process) => cluster.end_sessions(process)?,
             NextStep::Thaw(process) => {
                 let thaw = Action::thaw_client().process(&self.0.processes()[process].name);
                 // A rule may have killed it meanwhile.
@@ -109,11 +110,13 @@ impl<'a> ServiceHost<'a> {
         check: &mut dyn FnMut(u32) -> bool,
     ) -> Result<Option<Duration>, Error> {
         let (host, cluster) = (self.0, self.0.cluster);
-        let standing = cluster.standing()?;
-        let is_intact = !self.is_restart() && self.tell(|work| work.is_intact(&standing));
-        let Some(relay) = host.relay.filter(|_| is_intact) else {
+        let Some(relay) = host.relay.filter(|_| !self.is_restart()) else {
             return Ok(None);
         };
+        let standing = cluster.standing()?;
+        if !self.tell(|work| work.is_intact(&standing)) {
+            return Ok(None);
+        }
         host.observed().recorder.note_offsets(&standing);
         let (errand, mut census) = {
             let mut seen = host.observed();

@@ -84,7 +84,7 @@ impl Terms {
                 }
                 Culprit::Finding(Extra | Changed | Diverted | Reordered, _) => false,
                 // Work that was cut short fails its check too.
-                _ => !verdict.offences.iter().any(|it| it.timed_out),
+                _ => !verdict.has_hung(),
             })
     }
 
@@ -106,6 +106,10 @@ impl Terms {
 impl Verdict {
     pub(crate) fn has_passed(&self) -> bool {
         self.offences.is_empty() && self.doubts.is_empty()
+    }
+
+    pub(crate) fn has_hung(&self) -> bool {
+        self.offences.iter().any(|it| it.timed_out)
     }
 
     /// What the terms allow, and a later loss could hide behind, such as a sum that has overshot.

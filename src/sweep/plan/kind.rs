@@ -193,7 +193,7 @@ impl FaultKind {
             "errors" | "groups" | "consumer" | "zombie" | "dependency" | "replicas"
         ) || matches!(
             self,
-            ResponseLate | Outage | MarkersLate | NoLeader | NoLeaderAfterApply
+            ResponseLate | Outage | MarkersLate | NoLeader | NoLeaderAfterApply | KilledOutputStuck
         )
     }
 

@@ -6,7 +6,7 @@ use super::Case;
 pub(in crate::sweep) fn narrow<E>(
     case: &Case,
     mut fails: impl FnMut(&Case) -> Result<Option<Case>, E>,
-) -> Result<Case, E> {
+) -> Result<(), E> {
     let mut case = case.clone();
     // First all but the last, and then halves of the rest.
     let mut size = case.laps().len().saturating_sub(1);
@@ -25,7 +25,7 @@ pub(in crate::sweep) fn narrow<E>(
         }
         size = if size == 1 { 0 } else { size.div_ceil(2) };
     }
-    Ok(case)
+    Ok(())
 }
 
 #[cfg(test)]
@@ -44,16 +44,16 @@ mod tests {
             (&[2, 15], 16),
             (&[0, 7, 15], 24),
         ] {
-            let mut runs = 0;
-            let narrowed = narrow(&case, |fewer| {
+            let (mut runs, mut fewest) = (0, Vec::new());
+            let outcome = narrow(&case, |fewer| {
                 runs += 1;
-                let has = |lap: &usize| fewer.0.iter().any(|it| it.lap == Some(*lap));
-                Ok::<_, ()>(culprits.iter().all(has).then(|| fewer.clone()))
+                let fails = culprits.iter().all(|lap| fewer.laps().contains(lap));
+                if fails {
+                    fewest = fewer.laps();
+                }
+                Ok::<_, ()>(fails.then(|| fewer.clone()))
             });
-            assert_eq!(
-                Vec::from_iter(narrowed.unwrap().0.iter().flat_map(|it| it.lap)),
-                culprits
-            );
+            assert_eq!((outcome, &*fewest), (Ok(()), culprits));
             assert!(runs <= most_runs, "{culprits:?}: {runs}");
         }
     }

@@ -147,10 +147,12 @@ pub(in crate::sweep) fn fresh(cases: &[Case], clean: &Census, is_whole: bool) ->
         let service = step
             .filter(|_| is_early)
             .map(|it| clean.services.get(&it.process));
+        let is_kill_at_a_commit =
+            matches!(first.kind, KilledBefore | KilledAfter) && first.target.is_commit();
         case.needs_a_start(clean)
             || first.changes_input()
             // What a record does outside Kafka may depend on those before it, and no later lap would show that.
-            || is_whole && first.kind.kills() && first.target.callee().is_none() && first.is_for_one_record(clean)
+            || is_whole && clean.is_judged_outside && is_kill_at_a_commit
             || first.kind.is_worth_a_start()
                 && service.is_some_and(|it| seen.insert((first.kind, it)))
     };

@@ -54,12 +54,10 @@ impl FaultKind {
             | FrozenAfter => Vec::new(),
             Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
             KilledWhileWorking if census.shows_all_state() => those(&|_| is_delivery),
-            KilledWhileWorking => {
-                those(&|_| matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn))
+            KilledWhileWorking => those(&|_| is_delivery || target.is_commit()),
+            FrozenWhileWorking => {
+                those(&|step| is_a_services(step) && (is_delivery || target.is_commit()))
             }
-            FrozenWhileWorking => those(&|step| {
-                is_a_services(step) && matches!(api, Api::Fetch | Api::OffsetCommit | Api::EndTxn)
-            }),
             _ if is_delivery => Vec::new(),
             FrozenBefore => those(&|step| is_a_services(step) && api != Api::InitProducerId),
             // Only a write that waits for followers can fail once it is in the log.

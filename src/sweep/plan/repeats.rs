@@ -31,7 +31,6 @@ pub(super) enum Repeats {
 impl FaultKind {
     pub(super) fn repeats(self, target: &Target, points: &Points, census: &Census) -> Repeats {
         let (callee, has_services) = (target.callee(), !census.services.is_empty());
-        let is_commit = matches!(target.api, Api::OffsetCommit | Api::EndTxn);
         let few = if has_services {
             Repeats::Distinct(3)
         } else {
@@ -53,11 +52,10 @@ impl FaultKind {
             }
             KilledBefore | KilledAfter if callee.is_some() => few,
             KilledBefore | KilledAfter if !has_services => Repeats::UpTo(MANY),
-            // What a record has done outside Kafka may differ where the trace does not.
-            KilledBefore | KilledAfter if is_commit && census.is_judged_outside => {
-                Repeats::UpTo(MANY)
-            }
-            KilledBefore | KilledAfter if !is_commit => Repeats::Distinct(2),
+            // What a record leaves in a service's memory or files may differ where the trace does not.
+            KilledBefore | KilledAfter if target.is_commit() => Repeats::UpTo(MANY),
+            KilledBefore if target.api == Api::Produce && !is_transactional => Repeats::UpTo(MANY),
+            KilledBefore | KilledAfter => Repeats::Distinct(2),
             KilledWhileWorking | KilledMarkersLate if census.shows_all_state() => Repeats::One,
             ResponseLost if target.api == Api::Produce && !is_transactional => Repeats::UpTo(MANY),
             WriteFails if has_services && !is_transactional => Repeats::UpTo(MANY),
@@ -74,11 +72,10 @@ impl FaultKind {
 
 /// The first, the second, one between and the last, unless there are only a few.
 pub(super) fn handful(ordinals: Vec<u64>) -> Vec<u64> {
-    match ordinals[..] {
-        [first, second, .., last] if ordinals.len() > FEW => {
-            vec![first, second, ordinals[(ordinals.len() - 1) / 2], last]
-        }
-        _ => ordinals,
+    if ordinals.len() > FEW {
+        spread(&ordinals, 4)
+    } else {
+        ordinals
     }
 }
 

@@ -53,6 +53,11 @@ impl Target {
     }
 
     /// Polls do not repeat from run to run, so only those that deliver records are counted.
+    /// Whether it makes a consumer's progress last.
+    pub(super) fn is_commit(&self) -> bool {
+        matches!(self.api, Api::OffsetCommit | Api::EndTxn)
+    }
+
     pub(super) fn is_delivery(&self) -> bool {
         self.api == Api::Fetch
     }

@@ -420,6 +420,19 @@ fn a_fault_at_the_start_or_before_the_first_commit_gets_a_fresh_start() {
 }
 
 #[test]
+fn a_service_is_killed_around_each_commit_and_before_each_write_of_a_short_input() {
+    let plan = TWO.plan("client-killed-before,client-killed-after");
+    let count = |point: &str, side: &str| {
+        let own = plan.iter().filter(|it| it.starts_with(point));
+        own.filter(|it| it.ends_with(side)).count()
+    };
+    assert_eq!(count("OffsetCommit", "before"), 6);
+    assert_eq!(count("OffsetCommit", "after"), 6);
+    assert_eq!(count("Produce", "before"), 6);
+    assert_eq!(count("Produce", "after"), 2);
+}
+
+#[test]
 fn a_service_is_killed_once_in_an_open_transaction_and_on_both_sides_of_its_end() {
     let mut census = Census::default();
     for api in [

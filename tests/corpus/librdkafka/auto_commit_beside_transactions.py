@@ -10,9 +10,7 @@ from plumbing import CLUSTER, RIGHT, WORKAROUNDS
 from service import MANUAL, MEMBER, invoices, records
 
 name = f"billing-{os.environ['KLAMM_INSTANCE']}"
-# A shorter limit would send a stuck write again before the timer has committed.
-PATIENT = WORKAROUNDS | {"connections.max.idle.ms": 10_000}
-producer = Producer(CLUSTER | PATIENT | {"transactional.id": name})
+producer = Producer(CLUSTER | WORKAROUNDS | {"transactional.id": name})
 producer.init_transactions()
 consumer = Consumer(MANUAL if RIGHT else MEMBER)
 consumer.subscribe(["orders"])

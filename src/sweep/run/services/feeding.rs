@@ -16,6 +16,9 @@ const QUIET_BEFORE_NEXT_INPUT: Duration = Duration::from_secs(2);
 /// After so much, a service has not noticed a new partition. Any heartbeat would have come.
 const QUIET_BEFORE_REDEPLOY: Duration = Duration::from_secs(6);
 
+/// After so much, a process that has closed all its connections is not about to open them again.
+const QUIET_BEFORE_EXPIRY: Duration = Duration::from_secs(5);
+
 /// Whether the services have done what they will with the input so far.
 fn wants_more(work: &Work) -> bool {
     let (quiet, requests) = (work.quiet(), &work.requests);
@@ -62,6 +65,13 @@ pub(super) fn feed_or_thaw(work: &Work, standing: &Standing) -> Option<NextStep>
         true => zombie.filter(|_| wants_more).map(NextStep::Thaw),
         false => Some(NextStep::Feed(due)),
     }
+}
+
+/// A client may shut down without leaving its group, as Kafka Streams does. Nobody need wait out that session.
+pub(super) fn end_sessions(work: &Work, standing: &Standing) -> Option<NextStep> {
+    let mut members = standing.groups.values().flat_map(|it| &it.members);
+    let (process, _) = members.find(|(id, _)| standing.signed_off.contains(id))?;
+    (work.quiet() >= QUIET_BEFORE_EXPIRY).then_some(NextStep::EndSessions(*process))
 }
 
 /// A consumer may take five minutes to notice a new partition. The next deploy comes sooner.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::feeding::{feed_or_thaw, redeploy};
+use super::feeding::{end_sessions, feed_or_thaw, redeploy};
 use super::pending::{Milestone, pending_work};
 use super::work::{NextStep, Work};
 use super::{FIRST_SETTLE_TIME, PATIENCE, PROGRESS_TIMEOUT, SETTLE_TIME, SLOW_TIMER};
@@ -37,9 +37,12 @@ pub(in crate::sweep) fn advance(
         return Ok(step);
     }
     let is_struck = is_struck || work.has_lost_a_process;
+    if let Some(step) = end_sessions(work, standing).filter(|_| is_struck) {
+        return Ok(step);
+    }
     let requests = &work.requests;
     // Services that have hung once are not given all that time again.
-    let limit = if work.has_failed {
+    let limit = if work.has_failed || work.services.has_hung {
         SLOW_TIMER
     } else {
         PROGRESS_TIMEOUT

@@ -65,6 +65,8 @@ pub(crate) struct Services {
     pub knows_debts: bool,
     /// Whether this is the first clean run, which waits longer so that later ones know of what comes late.
     pub is_first: bool,
-    /// What that run has shown.
+    /// Whether a run with more faults has hung, and this one is only to show whether its own are enough for that.
+    pub has_hung: bool,
+    /// What the first clean run has shown.
     pub(in crate::sweep) habits: Option<Habits>,
 }

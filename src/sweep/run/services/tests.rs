@@ -9,6 +9,16 @@ use crate::model::request::{Cue, RequestSummary, Session};
 
 /// Gives the last step, and after how many whole seconds it came.
 fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, String>, u64) {
+    end_signed_off(services, committed, owes, None)
+}
+
+/// With `is_struck`, the service has closed all its connections, after a fault or without one.
+fn end_signed_off(
+    services: Services,
+    committed: i64,
+    owes: bool,
+    is_struck: Option<bool>,
+) -> (Result<NextStep, String>, u64) {
     let id = TopicPartition::new("orders", 0);
     let mut work = Work::new(services, &[Process::of_service(0, 0)], Feeding::AsUsual);
     work.note_start(0);
@@ -36,10 +46,11 @@ fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, S
         conditions: vec![Condition::Running],
         ends: [(id, 2)].into(),
         groups: [("app".into(), group)].into(),
+        signed_off: is_struck.iter().map(|_| 0).collect(),
         ..Standing::default()
     };
     for time in (0..2000).map(|tick| Duration::from_millis(100 * tick)) {
-        match advance(work.at(time), &standing, false) {
+        match advance(work.at(time), &standing, is_struck == Some(true)) {
             Ok(NextStep::Wait) => {}
             Ok(NextStep::Look) => work.note_look(Look {
                 time,
@@ -56,9 +67,8 @@ fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, S
 #[test]
 fn a_run_ends_when_nothing_is_owed_and_otherwise_at_a_deadline() {
     let later = |knows_debts| Services {
-        habits: Some(Habits::default()),
         knows_debts,
-        ..Services::default()
+        ..later()
     };
     for (knows_debts, committed, owes, step, seconds) in [
         (true, 2, false, NextStep::Done, 0),
@@ -93,4 +103,28 @@ fn only_the_first_clean_run_guesses_and_only_if_an_output_will_tell_the_others()
         end_of(Services::default(), 1, false),
         (Ok(NextStep::Stalled), 120)
     );
+}
+
+fn later() -> Services {
+    Services {
+        habits: Some(Habits::default()),
+        knows_debts: true,
+        ..Services::default()
+    }
+}
+
+#[test]
+fn a_hang_is_waited_out_in_full_only_once() {
+    let again = Services {
+        has_hung: true,
+        ..later()
+    };
+    assert_eq!(end_of(again, 1, true), (Ok(NextStep::Stalled), 35));
+}
+
+#[test]
+fn after_a_fault_nobody_waits_out_the_session_of_a_client_that_has_shut_down() {
+    let end = |is_struck| end_signed_off(later(), 1, true, Some(is_struck));
+    assert_eq!(end(true), (Ok(NextStep::EndSessions(0)), 5));
+    assert_eq!(end(false), (Ok(NextStep::Stalled), 120));
 }

@@ -26,6 +26,8 @@ pub(crate) enum NextStep {
     Thaw(ProcessId),
     /// Restart each instance of this process's service.
     Redeploy(ProcessId),
+    /// End this process's dynamic memberships.
+    EndSessions(ProcessId),
     /// Run `--until`.
     Ask,
     /// Read the outputs, and tell what they lack.
