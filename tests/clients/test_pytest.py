@@ -77,6 +77,22 @@ def test_the_manual_passes_under_xdist(project):
     assert "4 gave up, 0 failed, 0 never reached" in output
 
 
+@pytest.mark.full
+def test_the_shards_of_one_test_make_all_its_runs_side_by_side(project):
+    source = """
+        SHARDS = [pytest.param(n, marks=pytest.mark.klamm_sweep(shard=f"{n}/8")) for n in range(1, 9)]
+
+        @pytest.mark.parametrize("shard", SHARDS)
+        def test_it(klamm, shard):
+            order(klamm, **SAFE)
+    """
+
+    shares = re.findall(r"(\d+) runs? of the (\d+) planned", project.test(source, "-n 4"))
+
+    assert len(shares) == 8
+    assert {str(sum(int(made) for made, _ in shares))} == {planned for _, planned in shares}
+
+
 def test_the_manual_fails_as_it_says_and_the_line_repeats_one_run(project):
     [file, *_] = extract("pytest.md", project.folder)
     spoil(file, '"enable.idempotence": True', '"enable.idempotence": False')
