@@ -25,6 +25,9 @@
 // Each of these uses only those above it.
 mod model;
 
+#[cfg(feature = "cli")]
+mod registry;
+
 mod observe;
 
 mod broker;

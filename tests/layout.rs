@@ -6,8 +6,9 @@ use std::path::Path;
 use regex_lite::Regex;
 
 /// In order: each may use only those before it. With each, what it must never mention.
-const FOLDERS: [(&str, &[&[&str]]); 7] = [
+const FOLDERS: [(&str, &[&[&str]]); 8] = [
     ("model", &[MACHINE, PROCESSES, WIRE]),
+    ("registry", &[MACHINE, PROCESSES, WIRE]),
     ("observe", &[MACHINE, PROCESSES, WIRE]),
     ("broker", &[MACHINE, PROCESSES]),
     ("shell", &[PROCESSES, WIRE, &["engine."]]),

@@ -1,22 +1,22 @@
 //! The flags that describe a cluster.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::Args;
 
+use super::files::FileFlags;
+use super::properties::Properties;
 use crate::model::config::Timing;
+use crate::model::error::Error;
 use crate::model::fault::{Action, Fault};
-use crate::model::input::{InputFile, Supply};
-use crate::model::limits::INPUT_BYTES;
+use crate::model::input::Supply;
 use crate::shell::cluster::listener::{parse_advertised, parse_host};
 use crate::shell::cluster::{Builder, Cluster};
 
 #[derive(Args, Clone)]
 pub(super) struct ClusterFlags {
-    /// How many brokers; their ids count from 1
+    /// How many brokers; their ids count from 1, or from node.id
     #[arg(long, value_name = "N", default_value_t = 3)]
     brokers: i32,
     /// The first broker's port; 0 takes free ports, for control too [default: 9092; for run and sweep, 0]
@@ -59,13 +59,11 @@ pub(super) struct ClusterFlags {
     /// Create a topic; may be repeated
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS[:REPLICAS]]", value_parser = topic)]
     topics: Vec<Action>,
-    /// Write records to a topic: one value a line or, from a .jsonl file, objects with key and value; may be repeated
-    #[arg(long = "input", value_name = "TOPIC=FILE", value_parser = input)]
-    inputs: Vec<InputFile>,
-    /// Write each --input file that has an n in double braces so many times, with the round's number there
-    /// [default: 1; in a sweep, as many as it needs]
-    #[arg(long, value_name = "N", requires = "inputs", value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: Option<u32>,
+    #[command(flatten)]
+    files: FileFlags,
+    /// Take broker configs from a server.properties; --set wins over it
+    #[arg(long, value_name = "FILE", value_parser = Properties::read)]
+    properties: Option<Properties>,
     /// Set a broker config, or transaction.version; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
@@ -100,17 +98,24 @@ impl ClusterFlags {
     }
 
     pub(super) fn sets(&self, config: &str) -> bool {
-        self.settings.iter().any(|(name, _)| name == config)
+        self.all_settings().iter().any(|(name, _)| name == config)
     }
 
-    pub(super) fn supply(&self) -> Supply {
-        Supply {
-            files: self.inputs.clone(),
-            rounds: self.rounds,
-        }
+    fn all_settings(&self) -> Vec<(String, String)> {
+        let file = self.properties.as_ref();
+        file.map_or(self.settings.clone(), |it| it.under(&self.settings))
     }
 
-    pub(super) fn builder(&self, default_port: u16) -> Builder {
+    /// The cluster and its input. This reads the files.
+    pub(super) fn load(&self, default_port: u16) -> Result<(Builder, Supply), Error> {
+        let mut builder = self.builder(default_port);
+        let supply = self.files.load(&mut builder)?;
+        let warning = self.properties.iter().flat_map(|it| &it.warning);
+        warning.for_each(|it| tracing::warn!("{it}"));
+        Ok((builder, supply))
+    }
+
+    fn builder(&self, default_port: u16) -> Builder {
         let port = self.port.unwrap_or(default_port);
         let default_control_port = if port == 0 { 0 } else { 9191 };
         let mut builder = Cluster::builder()
@@ -140,7 +145,7 @@ impl ClusterFlags {
         builder.further_listeners.clone_from(&self.listeners);
         builder.topics.clone_from(&self.topics);
         builder.trace.clone_from(&self.trace);
-        builder.settings.clone_from(&self.settings);
+        builder.settings = self.all_settings();
         builder.faults.clone_from(&self.faults);
         builder
     }
@@ -171,20 +176,6 @@ fn topic(text: &str) -> Result<Action, &'static str> {
     action.partitions = numbers.next().transpose()?;
     action.replicas = numbers.next().transpose()?;
     Ok(action)
-}
-
-fn input(text: &str) -> Result<InputFile, String> {
-    const HELP: &str = "give TOPIC=FILE, such as orders=orders.txt";
-    let named = text.split_once('=');
-    let (topic, file) = named
-        .filter(|(topic, file)| !topic.is_empty() && !file.is_empty())
-        .ok_or(HELP)?;
-    let mut bytes = Vec::new();
-    let read = File::open(file).and_then(|it| it.take(INPUT_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read {file}: {error}"))? as u64 > INPUT_BYTES {
-        return Err(format!("the file is larger than {} MiB", INPUT_BYTES >> 20));
-    }
-    InputFile::read(topic, file, &bytes)
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

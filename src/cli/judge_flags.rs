@@ -72,12 +72,12 @@ impl JudgeFlags {
         for mistake in demands.mistakes() {
             tracing::warn!("{mistake}");
         }
-        let supply = cluster.supply();
+        let (cluster, supply) = cluster.load(0)?;
         Ok(Setup {
             input: supply.once()?,
             supply,
             timeout: self.timeout,
-            ..Setup::new(form, cluster.builder(0), demands)
+            ..Setup::new(form, cluster, demands)
         })
     }
 }

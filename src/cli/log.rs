@@ -147,7 +147,8 @@ fn record_row(record: &Value) -> [String; 8] {
 
 fn text_cell(object: &Value, name: &str) -> String {
     let base64 = object[format!("{name}_base64")].as_str();
-    match object[name].as_str() {
+    let decoded = object[format!("{name}_decoded")].as_str();
+    match decoded.or(object[name].as_str()) {
         // A dash alone stands for null.
         Some(text @ ("" | "-")) => format!("\"{text}\""),
         Some(text) => text.into(),

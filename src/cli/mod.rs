@@ -7,6 +7,7 @@ mod cluster_flags;
 mod config_file;
 mod console;
 mod faults;
+mod files;
 mod judge_flags;
 mod log;
 #[cfg(unix)]
@@ -16,6 +17,7 @@ mod parent;
 mod plan_flags;
 #[cfg(unix)]
 mod processes;
+mod properties;
 mod ready;
 mod serve;
 mod state;

@@ -19,6 +19,9 @@ impl ReadyLine {
         let unsaved = |error| Error::io(format!("cannot save the CA in a temporary file: {error}"));
         let ca = cluster.ca_pem().map(save_ca).transpose().map_err(unsaved)?;
         let mut json = json!({ "bootstrap": cluster.bootstrap(), "control": cluster.control() });
+        if let Some(url) = cluster.registry() {
+            json["registry"] = url.into();
+        }
         if let Some(ca) = &ca {
             json["ca"] = ca.path().to_string_lossy().into();
         }

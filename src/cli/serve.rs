@@ -19,8 +19,10 @@ pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {
         {
             tracing::warn!("{warning}");
         }
-        let input = flags.supply().once()?;
-        let cluster = flags.builder(9092).start()?;
+        let (builder, supply) = flags.load(9092)?;
+        let input = supply.once()?;
+        drop(supply);
+        let cluster = builder.start()?;
         cluster.load_inputs(&input.inputs, 1)?;
         cluster.feed_all()?;
         let ready = ReadyLine::of(&cluster)?;

@@ -28,6 +28,16 @@ pub(crate) const SHOWN_HEADERS: usize = 10_000;
 pub(crate) const DECOMPRESSED_BATCH_BYTES: usize = 128 << 20;
 /// Of one `--input` file.
 pub(crate) const INPUT_BYTES: u64 = 64 << 20;
+/// What one file makes, and likewise all rounds. A short record takes far more memory than its line.
+pub(crate) const INPUT_RECORDS: usize = 2_000_000;
+/// A CSV file's header and a schema's defaults are in each record.
+pub(crate) const INPUT_RECORD_BYTES: usize = 256 << 20;
+/// In the Schema Registry, over all subjects.
+pub(crate) const SCHEMA_VERSIONS: usize = 10_000;
+/// Of all schemas. Each counts with those that it refers to.
+pub(crate) const SCHEMA_BYTES: usize = 32 << 20;
+/// Of one schema, also through others.
+pub(crate) const SCHEMA_REFERENCES: usize = 200;
 /// Names, salts and keys together.
 pub(crate) const SCRAM_CREDENTIAL_BYTES: usize = 16 << 20;
 /// Of a request before its client has logged in. It is Kafka's `sasl.server.max.receive.size`.

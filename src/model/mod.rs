@@ -13,6 +13,7 @@ pub(crate) mod queue;
 pub(crate) mod quoting;
 pub(crate) mod records;
 pub(crate) mod request;
+pub(crate) mod schemas;
 pub(crate) mod secrets;
 pub(crate) mod security;
 pub(crate) mod spelling;

@@ -15,6 +15,7 @@ use super::plan::rules::PlannedRule;
 use super::run::hearing::has_heard;
 use super::run::recording::Recording;
 use super::tally::SweepTally;
+use crate::model::config::first_broker;
 use crate::model::fault::Rule;
 
 pub(super) struct SweepContext {
@@ -116,7 +117,15 @@ impl SweepContext {
         setup.timeout =
             Some(self.setup.timeout.unwrap_or(self.patience) + Duration::from_millis(waits));
         stint.rules = case.rules(self.stall_ms, setup.cluster.faults.len() as u64 + 1);
-        for rule in &stint.rules {
+        for rule in &mut stint.rules {
+            // The plan counts the brokers from 1.
+            let brokers = rule
+                .fault
+                .then
+                .iter_mut()
+                .flatten()
+                .flat_map(|it| &mut it.broker);
+            brokers.for_each(|id| *id += first_broker(&setup.cluster.settings) - 1);
             let excuses = rule.is_essential && rule.kind.allows_giving_up();
             setup.excusing_rules.extend(excuses.then_some(rule.id));
             setup.own_rules.push(rule.id);

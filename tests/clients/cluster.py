@@ -48,6 +48,7 @@ class Klamm:
         self.bootstrap = ready["bootstrap"]
         self.control = ready["control"]
         self.ca, self.listeners = ready.get("ca"), ready.get("listeners")
+        self.registry = ready.get("registry")
         self.env = {"KAFKA_BOOTSTRAP_SERVERS": self.bootstrap, "KLAMM_CONTROL": self.control}
 
     def stop(self):

@@ -68,6 +68,9 @@ const INPUTS: &[&str] = &[
         r#"{"value":"gone","status":"aborted"}"#,
     ),
     "\x03{\"key\":\"k\",\"value\":null,\"timestamp\":0}\n{\"key\":1,\"value\":2,\"partition\":0}",
+    "\x04id,note\r\n\r\n1,\"ä, \"\"b\"\"\nc\"\n2,",
+    "\x05[\n {\"id\": \"ä\\\"\"},\n 2\n]",
+    "\x05{\"topic\":\"t\",\"partition\":1,\"offset\":0,\"ts\":5,\"headers\":[\"h\",null],\"key\":\"k\",\"payload\":null}",
 ];
 
 /// Each file in UTF-8, and in both kinds of UTF-16.

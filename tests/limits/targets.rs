@@ -155,7 +155,8 @@ pub fn inputs(input: &[u8]) -> bool {
     let Some((choice, bytes)) = input.split_first() else {
         return false;
     };
-    let file = ["lines.txt", "objects.jsonl"][usize::from(choice % 2)];
+    let files = ["lines.txt", "objects.jsonl", "rows.csv", "events.json"];
+    let file = files[usize::from(choice % 2 + choice / 4 % 2 * 2)];
     let policy = ["delete", "compact"][usize::from(choice / 2 % 2)];
     let mut core = core(1, ("log.cleanup.policy", policy));
     let read = core.write_input("t", file, bytes).unwrap_or(0);

@@ -2,6 +2,7 @@
 
 mod config;
 mod desk;
+mod files;
 mod input;
 mod leaks;
 mod parent;

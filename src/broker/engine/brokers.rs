@@ -64,24 +64,25 @@ pub(crate) struct Brokers {
 
 impl Brokers {
     /// The brokers take the racks in turn.
-    pub(super) fn new(addresses: &[Vec<Address>], racks: &[Name]) -> Self {
+    pub(super) fn new(first: BrokerId, addresses: &[Vec<Address>], racks: &[Name]) -> Self {
         let count = addresses[0].len() as i32;
         let broker = |id: BrokerId| {
-            let own = addresses.iter().map(|all| all[id as usize - 1].clone());
+            let place = (id - first) as usize;
+            let own = addresses.iter().map(|all| all[place].clone());
             Broker {
                 id,
                 addresses: own.collect(),
-                rack: racks.iter().cycle().nth(id as usize - 1).cloned(),
+                rack: racks.iter().cycle().nth(place).cloned(),
                 running: true,
                 listed: true,
                 paused: false,
                 is_killed: false,
             }
         };
-        let coordinator = |partition| Coordinator::new(partition % count + 1);
+        let coordinator = |partition| Coordinator::new(partition % count + first);
         let coordinators = Vec::from_iter((0..COORDINATOR_PARTITIONS).map(coordinator));
         Self {
-            brokers: (1..=count).map(broker).collect(),
+            brokers: (first..first + count).map(broker).collect(),
             coordinators: [coordinators.clone(), coordinators],
             restarts: Deadlines::default(),
             failovers: Deadlines::default(),
@@ -92,20 +93,28 @@ impl Brokers {
         self.brokers.iter()
     }
 
+    /// It is beyond the last for an id that no broker has.
+    fn place(&self, id: BrokerId) -> usize {
+        id.wrapping_sub(self.brokers[0].id) as u32 as usize
+    }
+
     pub(crate) fn get(&self, id: BrokerId) -> Option<&Broker> {
-        self.brokers.get(usize::try_from(id).ok()?.checked_sub(1)?)
+        self.brokers.get(self.place(id))
     }
 
     pub(crate) fn find(&self, id: BrokerId) -> Result<&Broker, Error> {
         self.get(id).ok_or_else(|| {
-            let last = self.brokers.len();
-            Error::invalid(format!("there is no broker {id}; the ids are 1 to {last}"))
+            let (first, last) = (self.brokers[0].id, self.brokers[self.brokers.len() - 1].id);
+            Error::invalid(format!(
+                "there is no broker {id}; the ids are {first} to {last}"
+            ))
         })
     }
 
     /// For an id that [`Brokers::find`] has accepted.
     pub(super) fn known_mut(&mut self, id: BrokerId) -> &mut Broker {
-        &mut self.brokers[id as usize - 1]
+        let place = self.place(id);
+        &mut self.brokers[place]
     }
 
     pub(crate) fn is_running(&self, id: BrokerId) -> bool {
@@ -138,7 +147,7 @@ impl Brokers {
 
     /// This broker, and then the others round the ring.
     pub(super) fn ring_from(&self, first: BrokerId) -> impl Iterator<Item = &Broker> {
-        let (before, rest) = self.brokers.split_at(first as usize - 1);
+        let (before, rest) = self.brokers.split_at(self.place(first));
         rest.iter().chain(before)
     }
 

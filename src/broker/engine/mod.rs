@@ -91,8 +91,8 @@ impl Engine {
         out.trace.processes = names.collect();
         Self {
             markers: markers::Markers::new(config.timing),
+            brokers: Brokers::new(config.first_broker, site.addresses, site.racks),
             config,
-            brokers: Brokers::new(site.addresses, site.racks),
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
             groups: GroupCoordinator::new(

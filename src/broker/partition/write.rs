@@ -98,7 +98,10 @@ impl Partition {
             producer_epoch: producer.map(|producer| producer.epoch),
             sequence: producer.map(|_| batch.sequence().0),
             transactional: batch.is_transactional(),
-            payloads: out.trace.takes_payloads().then(|| Payload::of(batch)),
+            payloads: out
+                .trace
+                .takes_payloads()
+                .then(|| Payload::of(batch, &out.trace.schemas)),
         };
         out.record_on(&self.id, event);
         let log_append_time = valid.log_append_time.then_some(valid.max_timestamp);

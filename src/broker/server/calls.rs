@@ -94,7 +94,7 @@ impl Server {
             CALL_API,
             Session {
                 process,
-                ..Session::new(0)
+                ..Session::new(-1)
             },
         );
         (summary.number, summary.cue) = (self.last_request, Some(Cue::Call));

@@ -32,6 +32,7 @@ use super::outbox::{BrokerChange, Outbox};
 use crate::model::kafka::{BrokerId, Name, TopicPartition};
 use crate::model::process::Condition;
 use crate::model::request::Session;
+use crate::model::schemas::Schemas;
 use crate::model::time::{Moment, Time};
 use crate::observe::ledger::Ledger;
 use crate::observe::report::{Identity, settle_deleted_topics, settle_lost_writes};
@@ -117,6 +118,16 @@ impl Server {
             feeder: Feeder::default(),
             dependencies: Dependencies::default(),
         }
+    }
+
+    /// From now on, records are shown and judged as these read them.
+    pub(crate) fn use_schemas(&mut self, schemas: Schemas) {
+        self.ledger.schemas = schemas.clone();
+        self.out().trace.schemas = schemas;
+    }
+
+    pub(crate) fn schemas(&self) -> Schemas {
+        self.ledger.schemas.clone()
     }
 
     fn out(&mut self) -> &mut Outbox {

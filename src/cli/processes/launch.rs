@@ -81,6 +81,12 @@ impl Launcher<'_> {
                         .map(|(name, all)| (variable(name), all)),
                 )
                 .env("KLAMM_CONTROL", self.host.cluster.control())
+                .envs(
+                    self.host
+                        .cluster
+                        .registry()
+                        .map(|url| ("SCHEMA_REGISTRY_URL", url)),
+                )
                 .env(
                     "KLAMM_ROUNDS",
                     self.rounds.unwrap_or(self.host.rounds()).to_string(),

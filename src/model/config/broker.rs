@@ -5,11 +5,13 @@ use super::layers::{ConfigReader, Layers};
 use super::sasl::SaslConfig;
 use super::table::{BROKER, TOPIC};
 use crate::model::error::Error;
-use crate::model::kafka::{ErrorCode, Refusal};
+use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 use crate::model::spelling;
 
 /// A feature, not a config, but set in the same way.
-const TRANSACTION_VERSION: &str = "transaction.version";
+pub(super) const TRANSACTION_VERSION: &str = "transaction.version";
+/// Either gives the first broker its id.
+pub(super) const ID_CONFIGS: [&str; 2] = ["broker.id", "node.id"];
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
 pub(crate) const REPLICA_SELECTOR: &str = "replica.selector.class";
 pub(crate) const RACK_AWARE_SELECTOR: &str =
@@ -29,6 +31,8 @@ pub enum Timing {
 /// One for the whole cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct BrokerConfig {
+    /// The ids of the others follow it.
+    pub first_broker: BrokerId,
     pub num_partitions: i32,
     pub default_replication_factor: i32,
     pub auto_create_topics: bool,
@@ -128,17 +132,21 @@ impl BrokerConfig {
         let mut transaction_version = 2;
         let mut layers = klamm_defaults(brokers, timing);
         for (name, value) in settings {
+            Self::check(name, value)?;
             if name == TRANSACTION_VERSION {
-                let Ok(level @ 0..=2) = value.trim().parse() else {
-                    let problem = format!("invalid value {value:?} for {name}: expected 0, 1 or 2");
-                    return Err(Error::invalid(problem));
-                };
-                transaction_version = level;
-            } else {
-                let definition = BROKER.get(name).ok_or_else(|| unknown(name))?;
-                definition.check(value).map_err(invalid)?;
+                transaction_version = value.trim().parse().unwrap_or(transaction_version);
+            } else if !ID_CONFIGS.contains(&name.as_str()) {
                 layers.fixed.insert(name.clone(), value.clone());
             }
+        }
+        let first = first_broker(settings);
+        if first.checked_add(brokers).is_none() {
+            return Err(Error::invalid(format!(
+                "node.id {first} leaves no room for the ids of {brokers} brokers"
+            )));
+        }
+        if first != 1 {
+            layers.fixed.insert("node.id".into(), first.to_string());
         }
         // A new Kafka cluster makes this one a dynamic default, for its eligible leader replicas.
         let min_isr = layers.reader(None).text(MIN_ISR);
@@ -154,6 +162,17 @@ impl BrokerConfig {
         ))
     }
 
+    pub(crate) fn check(name: &str, value: &str) -> Result<(), Error> {
+        if name != TRANSACTION_VERSION {
+            let checked = BROKER.get(name).ok_or_else(|| unknown(name))?.check(value);
+            checked.map_err(|refusal| Error::invalid(refusal.to_string()))?;
+        } else if !matches!(value.trim().parse(), Ok(0..=2_i16)) {
+            let problem = format!("invalid value {value:?} for {name}: expected 0, 1 or 2");
+            return Err(Error::invalid(problem));
+        }
+        Ok(())
+    }
+
     /// A config that this reads counts as having an effect, so it must read the same ones whatever their values.
     pub(super) fn resolve(
         read: &mut ConfigReader,
@@ -165,6 +184,7 @@ impl BrokerConfig {
             .saturating_mul(1000);
         // The table gives these their type and least value, so the casts lose nothing.
         Self {
+            first_broker: read.text("node.id").parse().unwrap_or(1),
             num_partitions: read.number("num.partitions") as i32,
             default_replication_factor: read.number("default.replication.factor") as i32,
             auto_create_topics: read.flag("auto.create.topics.enable"),
@@ -195,6 +215,15 @@ impl BrokerConfig {
             layers: read.layers.clone(),
         }
     }
+}
+
+/// A `broker.id` of -1 asks for any.
+pub(crate) fn first_broker(settings: &[(String, String)]) -> BrokerId {
+    let given = settings
+        .iter()
+        .filter(|(name, _)| ID_CONFIGS.contains(&name.as_str()));
+    let mut ids = given.filter_map(|(_, id)| id.trim().parse().ok());
+    ids.rfind(|id| *id >= 0).unwrap_or(1)
 }
 
 fn unknown(name: &str) -> Error {

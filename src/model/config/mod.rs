@@ -18,7 +18,9 @@ use std::collections::BTreeMap;
 
 pub(crate) use alter::{Change, changed_overrides};
 pub use broker::Timing;
-pub(crate) use broker::{BrokerConfig, GroupConfig, RACK_AWARE_SELECTOR, REPLICA_SELECTOR};
+pub(crate) use broker::{
+    BrokerConfig, GroupConfig, RACK_AWARE_SELECTOR, REPLICA_SELECTOR, first_broker,
+};
 pub(crate) use describe::Entry;
 pub(crate) use quotas::{Entity, EntityFilter, NameFilter, Quotas, changed_quotas};
 pub(crate) use sasl::{SASL_MECHANISMS, SaslConfig};
@@ -26,7 +28,7 @@ pub(crate) use table::Type;
 pub(crate) use table::is_secret;
 pub(crate) use topic::TopicConfig;
 #[cfg(feature = "cli")]
-pub(crate) use variables::{config_of_variable, has_effect};
+pub(crate) use variables::{are_synonyms, config_of_variable, has_effect};
 
 /// Values by config name, as they were given.
 pub(crate) type Settings = BTreeMap<String, String>;

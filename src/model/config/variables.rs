@@ -1,5 +1,7 @@
-//! Reads the `KAFKA_*` variables with which Kafka's container images are configured.
+//! Finds the configs in a real broker's set-up: the `KAFKA_*` variables of its image, and its properties.
 
+use super::broker::{ID_CONFIGS, TRANSACTION_VERSION};
+use super::layers::synonyms;
 use super::table::BROKER;
 use super::warnings::EFFECTIVE;
 
@@ -17,5 +19,15 @@ pub(crate) fn config_of_variable(variable: &str) -> Option<&'static str> {
 }
 
 pub(crate) fn has_effect(config: &str) -> bool {
-    EFFECTIVE.contains(config)
+    EFFECTIVE.contains(config) || ID_CONFIGS.contains(&config) || config == TRANSACTION_VERSION
+}
+
+/// Whether they set the same thing.
+pub(crate) fn are_synonyms(one: &str, other: &str) -> bool {
+    let family = BROKER
+        .get(one)
+        .map(|it| synonyms(it.name))
+        .unwrap_or_default();
+    family.iter().any(|(it, _)| it.name == other)
+        || [one, other].iter().all(|it| ID_CONFIGS.contains(it))
 }

@@ -1,96 +1,94 @@
-//! Reads an input file: one value a line, or one JSON object a line.
+//! Reads an input file: chooses its format, and makes records of what that finds in it.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use std::sync::Arc;
 
-use super::{Input, InputRecord, murmur2};
+use super::envelope::RecordFields;
+use super::json::{self, RecordSink};
+use super::{Encoder, Input, InputRecord, murmur2};
 use crate::model::kafka::Name;
-use crate::model::records::record::{self, RecordHeader};
-use crate::model::state::Status;
+use crate::model::limits::{INPUT_RECORD_BYTES, INPUT_RECORDS};
+use crate::model::records::record;
+use crate::model::wording::quoted;
 
-/// A record as `/v1/records` gives it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-#[expect(
-    dead_code,
-    reason = "the cluster decides a record's offset, producer and visibility anew"
-)]
-struct RecordObject<'a> {
-    #[serde(borrow, default, deserialize_with = "given")]
-    key: Option<&'a RawValue>,
-    #[serde(borrow, default, deserialize_with = "given")]
-    value: Option<&'a RawValue>,
-    key_base64: Option<String>,
-    value_base64: Option<String>,
-    #[serde(borrow)]
-    headers: Option<Vec<HeaderObject<'a>>>,
-    partition: Option<i32>,
-    timestamp: Option<i64>,
-    status: Option<Status>,
-    offset: Option<IgnoredAny>,
-    producer_id: Option<IgnoredAny>,
-    visible: Option<IgnoredAny>,
-    commits: Option<IgnoredAny>,
+/// What the flags say about a file.
+#[derive(Clone, Default)]
+pub(crate) struct FileOptions {
+    pub key_separator: Option<String>,
+    pub encoder: Option<Arc<dyn Encoder>>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a header with key and value")]
-struct HeaderObject<'a> {
-    key: String,
-    #[serde(borrow, default, deserialize_with = "given")]
-    value: Option<&'a RawValue>,
-    value_base64: Option<String>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FileFormat {
+    Lines,
+    Json {
+        expects_records: bool,
+    },
+    #[cfg(feature = "cli")]
+    Rows,
 }
 
-/// Tells a null from a field that is left out.
-fn given<'a, D: Deserializer<'a>>(field: D) -> Result<Option<&'a RawValue>, D::Error> {
-    Deserialize::deserialize(field).map(Some)
-}
-
-#[derive(Default)]
-struct Fields {
-    key: Option<Vec<u8>>,
-    value: Option<Vec<u8>>,
-    headers: Vec<RecordHeader>,
-    partition: Option<i32>,
-    timestamp: Option<i64>,
+impl FileFormat {
+    pub(super) fn of(file: &str, text: &str) -> Self {
+        let extension = file.rsplit_once('.').map(|(_, it)| it.to_ascii_lowercase());
+        let expects_records = matches!(extension.as_deref(), Some("jsonl" | "ndjson"));
+        match extension.as_deref() {
+            #[cfg(feature = "cli")]
+            Some("csv" | "tsv") => Self::Rows,
+            other if expects_records || other == Some("json") || json::is_unmistakable(text) => {
+                Self::Json { expects_records }
+            }
+            _ => Self::Lines,
+        }
+    }
 }
 
 impl Input {
     #[cfg(any(test, feature = "__internals"))]
     pub(crate) fn read(topic: &str, file: &str, bytes: &[u8]) -> Result<Self, String> {
-        Self::parse(topic, file, &text_of(bytes)?)
+        let text = super::text_of(bytes)?;
+        Self::parse(
+            topic,
+            file,
+            &text,
+            FileFormat::of(file, &text),
+            &FileOptions::default(),
+        )
     }
 
-    /// The name of the `file` decides its format.
-    pub(super) fn parse(topic: &str, file: &str, text: &str) -> Result<Self, String> {
-        let extension = file.rsplit_once('.').map(|(_, it)| it.to_ascii_lowercase());
-        let has_objects = matches!(extension.as_deref(), Some("jsonl" | "ndjson"));
-        let file = Name::from(file);
-        let mut records = Vec::new();
-        for (line, text) in (1..).zip(lines(text)) {
-            // Files that were joined have one each.
-            let text = text.trim_start_matches('\u{feff}');
-            let fields = match has_objects {
-                _ if text.trim().is_empty() => None,
-                true => object(text).map_err(|why| format!("line {line}: {why}"))?,
-                false => Some(Fields {
-                    value: Some(text.into()),
-                    ..Fields::default()
-                }),
-            };
-            records.extend(fields.map(|it| InputRecord {
+    pub(super) fn parse(
+        topic: &str,
+        file: &str,
+        text: &str,
+        format: FileFormat,
+        options: &FileOptions,
+    ) -> Result<Self, String> {
+        let (file, encoder) = (Name::from(file), options.encoder.as_deref());
+        let (mut records, mut size) = (Vec::new(), 0);
+        let take = &mut |line, mut it: RecordFields| {
+            if let (Some(encoder), Some(json)) = (encoder, &mut it.value) {
+                *json = encoder
+                    .encode(json)
+                    .map_err(|why| format!("line {line}: {why}"))?;
+            }
+            let content = record::content(it.key.as_deref(), it.value.as_deref(), &it.headers);
+            size += content.len();
+            check_size(records.len() + 1, size).map_err(|why| format!("the file makes {why}"))?;
+            records.push(InputRecord {
                 file: file.clone(),
                 line,
                 partition: it.partition,
                 key_hash: it.key.as_deref().map(murmur2),
                 timestamp: it.timestamp,
-                content:
-                    record::content(it.key.as_deref(), it.value.as_deref(), &it.headers).into(),
-            }));
-        }
+                content: content.into(),
+            });
+            Ok(())
+        };
+        match format {
+            FileFormat::Lines => lines(text, options.key_separator.as_deref(), take),
+            FileFormat::Json { expects_records } => json::read(text, expects_records, take),
+            #[cfg(feature = "cli")]
+            FileFormat::Rows => super::rows::read(text, encoder, take),
+        }?;
         if records.is_empty() {
             return Err("the file has no records".into());
         }
@@ -101,90 +99,43 @@ impl Input {
     }
 }
 
-pub(super) fn text_of(bytes: &[u8]) -> Result<String, String> {
-    decode(bytes).map_err(|so_far| {
-        let line = lines(&so_far).count();
-        format!("line {line} is not text in UTF-8: save the file as that")
-    })
-}
-
-/// UTF-8, or UTF-16 with its mark, as PowerShell writes. The error is the text before the first flaw.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let (units, odd) = bytes.as_chunks::<2>();
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let characters = char::decode_utf16(units.iter().copied().map(unit));
-        let text = String::from_iter(characters.map_while(Result::ok));
-        let is_whole = odd.is_empty() && text.encode_utf16().count() == units.len();
-        (text, is_whole)
-    };
-    let (text, is_whole) = match bytes {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => {
-            let text = bytes.utf8_chunks().next().map_or("", |it| it.valid());
-            (text.to_owned(), text.len() == bytes.len())
-        }
-    };
-    // That is how other wide encodings look.
-    match text.split_once('\0') {
-        Some((so_far, _)) => Err(so_far.into()),
-        None if is_whole => Ok(text),
-        None => Err(text),
+pub(super) fn check_size(records: usize, bytes: usize) -> Result<(), String> {
+    if records > INPUT_RECORDS {
+        Err(format!(
+            "more than {} million records",
+            INPUT_RECORDS / 1_000_000
+        ))
+    } else if bytes > INPUT_RECORD_BYTES {
+        Err(format!(
+            "more than {} MiB of records",
+            INPUT_RECORD_BYTES >> 20
+        ))
+    } else {
+        Ok(())
     }
 }
 
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let lines = text.split('\n');
-    lines.flat_map(|line| line.trim_end_matches('\r').split('\r'))
-}
-
-/// `None` for what no consumer would be given.
-fn object(line: &str) -> Result<Option<Fields>, String> {
-    const ADVICE: &str = "Each line of a .jsonl file is a record such as \
-        {\"key\":\"a\",\"value\":\"b\",\"headers\":[{\"key\":\"c\",\"value\":\"d\"}]}, of which only value is needed; \
-        to write the lines as they are, give the file another extension";
-    if !line.trim_start().starts_with('{') {
-        return Err(format!("it is not a JSON object. {ADVICE}"));
+fn lines(text: &str, separator: Option<&str>, take: RecordSink<'_>) -> Result<(), String> {
+    for (line, text) in (1..)
+        .zip(text.lines())
+        .filter(|(_, it)| !it.trim().is_empty())
+    {
+        let split = |separator| {
+            let parts = text.split_once(separator);
+            parts.ok_or_else(|| {
+                format!(
+                    "line {line}: it has no key, since it lacks {}",
+                    quoted(separator)
+                )
+            })
+        };
+        let parts = separator.map(split).transpose()?;
+        let fields = RecordFields {
+            key: parts.map(|(key, _)| key.into()),
+            value: Some(parts.map_or(text, |(_, value)| value).into()),
+            ..RecordFields::default()
+        };
+        take(line, fields)?;
     }
-    let object: RecordObject<'_> = serde_json::from_str(line).map_err(|error| {
-        let why = error
-            .to_string()
-            .replace(" at line 1 column ", " at column ");
-        format!("{why}. {ADVICE}")
-    })?;
-    if matches!(object.status, Some(Status::Marker | Status::Aborted)) {
-        return Ok(None);
-    }
-    if object.value.is_none() && object.value_base64.is_none() {
-        return Err(r#"it has no value; a tombstone has "value":null"#.into());
-    }
-    let header = |it: HeaderObject<'_>| Ok((it.key, bytes("value", it.value, it.value_base64)?));
-    let headers = object.headers.into_iter().flatten().map(header);
-    Ok(Some(Fields {
-        key: bytes("key", object.key, object.key_base64)?,
-        value: bytes("value", object.value, object.value_base64)?,
-        headers: headers.collect::<Result<_, String>>()?,
-        partition: object.partition,
-        timestamp: object.timestamp,
-    }))
-}
-
-/// A string gives its text, and any other JSON but null is taken as it is written.
-fn bytes(
-    name: &str,
-    json: Option<&RawValue>,
-    base64: Option<String>,
-) -> Result<Option<Vec<u8>>, String> {
-    let bytes = match (json.map(RawValue::get).filter(|it| *it != "null"), base64) {
-        (None, None) => return Ok(None),
-        (Some(_), Some(_)) => Err(format!("it has both {name} and {name}_base64")),
-        (None, Some(text)) => BASE64_STANDARD
-            .decode(text)
-            .map_err(|error| format!("{name}_base64: {error}")),
-        (Some(string), None) if string.starts_with('"') => serde_json::from_str(string)
-            .map(String::into_bytes)
-            .map_err(|_| format!("{name} has a \\u escape that is no character")),
-        (Some(other), None) => Ok(other.into()),
-    };
-    bytes.map(Some)
+    Ok(())
 }

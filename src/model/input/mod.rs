@@ -1,24 +1,41 @@
 //! The records of `--input`, and their partitions.
 
+mod envelope;
 mod feed;
 mod file;
 mod flaw;
+mod json;
+#[cfg(feature = "cli")]
+mod rows;
 mod supply;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::sync::Arc;
 
 pub(crate) use self::feed::{Feed, Growth, Placed};
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use self::file::FileOptions;
 pub(crate) use self::flaw::Flaw;
 #[cfg(any(test, feature = "cli"))]
 pub(crate) use self::supply::InputFile;
 pub(crate) use self::supply::{LAP_RECORDS, MOST_LAPS, Portion, Supply};
+pub(crate) use self::text::text_of;
 use super::error::Error;
 use super::kafka::Name;
 
 /// The trace shows the input as the writes of this client.
 pub(crate) const CLIENT_ID: &str = "klamm-input";
+
+/// A topic's schema, as its input needs it.
+pub(crate) trait Encoder: Send + Sync {
+    /// The error names the field that does not fit.
+    fn encode(&self, json: &[u8]) -> Result<Vec<u8>, String>;
+
+    /// Whether this field is a string, whatever it looks like.
+    fn takes_text(&self, field: &str) -> bool;
+}
 
 /// All that is to be written to one topic.
 #[derive(Clone, Debug)]

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::Input;
-use super::file::text_of;
+use super::file::{FileFormat, FileOptions, check_size};
+use super::{Input, text_of};
 use crate::model::error::Error;
 use crate::model::kafka::Name;
 use crate::model::limits::INPUT_BYTES;
@@ -19,20 +19,48 @@ pub(crate) const MOST_LAPS: usize = 16;
 #[derive(Clone)]
 pub(crate) struct InputFile {
     name: Name,
+    format: FileFormat,
+    options: FileOptions,
     first_round: Input,
     /// Its text, if that has the mark.
     template: Option<Arc<str>>,
 }
 
 impl InputFile {
-    pub(crate) fn read(topic: &str, name: &str, bytes: &[u8]) -> Result<Self, String> {
+    pub(crate) fn read(
+        topic: &str,
+        name: &str,
+        bytes: &[u8],
+        options: FileOptions,
+    ) -> Result<Self, String> {
         let text = text_of(bytes)?;
         let template = text.contains(MARK).then(|| Arc::from(&*text));
+        let first = text.replace(MARK, "1");
+        let format = FileFormat::of(name, &first);
+        #[cfg(feature = "cli")]
+        if format == FileFormat::Rows
+            && text
+                .trim_start()
+                .lines()
+                .next()
+                .is_some_and(|it| it.contains(MARK))
+        {
+            return Err(format!(
+                "the first row has {MARK}, but it must name the columns"
+            ));
+        }
         Ok(Self {
             name: name.into(),
-            first_round: Input::parse(topic, name, &text.replace(MARK, "1"))?,
+            format,
+            first_round: Input::parse(topic, name, &first, format, &options)?,
+            options,
             template,
         })
+    }
+
+    /// Whether its lines are taken as they are.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.format == FileFormat::Lines
     }
 
     fn round(&self, round: u32) -> Result<Option<Input>, Error> {
@@ -41,9 +69,15 @@ impl InputFile {
         };
         let text = template.replace(MARK, &round.to_string());
         let refuse = |why| Error::invalid(format!("--input: {}, round {round}: {why}", self.name));
-        Input::parse(&self.first_round.topic, &self.name, &text)
-            .map(Some)
-            .map_err(refuse)
+        Input::parse(
+            &self.first_round.topic,
+            &self.name,
+            &text,
+            self.format,
+            &self.options,
+        )
+        .map(Some)
+        .map_err(refuse)
     }
 }
 
@@ -91,12 +125,21 @@ impl Supply {
     fn portion(&self, rounds: RangeInclusive<u32>) -> Result<Portion, Error> {
         let templates = self.files.iter().flat_map(|it| &it.template);
         let bytes = templates.map(|it| it.len() as u64).sum::<u64>();
-        if bytes * u64::from(rounds.end() - rounds.start() + 1) > INPUT_BYTES {
+        let count = rounds.end() - rounds.start() + 1;
+        if bytes * u64::from(count) > INPUT_BYTES {
             let most = INPUT_BYTES >> 20;
             return Err(Error::invalid(format!(
                 "--rounds makes more than {most} MiB of input"
             )));
         }
+        let repeated = self.files.iter().filter(|it| it.template.is_some());
+        let records = repeated.flat_map(|it| it.first_round.records.iter());
+        let size = records.clone().map(|it| it.content.len()).sum::<usize>();
+        check_size(
+            records.count() * count as usize,
+            size.saturating_mul(count as usize),
+        )
+        .map_err(|why| Error::invalid(format!("--rounds makes {why}")))?;
         let last = if bytes == 0 { 1 } else { *rounds.end() };
         let each = (*rounds.start()..=last)
             .flat_map(|round| self.files.iter().map(move |it| it.round(round)));

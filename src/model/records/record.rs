@@ -151,6 +151,20 @@ pub(crate) fn content(
     out
 }
 
+/// The content of this record with another key and value.
+pub(crate) fn with_body(
+    record: &RawRecord<'_>,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+) -> Vec<u8> {
+    let mut out = Vec::new();
+    write_nullable(&mut out, key);
+    write_nullable(&mut out, value);
+    write_varlong(&mut out, record.headers().count() as i64);
+    out.extend(record.headers);
+    out
+}
+
 fn write_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     write_varlong(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
     out.extend(bytes.unwrap_or_default());

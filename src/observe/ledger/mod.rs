@@ -23,6 +23,7 @@ pub(super) use self::unstored::Unstored;
 pub(super) use self::write::{Kind, Told, Write, WriteId};
 use super::finding::{FindingKind, Findings};
 use crate::model::kafka::{Api, ErrorCode, Name, Offset, TopicPartition};
+use crate::model::schemas::Schemas;
 use crate::observe::counts::Counts;
 use crate::observe::trace::{Answer, Event, EventKind, Evidence, Trace};
 
@@ -39,6 +40,8 @@ pub(super) enum Awaited {
 
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
+    /// For those who read the records.
+    pub schemas: Schemas,
     pub(super) counts: Counts,
     /// A forgotten partition leaves a gap, so that no [`WriteId`] comes to mean another write.
     pub(super) histories: Vec<Option<Box<History>>>,

@@ -322,7 +322,7 @@ function actor(e, model) {
   if (e.topic === undefined || e.event === "offset-commit") return "coordinator";
   if (e.event === "reject") return "broker";
   const leader = model.logs.state(placeOf(e), e.seq)?.leader;
-  return leader ? `broker ${leader}, leader` : "leader";
+  return leader != null ? `broker ${leader}, leader` : "leader";
 }
 
 /** @type {(e: TraceEvent) => boolean} */

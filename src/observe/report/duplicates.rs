@@ -104,7 +104,7 @@ fn tally(topic: &TopicLife<'_>, identity: &Identity) -> (OperationCount, Vec<Rep
     let mut repeated = Vec::<Repeated>::new();
     let mut unidentified = 0;
     topic.for_each_record(Status::Committed, |place, record| {
-        let operation = identity.of(&record).map(fingerprint);
+        let operation = identity.of(record).map(fingerprint);
         let key = record.key.filter(|_| topic.compacted);
         let changes_key = key
             .is_some_and(|key| last_of_key.insert(fingerprint(key), operation) != Some(operation));
@@ -176,7 +176,12 @@ pub(super) fn find(
                 listed(copies.iter().map(place), repeated.spans)
             };
             let more = if repeated.operations > 1 { ", …" } else { "" };
-            let quote = |record: &RawRecord<'_>| format!(" ({}{more})", identity.quote(record));
+            let quote = |record: &RawRecord<'_>| {
+                format!(
+                    " ({}{more})",
+                    topic.schemas.read(record, |it| identity.quote(it))
+                )
+            };
             let quoted = payloads.then(|| topic.batch(first).read_record(first.offset, quote));
             let quoted = quoted.flatten().unwrap_or_default();
             let created = |place: Place| {

@@ -26,7 +26,7 @@ pub(crate) struct TopicLog {
 /// A record in a log.
 #[derive(Clone)]
 pub(crate) struct Stored {
-    /// Its key, value and headers, as a batch encodes them.
+    /// Its key, value and headers, as a batch encodes them. What has a schema is JSON here.
     pub content: Bytes,
     pub partition: TopicPartition,
     pub offset: Offset,
@@ -122,13 +122,16 @@ fn log_of(topic: &TopicLife<'_>) -> TopicLog {
             };
             let numbered = (write.offset..).zip(Records::new(&payload).flatten());
             let kept = numbered.filter(|(offset, _)| *offset >= log.history.start);
-            records.extend(kept.map(|(offset, record)| Stored {
-                content: payload.slice_ref(record.content),
-                partition: log.history.id.clone(),
-                offset,
-                status,
-                created: batch.create_time_of(&record),
-                write: *write,
+            records.extend(kept.map(|(offset, record)| {
+                Stored {
+                    content: (topic.schemas.content(&record))
+                        .map_or_else(|| payload.slice_ref(record.content), Bytes::from),
+                    partition: log.history.id.clone(),
+                    offset,
+                    status,
+                    created: batch.create_time_of(&record),
+                    write: *write,
+                }
             }));
         }
     }

@@ -27,17 +27,19 @@ pub(super) fn find(
     }
     let mut committed = Fingerprints::default();
     topic.for_each_record(Status::Committed, |_, record| {
-        committed.insert(fingerprint(identity.or_whole(&record)), ());
+        committed.insert(fingerprint(identity.or_whole(record)), ());
     });
     for (history, unstored) in promised {
         let mut count = 0;
         let mut quotes = Vec::new();
         match &unstored.batch {
             Some(batch) => batch.for_each_record(|_, _, record| {
-                if !committed.contains_key(&fingerprint(identity.or_whole(&record))) {
-                    count += 1;
-                    quotes.extend((payloads && count <= 5).then(|| identity.quote(&record)));
-                }
+                topic.schemas.read(&record, |record| {
+                    if !committed.contains_key(&fingerprint(identity.or_whole(record))) {
+                        count += 1;
+                        quotes.extend((payloads && count <= 5).then(|| identity.quote(record)));
+                    }
+                });
             }),
             None => count = unstored.write.records as usize,
         }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::model::kafka::{Name, Offset};
 use crate::model::records::batch::Batch;
 use crate::model::records::record::RawRecord;
+use crate::model::schemas::Schemas;
 use crate::model::state::Status;
 use crate::observe::ledger::{History, Kind, Ledger, Write};
 use crate::observe::trace::LogCopy;
@@ -15,6 +16,7 @@ pub(super) struct TopicLife<'a> {
     pub logs: Vec<PartitionView<'a>>,
     pub compacted: bool,
     pub deleted_at: Option<i64>,
+    pub schemas: &'a Schemas,
 }
 
 pub(super) struct PartitionView<'a> {
@@ -53,6 +55,7 @@ impl<'a> TopicLife<'a> {
             logs: logs.iter().map(view).collect(),
             compacted: logs[0].1.compacted,
             deleted_at,
+            schemas: &ledger.schemas,
         }
     }
 
@@ -80,14 +83,15 @@ impl<'a> TopicLife<'a> {
     pub(super) fn for_each_record(
         &self,
         status: Status,
-        mut visit: impl FnMut(Place, RawRecord<'_>),
+        mut visit: impl FnMut(Place, &RawRecord<'_>),
     ) {
         for (log, view) in (0..).zip(&self.logs) {
             let batches = (0..).zip(view.batches.iter().zip(&view.statuses));
             for (write, (batch, _)) in batches.filter(|(_, (_, own))| **own == status) {
                 batch.for_each_record(|offset, _, record| {
                     if offset >= view.history.start {
-                        visit(Place { log, write, offset }, record);
+                        self.schemas
+                            .read(&record, |it| visit(Place { log, write, offset }, it));
                     }
                 });
             }

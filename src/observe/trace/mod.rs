@@ -18,6 +18,7 @@ use self::archive::{Archive, Weight};
 use self::block::Block;
 use crate::model::kafka::{Name, ProcessId, TopicPartition};
 use crate::model::records::batch::Batch;
+use crate::model::schemas::Schemas;
 
 /// The recent events are at most so many, in at most so much memory.
 const CAPACITY: u64 = 120_000;
@@ -63,6 +64,7 @@ pub(crate) struct Trace {
     pub(super) evidence: VecDeque<(u64, Evidence)>,
     /// Whether keys, values and headers may be shown.
     pub payloads: bool,
+    pub schemas: Schemas,
     /// The names of a program's processes.
     pub processes: Vec<Name>,
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::records::batch::Batch;
+use crate::model::schemas::Schemas;
 use crate::model::wording::excerpt;
 
 const RECORDS: usize = 1000;
@@ -22,15 +23,17 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub(crate) fn of(batch: &Batch) -> Box<[Self]> {
+    pub(crate) fn of(batch: &Batch, schemas: &Schemas) -> Box<[Self]> {
         let mut payloads = Vec::new();
         let text = |bytes: &[u8]| excerpt(bytes, FIELD_BYTES);
+        let body =
+            |bytes: &[u8]| text(schemas.json(bytes).as_ref().map_or(bytes, String::as_bytes));
         let header = |(name, value): (&[u8], Option<&[u8]>)| (text(name), value.map(text));
         batch.for_each_record(|_, _, record| {
             if payloads.len() < RECORDS {
                 payloads.push(Self {
-                    key: record.key.map(text),
-                    value: record.value.map(text),
+                    key: record.key.map(body),
+                    value: record.value.map(body),
                     headers: record.headers().take(HEADERS).map(header).collect(),
                 });
             }

@@ -8,6 +8,7 @@ use super::listener::Listener;
 use crate::model::config::{Timing, is_secret};
 use crate::model::fault::{Action, Fault};
 use crate::model::process::Process;
+use crate::model::schemas::Schemas;
 use crate::model::secrets::Secrets;
 use crate::model::security::{TlsFiles, User};
 use crate::observe::report::Identity;
@@ -47,6 +48,8 @@ pub struct Builder {
     pub(crate) processes: Vec<Process>,
     /// The variables that hold the addresses of its dependencies.
     pub(crate) proxies: Vec<String>,
+    /// Each cluster starts with a copy of it.
+    pub(crate) registry: Schemas,
     pub(crate) logs_warnings: bool,
     /// The one that reports will most likely be asked for.
     pub(crate) identity: Identity,
@@ -76,6 +79,7 @@ impl Builder {
             topics: Vec::new(),
             processes: Vec::new(),
             proxies: Vec::new(),
+            registry: Schemas::default(),
             logs_warnings: true,
             identity: Identity::Record,
             calm_wait: None,
@@ -91,7 +95,7 @@ impl Builder {
             .collect()
     }
 
-    /// How many brokers there are; 3 by default. Their ids count from 1.
+    /// How many brokers there are; 3 by default. Their ids count from 1, or from the config `node.id`.
     pub fn brokers(self, brokers: i32) -> Self {
         Self { brokers, ..self }
     }

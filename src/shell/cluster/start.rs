@@ -12,7 +12,7 @@ use crate::broker::sasl;
 use crate::broker::server::Server;
 use crate::model::config::{BrokerConfig, RACK_AWARE_SELECTOR, REPLICA_SELECTOR, SASL_MECHANISMS};
 use crate::model::error::{Error, ErrorKind};
-use crate::model::kafka::{Address, Name};
+use crate::model::kafka::{Address, BrokerId, Name};
 use crate::model::limits::BROKERS;
 use crate::model::request::Session;
 use crate::model::time::Moment;
@@ -21,6 +21,9 @@ use crate::shell::control::{self, HostNames};
 use crate::shell::net::{self, Clock, Endpoint, Hub, Port};
 #[cfg(feature = "security")]
 use crate::shell::tls::Tls;
+
+/// The parser of a deeply nested schema needs more than is usual. Only what is used takes memory.
+const STACK_BYTES: usize = 16 << 20;
 
 /// The brokers' ports.
 #[derive(Default)]
@@ -42,7 +45,10 @@ impl Builder {
         let run = move || {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             // The blocking threads render large answers, and each takes its memory.
-            match runtime.enable_all().max_blocking_threads(2).build() {
+            runtime
+                .max_blocking_threads(2)
+                .thread_stack_size(STACK_BYTES);
+            match runtime.enable_all().build() {
                 Ok(runtime) => runtime.block_on(async {
                     drop(started.send(self.serve()));
                     drop(stopped.await);
@@ -72,7 +78,7 @@ impl Builder {
             mut ports,
             sessions,
             addresses,
-        } = self.open(&listeners)?;
+        } = self.open(&listeners, config.first_broker)?;
         let first = &self.first_listener;
         let control_port = Port::open(first.host, self.control_port, "--control-port")?;
         let control = SocketAddr::from((first.local_host(), control_port.number()));
@@ -147,7 +153,7 @@ impl Builder {
         Tls::new(&self.tls_files, hosts.into_iter().collect()).map(Some)
     }
 
-    fn open(&self, listeners: &[Listener]) -> Result<Opened, Error> {
+    fn open(&self, listeners: &[Listener], first: BrokerId) -> Result<Opened, Error> {
         let mut opened = Opened::default();
         for process in 0..self.listener_copies {
             for listener in listeners {
@@ -157,7 +163,7 @@ impl Builder {
                 };
                 let id = opened.addresses.len();
                 opened.addresses.push(addresses);
-                for (broker, port) in (1..).zip(ports) {
+                for (broker, port) in (first..).zip(ports) {
                     opened.ports.insert(Endpoint::Broker(broker, id), port);
                     opened.sessions.push(Session {
                         listener: id,
@@ -213,6 +219,7 @@ impl Builder {
         };
         let engine = Engine::new(config, &site, self.seed, self.max_memory, now);
         let mut server = Server::new(engine, self.seed, self.payloads, self.identity.clone());
+        server.use_schemas(self.registry.fork());
         self.proxies
             .iter()
             .for_each(|it| server.add_dependency(it.as_str().into()));

@@ -59,6 +59,12 @@ impl Cluster {
         crate::shell::proxy::open(&self.hub, proxy.into(), process, address)
     }
 
+    /// The URL of its Schema Registry, if it has one.
+    pub(crate) fn registry(&self) -> Option<&str> {
+        let schemas = self.hub.step(|server| server.schemas()).ok()?;
+        schemas.0.map(|_| self.control())
+    }
+
     /// That of the latest event.
     pub(crate) fn last_seq(&self) -> Result<u64, Error> {
         self.hub.step(|server| server.trace().last_seq())

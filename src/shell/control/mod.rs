@@ -4,6 +4,7 @@ mod connection;
 mod guard;
 mod query;
 mod records;
+mod registry;
 mod report;
 mod routes;
 

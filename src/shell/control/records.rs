@@ -7,6 +7,7 @@ use super::query::QueryString;
 use super::{Reply, json, off_thread};
 use crate::broker::engine::BatchView;
 use crate::model::error::Error;
+use crate::model::schemas::Schemas;
 use crate::model::state::Record;
 use crate::shell::net::Hub;
 
@@ -27,6 +28,7 @@ pub(super) async fn page(hub: &Hub, query: &QueryString) -> Result<Reply, Error>
     let limit = limit.min(PAGE_BYTES / FIELD_BYTES);
     // One more than the limit shows whether another page follows.
     let batches = hub.step(|server| server.batches(&topic, partition, from, limit + 1))??;
+    let schemas = hub.step(|server| server.schemas())?;
     let render = move || {
         let mut records = Vec::new();
         let mut size = 0;
@@ -34,8 +36,9 @@ pub(super) async fn page(hub: &Hub, query: &QueryString) -> Result<Reply, Error>
             if records.len() == limit || size >= PAGE_BYTES {
                 return json(&json!({ "records": records, "next": record.offset }));
             }
-            size += json_size(&record);
-            records.push(record_json(&record));
+            let mut object = record_json(&record);
+            size += json_size(&record) + add_decoded(&mut object, &record, &schemas);
+            records.push(object);
         }
         json(&json!({ "records": records, "next": null }))
     };
@@ -63,6 +66,21 @@ fn record_json(record: &Record) -> Value {
     }
     let object = with_bytes(object, "key", &record.key);
     with_bytes(object, "value", &record.value)
+}
+
+/// Gives how many bytes it has added.
+fn add_decoded(object: &mut Value, record: &Record, schemas: &Schemas) -> usize {
+    let mut size = 0;
+    for (name, bytes) in [
+        ("key_decoded", &record.key),
+        ("value_decoded", &record.value),
+    ] {
+        if let Some(json) = bytes.as_ref().and_then(|it| schemas.json(it)) {
+            size += json.len();
+            object[name] = json.into();
+        }
+    }
+    size
 }
 
 /// Under `name` if they are null or UTF-8, and otherwise under `name_base64`.

@@ -8,7 +8,7 @@ use hyper::http::request::Parts;
 use serde_json::{Value, json};
 
 use super::query::QueryString;
-use super::{HttpError, Reply, json, records, report};
+use super::{HttpError, Reply, json, records, registry, report};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault, Rule};
 use crate::model::spelling;
@@ -31,6 +31,12 @@ const DEFAULT_WAIT: Millis = Millis(30_000);
 pub(super) async fn route(hub: &Hub, head: &Parts, body: &[u8]) -> Result<Reply, HttpError> {
     let method = head.method.as_str();
     let path = head.uri.path();
+    if path != "/"
+        && !path.starts_with("/v1/")
+        && let Some(registry) = hub.step(|server| server.schemas())?.0
+    {
+        return Ok(registry::answer(registry, head, body).await?);
+    }
     let parse_id = |id: &str| {
         let unknown = |_| Error::not_found(format!("there is no fault rule {id:?}"));
         id.parse().map_err(unknown)

@@ -1,3 +1,5 @@
+mod formats;
+
 use super::*;
 use crate::model::records::record::{RawRecord, content};
 
@@ -53,13 +55,18 @@ fn an_object_gives_its_fields() {
 #[test]
 fn a_bad_line_is_refused_by_its_number() {
     for (line, why) in [
-        ("apples", "it is not a JSON object"),
-        (r#"["a","b"]"#, "it is not a JSON object"),
+        ("apples", "expected value at column 1"),
         (
-            r#"{"value":"a""#,
-            "EOF while parsing an object at column 12",
+            r#"["a","b"]"#,
+            "this is a bare event, but line 1 has a record",
         ),
-        (r#"{"id":1}"#, "unknown field `id`"),
+        (r#"{"value":"a""#, "the JSON that begins here never ends"),
+        (
+            r#"{"id":1}"#,
+            "this is a bare event, but line 1 has a record",
+        ),
+        (r#"{"value":1,"kye":1}"#, "unknown field `kye`"),
+        (r#"[{"value":1}]"#, "an array of objects must be all"),
         (r#"{"key":"a"}"#, "it has no value"),
         (r#"{"value":"a","value":"b"}"#, "duplicate field `value`"),
         (r#"{"value":"a","value_base64":"YQ=="}"#, "it has both"),
@@ -152,8 +159,9 @@ fn no_key_is_split_between_partitions_nor_parted_from_its_like_in_another_input(
 }
 
 fn supply(files: &[(&str, &str)], rounds: Option<u32>) -> Supply {
-    let read =
-        |(topic, text): &(&str, &str)| InputFile::read(topic, "in.txt", text.as_bytes()).unwrap();
+    let read = |(topic, text): &(&str, &str)| {
+        InputFile::read(topic, "in.txt", text.as_bytes(), FileOptions::default()).unwrap()
+    };
     Supply {
         files: files.iter().map(read).collect(),
         rounds,

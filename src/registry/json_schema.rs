@@ -1,0 +1,106 @@
+//! JSON Schema, whose records are JSON already.
+
+use boon::{Compiler, Draft, SchemaIndex, SchemeUrlLoader, ValidationError};
+use serde_json::Value;
+
+use crate::model::input::Encoder;
+use crate::model::records::parts::hash;
+use crate::model::schemas::DecodedField;
+
+const LOCATION: &str = "file:///schema.json";
+
+pub(super) struct JsonSchema {
+    pub fingerprint: u64,
+    title: Option<String>,
+}
+
+fn document(text: &str) -> Result<Value, String> {
+    let json: Value =
+        serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    Some(json)
+        .filter(|it| it.is_object() || it.is_boolean())
+        .ok_or("a JSON Schema is an object".into())
+}
+
+impl JsonSchema {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let json = document(text)?;
+        Ok(Self {
+            fingerprint: hash(json.to_string()),
+            title: json["title"].as_str().map(Into::into),
+        })
+    }
+
+    pub(super) fn decode(&self, body: &[u8]) -> Option<DecodedField> {
+        let json: &serde_json::value::RawValue = serde_json::from_slice(body).ok()?;
+        Some(DecodedField::Json(json.get().into(), self.title.clone()))
+    }
+}
+
+pub(super) struct JsonValidator {
+    json: Value,
+    compiled: boon::Schemas,
+    root: SchemaIndex,
+}
+
+impl JsonValidator {
+    pub(super) fn new(text: &str) -> Result<Self, String> {
+        let (json, mut compiled, mut compiler) =
+            (document(text)?, boon::Schemas::new(), Compiler::new());
+        // As in Confluent's registry.
+        compiler.set_default_draft(Draft::V7);
+        // A consumer could not follow a $ref to another file.
+        compiler.use_loader(Box::new(SchemeUrlLoader::new()));
+        let root = compiler
+            .add_resource(LOCATION, json.clone())
+            .and_then(|()| compiler.compile(LOCATION, &mut compiled));
+        let root = root.map_err(|error| match error {
+            boon::CompileError::LoadUrlError { url, .. }
+            | boon::CompileError::UnsupportedUrlScheme { url } => {
+                format!(
+                    "it refers to {}, but must stand alone",
+                    url.trim_start_matches("file:///")
+                )
+            }
+            _ => format!("{error:#}")
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+        })?;
+        Ok(Self {
+            json,
+            compiled,
+            root,
+        })
+    }
+}
+
+fn first_cause(error: &ValidationError<'_, '_>) -> String {
+    match (
+        error.causes.first(),
+        error.instance_location.to_string().replace('/', "."),
+    ) {
+        (Some(cause), _) => first_cause(cause),
+        (None, path) if path.is_empty() => error.kind.to_string(),
+        (None, path) => format!("field {}: {}", &path[1..], error.kind),
+    }
+}
+
+impl Encoder for JsonValidator {
+    fn encode(&self, json: &[u8]) -> Result<Vec<u8>, String> {
+        let value = serde_json::from_slice(json).map_err(|_| "it is not JSON")?;
+        self.compiled
+            .validate(&value, self.root)
+            .map_err(|error| first_cause(&error))?;
+        Ok(json.into())
+    }
+
+    fn takes_text(&self, field: &str) -> bool {
+        let types = &self.json["properties"][field]["type"];
+        types.is_null()
+            || types == "string"
+            || types
+                .as_array()
+                .is_some_and(|all| all.contains(&"string".into()))
+    }
+}
