@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::model::config::{config_of_variable, has_effect};
+use crate::model::config::{are_synonyms, config_of_variable, has_effect};
 use crate::model::quoting::command_line;
 use crate::model::wording::joined;
 
@@ -31,7 +31,7 @@ pub(super) fn warning(
         };
         match FLAGS.iter().find(|(start, _)| config.starts_with(start)) {
             Some((_, flags)) => advice.push(format!("for {variable}, see {flags}")),
-            None if has_effect(config) => {
+            None if has_effect(config) && !(are_synonyms(config, "node.id") && value == "1") => {
                 let flag =
                     command_line(&["--set", &format!("{config}={}", value.to_string_lossy())]);
                 advice.push(format!("for {variable}, give {flag}"));

@@ -34,7 +34,7 @@ pub(crate) const INPUT_RECORDS: usize = 2_000_000;
 pub(crate) const INPUT_RECORD_BYTES: usize = 256 << 20;
 /// In the Schema Registry, over all subjects.
 pub(crate) const SCHEMA_VERSIONS: usize = 10_000;
-/// Of all schemas. Each counts with those that it refers to.
+/// Of all versions that were ever registered. Each counts with those that it refers to.
 pub(crate) const SCHEMA_BYTES: usize = 32 << 20;
 /// Of one schema, also through others.
 pub(crate) const SCHEMA_REFERENCES: usize = 200;

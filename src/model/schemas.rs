@@ -1,6 +1,7 @@
 //! What the rest of klamm needs of a Schema Registry, which only the command has.
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use super::records::record::{self, RawRecord};
@@ -21,7 +22,7 @@ pub(crate) struct RegistryCall<'a> {
     pub body: &'a [u8],
 }
 
-pub(crate) trait SchemaStore: Send + Sync {
+pub(crate) trait SchemaStore: Send + Sync + RefUnwindSafe {
     fn decode(&self, bytes: &[u8]) -> Option<DecodedField>;
 
     /// Gives the status and the body.

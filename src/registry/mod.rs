@@ -20,6 +20,11 @@ use crate::model::schemas::{DecodedField, RegistryCall, SchemaStore, Schemas};
 /// How deep the values within a record may lie.
 const DEPTH: usize = 100;
 
+/// How long the JSON of a record may be. Nulls and defaults take no bytes, so a few could stand for any amount.
+fn json_room(body: &[u8]) -> usize {
+    body.len().saturating_mul(128).clamp(16 << 10, 64 << 20)
+}
+
 struct SharedRegistry(Mutex<Registry>);
 
 impl From<Registry> for Schemas {

@@ -1,6 +1,7 @@
 //! Protobuf, as the text of a `.proto` file or as its descriptor in base64.
 
 use std::collections::BTreeMap;
+use std::io::Cursor;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use prost_reflect::prost::Message;
@@ -12,8 +13,8 @@ use prost_reflect::{
 use protox::Compiler;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
-use super::DEPTH;
 use super::refusal::Mismatch;
+use super::{DEPTH, json_room};
 use crate::model::input::Encoder;
 use crate::model::records::parts::hash;
 use crate::model::schemas::DecodedField;
@@ -189,13 +190,16 @@ impl ProtobufSchema {
         let options = SerializeOptions::new()
             .use_proto_field_name(true)
             .stringify_64_bit_integers(false);
+        let mut room = vec![0; json_room(body)];
+        let mut writer = serde_json::Serializer::new(Cursor::new(&mut room[..]));
+        message
+            .serialize_with_options(&mut writer, &options.skip_default_fields(false))
+            .ok()?;
+        let size = writer.into_inner().position() as usize;
         // As a value, it has its maps in order.
-        let json = message.serialize_with_options(
-            serde_json::value::Serializer,
-            &options.skip_default_fields(false),
-        );
+        let json: serde_json::Value = serde_json::from_slice(&room[..size]).ok()?;
         Some(DecodedField::Json(
-            json.ok()?.to_string(),
+            json.to_string(),
             Some(kind.full_name().into()),
         ))
     }

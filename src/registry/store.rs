@@ -152,7 +152,7 @@ impl Registry {
             .schemas
             .iter()
             .position(|it| it.fingerprint == schema.fingerprint);
-        let size = known.map_or(schema.size(), |_| 0);
+        let size = schema.size();
         if self.all(true).count().max(self.schemas.len()) >= SCHEMA_VERSIONS
             || self.bytes + size > SCHEMA_BYTES
         {

@@ -22,7 +22,7 @@ EXAMPLES = ROOT / "examples" / "services"
 ORDERS = f"--input=orders={EXAMPLES / 'orders.jsonl'}"
 AVRO = [f"--schema=orders={EXAMPLES / 'order.avsc'}", ORDERS]
 VALUE = SerializationContext("orders", MessageField.VALUE)
-KILL = "--only=Produce receipts #2, client killed after"
+KILL = ["--rounds=1", "--only=Produce receipts/0 #2, client killed after"]
 # Confluent's own artifacts are not on Maven Central. This one has their client within it.
 CONFLUENT_CLIENT = "org.apache.flink:flink-sql-avro-confluent-registry:1.20.0"
 
@@ -33,7 +33,9 @@ def record(name, **fields):
 
 
 def sweep(desk, status, *flags):
-    result = json.loads(desk.shell(shlex.join([desk.binary, "sweep", "--json", *flags]), status).stdout)
+    result = json.loads(
+        desk.shell(shlex.join([desk.binary, "sweep", "--json", *flags]), status).stdout
+    )
     assert result["runs"] > result["not_reached"]
     return result
 
@@ -133,9 +135,9 @@ def test_klamm_and_confluents_serializers_read_each_other(
 
 
 def doubles_after_a_kill_and_loses_nothing(desk, *flags):
-    [failure] = sweep(desk, 3, *flags, KILL)["failures"]
+    [failure] = sweep(desk, 3, *flags, *KILL)["failures"]
     assert failure["reason"].startswith("duplicate in receipts")
-    sweep(desk, 0, *flags, KILL, "--promise=at-least-once")
+    sweep(desk, 0, *flags, *KILL, "--promise=at-least-once")
     return json.dumps(failure).replace("\\", "")
 
 
@@ -164,7 +166,7 @@ for name in "Paid", "Sent":
 
 
 def test_other_ids_in_a_faulty_run_and_equal_fields_in_two_types_fail_nothing(desk):
-    result = desk.sweep(0, SHUFFLING, "--registry", "--only=Produce events #1, reply lost")
+    result = desk.sweep(0, SHUFFLING, "--registry", "--only=Produce events/0 #1, response lost")
 
     assert result["runs"] > result["not_reached"]
 
@@ -174,7 +176,6 @@ SHOP = """
 syntax = "proto3";
 package shop;
 import "money.proto";
-import "google/protobuf/timestamp.proto";
 option java_package = "shop";
 
 // An order, as the shop takes it.
@@ -186,7 +187,7 @@ message Order {
   repeated int32 sizes = 5 [packed = false];
 }
 message Books {
-  message Receipt { Order order = 1; google.protobuf.Timestamp at = 2; }
+  message Receipt { Order order = 1; int64 at = 2; }
 }
 """
 PROTOBUF_SERVICE = """
@@ -205,7 +206,7 @@ consumer.subscribe(["orders"])
 while True:
     if message := consumer.poll(1):
         receipt = Books.Receipt(order=read(message.value(), orders))
-        receipt.at.GetCurrentTime()
+        receipt.at = time.time_ns()
         send(producer, "receipts", write(receipt, SerializationContext("receipts", "value")))
         consumer.commit(message, asynchronous=False)
 """
@@ -232,4 +233,5 @@ def test_a_java_service_on_confluents_client(desk):
 
     failure = doubles_after_a_kill_and_loses_nothing(desk, *AVRO, "--service", service)
 
-    assert '"order":"pears-1"' in failure
+    # It commits once for each poll, so the first record to be doubled may be an earlier one.
+    assert '"order":"apples-1"' in failure or '"order":"pears-1"' in failure

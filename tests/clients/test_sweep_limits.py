@@ -165,3 +165,17 @@ def test_junit_shows_a_sweep_without_a_verdict_as_an_error(desk):
 def test_a_mistaken_flag_is_refused_before_anything_runs(desk, flag, advice):
     assert advice in desk.klamm(2, "sweep", "count_runs()", flag).stderr
     assert not (desk.folder / "starts").exists()
+
+
+def test_a_sweep_finds_its_brokers_when_they_count_from_another_id(desk):
+    (desk.folder / "in.txt").write_text("apples\npears\n")
+    copy = """
+        consumer = Consumer(READER)
+        consumer.assign([TopicPartition("orders", 0, 0)])
+        send(Producer(SAFE), "copies", *[it.value() for it in read(consumer)])
+    """
+    flags = ["--set=node.id=100", "--input=orders=in.txt", "--try=unexpected-error"]
+
+    [failure] = desk.sweep(3, copy, *flags)["failures"]
+
+    assert "then=elect-leader then.all=true then.broker=100" in failure["faults"][0]

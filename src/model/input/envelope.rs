@@ -25,6 +25,18 @@ const COMMON: [&str; 10] = [
     "key_decoded",
     "value_decoded",
 ];
+/// Every dump has the first four.
+const KCAT: [&str; 9] = [
+    "topic",
+    "partition",
+    "offset",
+    "payload",
+    "key",
+    "headers",
+    "ts",
+    "broker",
+    "payload_error",
+];
 
 /// What a line or an element of a file stands for.
 #[derive(Default)]
@@ -109,10 +121,9 @@ impl Envelope {
         let fields: BTreeMap<String, IgnoredAny> = serde_json::from_str(json).ok()?;
         let has = |name: &&str| fields.contains_key(*name);
         let is_known = |name: &String| TELLING.iter().chain(&COMMON).any(|it| it == name);
-        if ["topic", "partition", "offset", "key", "payload"]
-            .iter()
-            .all(has)
-        {
+        // A dead letter of the user's own has the first of these too, beside others.
+        let is_kcats = has(&"tstype") || fields.keys().all(|it| KCAT.contains(&it.as_str()));
+        if is_kcats && KCAT[..4].iter().all(has) {
             return Some(Self::Kcat);
         }
         let has_value = ["value", "value_base64"].iter().any(has);

@@ -95,7 +95,7 @@ pub(super) fn read(
         DELIMITERS.into_iter().max_by_key(width).unwrap_or(b','),
     );
     let (mut row, mut columns) = (StringRecord::new(), Vec::new());
-    let (mut start, mut next_line) = (0, 1);
+    let (mut start, mut next_line, mut is_spaced) = (0, 1, false);
     while rows
         .read_record(&mut row)
         .map_err(|error| error.to_string())?
@@ -112,7 +112,12 @@ pub(super) fn read(
         if is_blank(&row) {
             continue;
         }
+        // Cells are padded if their names are.
+        if is_spaced {
+            row.trim();
+        }
         if columns.is_empty() {
+            is_spaced = row.iter().any(|it| it.starts_with(' '));
             let column = |name: String| {
                 (
                     Value::from(&*name).to_string(),

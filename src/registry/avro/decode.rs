@@ -9,10 +9,7 @@ use serde_json::Value;
 use super::{AvroSchema, DEPTH, branch_name, fixed_size};
 use crate::model::schemas::DecodedField;
 use crate::model::varint;
-
-/// JSON may be so many times as long as its record. Nulls take no bytes, so a few could stand for any amount.
-const GROWTH: usize = 128;
-const JSON_BYTES: usize = 64 << 20;
+use crate::registry::json_room;
 
 struct AvroReader<'a> {
     schema: &'a AvroSchema,
@@ -23,18 +20,18 @@ struct AvroReader<'a> {
 
 impl AvroSchema {
     pub(in crate::registry) fn decode(&self, body: &[u8]) -> Option<DecodedField> {
-        let room = JSON_BYTES.min(GROWTH.saturating_mul(body.len() + 5));
+        let room = json_room(body);
         let mut reader = AvroReader {
             schema: self,
             rest: body,
             room,
         };
         let json = reader
-            .value(&self.root, 0)
+            .value(self.root(), 0)
             .filter(|_| reader.rest.is_empty())?;
         Some(DecodedField::Json(
             json,
-            self.root.name().map(|it| it.fullname(None)),
+            self.root().name().map(|it| it.fullname(None)),
         ))
     }
 }

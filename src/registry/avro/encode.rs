@@ -39,7 +39,7 @@ impl Encoder for AvroSchema {
     fn encode(&self, json: &[u8]) -> Result<Vec<u8>, String> {
         let value = serde_json::from_slice(json).map_err(|_| "it is not JSON")?;
         let mut out = Vec::new();
-        match self.write(&self.root, &value, 0, &mut out) {
+        match self.write(self.root(), &value, 0, &mut out) {
             Ok(()) => Ok(out),
             Err(Misfit(path, why)) if path.is_empty() => Err(why),
             Err(Misfit(path, why)) => {
@@ -55,7 +55,7 @@ impl Encoder for AvroSchema {
                 Schema::String | Schema::Bytes | Schema::Fixed(_)
             )
         };
-        let Schema::Record(record) = &self.root else {
+        let Schema::Record(record) = self.root() else {
             return true;
         };
         record

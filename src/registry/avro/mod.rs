@@ -20,13 +20,15 @@ use crate::model::records::parts::hash;
 /// A field's default goes by this name, so that the crate does not check it. Confluent's registry does not either,
 /// and the check of a recursive one would never end.
 const DEFAULT: &str = "klamm.default";
-/// Of a schema in which each use of a named type is spelt out.
-const MOST_PARTS: usize = 100_000;
+/// What may be copied to spell out each use of a named type.
+const COPIED_BYTES: usize = 32 << 20;
 
 pub(super) struct AvroSchema {
     pub fingerprint: u64,
-    root: Schema,
-    named: HashMap<Name, Schema>,
+    /// A record, whose fields are the schemas that it refers to, and then itself.
+    all: Schema,
+    /// The way to each named type, from [`part`] to part.
+    places: HashMap<Name, Vec<usize>>,
 }
 
 fn hide_defaults(schema: &mut Value) {
@@ -51,6 +53,28 @@ fn hide_defaults(schema: &mut Value) {
     }
 }
 
+fn part(whole: &Schema, index: usize) -> Option<&Schema> {
+    match (whole, index) {
+        (Schema::Record(record), _) => Some(&record.fields.get(index)?.schema),
+        (Schema::Union(union), _) => union.variants().get(index),
+        (Schema::Array(array), 0) => Some(&array.items),
+        (Schema::Map(map), 0) => Some(&map.types),
+        _ => None,
+    }
+}
+
+/// A name is defined where it first comes.
+fn find_names(schema: &Schema, way: &mut Vec<usize>, places: &mut HashMap<Name, Vec<usize>>) {
+    if let Some(name) = schema.name() {
+        places.entry(name.clone()).or_insert_with(|| way.clone());
+    }
+    for (index, part) in (0..).map_while(|index| Some((index, part(schema, index)?))) {
+        way.push(index);
+        find_names(part, way, places);
+        way.pop();
+    }
+}
+
 impl AvroSchema {
     pub(super) fn parse(text: &str, imports: &[(&str, &str)]) -> Result<Self, String> {
         // As the fields of one record, each knows the names in those before it.
@@ -69,29 +93,35 @@ impl AvroSchema {
         let mut all = json!({ "type": "record", "name": "klamm_schemas", "fields": fields });
         hide_defaults(&mut all);
         let all = Schema::parse(all).map_err(|error| error.to_string())?;
-        let resolved = ResolvedSchema::new(&all).map_err(|error| error.to_string())?;
-        let named = resolved
-            .get_names()
-            .iter()
-            .map(|(name, it)| (name.clone(), (*it).clone()))
-            .collect();
-        let Schema::Record(mut all) = all else {
-            unreachable!("it was made as one");
+        ResolvedSchema::new(&all).map_err(|error| error.to_string())?;
+        let mut places = HashMap::new();
+        find_names(&all, &mut Vec::new(), &mut places);
+        let mut schema = Self {
+            fingerprint: 0,
+            all,
+            places,
         };
-        let root = all.fields.swap_remove(imports.len()).schema;
-        let normal = serde_json::to_value(&root).map_err(|error| error.to_string())?;
-        Ok(Self {
-            fingerprint: hash(normal.to_string()),
-            root,
-            named,
-        })
+        let normal = serde_json::to_value(schema.root()).map_err(|error| error.to_string())?;
+        schema.fingerprint = hash(normal.to_string());
+        Ok(schema)
+    }
+
+    fn root(&self) -> &Schema {
+        match &self.all {
+            Schema::Record(all) => &all.fields[all.fields.len() - 1].schema,
+            _ => unreachable!("it was made as a record"),
+        }
     }
 
     fn resolved<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
-        match schema {
-            Schema::Ref { name } => self.named.get(name).unwrap_or(schema),
-            _ => schema,
-        }
+        let Schema::Ref { name } = schema else {
+            return schema;
+        };
+        let follow = |way: &Vec<usize>| {
+            way.iter()
+                .try_fold(&self.all, |whole, index| part(whole, *index))
+        };
+        self.places.get(name).and_then(follow).unwrap_or(schema)
     }
 
     /// With its defaults, and with a name only where a type is within itself. The crate's check follows no names.
@@ -101,7 +131,8 @@ impl AvroSchema {
         within: &mut Vec<Option<Name>>,
         room: &mut usize,
     ) -> Option<Schema> {
-        *room = room.checked_sub(1).filter(|_| within.len() < DEPTH)?;
+        let size = serde_json::to_vec(self.resolved(schema)).ok()?.len();
+        *room = room.checked_sub(size).filter(|_| within.len() < DEPTH)?;
         let name = schema.name().cloned();
         if name.is_some() && within.contains(&name) {
             return Some(schema.clone());
@@ -130,7 +161,7 @@ impl AvroSchema {
     }
 
     pub(super) fn can_read(&self, writer: &Self) -> Result<(), Mismatch> {
-        let whole = |it: &Self| it.spelt_out(&it.root, &mut Vec::new(), &mut { MOST_PARTS });
+        let whole = |it: &Self| it.spelt_out(it.root(), &mut Vec::new(), &mut { COPIED_BYTES });
         let both = whole(writer).zip(whole(self));
         let (writer, reader) = both.ok_or(Mismatch::Unchecked("a change to so large a schema"))?;
         match SchemaCompatibility::can_read(&writer, &reader) {

@@ -210,6 +210,24 @@ fn a_reference_is_followed_also_by_the_check() {
 }
 
 #[test]
+fn a_named_type_may_be_defined_in_another_field_of_a_later_version() {
+    let money = json!([
+        "null",
+        record("Money", json!([{"name": "cents", "type": "long"}]))
+    ]);
+    let field = |name: &str, kind: &Value| json!({"name": name, "type": kind, "default": null});
+    let (older, schemas) = (order(&[field("net", &money)]), empty());
+    let newer = order(&[
+        field("tax", &money),
+        field("net", &json!(["null", "Money"])),
+    ]);
+    assert_eq!(
+        [older, newer].map(|it| register(&schemas, "a", &it)),
+        [1, 2]
+    );
+}
+
+#[test]
 fn what_cannot_be_checked_is_never_called_compatible() {
     let json = |schema: Value| json!({"schemaType": "JSON", "schema": schema.to_string()});
     let first = proto("message A { string id = 1; map<string, int32> counts = 2; }");

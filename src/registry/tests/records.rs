@@ -239,6 +239,30 @@ fn a_record_is_judged_by_its_fields_and_its_type_and_never_by_its_id() {
 }
 
 #[test]
+fn a_protobuf_message_reads_the_same_whatever_the_order_of_its_map() {
+    let schemas = empty();
+    let fields = "map<string, int32> m = 1; google.protobuf.Timestamp at = 2; int64 zero = 3;";
+    let text = format!(
+        "import \"google/protobuf/timestamp.proto\"; message A {{ message B {{ {fields} }} }}"
+    );
+    assert_eq!(register(&schemas, "a", &proto(&text)), 1);
+    let [a, b] = [b"\x0a\x03\x0a\x01a", b"\x0a\x03\x0a\x01b"];
+    let read =
+        |parts: [&[u8]; 3]| schemas.json(&[b"\0\0\0\0\x01\x04\0\0", &parts.concat()[..]].concat());
+    for parts in [
+        [a, b, &b"\x12\x02\x08\x01"[..]],
+        [b"\x12\x02\x08\x01", b, a],
+    ] {
+        assert_eq!(
+            read(parts).unwrap(),
+            r#"{"at":"1970-01-01T00:00:01Z","m":{"a":0,"b":0},"zero":0}"#
+        );
+    }
+    // JSON would not show this unknown field.
+    assert_eq!(read([a, b, b"\x20\x01"]), None);
+}
+
+#[test]
 fn no_record_and_no_schema_exhausts_the_stack_or_the_memory() {
     let huge = b"\xfe\xff\xff\xff\xff\xff\xff\xff\x7f";
     let within = |tag: &[u8], inner: Vec<u8>| {

@@ -38,7 +38,7 @@ fn an_array_gives_a_record_for_each_element_however_it_is_laid_out() {
 fn an_event_is_its_own_value_and_only_a_plain_record_is_opened() {
     let events = [
         r#"{"id": 1, "key": "a"}"#,
-        r#"{"topic":"t","payload":2}"#,
+        r#"{"topic":"t","partition":0,"offset":1,"key":"k","payload":2,"error":"late"}"#,
         "3",
     ];
     assert_eq!(contents("a.jsonl", events.join("\n")), keyless(&events));
@@ -123,6 +123,10 @@ fn a_row_becomes_an_object_of_texts() {
     ] {
         assert_eq!(contents("a.csv", text), rows, "{text:?}");
     }
+    assert_eq!(
+        contents("a.csv", "id, n\na, b"),
+        keyless(&[r#"{"id":"a","n":"b"}"#])
+    );
     assert_eq!(lines_of("a.csv", "id\n\n\"a\nb\"\n\nc"), [3, 6]);
     for (text, why) in [
         ("a,12\nb,13", "line 1: column 2, \"12\", looks like data"),
