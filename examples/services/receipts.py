@@ -45,4 +45,4 @@ for message in records(consumer):
     value = write(receipt, SerializationContext("receipts", MessageField.VALUE))
     producer.produce("receipts", value)
     producer.flush()
-    consumer.commit(message, asynchronous=False)
+    consumer.commit(message=message, asynchronous=False)

@@ -1,11 +1,12 @@
 //! JSON Schema, whose records are JSON already.
 
-use boon::{Compiler, Draft, SchemaIndex, SchemeUrlLoader, ValidationError};
+use boon::{CompileError, Compiler, Draft, SchemaIndex, SchemeUrlLoader, ValidationError};
 use serde_json::Value;
 
 use crate::model::input::Encoder;
 use crate::model::records::parts::hash;
 use crate::model::schemas::DecodedField;
+use crate::model::wording::joined;
 
 const LOCATION: &str = "file:///schema.json";
 
@@ -51,27 +52,29 @@ impl JsonValidator {
         compiler.set_default_draft(Draft::V7);
         // A consumer could not follow a $ref to another file.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        let root = compiler
+        compiler
             .add_resource(LOCATION, json.clone())
-            .and_then(|()| compiler.compile(LOCATION, &mut compiled));
-        let root = root.map_err(|error| match error {
-            boon::CompileError::LoadUrlError { url, .. }
-            | boon::CompileError::UnsupportedUrlScheme { url } => {
-                format!(
-                    "it refers to {}, but must stand alone",
-                    url.trim_start_matches("file:///")
-                )
-            }
-            _ => format!("{error:#}")
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-        })?;
+            .map_err(explained)?;
+        let root = compiler
+            .compile(LOCATION, &mut compiled)
+            .map_err(explained)?;
         Ok(Self {
             json,
             compiled,
             root,
         })
+    }
+}
+
+fn explained(error: CompileError) -> String {
+    match error {
+        CompileError::LoadUrlError { url, .. } | CompileError::UnsupportedUrlScheme { url } => {
+            format!(
+                "it refers to {}, but must stand alone",
+                url.trim_start_matches("file:///")
+            )
+        }
+        _ => joined(format!("{error:#}").split_whitespace(), " "),
     }
 }
 

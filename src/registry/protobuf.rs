@@ -29,7 +29,7 @@ pub(super) struct ProtobufSchema {
     pub fingerprint: u64,
     /// Its descriptor in base64.
     pub serialized: String,
-    /// `None` if it needs a type that only Confluent's registry has.
+    /// `None` if it needs a type that only Confluent's registry has, or is of an edition.
     file: Option<FileDescriptor>,
 }
 
@@ -139,7 +139,8 @@ impl ProtobufSchema {
             .map(|(name, text)| Ok((name.to_string(), descriptor(name, text)?)));
         let files = all.collect::<Result<BTreeMap<_, _>, String>>()?;
         let mut needed = files.values().flat_map(|it| &it.dependency);
-        let may_fail = needed.any(|it| is_lacking(it) && !files.contains_key(it));
+        let may_fail = needed.any(|it| is_lacking(it) && !files.contains_key(it))
+            || files.values().any(|it| it.syntax() == "editions");
         let unresolved = files[ROOT].clone();
         let mut compiler = Compiler::with_file_resolver(ProtoFiles(files));
         let file = match compiler.open_file(ROOT) {
@@ -163,7 +164,11 @@ impl ProtobufSchema {
         })?;
         Ok(Self {
             fingerprint: hash(normal.encode_to_vec()),
-            serialized: BASE64_STANDARD.encode(proto.encode_to_vec()),
+            serialized: match BASE64_STANDARD.decode(text) {
+                // Only this has its custom options.
+                Ok(_) => text.into(),
+                Err(_) => BASE64_STANDARD.encode(proto.encode_to_vec()),
+            },
             file,
         })
     }

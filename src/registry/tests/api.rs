@@ -266,6 +266,18 @@ fn what_cannot_be_checked_is_never_called_compatible() {
 }
 
 #[test]
+fn a_proto_file_and_the_text_that_is_printed_from_its_descriptor_are_one_schema() {
+    let schemas = empty();
+    let written = "message A { map<string, B> by_name = 1; } message B {}";
+    let printed = "message A { repeated .shop.A.ByNameEntry by_name = 1; \
+        message ByNameEntry { option map_entry = true; string key = 1; .shop.B value = 2; } } message B {}";
+    assert_eq!(
+        [written, printed].map(|it| register(&schemas, "a", &proto(it))),
+        [1, 1]
+    );
+}
+
+#[test]
 fn a_proto_file_and_its_descriptor_are_one_schema() {
     let schemas = empty();
     let text = proto(
