@@ -1,12 +1,12 @@
-"""The time to the ready line, and the peak memory by then, for each format of input."""
+"""The CPU time and the peak memory of a klamm that only loads its input, for each format."""
 
 import json
 import re
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 SIZES = (100_000, 1_000_000)
@@ -40,16 +40,20 @@ def write_files(folder: Path, size: int) -> None:
         (folder / name).write_text(text)
 
 
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def load(folder: Path, flags: list[str]) -> tuple[float, float]:
     """Seconds and MiB."""
-    started = time.monotonic()
+    before = cpu_seconds()
     command = [sys.argv[1], "--port=0", *flags]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as klamm:
         assert klamm.stdout and klamm.stdout.readline(), "klamm did not start"
-        took = time.monotonic() - started
         peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{klamm.pid}/status").read_text())
         klamm.terminate()
-    return took, int(peak[0]) / 1024
+    return cpu_seconds() - before, int(peak[0]) / 1024
 
 
 def main() -> None:
@@ -60,7 +64,7 @@ def main() -> None:
             for name, flags in LOADS.items():
                 tries = [load(Path(folder), flags) for _ in range(TRIES)]
                 results[name].append(statistics.median_low(tries))
-    print(f"| Input | {SIZES[1]:,} records | Against {SIZES[0]:,} | Peak memory |")
+    print(f"| Input | CPU for {SIZES[1]:,} records | Against {SIZES[0]:,} | Peak memory |")
     print("|---|--:|--:|--:|")
     for name, ((few, _), (many, memory)) in results.items():
         print(f"| {name} | {many:.2f} s | {many / few:.1f} × | {memory:.0f} MiB |")
