@@ -14,6 +14,7 @@ use super::plan::pairs::Pairing;
 use super::plan::rules::PlannedRule;
 use super::run::hearing::has_heard;
 use super::run::recording::Recording;
+use super::run::services::Patience;
 use super::tally::SweepTally;
 use crate::model::config::first_broker;
 use crate::model::fault::Rule;
@@ -23,7 +24,7 @@ pub(super) struct SweepContext {
     /// Whether `--deny` leaves the default in place.
     pub denies_by_default: bool,
     /// The time-out, unless one is given.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub stall_ms: u32,
     pub pairing: Option<Pairing>,
     /// `None` if each fault has a run of its own.
@@ -47,14 +48,6 @@ pub(super) struct Leg {
 
 /// Is told of a lap that has passed, and of the next one's index. Gives the faults of that, if the run is to go on.
 pub(super) type Onward<'a> = &'a mut dyn FnMut(Leg, usize) -> Option<(Case, Arc<Lap>)>;
-
-/// How long services may make no progress.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Wait {
-    Full,
-    /// A hang has been waited out already, and only its cause is sought.
-    Brief,
-}
 
 /// A run that has ended.
 pub(super) struct Attempt {
@@ -123,7 +116,7 @@ impl SweepContext {
         }
         let waits = case.waits_ms(self.stall_ms, setup.cluster.processes.len());
         setup.timeout =
-            Some(self.setup.timeout.unwrap_or(self.patience) + Duration::from_millis(waits));
+            Some(self.setup.timeout.unwrap_or(self.timeout) + Duration::from_millis(waits));
         stint.rules = case.rules(self.stall_ms, setup.cluster.faults.len() as u64 + 1);
         for rule in &mut stint.rules {
             // The plan counts the brokers from 1.
@@ -153,7 +146,7 @@ impl SweepContext {
         program: &mut P,
         first: &Case,
         lap: Option<&Lap>,
-        wait: Wait,
+        patience: Patience,
         onward: Onward<'_>,
     ) -> Result<Attempt, P::Abort> {
         let mut stint = Stint {
@@ -169,7 +162,8 @@ impl SweepContext {
             stint.setup = stint.setup.faultless();
         }
         if let Some(services) = &mut stint.setup.services {
-            services.has_hung = wait == Wait::Brief;
+            let is_slow = patience == Patience::Usual && self.tally().waiting_helps == Some(true);
+            services.patience = if is_slow { Patience::Long } else { patience };
         }
         self.enter(&mut stint, first, lap);
         stint.setup.takes_census = self.pairing_after(first).is_some();
@@ -223,7 +217,7 @@ impl SweepContext {
         program: &mut P,
         case: &Case,
     ) -> Result<Attempt, P::Abort> {
-        self.repeat_waiting(program, case, Wait::Full)
+        self.repeat_waiting(program, case, Patience::Usual)
     }
 
     /// Makes the run of just these faults. A lap without any follows the last, where its harm may show.
@@ -231,9 +225,9 @@ impl SweepContext {
         &self,
         program: &mut P,
         case: &Case,
-        wait: Wait,
+        patience: Patience,
     ) -> Result<Attempt, P::Abort> {
-        self.repeat_through(program, case, case.last_lap().map(|it| it + 1), wait)
+        self.repeat_through(program, case, case.last_lap().map(|it| it + 1), patience)
     }
 
     /// The same up to the `last` lap, if it has laps.
@@ -242,7 +236,7 @@ impl SweepContext {
         program: &mut P,
         case: &Case,
         last: Option<usize>,
-        wait: Wait,
+        patience: Patience,
     ) -> Result<Attempt, P::Abort> {
         let lap = |index| {
             self.course
@@ -259,7 +253,7 @@ impl SweepContext {
             program,
             &case.within(|it| it == 0),
             lap(0).as_deref(),
-            wait,
+            patience,
             &mut onward,
         )?;
         attempt.leg.reached &= reached && case.last_lap() <= Some(attempt.lap);

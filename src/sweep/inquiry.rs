@@ -3,16 +3,18 @@
 use std::path::PathBuf;
 use std::sync::mpsc::{Sender, channel};
 
-use super::context::{Attempt, Leg, SweepContext, Wait};
+use super::context::{Attempt, Leg, SweepContext};
 use super::course::Obstacle;
 use super::host::{Flag, Program};
 use super::judge::demands::DENIED_BY_DEFAULT;
 use super::plan::Case;
 use super::plan::narrowing::narrow;
+use super::run::services::{LONG_PATIENCE, Patience};
 use super::summary::outcome::{CaseResult, Failure, RunOutcome};
 use super::worklist::Errand;
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
+use crate::observe::finding::FindingKind::{Missing, Stuck};
 use crate::shell::cluster::sibling;
 
 /// A failure that does not come again at once is tried this often in all.
@@ -65,7 +67,7 @@ impl SweepContext {
                 program,
                 &first,
                 Some(&lap),
-                Wait::Full,
+                Patience::Usual,
                 &mut |leg, index| {
                     let (reply, answer) = channel();
                     tell(Bulletin::Ready(index, reply));
@@ -89,21 +91,61 @@ impl SweepContext {
             tell_of_lap(result, is_single);
             return Ok(());
         }
+        // If the budget ends meanwhile, the failure has still been seen.
+        let was_slow = self.was_only_slow(program, &errand.case, &attempt);
+        if matches!(was_slow, Ok(true)) {
+            tell(Bulletin::Missed(errand.number));
+            return Ok(());
+        }
         tell(Bulletin::Doubted(errand.number));
         if is_single {
             attempt.case = errand.case.clone();
         }
         self.accuse(program, &attempt, &mut result);
-        let checked = match is_single {
+        let checked = was_slow.and_then(|_| match is_single {
             true => self.check(program, &attempt, &mut result),
             false => self.check_laps(program, &errand, &attempt, &mut result),
-        };
+        });
         if checked.is_ok() || self.setup.lookout.is_overdue() {
             let failure = result.failure.as_mut().filter(|_| checked.is_err());
             failure.into_iter().for_each(Failure::leave_unconfirmed);
             tell(Bulletin::Tried(result.into()));
         }
         checked
+    }
+
+    /// Whether what the services have stored would have come by itself, in time. If so, all later runs wait for that.
+    fn was_only_slow<P: Program>(
+        &self,
+        program: &mut P,
+        case: &Case,
+        attempt: &Attempt,
+    ) -> Result<bool, P::Abort> {
+        let Some(services) = self.setup.services.as_ref().filter(|it| !it.has_until) else {
+            return Ok(false);
+        };
+        // A restart shows that work was stored, and so does output that follows its commit.
+        let has_a_relay = services.habits.as_ref().is_some_and(|it| it.is_late);
+        let kinds = if has_a_relay {
+            &[Stuck, Missing][..]
+        } else {
+            &[Stuck]
+        };
+        if !attempt.verdict.has_only(kinds) || attempt.run.quiet >= LONG_PATIENCE {
+            return Ok(false);
+        }
+        if let Some(helps) = self.tally().waiting_helps {
+            return Ok(helps);
+        }
+        let Attempt { verdict, run, .. } = self.repeat_waiting(program, case, Patience::Long)?;
+        let mut tally = self.tally();
+        // A pass alone may be luck.
+        if !verdict.has_only(kinds) && run.habits.is_some_and(|it| it.0.has_paused_long()) {
+            tally.waiting_helps = Some(true);
+        } else if verdict.has_only(kinds) && self.accepted.is_empty() {
+            tally.waiting_helps.get_or_insert(false);
+        }
+        Ok(tally.waiting_helps == Some(true))
     }
 
     /// The result becomes the failure of this attempt.
@@ -124,9 +166,9 @@ impl SweepContext {
         program: &mut P,
         case: &Case,
         other: &Attempt,
-        wait: Wait,
+        patience: Patience,
     ) -> Result<Option<Attempt>, P::Abort> {
-        let attempt = self.repeat_waiting(program, case, wait)?;
+        let attempt = self.repeat_waiting(program, case, patience)?;
         let [own, other] = [&attempt, other].map(|it| it.verdict.gravest().map(|it| &it.title));
         Ok((own == other && !attempt.run.is_faultless).then_some(attempt))
     }
@@ -146,7 +188,7 @@ impl SweepContext {
             }
             // One fault of a pair may be enough.
             for alone in attempt.case.parts().filter(|_| !attempt.verdict.has_hung()) {
-                if let Some(its_own) = self.fails_like(program, &alone, attempt, Wait::Full)? {
+                if let Some(its_own) = self.fails_like(program, &alone, attempt, Patience::Usual)? {
                     self.accuse(program, &its_own, result);
                     break;
                 }
@@ -209,12 +251,12 @@ impl SweepContext {
             .has_hung()
             .then(|| self.has_sound_laps(program, packed.lap))
             .transpose()?;
-        let wait = if soundness == Some(true) {
-            Wait::Brief
+        let patience = if soundness == Some(true) {
+            Patience::Brief
         } else {
-            Wait::Full
+            Patience::Usual
         };
-        let single = self.repeat_waiting(program, &errand.case, wait)?;
+        let single = self.repeat_waiting(program, &errand.case, patience)?;
         let mut alone = CaseResult {
             lap: 0,
             ..self::result(errand, single.leg.clone())
@@ -234,7 +276,7 @@ impl SweepContext {
         }
         let mut fewest = None;
         narrow(&packed.case, |fewer| {
-            let Some(attempt) = self.fails_like(program, fewer, packed, wait)? else {
+            let Some(attempt) = self.fails_like(program, fewer, packed, patience)? else {
                 return Ok::<_, P::Abort>(None);
             };
             self.accuse(program, &attempt, result);
@@ -273,7 +315,12 @@ impl SweepContext {
             verdict,
             setup,
             ..
-        } = self.repeat_through(program, &Case::backlogs(last + 1), Some(last), Wait::Full)?;
+        } = self.repeat_through(
+            program,
+            &Case::backlogs(last + 1),
+            Some(last),
+            Patience::Usual,
+        )?;
         let is_sound = lap == last && verdict.has_passed();
         if !is_sound {
             course.close(lap, Obstacle::of(&setup.terms, &verdict));

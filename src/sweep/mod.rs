@@ -107,14 +107,14 @@ impl Planner {
             kinds: self.choice.kinds,
         });
         // Clients wait up to a minute before they retry, so a fault may cost that much.
-        let mut patience = Duration::from_secs(90 + (5 * took + self.stall).as_secs());
+        let mut timeout = Duration::from_secs(90 + (5 * took + self.stall).as_secs());
         if self.setup.services.is_some() {
-            patience += PROGRESS_TIMEOUT;
+            timeout += PROGRESS_TIMEOUT;
         }
         let context = SweepContext {
             setup: self.setup,
             denies_by_default,
-            patience,
+            timeout,
             stall_ms: self.stall.as_millis() as u32,
             pairing,
             course: None,

@@ -23,6 +23,8 @@ pub(super) struct SweepTally {
     pub narrowed: BTreeSet<String>,
     /// Whether the next conviction is repeated with no other run beside it, and so need not be before.
     pub repeats_alone: bool,
+    /// Whether services that seem stuck go on after a long wait, once a run has shown that.
+    pub waiting_helps: Option<bool>,
     /// The ids of the user's rules that have fired.
     pub fired: BTreeSet<u64>,
     /// In how many runs a consumer waited behind an orphan.

@@ -128,6 +128,43 @@ def test_a_hang_in_a_lap_is_narrowed_without_its_whole_time_out_again(desk):
     assert "last made progress 35" in failure["reason"]
 
 
+# It commits what it has put aside, and its relay pauses for long after an error.
+RETRIES_LATE = """
+    import threading
+
+    def handle(order):
+        open(folder + "/new", "wb").write(order)
+        os.rename(folder + "/new", f"{folder}/due-{order.decode()}")
+
+    def relay():
+        while not threading.Event().wait(0.01):
+            for name in (it for it in os.listdir(folder) if it.startswith("due-")):
+                while not write(name[4:]):
+                    threading.Event().wait(15)
+                os.remove(f"{folder}/{name}")
+
+    threading.Thread(target=relay, daemon=True).start()
+"""
+# After an error it leaves its group, and waits for long before it starts afresh.
+STARTS_AFRESH_LATE = """
+    def handle(order):
+        if not write(order):
+            consumer.close()
+            __import__("threading").Event().wait(50)
+            os._exit(1)
+"""
+
+
+@full
+@pytest.mark.parametrize("change", [RETRIES_LATE, STARTS_AFRESH_LATE], ids=["relay", "reconnect"])
+def test_a_service_that_is_only_slow_to_recover_passes(desk, change):
+    fault = "--only=Produce invoices/0 #1, write fails"
+
+    result = sweep(desk, 0, change, fault, "--promise=at-least-once,unordered")
+
+    assert (result["runs"], result["not_reached"]) == (1, 0)
+
+
 # Only its next start sends what it has put aside. The run of the first order's fault shows nothing.
 WAITS_FOR_A_RESTART = """
     if os.path.exists(aside := folder + "/aside"):

@@ -77,7 +77,7 @@ impl Setup {
     /// What people call its run, and the time.
     pub(super) fn errand(&self) -> (String, Instant) {
         let name = match self.name.as_str() {
-            CLEAN_RUN if self.terms.is_learnt => CLEAN_RUN.into(),
+            CLEAN_RUN if self.terms.is_learnt && self.cluster.faults.is_empty() => CLEAN_RUN.into(),
             CLEAN_RUN => "run".into(),
             name => format!("run of {}", quote(name)),
         };

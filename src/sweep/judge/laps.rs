@@ -7,7 +7,7 @@ use super::requirements::require_whole;
 use super::terms::Terms;
 use super::verdict::{Culprit, Offence, Verdict};
 use crate::observe::finding::FindingKind::{
-    Changed, Diverted, Duplicate, Extra, Missing, Reordered, Stuck,
+    self, Changed, Diverted, Duplicate, Extra, Missing, Reordered, Stuck,
 };
 use crate::sweep::run::recording::Recording;
 
@@ -110,6 +110,11 @@ impl Verdict {
 
     pub(crate) fn has_hung(&self) -> bool {
         self.offences.iter().any(|it| it.timed_out)
+    }
+
+    /// Whether it has failed only for findings of these kinds.
+    pub(crate) fn has_only(&self, kinds: &[FindingKind]) -> bool {
+        !self.offences.is_empty() && self.offences.iter().all(|it| it.output_if(kinds).is_some())
     }
 
     /// What the terms allow, and a later loss could hide behind, such as a sum that has overshot.

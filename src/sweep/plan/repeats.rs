@@ -54,7 +54,11 @@ impl FaultKind {
             KilledBefore | KilledAfter if !has_services => Repeats::UpTo(MANY),
             // What a record leaves in a service's memory or files may differ where the trace does not.
             KilledBefore | KilledAfter if target.is_commit() => Repeats::UpTo(MANY),
-            KilledBefore if target.api == Api::Produce && !is_transactional => Repeats::UpTo(MANY),
+            KilledBefore | KilledOutputStuck
+                if has_services && target.api == Api::Produce && !is_transactional =>
+            {
+                Repeats::UpTo(MANY)
+            }
             KilledBefore | KilledAfter => Repeats::Distinct(2),
             KilledWhileWorking | KilledMarkersLate if census.shows_all_state() => Repeats::One,
             ResponseLost if target.api == Api::Produce && !is_transactional => Repeats::UpTo(MANY),

@@ -430,6 +430,7 @@ fn a_service_is_killed_around_each_commit_and_before_each_write_of_a_short_input
     assert_eq!(count("OffsetCommit", "after"), 6);
     assert_eq!(count("Produce", "before"), 6);
     assert_eq!(count("Produce", "after"), 2);
+    assert_eq!(TWO.plan("client-killed-output-stuck").len(), 6);
 }
 
 #[test]

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::feeding::{end_sessions, feed_or_thaw, redeploy};
 use super::pending::{Milestone, pending_work};
 use super::work::{NextStep, Work};
-use super::{FIRST_SETTLE_TIME, PATIENCE, PROGRESS_TIMEOUT, SETTLE_TIME, SLOW_TIMER};
+use super::{
+    FIRST_SETTLE_TIME, LONG_PATIENCE, PATIENCE, PROGRESS_TIMEOUT, Patience, SETTLE_TIME, SLOW_TIMER,
+};
 use crate::model::error::Error;
 use crate::model::kafka::Name;
 use crate::model::process::{Condition, Standing, service_name};
@@ -42,7 +44,7 @@ pub(in crate::sweep) fn advance(
     }
     let requests = &work.requests;
     // Services that have hung once are not given all that time again.
-    let limit = if work.has_failed || work.services.has_hung {
+    let limit = if work.has_failed || work.services.patience == Patience::Brief {
         SLOW_TIMER
     } else {
         PROGRESS_TIMEOUT
@@ -98,7 +100,9 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
             .max(2 * habits.write_pause.min(PATIENCE)),
         (Some(_), false) => Duration::MAX,
         // It may have stored the work, with a time at which to try again, or a lease that has to run out.
-        (Some(_), true) if habits.calls_late => PROGRESS_TIMEOUT - SLOW_TIMER,
+        (Some(_), true) if habits.calls_late || services.patience == Patience::Long => {
+            LONG_PATIENCE
+        }
         (Some(_), true) if habits.commits_tell() => PATIENCE.max(habits.settle_time()),
         (Some(_), true) => SLOW_TIMER,
         (None, _) if services.has_until => SETTLE_TIME,
@@ -136,7 +140,7 @@ fn commit_wait(work: &Work) -> Duration {
             PATIENCE + 2 * work.requests.habits.commit_pause.min(SLOW_TIMER)
         }
         // Only the commit would show that the work is done, so a slow recovery is given its time.
-        Some(_) => PROGRESS_TIMEOUT - SLOW_TIMER,
+        Some(_) => LONG_PATIENCE,
         None if services.knows_debts || services.has_check => SLOW_TIMER,
         None => Duration::MAX,
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{SETTLE_TIME, SLOW_TIMER};
+use super::{PATIENCE, SETTLE_TIME, SLOW_TIMER};
 use crate::model::kafka::Name;
 
 #[derive(Clone, Default)]
@@ -15,9 +15,11 @@ pub(in crate::sweep) struct Habits {
     /// The longest that it has ended with a commit.
     pub(super) commit_pause: Duration,
     /// Whether output has come when all seemed done.
-    pub(super) is_late: bool,
+    pub is_late: bool,
     /// Whether a dependency was called while no input was left to commit, as by the relay of an inbox.
     pub(super) calls_late: bool,
+    /// The groups in which offsets are committed.
+    pub(super) committing: BTreeSet<Name>,
     /// The topics that the first clean run left partly uncommitted.
     pub(super) uncommitted: BTreeSet<Name>,
 }
@@ -69,6 +71,11 @@ impl Habits {
     /// Whether committed offsets show how far all the work has come.
     pub(super) fn commits_tell(&self) -> bool {
         self.unaccountable().is_none() && !self.services().any(|(_, it)| it.is_source())
+    }
+
+    /// Whether work has gone on after more quiet than is usually waited for.
+    pub(in crate::sweep) fn has_paused_long(&self) -> bool {
+        self.write_pause >= PATIENCE
     }
 
     /// After how much quiet no more is to come.

@@ -29,6 +29,20 @@ const SLOW_TIMER: Duration = Duration::from_secs(35);
 /// which it was before.
 pub(in crate::sweep) const PROGRESS_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The longest that services which seem done are waited for.
+pub(in crate::sweep) const LONG_PATIENCE: Duration = PROGRESS_TIMEOUT.saturating_sub(SLOW_TIMER);
+
+/// How long services are waited for while their outputs lack something.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Patience {
+    /// A hang has been waited out already, and only its cause is sought.
+    Brief,
+    #[default]
+    Usual,
+    /// They may have stored their work, with a time at which to try again.
+    Long,
+}
+
 /// How a run's input comes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Feeding {
@@ -65,8 +79,7 @@ pub(crate) struct Services {
     pub knows_debts: bool,
     /// Whether this is the first clean run, which waits longer so that later ones know of what comes late.
     pub is_first: bool,
-    /// Whether a run with more faults has hung, and this one is only to show whether its own are enough for that.
-    pub has_hung: bool,
+    pub patience: Patience,
     /// What the first clean run has shown.
     pub(in crate::sweep) habits: Option<Habits>,
 }

@@ -278,7 +278,9 @@ impl PendingWork<'_> {
             Some((process, _)) => self.partition(*process, id, end),
             None => {
                 // Such a group may have served for one look at the topic.
-                let is_abandoned = group.members.is_empty() && group.offsets.is_empty();
+                let is_abandoned = group.members.is_empty()
+                    && group.offsets.is_empty()
+                    && !self.requests.habits.committing.contains(name);
                 let deadline = self.patience().filter(|_| is_abandoned);
                 self.add(
                     Milestone::Fetched,

@@ -177,6 +177,9 @@ impl RequestLog {
             Api::OffsetCommit | Api::TxnOffsetCommit => {
                 habit.uses_offsets = true;
                 life.note_commit(request);
+                self.habits
+                    .committing
+                    .extend(request.groups.iter().cloned());
             }
             Api::Metadata | Api::DescribeTopicPartitions if !life.is_consuming() => {
                 life.looked_up

@@ -116,7 +116,7 @@ fn later() -> Services {
 #[test]
 fn a_hang_is_waited_out_in_full_only_once() {
     let again = Services {
-        has_hung: true,
+        patience: Patience::Brief,
         ..later()
     };
     assert_eq!(end_of(again, 1, true), (Ok(NextStep::Stalled), 35));
@@ -127,4 +127,14 @@ fn after_a_fault_nobody_waits_out_the_session_of_a_client_that_has_shut_down() {
     let end = |is_struck| end_signed_off(later(), 1, true, Some(is_struck));
     assert_eq!(end(true), (Ok(NextStep::EndSessions(0)), 5));
     assert_eq!(end(false), (Ok(NextStep::Stalled), 120));
+}
+
+#[test]
+fn what_may_be_stored_is_waited_for_long() {
+    let patient = Services {
+        patience: Patience::Long,
+        ..later()
+    };
+    assert_eq!(end_of(patient.clone(), 2, true), (Ok(NextStep::Done), 85));
+    assert_eq!(end_of(patient, 2, false), (Ok(NextStep::Done), 0));
 }
