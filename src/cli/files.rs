@@ -47,6 +47,19 @@ impl FileFlags {
         let mut registry = Registry::default();
         let mut encoders = BTreeMap::new();
         for TopicFile { topic, name } in &self.schemas {
+            let subject_of = |it: &&TopicFile| {
+                topic
+                    .strip_prefix(&it.topic)
+                    .is_some_and(|it| ["-value", "-key"].contains(&it))
+            };
+            if let Some(input) = self.inputs.iter().find(subject_of)
+                && self.inputs.iter().all(|it| it.topic != *topic)
+            {
+                return Err(Error::invalid(format!(
+                    "--schema takes a topic, such as {}, and encodes its values. {topic} is a subject",
+                    input.topic
+                )));
+            }
             let read = |path: &Path| text_of(&read(path, CONTROL_BODY_BYTES as u64)?);
             let encoder = registry.load(topic, name, &read);
             let encoder =

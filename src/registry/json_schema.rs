@@ -9,6 +9,8 @@ use crate::model::schemas::DecodedField;
 use crate::model::wording::joined;
 
 const LOCATION: &str = "file:///schema.json";
+/// How far the type of a column is looked for.
+const LINKS: usize = 4;
 
 pub(super) struct JsonSchema {
     pub fingerprint: u64,
@@ -64,6 +66,27 @@ impl JsonValidator {
             root,
         })
     }
+
+    /// Whether this part of the schema lets a value be a string.
+    fn admits_text(&self, part: &Value, depth: usize) -> bool {
+        let admits = |it: &Value| depth > LINKS || self.admits_text(it, depth + 1);
+        let link = part["$ref"]
+            .as_str()
+            .and_then(|it| self.json.pointer(it.strip_prefix('#')?));
+        let types = &part["type"];
+        let is_listed = types
+            .as_array()
+            .is_some_and(|all| all.contains(&"string".into()));
+        let mut choices = ["anyOf", "oneOf"]
+            .iter()
+            .filter_map(|it| part[it].as_array());
+        (types.is_null() || types == "string" || is_listed)
+            && link
+                .into_iter()
+                .chain(part["allOf"].as_array().into_iter().flatten())
+                .all(admits)
+            && choices.all(|all| all.iter().any(admits))
+    }
 }
 
 fn explained(error: CompileError) -> String {
@@ -99,11 +122,6 @@ impl Encoder for JsonValidator {
     }
 
     fn takes_text(&self, field: &str) -> bool {
-        let types = &self.json["properties"][field]["type"];
-        types.is_null()
-            || types == "string"
-            || types
-                .as_array()
-                .is_some_and(|all| all.contains(&"string".into()))
+        self.admits_text(&self.json["properties"][field], 0)
     }
 }

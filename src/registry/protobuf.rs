@@ -1,5 +1,6 @@
 //! Protobuf, as the text of a `.proto` file or as its descriptor in base64.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::Cursor;
 
@@ -14,7 +15,7 @@ use protox::Compiler;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use super::refusal::Mismatch;
-use super::{DEPTH, json_room};
+use super::{DEPTH, each_string, json_room, shown};
 use crate::model::input::Encoder;
 use crate::model::records::parts::hash;
 use crate::model::schemas::DecodedField;
@@ -191,7 +192,8 @@ impl ProtobufSchema {
             kind = child;
         }
         let mut message = DynamicMessage::decode(kind.clone(), body).ok()?;
-        each_message(&mut message, 0, &check_readable).ok()?;
+        let blobs = Blobs::default();
+        check_readable(&mut message, 0, &blobs).ok()?;
         let options = SerializeOptions::new()
             .use_proto_field_name(true)
             .stringify_64_bit_integers(false);
@@ -202,7 +204,15 @@ impl ProtobufSchema {
             .ok()?;
         let size = writer.into_inner().position() as usize;
         // As a value, it has its maps in order.
-        let json: serde_json::Value = serde_json::from_slice(&room[..size]).ok()?;
+        let mut json = serde_json::from_slice(&room[..size]).ok()?;
+        each_string(&mut json, &mut |field| {
+            if let Some(text) = field
+                .as_str()
+                .and_then(|it| blobs.borrow().get(it).cloned())
+            {
+                *field = text.into();
+            }
+        });
         Some(DecodedField::Json(
             json.to_string(),
             Some(kind.full_name().into()),
@@ -267,27 +277,37 @@ impl ProtobufSchema {
     }
 }
 
+/// The fields of bytes as they are shown, by their base64. In that, the judge would see none of their parts.
+type Blobs = RefCell<BTreeMap<String, String>>;
+
 /// JSON would lack the unknown fields, and would follow an `Any` within an `Any` to any depth.
-fn check_readable(message: &mut DynamicMessage, depth: usize) -> Result<(), String> {
-    if message.unknown_fields().next().is_some() || message.extensions().next().is_some() {
-        return Err("it has unknown fields".into());
-    }
-    let kind = message.descriptor();
-    if kind.full_name() != "google.protobuf.Any" {
-        return Ok(());
-    }
-    let any = message.transcode_to::<Any>().ok();
-    let within = any.and_then(|any| {
-        let kind = kind
-            .parent_pool()
-            .get_message_by_name(any.type_url.rsplit('/').next()?)?;
-        DynamicMessage::decode(kind, &*any.value).ok()
-    });
-    each_message(
-        &mut within.ok_or("its type is unknown")?,
-        depth + 10,
-        &check_readable,
-    )
+fn check_readable(message: &mut DynamicMessage, depth: usize, blobs: &Blobs) -> Result<(), String> {
+    each_message(message, depth, &|message, depth| {
+        if message.unknown_fields().next().is_some() || message.extensions().next().is_some() {
+            return Err("it has unknown fields".into());
+        }
+        let values = message.fields().flat_map(|(_, value)| match value {
+            Value::List(items) => Vec::from_iter(items),
+            Value::Map(entries) => entries.values().collect(),
+            single => vec![single],
+        });
+        let own = values
+            .filter_map(Value::as_bytes)
+            .map(|it| (BASE64_STANDARD.encode(it), shown(it)));
+        blobs.borrow_mut().extend(own);
+        let kind = message.descriptor();
+        if kind.full_name() != "google.protobuf.Any" {
+            return Ok(());
+        }
+        let any = message.transcode_to::<Any>().ok();
+        let within = any.and_then(|any| {
+            let kind = kind
+                .parent_pool()
+                .get_message_by_name(any.type_url.rsplit('/').next()?)?;
+            DynamicMessage::decode(kind, &*any.value).ok()
+        });
+        check_readable(&mut within.ok_or("its type is unknown")?, depth + 10, blobs)
+    })
 }
 
 pub(super) struct ProtobufEncoder {
@@ -343,6 +363,10 @@ impl Encoder for ProtobufEncoder {
             .kind
             .get_field_by_name(field)
             .or(self.kind.get_field_by_json_name(field));
-        field.is_none_or(|it| matches!(it.kind(), Kind::String | Kind::Bytes) && !it.is_list())
+        let is_text = |kind| match kind {
+            Kind::Message(it) => it.full_name() == "google.protobuf.StringValue",
+            other => matches!(other, Kind::String | Kind::Bytes),
+        };
+        field.is_none_or(|it| is_text(it.kind()) && !it.is_list())
     }
 }

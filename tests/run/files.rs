@@ -80,6 +80,7 @@ fn a_file_that_does_not_fit_is_refused_before_anything_starts() {
             "in.jsonl, line 2: it does not fit its schema: field cents: expected long, not 1.5",
         ),
         ("--schema in=order.avsc --schema in=order.avsc", "twice"),
+        ("--schema in-value=order.avsc", "in-value is a subject"),
         ("--schema in=absent.avsc", "cannot read absent.avsc"),
         ("--key-separator :", "only an --input of plain lines"),
     ] {

@@ -74,6 +74,7 @@ struct RecordObject<'a> {
     headers: Option<Vec<HeaderObject<'a>>>,
     partition: Option<i32>,
     timestamp: Option<i64>,
+    topic: Option<String>,
     status: Option<Status>,
     offset: Option<IgnoredAny>,
     producer_id: Option<IgnoredAny>,
@@ -127,6 +128,10 @@ impl Envelope {
             return Some(Self::Kcat);
         }
         let has_value = ["value", "value_base64"].iter().any(has);
+        // Other tools export records so. What else they add is then refused, and not taken for an event.
+        if has_value && ["key", "partition", "offset"].iter().all(has) {
+            return Some(Self::Klamm);
+        }
         let is_plain = TELLING.iter().any(has) && fields.keys().all(is_known);
         let is_record = if expects_records {
             has_value || is_plain
@@ -157,6 +162,9 @@ fn record(json: &str) -> Result<Option<RecordFields>, String> {
         if it is an event of your own, write it as {\"value\":EVENT}, or name the file .txt";
     let object: RecordObject<'_> =
         serde_json::from_str(json).map_err(|error| format!("{}. {ADVICE}", cause(&error)))?;
+    if object.topic.is_some() && object.offset.is_none() {
+        return Err(format!("unknown field `topic`. {ADVICE}"));
+    }
     if matches!(object.status, Some(Status::Marker | Status::Aborted)) {
         return Ok(None);
     }
@@ -171,7 +179,7 @@ fn record(json: &str) -> Result<Option<RecordFields>, String> {
         headers: headers.collect::<Result<_, String>>()?,
         partition: object.partition,
         timestamp: object.timestamp,
-        topic: None,
+        topic: object.topic,
     }))
 }
 

@@ -24,9 +24,17 @@ struct RecordList<'a> {
 
 /// Whether it can hardly be meant as lines of text: it is one array of objects, or a dump.
 pub(super) fn is_unmistakable(text: &str) -> bool {
-    let first_line = text.trim_start().lines().next().unwrap_or_default();
+    // kcat's own remarks may have got into the file, which is then refused.
+    let remarks = text
+        .split_inclusive('\n')
+        .take_while(|it| it.starts_with('%'));
+    let rest = &text[remarks.map(str::len).sum()..];
+    let first = Deserializer::from_str(rest)
+        .into_iter::<&RawValue>()
+        .next()
+        .and_then(Result::ok);
     is_array_of_objects(text) && serde_json::from_str::<IgnoredAny>(text).is_ok()
-        || Envelope::of(first_line, false) == Some(Envelope::Kcat)
+        || first.and_then(|it| Envelope::of(it.get(), false)) == Some(Envelope::Kcat)
 }
 
 fn is_array_of_objects(json: &str) -> bool {

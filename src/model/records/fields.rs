@@ -13,6 +13,11 @@ pub(super) fn fields(bytes: &[u8]) -> Option<NumberedFields<'_>> {
     match bytes {
         // Behind the id of a schema in a registry, and the index of its first message.
         [0, _, _, _, _, 0, message @ ..] => protobuf(message),
+        // Or behind the way to another.
+        [0, _, _, _, _, count @ (2 | 4 | 6), rest @ ..] => {
+            let (indexes, message) = rest.split_at_checked(usize::from(count / 2))?;
+            Some([vec![(0, indexes)], protobuf(message)?].concat())
+        }
         [0x80..=0x9f | 0xdc..=0xdf, ..] => message_pack(bytes).or_else(|| protobuf(bytes)),
         _ => protobuf(bytes),
     }
@@ -74,6 +79,10 @@ mod tests {
         let protobuf = b"\x08\x96\x01\x12\x02ab\x1d\x01\x02\x03\x04";
         let message_pack = b"\x82\xa1n\xcd\x01\x00\xa1s\x91\xd9\x02ab";
         for (bytes, values) in [
+            (
+                &b"\0\0\0\0\x01\x02\x04\x12\x02ab"[..],
+                &[&b"\x04"[..], b"ab"][..],
+            ),
             (
                 &protobuf[..],
                 &[&b"\x96\x01"[..], b"ab", b"\x01\x02\x03\x04"][..],

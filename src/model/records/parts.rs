@@ -172,6 +172,11 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
     !bytes.iter().any(is_control) && str::from_utf8(bytes).is_ok()
 }
 
+/// The bytes that a string of JSON stands for, with one character for each.
+pub(crate) fn latin1(text: &str) -> Option<Vec<u8>> {
+    text.chars().map(|it| it.try_into().ok()).collect()
+}
+
 /// The JSON at a path such as `order.id` or `items.0`, as it is written. `None` for null.
 pub(crate) fn json_at<'a>(mut json: &'a [u8], path: &str) -> Option<&'a [u8]> {
     for wanted in path.split('.') {
@@ -212,7 +217,13 @@ fn unquoted(raw: &RawValue) -> Cow<'_, [u8]> {
     match raw.get().as_bytes() {
         [b'"', text @ .., b'"'] if !text.contains(&b'\\') => text.into(),
         all @ [b'"', ..] => {
-            serde_json::from_slice(all).map_or(all.into(), |it: String| it.into_bytes().into())
+            let Ok(text) = serde_json::from_slice::<String>(all) else {
+                return all.into();
+            };
+            let binary = Some(&*text)
+                .filter(|it| !is_text(it.as_bytes()))
+                .and_then(latin1);
+            binary.unwrap_or_else(|| text.into_bytes()).into()
         }
         other => other.into(),
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{AvroSchema, DEPTH, branch_name, fixed_size};
 use crate::model::schemas::DecodedField;
 use crate::model::varint;
-use crate::registry::json_room;
+use crate::registry::{json_room, shown};
 
 struct AvroReader<'a> {
     schema: &'a AvroSchema,
@@ -167,11 +167,7 @@ impl<'a> AvroReader<'a> {
             }
             Schema::Decimal(it) => decimal(self.bytes(fixed_size(schema))?, it.scale)?,
             Schema::Bytes | Schema::BigDecimal | Schema::Fixed(_) | Schema::Duration(_) => {
-                string(String::from_iter(
-                    self.bytes(fixed_size(schema))?
-                        .iter()
-                        .map(|it| char::from(*it)),
-                ))
+                string(shown(self.bytes(fixed_size(schema))?))
             }
             Schema::Ref { .. } => return None,
             _ => self.long()?.to_string(),

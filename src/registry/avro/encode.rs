@@ -1,18 +1,24 @@
 //! From JSON to Avro's bytes. Nothing is dropped or rounded to make it fit.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::collections::BTreeSet;
 
 use apache_avro::Schema;
 use apache_avro::schema::{DecimalSchema, RecordSchema, UnionSchema, UuidSchema};
+use jiff::civil::{Date, DateTime};
+use jiff::{Timestamp, tz::Offset};
 use serde_json::{Map, Value};
 
 use super::{AvroSchema, DEFAULT, DEPTH, branch_name, fixed_size, ticks_per_second};
 use crate::model::input::Encoder;
+use crate::model::records::parts::latin1;
 use crate::model::varint;
 use crate::model::wording::{excerpt, joined};
 
-/// A JSON number keeps no more.
-const EXACT_DIGITS: usize = 15;
+struct AvroWriter<'a> {
+    schema: &'a AvroSchema,
+    /// The whole value, as it is written.
+    json: &'a str,
+}
 
 /// Where a value does not fit, from the inside out, and why.
 struct Misfit(Vec<String>, String);
@@ -37,9 +43,10 @@ impl Misfit {
 
 impl Encoder for AvroSchema {
     fn encode(&self, json: &[u8]) -> Result<Vec<u8>, String> {
-        let value = serde_json::from_slice(json).map_err(|_| "it is not JSON")?;
-        let mut out = Vec::new();
-        match self.write(self.root(), &value, 0, &mut out) {
+        let json = str::from_utf8(json).map_err(|_| "it is not JSON")?;
+        let value = serde_json::from_str(json).map_err(|_| "it is not JSON")?;
+        let (writer, mut out) = (AvroWriter { schema: self, json }, Vec::new());
+        match writer.write(self.root(), &value, 0, &mut out) {
             Ok(()) => Ok(out),
             Err(Misfit(path, why)) if path.is_empty() => Err(why),
             Err(Misfit(path, why)) => {
@@ -82,24 +89,49 @@ fn sized(bytes: &[u8], size: Option<usize>, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// Since 1970, from a time such as `2027-01-31T10:00:00Z`.
-fn since_epoch(text: &str) -> Option<Duration> {
-    humantime::parse_rfc3339_weak(text)
-        .ok()?
-        .duration_since(UNIX_EPOCH)
-        .ok()
+/// Nanoseconds since 1970. A time without an offset is in UTC.
+fn since_epoch(text: &str) -> Option<i128> {
+    let in_utc = || {
+        Offset::UTC
+            .to_timestamp(text.parse::<DateTime>().ok()?)
+            .ok()
+    };
+    Some(
+        text.parse::<Timestamp>()
+            .ok()
+            .or_else(in_utc)?
+            .as_nanosecond(),
+    )
 }
 
-fn decimal(schema: &DecimalSchema, size: Option<usize>, value: &Value) -> Option<Vec<u8>> {
-    let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+/// The digits that this number has in the `json`, of which a float may have lost some.
+fn digits(number: f64, json: &str) -> Option<String> {
+    let words = json.split(|it: char| !it.is_ascii_alphanumeric() && !"+-.".contains(it));
+    let own = words
+        .filter(|it| it.parse() == Ok(number))
+        .map(|it| match it.contains(['e', 'E']) {
+            true => number.to_string(),
+            false if it.contains('.') => it.trim_end_matches('0').trim_end_matches('.').into(),
+            false => it.into(),
+        });
+    let mut spellings = BTreeSet::from_iter(own);
+    spellings.pop_first().filter(|_| spellings.is_empty())
+}
+
+fn decimal(
+    schema: &DecimalSchema,
+    size: Option<usize>,
+    value: &Value,
+    json: &str,
+) -> Option<Vec<u8>> {
+    let text = match value {
+        Value::String(text) => text.clone(),
+        _ if value.is_f64() => digits(value.as_f64()?, json)?,
+        _ => value.to_string(),
+    };
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
     let fraction = fraction.trim_end_matches('0');
-    let is_rounded = value.is_f64()
-        && whole.trim_start_matches(['-', '0']).len() + fraction.len() > EXACT_DIGITS;
-    let shift = schema
-        .scale
-        .checked_sub(fraction.len())
-        .filter(|_| !is_rounded)?;
+    let shift = schema.scale.checked_sub(fraction.len())?;
     let number = format!("{whole}{fraction}").parse::<i128>().ok()?;
     let number = number.checked_mul(10_i128.checked_pow(shift.try_into().ok()?)?)?;
     let needed = (128 - (number ^ number >> 127).leading_zeros() as usize) / 8 + 1;
@@ -114,7 +146,7 @@ fn decimal(schema: &DecimalSchema, size: Option<usize>, value: &Value) -> Option
 }
 
 /// Writes what has no parts, if it fits.
-fn leaf(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Option<()> {
+fn leaf(schema: &Schema, value: &Value, json: &str, out: &mut Vec<u8>) -> Option<()> {
     let size = fixed_size(schema);
     match (schema, value) {
         (Schema::Null, Value::Null) => {}
@@ -139,27 +171,21 @@ fn leaf(schema: &Schema, value: &Value, out: &mut Vec<u8>) -> Option<()> {
             choices.symbols.iter().position(|it| it == text)? as i64,
             out,
         ),
-        (Schema::Decimal(own), _) => sized(&decimal(own, size, value)?, size, out)?,
+        (Schema::Decimal(own), _) => sized(&decimal(own, size, value, json)?, size, out)?,
         (
             Schema::Bytes | Schema::BigDecimal | Schema::Fixed(_) | Schema::Duration(_),
             Value::String(text),
-        ) => {
-            sized(
-                &text
-                    .chars()
-                    .map(|it| it.try_into().ok())
-                    .collect::<Option<Vec<u8>>>()?,
-                size,
-                out,
-            )?;
+        ) => sized(&latin1(text)?, size, out)?,
+        (Schema::Date, Value::String(day)) => {
+            let days = Date::constant(1970, 1, 1)
+                .duration_until(day.parse().ok()?)
+                .as_hours()
+                / 24;
+            long(days, out);
         }
-        (Schema::Date, Value::String(day)) => long(
-            (since_epoch(&format!("{day}T00:00:00"))?.as_secs() / 86_400) as i64,
-            out,
-        ),
         (_, Value::String(time)) => {
-            let ticks = since_epoch(time)?.as_nanos() * ticks_per_second(schema)? / 1_000_000_000;
-            long(ticks.try_into().ok()?, out);
+            let tick = 1_000_000_000 / ticks_per_second(schema)?;
+            long(since_epoch(time)?.div_euclid(tick).try_into().ok()?, out);
         }
         _ => long(ticks_per_second(schema).and(value.as_i64())?, out),
     }
@@ -175,13 +201,13 @@ fn wanted(schema: &Schema) -> String {
         ),
         Schema::Date => "a number of days, or a date such as 2027-01-31".into(),
         _ if ticks_per_second(schema).is_some() => {
-            "a number, or a time in UTC such as 2027-01-31T10:00:00Z".into()
+            "a number, or a time such as 2027-01-31T10:00:00Z".into()
         }
         _ => branch_name(schema),
     }
 }
 
-impl AvroSchema {
+impl AvroWriter<'_> {
     fn write(
         &self,
         schema: &Schema,
@@ -193,7 +219,7 @@ impl AvroSchema {
             return Err(Misfit::new("it is nested too deeply"));
         }
         let count = |count: usize, out: &mut Vec<u8>| (count > 0).then(|| long(count as i64, out));
-        match (self.resolved(schema), value) {
+        match (self.schema.resolved(schema), value) {
             (Schema::Record(record), Value::Object(fields)) => {
                 return self.record(record, fields, depth, out);
             }
@@ -214,7 +240,8 @@ impl AvroSchema {
                 }
             }
             (other, _) => {
-                return leaf(other, value, out).ok_or_else(|| Misfit::of(value, &wanted(other)));
+                return leaf(other, value, self.json, out)
+                    .ok_or_else(|| Misfit::of(value, &wanted(other)));
             }
         }
         // The block that ends them.
@@ -238,10 +265,17 @@ impl AvroSchema {
             );
         }
         for field in &record.fields {
-            let written = match given
-                .get(&field.name)
-                .or(field.custom_attributes.get(DEFAULT))
-            {
+            let default = field.custom_attributes.get(DEFAULT);
+            let written = match given.get(&field.name).or(default) {
+                // A schema spells a decimal by its bytes.
+                Some(value @ Value::String(text))
+                    if matches!(field.schema, Schema::Decimal(_))
+                        && !given.contains_key(&field.name) =>
+                {
+                    let bytes =
+                        latin1(text).and_then(|it| sized(&it, fixed_size(&field.schema), out));
+                    bytes.ok_or_else(|| Misfit::of(value, "the bytes of a decimal as its default"))
+                }
                 Some(value) => self.write(&field.schema, value, depth + 1, out),
                 None => self
                     .write(&field.schema, &Value::Null, depth + 1, out)

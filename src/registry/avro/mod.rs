@@ -191,7 +191,7 @@ fn branch_name(schema: &Schema) -> String {
 }
 
 /// `None` if it is no timestamp.
-fn ticks_per_second(schema: &Schema) -> Option<u128> {
+fn ticks_per_second(schema: &Schema) -> Option<i128> {
     match schema {
         Schema::TimestampMillis | Schema::LocalTimestampMillis => Some(1000),
         Schema::TimestampMicros | Schema::LocalTimestampMicros => Some(1_000_000),

@@ -2,6 +2,7 @@ use std::path::Path;
 
 use super::*;
 use crate::model::input::{Encoder, FileOptions, InputFile, Supply};
+use crate::model::records::parts::{Split, walk};
 use crate::model::records::record::{RawRecord, content};
 
 const SHOP: &str = r#"syntax = "proto3"; package shop; import "common/item.proto";
@@ -87,6 +88,39 @@ fn each_avro_type_has_the_bytes_of_the_specification() {
             "50",
         ),
         (
+            logical("long", "timestamp-millis"),
+            r#""1970-01-01T02:00:00.050123+02:00""#,
+            b"\x64",
+            "50",
+        ),
+        (
+            logical("long", "timestamp-millis"),
+            r#""1969-12-31 23:59:59.95+00""#,
+            b"\x63",
+            "-50",
+        ),
+        (
+            logical("long", "timestamp-millis"),
+            r#""1970-01-01T00:00:00.05""#,
+            b"\x64",
+            "50",
+        ),
+        (
+            json!({"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 18}),
+            "1.000000000000000001",
+            b"\x10\x0d\xe0\xb6\xb3\xa7\x64\0\x01",
+            r#""1.000000000000000001""#,
+        ),
+        (
+            record(
+                "Price",
+                json!([{"name": "d", "type": logical("bytes", "decimal"), "default": "\0"}]),
+            ),
+            "{}",
+            b"\x02\0",
+            r#"{"d":"0.00"}"#,
+        ),
+        (
             node,
             r#"{"next":{}}"#,
             b"\x02\0",
@@ -162,8 +196,9 @@ fn what_does_not_fit_is_refused_by_its_field() {
 fn each_round_of_a_table_is_typed_and_encoded_by_its_schema() {
     let fields = json!([{"name": "order_id", "type": "string"}, {"name": "cents", "type": "long"},
         {"name": "paid", "type": "boolean", "default": false}]);
-    let properties = json!({"properties": {"order_id": {"type": "string"}, "cents": {"type": "integer"},
-        "paid": {"type": "boolean"}}});
+    let properties = json!({"properties": {"order_id": {"type": "string"},
+        "cents": {"allOf": [{"$ref": "#/$defs/n"}]},
+        "paid": {"anyOf": [{"type": "boolean"}, {"type": "null"}]}}, "$defs": {"n": {"type": "integer"}}});
     for (file, text, head) in [
         (
             "a.avsc",
@@ -236,6 +271,42 @@ fn a_record_is_judged_by_its_fields_and_its_type_and_never_by_its_id() {
         unreadable
     );
     assert_eq!(judged(["Paid", "Sent"], b"\0\0\0\0\x03\x02a"), None);
+}
+
+#[test]
+fn the_judge_sees_what_lies_within_a_field_of_bytes() {
+    let schemas = empty();
+    register(&schemas, "a", &proto("message A { bytes data = 1; }"));
+    register(
+        &schemas,
+        "b",
+        &avro(record("B", json!([{"name": "data", "type": "bytes"}]))),
+    );
+    register(
+        &schemas,
+        "c",
+        &avro(record("C", json!([{"name": "n", "type": "int"}]))),
+    );
+    for (inner, path, part) in [
+        ("{\"n\":\"ä\"}".as_bytes(), "json:data.n", "ä".as_bytes()),
+        (b"\0\0\0\0\x03\x80\x01", "json:data.n", b"64"),
+        (b"\x08\x96\x01", "json:data", b"\x08\x96\x01"),
+    ] {
+        let size = inner.len() as u8;
+        for head in [
+            &[0, 0, 0, 0, 1, 0, 0x0a, size][..],
+            &[0, 0, 0, 0, 2, 2 * size],
+        ] {
+            let original = content(None, Some(&[head, inner].concat()), &[]);
+            let mut parts = Vec::new();
+            schemas.read(&RawRecord::of(&original), |record| {
+                walk(record, &|_| Split::Whole, &mut |path, bytes| {
+                    parts.push((path.to_string(), bytes.to_vec()))
+                });
+            });
+            assert_eq!(parts[0], (path.into(), part.into()), "{head:?}");
+        }
+    }
 }
 
 #[test]

@@ -217,3 +217,21 @@ fn too_many_records_are_refused() {
         "--rounds makes more than 2 million records"
     );
 }
+
+#[test]
+fn a_dump_is_never_taken_for_lines_or_events() {
+    let record = [content(Some(b"k"), Some(b"v"), &[])];
+    let place = r#""topic": "t", "partition": 0, "offset": 0, "key": "k""#;
+    let pretty = format!("{{\n{place},\n\"payload\": \"v\"\n}}\n");
+    assert_eq!(contents("a.dump", &pretty), record);
+    assert!(refusal("a.dump", format!("% Reached end\n{pretty}")).starts_with("line 1: "));
+    assert_eq!(
+        contents("a.json", format!(r#"{{{place}, "value": "v"}}"#)),
+        record
+    );
+    let wider = format!(r#"[{{{place}, "value": "v", "timestampType": 0}}]"#);
+    assert!(refusal("a.json", wider).contains("unknown field `timestampType`"));
+    assert!(
+        refusal("a.jsonl", r#"{"topic": "news", "value": 3}"#).contains("unknown field `topic`")
+    );
+}
