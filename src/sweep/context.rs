@@ -117,16 +117,13 @@ impl SweepContext {
         let waits = case.waits_ms(self.stall_ms, setup.cluster.processes.len());
         setup.timeout =
             Some(self.setup.timeout.unwrap_or(self.timeout) + Duration::from_millis(waits));
-        stint.rules = case.rules(self.stall_ms, setup.cluster.faults.len() as u64 + 1);
-        for rule in &mut stint.rules {
-            // The plan counts the brokers from 1.
-            let brokers = rule
-                .fault
-                .then
-                .iter_mut()
-                .flatten()
-                .flat_map(|it| &mut it.broker);
-            brokers.for_each(|id| *id += first_broker(&setup.cluster.settings) - 1);
+        let first_id = setup.cluster.faults.len() as u64 + 1;
+        stint.rules = case.rules(
+            self.stall_ms,
+            first_id,
+            first_broker(&setup.cluster.settings),
+        );
+        for rule in &stint.rules {
             let excuses = rule.is_essential && rule.kind.allows_giving_up();
             setup.excusing_rules.extend(excuses.then_some(rule.id));
             setup.own_rules.push(rule.id);

@@ -121,7 +121,7 @@ mod tests {
             ),
         ] {
             let case = Case::named(name, &kinds).unwrap();
-            let all = case.rules(1, 1).into_iter().map(|rule| rule.fault);
+            let all = case.rules(1, 1, 1).into_iter().map(|rule| rule.fault);
             assert_eq!(
                 Vec::from_iter(all.map(|it| it.to_string())).join("; "),
                 rules

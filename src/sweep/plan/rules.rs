@@ -7,7 +7,7 @@ use super::target::Subject;
 use crate::model::call::{CALL_API, Callee};
 use crate::model::fault::{Action, Fault};
 use crate::model::input::Flaw;
-use crate::model::kafka::{Api, ErrorCode};
+use crate::model::kafka::{Api, BrokerId, ErrorCode};
 use crate::model::process::GRACE_MS;
 
 /// How long a crashed broker stays down: enough for clients to meet its successor.
@@ -57,7 +57,12 @@ impl Case {
     }
 
     /// Their ids count from `first_id`.
-    pub(in crate::sweep) fn rules(&self, stall_ms: u32, first_id: u64) -> Vec<PlannedRule> {
+    pub(in crate::sweep) fn rules(
+        &self,
+        stall_ms: u32,
+        first_id: u64,
+        first_broker: BrokerId,
+    ) -> Vec<PlannedRule> {
         let mut rules = Vec::<PlannedRule>::new();
         let mut scene = None;
         for planned in &self.0 {
@@ -77,7 +82,10 @@ impl Case {
                 (InstanceJoins, _) => _ = add(aimed(InstanceLeaves, ordinal - 1), true),
                 // With one leader, a reply has other partitions' records beside its error.
                 (UnexpectedError, Some(topic)) if target.is_delivery() => {
-                    let gather = Action::elect_leader().topic(&**topic).broker(1).all(true);
+                    let gather = Action::elect_leader()
+                        .topic(&**topic)
+                        .broker(first_broker)
+                        .all(true);
                     add(first(gather).api(Api::Metadata), false);
                 }
                 _ => {}

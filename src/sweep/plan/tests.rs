@@ -28,7 +28,7 @@ fn an_id_is_named_only_where_a_rule_can_tell_its_requests_apart() {
     let lost = cases(&census, &census, &choice).0;
     assert_eq!(
         lost.iter()
-            .map(|case| case.rules(1, 1)[0].fault.to_string())
+            .map(|case| case.rules(1, 1, 1)[0].fault.to_string())
             .collect::<Vec<_>>(),
         [
             "drop-request api=InitProducerId",
@@ -132,11 +132,12 @@ fn every_case_has_a_name_that_gives_it_back_and_rules_that_users_could_write() {
     };
     let (cases, mut families) = (service.cases("+bad-records,+replicas"), BTreeSet::new());
     for case in &cases {
-        let words =
-            |case: &Case| Vec::from_iter(case.rules(3000, 4).iter().map(|it| it.fault.to_string()));
+        let words = |case: &Case| {
+            Vec::from_iter(case.rules(3000, 4, 1).iter().map(|it| it.fault.to_string()))
+        };
         let named = Case::named(&case.to_string(), &Choice::default()).unwrap();
         assert_eq!(words(&named), words(case), "{case}");
-        for rule in case.rules(3000, 4) {
+        for rule in case.rules(3000, 4, 1) {
             rule.fault.check().unwrap();
             assert_eq!(rule.fault.to_string().parse().as_ref(), Ok(&rule.fault));
             assert!(rule.fault.after.is_none_or(|id| (4..rule.id).contains(&id)));
@@ -271,8 +272,14 @@ fn plan_of_calls(first: &[&str], second: &[&str], names: &str) -> Vec<String> {
     let mut census = calls(first);
     census.merge(&calls(second));
     let name = |case: &Case| {
-        let rule = &Case::named(&case.to_string(), &choice).unwrap().rules(1, 1)[0].fault;
-        assert_eq!((rule.check(), rule), (Ok(()), &case.rules(1, 1)[0].fault));
+        let rule = &Case::named(&case.to_string(), &choice)
+            .unwrap()
+            .rules(1, 1, 1)[0]
+            .fault;
+        assert_eq!(
+            (rule.check(), rule),
+            (Ok(()), &case.rules(1, 1, 1)[0].fault)
+        );
         case.to_string()
     };
     cases(&census, &census, &choice)
