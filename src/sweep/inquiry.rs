@@ -9,7 +9,7 @@ use super::host::{Flag, Program};
 use super::judge::demands::DENIED_BY_DEFAULT;
 use super::plan::Case;
 use super::plan::narrowing::narrow;
-use super::run::services::{LONG_PATIENCE, Patience};
+use super::run::services::{LONG_PATIENCE, Patience, Services};
 use super::summary::outcome::{CaseResult, Failure, RunOutcome};
 use super::worklist::Errand;
 use crate::model::fault::Fault;
@@ -121,7 +121,8 @@ impl SweepContext {
         case: &Case,
         attempt: &Attempt,
     ) -> Result<bool, P::Abort> {
-        let Some(services) = self.setup.services.as_ref().filter(|it| !it.has_until) else {
+        let was_hasty = |it: &&Services| !it.has_until && it.patience != Patience::Long;
+        let Some(services) = attempt.setup.services.as_ref().filter(was_hasty) else {
             return Ok(false);
         };
         // A restart shows that work was stored, and so does output that follows its commit.
