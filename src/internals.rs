@@ -10,7 +10,6 @@ use crate::model::input::Input;
 use crate::model::kafka::Address;
 use crate::model::request::Session;
 use crate::model::state::{Record, State};
-use crate::model::steps;
 use crate::model::time::{Moment, Time};
 use crate::observe::report::{Identity, Report, TopicLog};
 use crate::observe::trace::Event;
@@ -210,11 +209,6 @@ pub fn fault_from_json(body: &[u8]) -> Option<Fault> {
 /// Reads the body of `POST /v1/actions`.
 pub fn action_from_json(body: &[u8]) -> Option<Action> {
     Action::from_json(&serde_json::from_slice(body).ok()?).ok()
-}
-
-/// How many batches, writes and elections the cores on this thread have gone over again.
-pub fn steps() -> u64 {
-    steps::taken()
 }
 
 /// Makes a running cluster's core panic, as a bug would.

@@ -18,7 +18,6 @@ pub(crate) mod secrets;
 pub(crate) mod security;
 pub(crate) mod spelling;
 pub(crate) mod state;
-pub(crate) mod steps;
 pub(crate) mod table;
 pub(crate) mod time;
 pub(crate) mod varint;

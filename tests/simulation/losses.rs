@@ -1,4 +1,4 @@
-//! Partitions that lose writes over and over. That costs no more each time, and the report stays exact.
+//! Partitions that lose writes over and over. The report stays exact.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
 };
 use kafka_protocol::messages::{EndTxnRequest, InitProducerIdRequest, OffsetForLeaderEpochRequest};
 use kafka_protocol::protocol::Request;
-use klamm::internals::{self, Core, Received};
+use klamm::internals::{Core, Received};
 use klamm::{Cluster, EventKind, FindingKind};
 
 use crate::support::batch::Batch;
@@ -116,8 +116,8 @@ impl Turns {
         self.resume(&[1, 2]);
     }
 
-    /// So many turns of brokers 1 and 2 that the log of one is set aside. Each gets 100 records of its own.
-    fn set_a_log_aside(&mut self) {
+    /// Brokers 1 and 2 take turns, and each gets 100 records of its own.
+    fn part_ways(&mut self) {
         (0..20).for_each(|_| self.diverge(vec![keyed(); 10], 3 - self.leader));
     }
 
@@ -151,46 +151,31 @@ fn keyed() -> Batch {
 }
 
 #[test]
-fn a_late_election_costs_no_more_than_an_early_one() {
+fn old_and_new_producers_go_on_after_each_truncation() {
     let mut turns = Turns::new();
-    let mut steps_of_a_hundred = |first: i32| {
-        let before = internals::steps();
-        for round in first..first + 100 {
-            let old = |sequence| Batch::of(["v"]).idempotent(0, 0, sequence);
-            let new = |id: i32| Batch::of(["v"]).idempotent(id.into(), 0, 0);
-            turns.write(old(round));
-            turns.write(new(2 * round + 1));
-            turns.lose([old(round + 1), new(2 * round + 2)]);
-        }
-        internals::steps() - before
-    };
-    let steps = [0, 100, 200, 300, 400].map(&mut steps_of_a_hundred);
-    assert!(
-        steps[3] + steps[4] < (steps[0] + steps[1]) * 3 / 2,
-        "{steps:?}"
-    );
-    assert_eq!(turns.lost(), 1000);
+    for round in 0..100 {
+        let old = |sequence| Batch::of(["v"]).idempotent(0, 0, sequence);
+        let new = |id: i32| Batch::of(["v"]).idempotent(id.into(), 0, 0);
+        turns.write(old(round));
+        turns.write(new(2 * round + 1));
+        turns.lose([old(round + 1), new(2 * round + 2)]);
+    }
+    assert_eq!(turns.lost(), 200);
 }
 
-/// Ten times the rounds, after ten times the common prefix, may cost ten times the steps and a logarithm.
-/// That of `Branches::agreed` about doubles at these sizes. A cost for each write that is moved gives 70 times.
-#[track_caller]
-fn assert_linear(prefix: impl Fn(&mut Turns, i32), round: impl Fn(&mut Turns, i32)) -> Turns {
-    let [(few, _), (many, turns)] = [20, 200].map(|rounds| {
-        let mut turns = Turns::new();
-        prefix(&mut turns, rounds);
-        let before = internals::steps();
-        (0..rounds).for_each(|number| round(&mut turns, number));
-        (internals::steps() - before, turns)
-    });
-    assert!(many < 25 * few, "{few} steps, then {many}");
+const ROUNDS: i32 = 20;
+
+fn take_turns(prefix: impl Fn(&mut Turns), round: impl Fn(&mut Turns, i32)) -> Turns {
+    let mut turns = Turns::new();
+    prefix(&mut turns);
+    (0..ROUNDS).for_each(|number| round(&mut turns, number));
     turns
 }
 
-fn no_prefix(_: &mut Turns, _: i32) {}
+fn no_prefix(_: &mut Turns) {}
 
-fn long_prefix(turns: &mut Turns, rounds: i32) {
-    for id in 0..4 * rounds {
+fn long_prefix(turns: &mut Turns) {
+    for id in 0..4 * ROUNDS {
         turns.write(Batch::of(["v"]).idempotent((10_000 + id).into(), 0, 0));
     }
 }
@@ -206,27 +191,27 @@ fn idempotent_writes(round: i32, brokers: i32) -> [Batch; 3] {
 }
 
 #[test]
-fn two_replicas_that_never_rejoin_take_turns_in_linear_time() {
-    assert_eq!(assert_linear(no_prefix, ten_plain_writes).lost(), 1000);
-    assert_eq!(assert_linear(long_prefix, ten_plain_writes).lost(), 1000);
-    let turns = assert_linear(long_prefix, |turns, round| {
+fn two_replicas_that_never_rejoin_take_turns() {
+    assert_eq!(take_turns(no_prefix, ten_plain_writes).lost(), 100);
+    assert_eq!(take_turns(long_prefix, ten_plain_writes).lost(), 100);
+    let turns = take_turns(long_prefix, |turns, round| {
         turns.diverge(idempotent_writes(round, 2), 3 - turns.leader);
     });
-    assert_eq!(turns.lost(), 300);
+    assert_eq!(turns.lost(), 30);
 }
 
 #[test]
-fn three_replicas_that_never_rejoin_take_turns_in_linear_time() {
-    let turns = assert_linear(long_prefix, |turns, round| {
+fn three_replicas_that_never_rejoin_take_turns() {
+    let turns = take_turns(long_prefix, |turns, round| {
         turns.diverge(idempotent_writes(round, 3), turns.leader % 3 + 1);
     });
-    // The last leader has the writes of 66 rounds.
-    assert_eq!(turns.lost(), 3 * (200 - 66));
+    // The last leader has the writes of 6 rounds.
+    assert_eq!(turns.lost(), 3 * (20 - 6));
 }
 
 #[test]
-fn turns_take_linear_time_if_only_one_leader_is_written_to() {
-    let turns = assert_linear(long_prefix, |turns, _| {
+fn losses_are_counted_if_only_one_leader_is_written_to() {
+    let turns = take_turns(long_prefix, |turns, _| {
         turns.diverge(vec![Batch::of(["v"]); 10], 2);
         turns.diverge([], 1);
     });
@@ -234,17 +219,17 @@ fn turns_take_linear_time_if_only_one_leader_is_written_to() {
 }
 
 #[test]
-fn turns_take_linear_time_if_a_third_replica_follows_each_leader() {
-    let turns = assert_linear(long_prefix, |turns, round| {
+fn losses_are_counted_if_a_third_replica_follows_each_leader() {
+    let turns = take_turns(long_prefix, |turns, round| {
         ten_plain_writes(turns, round);
         turns.resume(&[3]);
     });
-    assert_eq!(turns.lost(), 1000);
+    assert_eq!(turns.lost(), 100);
 }
 
 #[test]
-fn turns_take_linear_time_if_one_side_has_elections_of_its_own() {
-    let turns = assert_linear(long_prefix, |turns, _| {
+fn losses_are_counted_if_one_side_has_elections_of_its_own() {
+    let turns = take_turns(long_prefix, |turns, _| {
         let writes = || vec![Batch::of(["v"]); 5];
         turns.diverge(writes(), 2);
         turns.resume(&[3]);
@@ -253,16 +238,16 @@ fn turns_take_linear_time_if_one_side_has_elections_of_its_own() {
         turns.diverge([], 2);
         turns.diverge([], 1);
     });
-    assert_eq!(turns.lost(), 2000);
+    assert_eq!(turns.lost(), 200);
 }
 
 #[test]
-fn turns_take_linear_time_with_transactions() {
-    let prefix = |turns: &mut Turns, rounds| {
-        long_prefix(turns, rounds);
+fn losses_are_counted_with_transactions() {
+    let prefix = |turns: &mut Turns| {
+        long_prefix(turns);
         turns.init_transactions();
     };
-    let turns = assert_linear(prefix, |turns, round| {
+    let turns = take_turns(prefix, |turns, round| {
         let epoch = round as i16;
         turns.write(Batch::of(["v"]).idempotent(0, epoch, 0).transactional());
         let commit = EndTxnRequest::default()
@@ -274,14 +259,14 @@ fn turns_take_linear_time_with_transactions() {
         turns.diverge([], 3 - turns.leader);
     });
     // Broker 2 has the first write, but not its marker.
-    assert_eq!(turns.lost(), 100);
+    assert_eq!(turns.lost(), 10);
 }
 
 #[test]
-fn a_deletion_holds_for_a_log_that_was_set_aside() {
+fn a_deletion_holds_for_a_diverged_log() {
     let mut turns = Turns::new();
     (0..50).for_each(|_| turns.write(keyed()));
-    turns.set_a_log_aside();
+    turns.part_ways();
     turns.delete_before(5);
     turns.diverge([], 2);
     assert_eq!(turns.offsets(), Vec::from_iter(5..150));
@@ -289,20 +274,20 @@ fn a_deletion_holds_for_a_log_that_was_set_aside() {
 }
 
 #[test]
-fn compaction_holds_for_a_log_that_was_set_aside() {
+fn compaction_holds_for_a_diverged_log() {
     let mut turns = Turns::with_cleanup_policy("compact");
     (0..50).for_each(|_| turns.write(keyed()));
     turns.act("compact");
-    turns.set_a_log_aside();
+    turns.part_ways();
     assert_eq!(turns.offsets(), Vec::from_iter(49..150));
 }
 
 #[test]
-fn an_expired_producer_is_back_in_a_log_that_was_set_aside() {
+fn an_expired_producer_is_back_in_a_diverged_log() {
     let mut turns = Turns::new();
     let batch = Batch::of(["v"]).idempotent(0, 0, 0);
     turns.write(batch.clone());
-    turns.set_a_log_aside();
+    turns.part_ways();
     turns.act("forget-producers");
     turns.diverge([], 2);
     turns.diverge([], 1);
@@ -311,12 +296,12 @@ fn an_expired_producer_is_back_in_a_log_that_was_set_aside() {
 }
 
 #[test]
-fn logs_that_were_set_aside_follow_a_leader_that_ends_among_deleted_records() {
+fn diverged_logs_follow_a_leader_that_ends_among_deleted_records() {
     let mut turns = Turns::new();
     turns.act("set-isr isr=1,2");
     (0..50).for_each(|_| turns.write(keyed()));
     turns.delete_before(5);
-    turns.set_a_log_aside();
+    turns.part_ways();
     turns.diverge([], 3);
     turns.resume(&[1, 2]);
     turns.diverge([], 1);
@@ -329,7 +314,7 @@ fn first_of_a_producer() -> Batch {
 }
 
 #[test]
-fn a_replica_that_gives_up_a_log_set_aside_forgets_its_producers() {
+fn a_replica_that_gives_up_a_diverged_log_forgets_its_producers() {
     let mut turns = Turns::new();
     for round in 0..20 {
         turns.diverge(vec![keyed(); 20], 2);
@@ -347,7 +332,7 @@ fn a_replica_that_gives_up_a_log_set_aside_forgets_its_producers() {
 fn a_producer_whose_records_were_deleted_is_new_to_the_log_that_comes_back() {
     let mut turns = Turns::new();
     turns.write(first_of_a_producer());
-    turns.set_a_log_aside();
+    turns.part_ways();
     turns.delete_before(-1);
     turns.diverge([], 2);
     turns.write(first_of_a_producer());
@@ -378,7 +363,7 @@ fn a_producer_whose_records_were_deleted_is_new_to_a_log_that_follows_an_empty_o
     turns.write(first_of_a_producer());
     (0..49).for_each(|_| turns.write(keyed()));
     turns.delete_before(5);
-    turns.set_a_log_aside();
+    turns.part_ways();
     turns.diverge([], 3);
     turns.diverge([], 2);
     turns.write(first_of_a_producer());
@@ -387,12 +372,12 @@ fn a_producer_whose_records_were_deleted_is_new_to_a_log_that_follows_an_empty_o
 }
 
 #[test]
-fn two_logs_that_were_set_aside_keep_what_they_share() {
+fn two_diverged_logs_keep_what_they_share() {
     for successor in [1, 2] {
         let mut turns = Turns::new();
         turns.act("set-isr isr=1,2");
         (0..50).for_each(|_| turns.write(keyed()));
-        turns.set_a_log_aside();
+        turns.part_ways();
         turns.diverge([], 3);
         turns.diverge([], successor);
         turns.resume(&[3 - successor]);

@@ -6,7 +6,6 @@ mod producers;
 mod properties;
 mod store;
 mod transactions;
-mod truncation;
 mod validate;
 
 pub(crate) use cleaner::Round;
@@ -17,16 +16,14 @@ pub(crate) use validate::{Rejection, ValidBatch, frame, validate};
 use self::cleaner::Cleaned;
 use self::store::{LogSlice, Store};
 use self::transactions::EndedTxn;
-use self::truncation::ProducerSnapshot;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::records::batch::{Batch, Marker};
-use crate::model::steps;
 
 /// What the indexes and the report keep for a batch and for a producer, roughly.
 const BATCH_OVERHEAD: usize = 128;
 const PRODUCER_OVERHEAD: usize = 320;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Log {
     /// As they were written. Producer state, replicas and the report go by these.
     batches: Store,
@@ -40,8 +37,6 @@ pub(crate) struct Log {
     transactions: TransactionIndex,
     /// What the deleted batches add up to: where a rebuild begins.
     deleted: Producers,
-    /// Left by the last truncation, for the next.
-    snapshot: Option<ProducerSnapshot>,
 }
 
 impl Log {
@@ -64,11 +59,6 @@ impl Log {
         let bytes = self.batches.size() + self.cleaned.rewritten_size;
         let batches = self.batches.len() + self.cleaned.batches.len();
         bytes + batches * BATCH_OVERHEAD + producers * PRODUCER_OVERHEAD
-    }
-
-    /// In batches, or the like.
-    pub(crate) fn cost_of_copy(&self) -> usize {
-        self.batches.len() + self.producers.iter().len()
     }
 
     pub(crate) fn producers(&self) -> &Producers {
@@ -135,7 +125,6 @@ impl Log {
 
     /// Adds a batch that already has its offsets, as a follower does.
     pub(crate) fn push(&mut self, batch: &Batch) {
-        steps::take_one();
         self.batches.restore(batch);
         self.index_last_batch();
     }
@@ -196,19 +185,6 @@ impl Log {
         self.batches.range(self.batches.position(offset)..)
     }
 
-    /// No two leaders have one epoch, so that and the offset name a batch, and all that is before it.
-    pub(crate) fn holds(&self, batch: &Batch) -> bool {
-        let name = |batch: &Batch| (batch.base_offset(), batch.leader_epoch());
-        self.written_from(batch.base_offset()).next().map(name) == Some(name(batch))
-    }
-
-    /// Where it parts from a log with the same start offset.
-    pub(crate) fn fork_from(&self, other: &Self) -> Offset {
-        let common = self.batches.partition_point(|batch| other.holds(batch));
-        let last = self.batches.range(..common).next_back();
-        last.map_or(self.start, Batch::end_offset)
-    }
-
     /// Those of [`Log::batches_from`] that end by `bound`. Like a segment in Kafka, the cleaned part is read by itself.
     pub(crate) fn read(
         &self,
@@ -229,6 +205,32 @@ impl Log {
         slice
     }
 
+    /// Cuts the log at a batch boundary, and gives what was cut.
+    /// Producer state is read again from the rest, so producers that had expired are back.
+    pub(crate) fn truncate(&mut self, offset: Offset) -> Vec<Batch> {
+        if offset >= self.end {
+            return Vec::new();
+        }
+        self.undo_cleaning_beyond(offset);
+        let doomed = self.batches.position(offset)..self.batches.len();
+        let mut cut: Vec<Batch> = doomed.filter_map(|_| self.batches.pop_back()).collect();
+        cut.reverse();
+        self.epochs.retain(|(_, start)| *start < offset);
+        self.transactions.truncate(offset);
+        if self.batches.is_empty() && cut.first().map_or(self.end, Batch::base_offset) > offset {
+            // The cut falls among deleted batches, so what they add up to no longer holds.
+            self.deleted = Producers::default();
+            self.transactions = TransactionIndex::default();
+        }
+        self.start = self.start.min(offset);
+        self.end = offset;
+        self.producers = self.deleted.clone();
+        for batch in self.batches.iter() {
+            self.producers.apply(batch);
+        }
+        cut
+    }
+
     /// Raises the log start offset. Producer state outlives the records, as in Kafka.
     pub(crate) fn delete_before(&mut self, offset: Offset) {
         self.delete_cleaned_before(offset);
@@ -237,7 +239,6 @@ impl Log {
             self.deleted.apply(&batch);
         }
         self.transactions.delete_before(offset);
-        self.snapshot.take_if(|snapshot| snapshot.offset < offset);
         let begun = self.epochs.partition_point(|(_, start)| *start <= offset);
         self.epochs.drain(..begun.saturating_sub(1));
         if let Some((_, start)) = self.epochs.first_mut() {
@@ -247,12 +248,8 @@ impl Log {
 
     /// Gives the ids that it forgot.
     pub(crate) fn expire_producers(&mut self, last_heard_of: i64) -> Vec<i64> {
-        let deleted = self.deleted.expire(last_heard_of);
-        let forgotten = self.producers.expire(last_heard_of);
-        if !deleted.is_empty() || !forgotten.is_empty() {
-            self.snapshot = None;
-        }
-        forgotten
+        self.deleted.expire(last_heard_of);
+        self.producers.expire(last_heard_of)
     }
 
     /// The first record whose timestamp is at least `timestamp`: its offset, timestamp and leader epoch.

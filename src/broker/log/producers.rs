@@ -196,14 +196,6 @@ impl Producers {
         self.verifications.clear();
     }
 
-    /// Knows of this producer just what `other` does.
-    pub(super) fn copy_from(&mut self, other: &Self, id: i64) {
-        match other.by_id.get(&id) {
-            Some(state) => self.by_id.insert(id, state.clone()),
-            None => self.by_id.remove(&id),
-        };
-    }
-
     /// Takes in an appended batch. Gives the first offset of the transaction that it opens or, as a marker, ends.
     pub(super) fn apply(&mut self, batch: &Batch) -> Option<Offset> {
         let producer = batch.producer()?;

@@ -21,7 +21,7 @@ const MAPPED_CHUNK: usize = 64 << 10;
 /// Above this size, glibc gives a block a mapping of its own, however it has tuned itself.
 const ALWAYS_MAPPED: usize = 32 << 20;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Store {
     batches: VecDeque<Batch>,
     size: usize,

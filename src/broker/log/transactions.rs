@@ -15,7 +15,7 @@ pub(crate) struct EndedTxn {
     oldest_open: Offset,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct TransactionIndex {
     /// Producer ids, by the first offset of their transaction.
     open: BTreeMap<Offset, i64>,

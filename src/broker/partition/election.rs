@@ -215,6 +215,19 @@ impl Partition {
         }
     }
 
+    /// Makes `self.log` what this replica really holds. Producer state is rebuilt only if that differs.
+    fn adopt_log_of(&mut self, index: usize) {
+        let fork = self.replicas[index].shared;
+        let kept = self.replicas[index].diverged.clone();
+        let cut = self.log.truncate(fork);
+        for replica in &mut self.replicas {
+            replica.rebase(fork, &cut, &kept);
+        }
+        for batch in &kept {
+            self.log.push(batch);
+        }
+    }
+
     pub(super) fn record_leader(&self, unclean: bool, reason: &str, out: &mut Outbox) {
         let event = EventKind::Leader {
             leader: self.leader,

@@ -2,7 +2,6 @@
 
 mod compaction;
 mod election;
-mod handover;
 mod read;
 mod reassignment;
 mod replica;
@@ -40,8 +39,6 @@ pub(crate) struct Partition {
     leader_epoch: LeaderEpoch,
     epoch_start_offset: Offset,
     high_watermark: Offset,
-    /// The batches that elections have brought back or read again since a log was last set aside.
-    replayed: usize,
     cleaning: compaction::Schedule,
     retention: retention::Ages,
 }
@@ -71,7 +68,6 @@ impl Partition {
             leader_epoch: 0,
             epoch_start_offset: 0,
             high_watermark: 0,
-            replayed: 0,
             cleaning: compaction::Schedule::default(),
             retention: retention::Ages::default(),
         };
@@ -159,7 +155,7 @@ impl Partition {
     pub(crate) fn size_on(&self, broker: BrokerId) -> Option<usize> {
         let replica = &self.replicas[self.index_of(broker)?];
         let missing: usize = self.log.batches_from(replica.shared).map(Batch::size).sum();
-        let own: usize = replica.own_batches().map(Batch::size).sum();
+        let own: usize = replica.diverged.iter().map(Batch::size).sum();
         Some(self.log.size() - missing + own)
     }
 

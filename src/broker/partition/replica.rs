@@ -1,12 +1,7 @@
 //! One broker's copy of a partition, and what the leader knows of it.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
-use crate::broker::log::Log;
 use crate::model::kafka::{BrokerId, Offset};
 use crate::model::records::batch::Batch;
-use crate::model::steps;
 use crate::model::time::Time;
 
 /// A replica's log is the leader's up to `shared`, then its own `diverged` batches.
@@ -14,9 +9,7 @@ use crate::model::time::Time;
 pub(crate) struct Replica {
     pub broker: BrokerId,
     pub(super) shared: Offset,
-    /// If it has this, `diverged` follows that length of that log, and `shared` only says where it leaves the leader's.
-    pub(super) aside: Option<Aside>,
-    pub(super) diverged: VecDeque<Batch>,
+    pub(super) diverged: Vec<Batch>,
     /// Its own, which trails the leader's.
     pub(super) high_watermark: Offset,
     /// Its log end as of its last fetch from this leader.
@@ -39,20 +32,12 @@ pub(crate) struct Replica {
     pub(super) loaded_from: Offset,
 }
 
-/// A length of an earlier leader's log.
-#[derive(Clone)]
-pub(super) struct Aside {
-    pub log: Arc<Log>,
-    pub shared: Offset,
-}
-
 impl Replica {
     pub(super) fn new(broker: BrokerId, running: bool, paused: bool, now: Time) -> Self {
         Self {
             broker,
             shared: 0,
-            aside: None,
-            diverged: VecDeque::new(),
+            diverged: Vec::new(),
             high_watermark: 0,
             known_to_leader: Some(0),
             caught_up: running.then_some(now),
@@ -80,18 +65,7 @@ impl Replica {
     }
 
     pub(crate) fn log_end_offset(&self) -> Offset {
-        let shared = self.aside.as_ref().map_or(self.shared, |it| it.shared);
-        self.diverged.back().map_or(shared, Batch::end_offset)
-    }
-
-    /// Those that the leader lacks.
-    pub(super) fn own_batches(&self) -> impl Iterator<Item = &Batch> {
-        let aside = self.aside.iter().flat_map(|aside| {
-            let batches = aside.log.written_from(self.shared);
-            batches.take_while(|batch| batch.end_offset() <= aside.shared)
-        });
-        let diverged = self.diverged.iter();
-        aside.chain(diverged.filter(|batch| batch.end_offset() > self.shared))
+        self.diverged.last().map_or(self.shared, Batch::end_offset)
     }
 
     /// Whether it is sure to hold every committed record.
@@ -118,16 +92,9 @@ impl Replica {
         self.snapshots = vec![self.loaded_from];
     }
 
-    /// It now holds this length of the leader's log, and nothing else.
-    pub(super) fn copy_up_to(&mut self, end: Offset) {
-        self.shared = end;
-        self.aside = None;
-        self.diverged = VecDeque::new();
-    }
-
     /// Drops the batches in which it has diverged.
     pub(super) fn truncate(&mut self) {
-        self.copy_up_to(self.shared);
+        self.diverged = Vec::new();
         let kept = self.snapshots.partition_point(|it| *it <= self.shared);
         self.snapshots.truncate(kept);
         self.loaded_from = self.snapshots.last().copied().unwrap_or(0);
@@ -141,10 +108,7 @@ impl Replica {
     pub(super) fn rebase(&mut self, fork: Offset, cut: &[Batch], kept: &[Batch]) {
         if self.shared > fork {
             let held = cut.partition_point(|batch| batch.end_offset() <= self.shared);
-            for batch in cut[..held].iter().rev() {
-                steps::take_one();
-                self.diverged.push_front(batch.clone());
-            }
+            self.diverged.splice(..0, cut[..held].iter().cloned());
             self.shared = fork;
         }
         if self.shared == fork {
@@ -152,36 +116,6 @@ impl Replica {
             let agreed = pairs.take_while(|(own, leaders)| own == leaders).count();
             self.shared = kept[..agreed].last().map_or(fork, Batch::end_offset);
             self.diverged.drain(..agreed);
-            steps::take(agreed);
-        }
-    }
-
-    /// Stays with `log`, which has been the leader's so far.
-    pub(super) fn go_aside(&mut self, log: &Arc<Log>) {
-        self.aside = Some(Aside {
-            log: log.clone(),
-            shared: self.shared,
-        });
-    }
-
-    /// Finds out how much of a new leader's log it has, if it stays with another.
-    pub(super) fn compare_with(&mut self, leaders: &Log) {
-        let Some(aside) = &self.aside else {
-            return;
-        };
-        let held = self.diverged.partition_point(|batch| leaders.holds(batch));
-        self.shared = match self.diverged.range(..held).next_back() {
-            Some(last) => last.end_offset(),
-            None => aside.log.fork_from(leaders).min(aside.shared),
-        };
-    }
-
-    /// Restates this log against the leader's.
-    pub(super) fn drop_aside(&mut self) {
-        if self.aside.is_some() {
-            self.diverged = self.own_batches().cloned().collect();
-            steps::take(self.diverged.len());
-            self.aside = None;
         }
     }
 }

@@ -69,7 +69,7 @@ impl Partition {
             self.advance_high_watermark(out);
         }
         let replica = &mut self.replicas[index];
-        replica.copy_up_to(end);
+        replica.shared = end;
         replica.high_watermark = self.high_watermark;
         if from < end {
             let event = EventKind::FollowerAppend {

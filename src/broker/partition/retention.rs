@@ -47,7 +47,6 @@ impl Partition {
 
     fn delete_before(&mut self, log_start_offset: Offset, reason: &str, out: &mut Outbox) {
         if log_start_offset > self.log.start_offset() {
-            self.drop_logs_aside();
             self.log.delete_before(log_start_offset);
             let event = EventKind::DeleteRecords {
                 log_start_offset,

@@ -38,7 +38,7 @@ impl Ledger {
         let history = self.history(place)?;
         Some(SealedWrites {
             place,
-            cut: take_cut(history, &unanswered),
+            cut: history.take_cut_for_good(unanswered.iter().map(|id| (id.branch, id.offset))),
             unstored: take_unstored(history, place, &unanswered),
         })
     }
@@ -56,13 +56,6 @@ impl Ledger {
         let own = writes.into_iter().filter(|id| id.history == place);
         own.copied().collect()
     }
-}
-
-/// All that one election cut goes together, because a finding joins its writes.
-fn take_cut(history: &mut History, unanswered: &BTreeSet<WriteId>) -> Vec<Cut> {
-    let cut_by = |id: &WriteId| Some(history.cut.find(id.branch, id.offset)?.1);
-    let elections = unanswered.iter().filter_map(cut_by).collect();
-    history.take_cut_for_good(elections)
 }
 
 fn take_unstored(

@@ -187,9 +187,6 @@ fn it_keeps_nothing_of_deleted_writes_and_answered_requests() {
     }));
 
     let history = ledger.histories[0].as_ref().unwrap();
-    assert_eq!(
-        (history.writes.iter().count(), history.deleted_records),
-        (1, 999)
-    );
+    assert_eq!((history.writes.len(), history.deleted_records), (1, 999));
     assert!(ledger.awaited.is_empty());
 }

@@ -56,7 +56,7 @@ const ABORTED: &str = "it is aborted. A late abort struck the wrong transaction,
 
 pub(super) fn lost(log: &PartitionView<'_>, findings: &mut Findings) {
     let aborted = log.with_status(Status::Aborted);
-    lost_among(log.history, &log.history.cut.to_vec(), aborted, findings);
+    lost_among(log.history, log.history.cut.values(), aborted, findings);
 }
 
 pub(super) fn lost_among<'a>(
@@ -80,7 +80,7 @@ pub(super) fn lost_among<'a>(
                     (_, 1) => "was acknowledged with acks=1",
                     _ => "was acknowledged with acks=all",
                 };
-                let election = by.map(|by| &history.branches[by]);
+                let election = by.map(|by| &history.branches[by as usize]);
                 let fate = match election.map(|branch| (branch.leader, branch.unclean)) {
                     Some((broker, true)) => format!(
                         "broker {broker} won an unclean election without it. \
@@ -171,7 +171,7 @@ pub(super) fn unacknowledged_commits(
             };
             let here = writes().filter(|(history, _)| history.id == first.id);
             let ranges = here.filter_map(|(history, id)| {
-                let write = history.writes.at(id.offset)?;
+                let write = history.write_at(id.offset)?;
                 (write.branch == id.branch).then(|| write.offset..write.end())
             });
             finding.at(&first.id, ranges, seq)

@@ -17,14 +17,14 @@ const KEY_OVERHEAD: usize = 64;
 const LISTED_RANGES: usize = 1000;
 
 /// The start of a log, as the cleaner has left it.
-#[derive(Clone, Default)]
-pub(crate) struct Cleaned {
+#[derive(Default)]
+pub(super) struct Cleaned {
     /// The last one ends where the dirty part of the log begins.
-    pub(super) batches: Store,
+    pub batches: Store,
     /// The bytes of the written batches that these stand for.
-    pub(super) replaced_size: usize,
+    pub replaced_size: usize,
     /// The bytes of those that share none with a written batch.
-    pub(super) rewritten_size: usize,
+    pub rewritten_size: usize,
     /// They hold only for a log that has all that lay below this, markers included.
     high_watermark: Offset,
 }
@@ -128,16 +128,6 @@ impl Log {
         if offset < self.cleaned.high_watermark {
             self.cleaned = Cleaned::default();
         }
-    }
-
-    /// Takes out the cleaner's work, as far as it holds for a log that parts from this one at `fork`.
-    pub(crate) fn take_cleaned(&mut self, fork: Offset) -> Cleaned {
-        self.undo_cleaning_beyond(fork);
-        std::mem::take(&mut self.cleaned)
-    }
-
-    pub(crate) fn put_cleaned(&mut self, cleaned: Cleaned) {
-        self.cleaned = cleaned;
     }
 
     /// Kafka drops an aborted transaction from its index in the round that finds only its marker.

@@ -1,25 +1,19 @@
 //! One partition as its events tell it, and the guarantees that each event must keep.
 //! It shares no code with what it checks.
 
-mod branches;
-mod cut;
 mod elections;
 mod producers;
-mod saved;
-mod writes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use self::branches::{Branches, Tip};
-pub(in crate::observe) use self::cut::Cut;
-use self::cut::CutWrites;
-use self::producers::{Past, ProducerHistories};
-use self::saved::Saved;
-use self::writes::Writes;
+pub(in crate::observe) use self::elections::Cut;
+use self::elections::{Branch, Tip};
+use self::producers::ProducerHistories;
 use super::check::{Check, require};
 use super::unstored::{UNSTORED, UnstoredWrites};
-use super::write::{Kind, Write};
+use super::write::Write;
 use crate::model::kafka::{BrokerId, LeaderEpoch, Name, Offset, TopicPartition};
+use crate::model::queue;
 
 #[derive(Clone)]
 struct ReplicaHistory {
@@ -32,9 +26,10 @@ struct ReplicaHistory {
 pub(in crate::observe) struct History {
     pub id: TopicPartition,
     /// The leader's log, from the write that holds `start`.
-    pub writes: Writes,
-    pub cut: CutWrites,
-    pub branches: Branches,
+    pub writes: VecDeque<Write>,
+    /// What elections have cut, by branch and offset, until its fate is sealed. An unclean one can bring it back.
+    pub cut: BTreeMap<(u32, Offset), Cut>,
+    pub branches: Vec<Branch>,
     pub start: Offset,
     pub high_watermark: Offset,
     pub deleted_records: u64,
@@ -49,8 +44,6 @@ pub(in crate::observe) struct History {
     leader: Option<(BrokerId, LeaderEpoch)>,
     replicas: Vec<ReplicaHistory>,
     producers: ProducerHistories,
-    past: Past,
-    saved: Saved,
     has_been_cut: bool,
 }
 
@@ -63,9 +56,9 @@ impl History {
         };
         Self {
             id,
-            writes: Writes::default(),
-            cut: CutWrites::default(),
-            branches: Branches::default(),
+            writes: VecDeque::new(),
+            cut: BTreeMap::new(),
+            branches: Vec::new(),
             start: 0,
             high_watermark: 0,
             deleted_records: 0,
@@ -77,19 +70,12 @@ impl History {
             leader: None,
             replicas: replicas.iter().map(replica).collect(),
             producers: ProducerHistories::default(),
-            past: Past::default(),
-            saved: Saved::default(),
             has_been_cut: false,
         }
     }
 
     pub(super) fn branch(&self) -> u32 {
         self.head.branch
-    }
-
-    /// The offset up to which this log is the leader's.
-    fn agreed(&self, tip: Tip) -> Offset {
-        self.branches.agreed(tip, self.head)
     }
 
     fn tip(&self, broker: BrokerId) -> Tip {
@@ -109,10 +95,25 @@ impl History {
         if branch == UNSTORED {
             return Some(&mut self.unstored.writes.get_mut(&(offset as usize))?.write);
         }
-        match self.writes.at_mut(offset) {
+        match self.position(offset).map(|index| &mut self.writes[index]) {
             Some(write) if write.branch == branch => Some(write),
-            _ => Some(self.cut.find(branch, offset)?.0),
+            _ => Some(&mut self.cut.get_mut(&(branch, offset))?.write),
         }
+    }
+
+    /// The write that begins there in the leader's log.
+    pub(in crate::observe) fn write_at(&self, offset: Offset) -> Option<&Write> {
+        self.writes.get(self.position(offset)?)
+    }
+
+    fn position(&self, offset: Offset) -> Option<usize> {
+        // Most are asked for just after their append.
+        if self.writes.back()?.offset == offset {
+            return Some(self.writes.len() - 1);
+        }
+        self.writes
+            .binary_search_by_key(&offset, |it| it.offset)
+            .ok()
     }
 
     pub(in crate::observe) fn was_written(&self) -> bool {
@@ -129,7 +130,8 @@ impl History {
     }
 
     pub(super) fn read_uncommitted(&mut self, from: Offset, to: Offset, reader: Option<&Name>) {
-        let writes = self.writes.since_mut(from);
+        let first = self.writes.partition_point(|write| write.end() <= from);
+        let writes = self.writes.range_mut(first..);
         for write in writes.take_while(|write| write.offset < to) {
             write.read_uncommitted = true;
         }
@@ -143,8 +145,8 @@ impl History {
         let end = self.head.end;
         self.head.end = write.end();
         self.follow(broker, write.end());
-        let in_order = self.producers.apply(&write, &self.past);
-        self.writes.push(write);
+        let in_order = self.producers.apply(&write);
+        self.writes.push_back(write);
         require!(
             self.leader == Some((broker, epoch)),
             "broker {broker} appended at leader epoch {epoch}, which it does not lead"
@@ -158,7 +160,7 @@ impl History {
 
     /// Gives the branch of the batch that a retry was taken for, unless that has been deleted.
     pub(super) fn original(&self, retry: &Write) -> Result<Option<u32>, String> {
-        let first = self.writes.at(retry.offset);
+        let first = self.write_at(retry.offset);
         let name = |w: &Write| (w.producer_id, w.producer_epoch, w.sequence, w.records);
         let deleted = self.writes.front().map_or(self.head.end, |w| w.offset) > retry.offset;
         require!(
@@ -249,15 +251,10 @@ impl History {
             if write.end() > start {
                 break;
             }
-            let deleted_open = &mut self.past.deleted_open;
-            match write.kind {
-                Kind::Plain => {}
-                Kind::Transactional => _ = deleted_open.entry(write.producer_id).or_insert(*write),
-                Kind::Commit | Kind::Abort => _ = deleted_open.remove(&write.producer_id),
-            }
+            self.producers.delete(*write);
             self.writes.pop_front();
         }
-        self.saved.give_up();
+        queue::trim(&mut self.writes);
         self.start = start;
         require!(
             start <= self.high_watermark,
@@ -267,8 +264,6 @@ impl History {
     }
 
     pub(super) fn forget_producers(&mut self, ids: &[i64]) -> Check {
-        self.past.has_forgotten_producers = true;
-        self.saved.give_up();
         self.producers.forget(ids)
     }
 }
