@@ -19,6 +19,7 @@ mod support;
 mod target;
 mod tree;
 mod verbs;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

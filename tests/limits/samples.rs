@@ -27,7 +27,7 @@ fn frames<R: Request>(forms: &[R]) -> Vec<Bytes> {
             .unwrap_or_else(|| panic!("no sample fits API {} v{version}", R::KEY));
         wire::encode(form, version, 1, "c")
     };
-    (R::VERSIONS.min..=R::VERSIONS.max).map(frame).collect()
+    (R::VERSIONS.min..=wire::newest::<R>()).map(frame).collect()
 }
 
 /// By API, then by version. They name the topic `t`, the group `g` and the transactional id `x`.

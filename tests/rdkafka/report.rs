@@ -422,25 +422,6 @@ fn the_assertions_of_a_report_panic_and_show_it() {
 }
 
 #[test]
-#[expect(deprecated)]
-fn too_few_operations_are_missing() {
-    let cluster = orders();
-    send(&producer(&cluster, &[]), "orders", "a");
-    let mut report = cluster.report();
-    report.expect("orders", 1);
-    assert!(report.findings.is_empty(), "{report}");
-
-    report.expect("orders", 3);
-    report.expect("absent", 1);
-
-    let missing: Vec<_> = report.findings.iter().map(|f| (f.kind, f.count)).collect();
-    assert_eq!(
-        missing,
-        [(FindingKind::Missing, 2), (FindingKind::Missing, 1)]
-    );
-}
-
-#[test]
 fn a_rule_is_unfired_until_it_fires_and_its_words_cannot_steer_a_terminal() {
     let cluster = orders();
     let client_id = "\u{1b}[2J\nshop";

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::desk::Desk;
-use crate::http::{assert_includes, get, json_lines, trace};
+use crate::http::{get, json_lines, trace};
 use crate::story::Story;
 
 /// Programs compare these strings, so their values are pinned, and not only their type.
@@ -219,16 +219,4 @@ fn the_rust_types_read_and_write_the_same_json() {
         let events = trace(cluster, "").into_iter();
         events.map(round_trip::<Event>).collect()
     });
-}
-
-/// No route gives this finding.
-#[test]
-#[allow(deprecated)]
-fn a_missing_operation() {
-    let mut report = Cluster::start().unwrap().report();
-    report.expect("orders", 2);
-    let expected = serde_json::json!({"findings": [
-        {"kind": "missing", "topic": "orders", "partition": null, "offsets": [], "count": 2, "seq": null},
-    ]});
-    assert_includes(&serde_json::to_value(report).unwrap(), &expected);
 }

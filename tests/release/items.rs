@@ -182,9 +182,6 @@ const _: [ErrorKind; 5] = [
     ErrorKind::Failed,
 ];
 
-#[allow(deprecated)]
-const _: fn(&mut Report, &str, u64) = Report::expect;
-
 const _: () = {
     signatures! {
         klamm::cli::main => fn() -> ExitCode;

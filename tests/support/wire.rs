@@ -1,12 +1,28 @@
 //! Requests to frames and frames to responses, with no socket. A frame here has no length prefix.
 
 use bytes::{Bytes, BytesMut};
-use kafka_protocol::messages::{RequestHeader, ResponseHeader};
+use kafka_protocol::messages::{ApiKey, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
 /// A string as any of the protocol's string types.
 pub fn text<T: From<StrBytes>>(value: &str) -> T {
     StrBytes::from_string(value.to_owned()).into()
+}
+
+/// The newest version that klamm serves.
+pub fn newest<R: Request>() -> i16 {
+    match ApiKey::try_from(R::KEY).unwrap() {
+        // Kafka 4.3.1 has no later one.
+        ApiKey::ApiVersions => 4,
+        ApiKey::DeleteGroups => 2,
+        ApiKey::TxnOffsetCommit => 5,
+        // These are departures.
+        ApiKey::DescribeLogDirs => 4,
+        ApiKey::ListOffsets => 10,
+        ApiKey::OffsetCommit | ApiKey::OffsetFetch => 9,
+        ApiKey::WriteTxnMarkers => 1,
+        _ => R::VERSIONS.max,
+    }
 }
 
 /// Panics if the request sets a field that the version lacks.

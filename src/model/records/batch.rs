@@ -161,7 +161,7 @@ impl Batch {
     }
 
     pub(crate) fn crc_holds(&self) -> bool {
-        crc32c::crc32c(&self.bytes()[CRC.end..]) == u32::from_be_bytes(self.field(CRC))
+        crc_fast::crc32_iscsi(&self.bytes()[CRC.end..]) == u32::from_be_bytes(self.field(CRC))
     }
 
     /// The records section, decompressed.
@@ -368,6 +368,6 @@ pub(crate) fn stamp(
 fn seal(bytes: &mut [u8]) {
     let length = (bytes.len() - LENGTH.end) as i32;
     bytes[LENGTH].copy_from_slice(&length.to_be_bytes());
-    let crc = crc32c::crc32c(&bytes[CRC.end..]);
+    let crc = crc_fast::crc32_iscsi(&bytes[CRC.end..]);
     bytes[CRC].copy_from_slice(&crc.to_be_bytes());
 }

@@ -74,16 +74,6 @@ impl Report {
         self
     }
 
-    /// Adds a [`FindingKind::Missing`] if the topic has fewer than `operations` distinct committed operations.
-    #[deprecated(note = "it only adds a finding, and fails no test: use `assert_operations`")]
-    pub fn expect(&mut self, topic: &str, operations: u64) {
-        if let Some(mut missing) = self.shortfall(topic, |name| name == topic, operations) {
-            missing.explanation += " What is missing was never sent, was given up after an error, \
-                or was left in a transaction that did not commit.";
-            self.insert(missing);
-        }
-    }
-
     /// The distinct committed operations of the `chosen` topics, and their deleted records. `None` if there is none.
     fn holdings(&self, chosen: impl Fn(&str) -> bool) -> Option<(u64, u64)> {
         let sum = |counts: &BTreeMap<String, u64>| {

@@ -177,7 +177,7 @@ fn full_name(keyword: &str, statement: &str) -> String {
         // People keep names in --accept, so this must not change with the compiler.
         format!(
             "{:04}",
-            crc32c::crc32c(joined(steady, " ").as_bytes()) % 10_000
+            crc_fast::crc32_iscsi(joined(steady, " ").as_bytes()) % 10_000
         )
     });
     joined([keyword.into()].into_iter().chain(table).chain(number), " ")

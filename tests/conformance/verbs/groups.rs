@@ -248,7 +248,7 @@ fn offsets(session: &mut Session, step: &Step) -> Call {
                 producer_epoch: producer.epoch,
                 group_id: group,
                 member_id: id => v >= 3,
-                generation_id: generation => v >= 3,
+                generation_id_or_member_epoch: generation => v >= 3,
                 group_instance_id: instance => v >= 3,
                 topics: map(partitions, |(topic, partitions)| new!(TxnOffsetCommitRequestTopic {
                     name: session.name(&topic),

@@ -13,6 +13,7 @@ use kafka_protocol::protocol::Request;
 
 use crate::script::Step;
 use crate::session::{Call, Session};
+use crate::support::wire;
 
 /// A protocol struct from the fields that matter here; the rest keep their defaults.
 /// `field: value => condition` sets a field only in the versions that have it.
@@ -59,7 +60,7 @@ fn call<R: Request<Response: std::fmt::Debug>>(
         ("v1", ApiKey::EndTxn | ApiKey::TxnOffsetCommit) => 4,
         // Later versions are for brokers.
         (_, ApiKey::AddPartitionsToTxn) => 3,
-        ("newest" | "v1", _) => R::VERSIONS.max,
+        ("newest" | "v1", _) => wire::newest::<R>(),
         (other, _) => panic!("no api={other}"),
     };
     let version = step.or("v", step.or(&step.verb, version));

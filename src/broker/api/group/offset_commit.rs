@@ -68,7 +68,7 @@ impl Handler for TxnOffsetCommitRequest {
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
         summary.member = engine
             .groups()
-            .protocol_of(&self.group_id, self.generation_id);
+            .protocol_of(&self.group_id, self.generation_id_or_member_epoch);
         summary.add_transactional_id(&self.transactional_id);
         summary.add_group(&self.group_id);
         summary.add_partitions(txn_rows(self).map(|(id, _)| id));
@@ -84,7 +84,7 @@ impl Handler for TxnOffsetCommitRequest {
         let producer = Producer::new(self.producer_id.0, self.producer_epoch);
         let by = Committer {
             who: identity(&self.member_id, &self.group_instance_id),
-            generation: self.generation_id,
+            generation: self.generation_id_or_member_epoch,
             producer_id: Some(producer.id),
             knows_epochs: false,
             retention_ms: None,
