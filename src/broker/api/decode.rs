@@ -5,7 +5,7 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::VersionRange;
 
 use super::SERVED;
-use super::admin::api_versions::TooNewApiVersions;
+use super::cluster::api_versions::TooNewApiVersions;
 use super::sasl::login::BareToken;
 use super::wire::{Header, Job, Reader};
 use crate::broker::engine::Engine;

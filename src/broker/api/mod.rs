@@ -1,10 +1,12 @@
 //! The wire protocol, one file for each request. This is the only user of `kafka-protocol`.
 
-mod admin;
+mod cluster;
+mod configs;
 mod decode;
 mod group;
 mod records;
 mod sasl;
+mod topics;
 mod txn;
 mod wire;
 

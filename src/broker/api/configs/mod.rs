@@ -1,24 +1,30 @@
-//! What the requests about configs share.
+//! The requests about configs and quotas, and the resources that they name.
+
+mod alter_client_quotas;
+mod alter_configs;
+mod describe_client_quotas;
+mod describe_configs;
+mod list_config_resources;
 
 use crate::broker::api::wire::{Call, RequestSummary};
 use crate::broker::engine::Topics;
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
-pub(super) const TOPIC: i8 = 2;
-pub(super) const BROKER: i8 = 4;
-pub(super) const BROKER_LOGGER: i8 = 8;
-pub(super) const CLIENT_METRICS: i8 = 16;
-pub(super) const GROUP: i8 = 32;
-pub(super) const KINDS: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+const BROKER_LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
+const GROUP: i8 = 32;
+const KINDS: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
 
 /// Something that has configs, as a request names it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Resource<'a> {
-    pub kind: i8,
-    pub name: &'a str,
+struct Resource<'a> {
+    kind: i8,
+    name: &'a str,
 }
 
-pub(super) enum ConfigOwner<'a> {
+enum ConfigOwner<'a> {
     Topic(&'a str),
     /// `None` is the default for all brokers.
     Broker(Option<BrokerId>),
@@ -27,11 +33,11 @@ pub(super) enum ConfigOwner<'a> {
 }
 
 impl<'a> Resource<'a> {
-    pub(super) fn new(kind: i8, name: &'a str) -> Self {
+    fn new(kind: i8, name: &'a str) -> Self {
         Self { kind, name }
     }
 
-    pub(super) fn check_kind(self) -> Result<(), Refusal> {
+    fn check_kind(self) -> Result<(), Refusal> {
         match self.kind {
             kind if KINDS.contains(&kind) => Ok(()),
             kind => Err(ErrorCode::InvalidRequest.because(format!("unknown resource type {kind}"))),
@@ -39,7 +45,7 @@ impl<'a> Resource<'a> {
     }
 
     /// A broker answers only for itself.
-    pub(super) fn owner(self, broker: BrokerId) -> Result<ConfigOwner<'a>, Refusal> {
+    fn owner(self, broker: BrokerId) -> Result<ConfigOwner<'a>, Refusal> {
         self.check_kind()?;
         let Self { kind, name } = self;
         let reason = match kind {
@@ -56,7 +62,7 @@ impl<'a> Resource<'a> {
     }
 
     /// Fault selectors know only topics.
-    pub(super) fn describe(self, summary: &mut RequestSummary) {
+    fn describe(self, summary: &mut RequestSummary) {
         if self.kind == TOPIC {
             summary.add_topic(self.name);
         } else {
@@ -64,7 +70,7 @@ impl<'a> Resource<'a> {
         }
     }
 
-    pub(super) fn attempt<T>(
+    fn attempt<T>(
         self,
         call: &mut Call,
         work: impl FnOnce() -> Result<T, Refusal>,

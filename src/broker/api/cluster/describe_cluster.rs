@@ -3,7 +3,7 @@
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::metadata::CLUSTER_OPERATIONS;
+use super::CLUSTER_OPERATIONS;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, message, text};
 use crate::model::kafka::{CLUSTER_ID, ErrorCode};
 

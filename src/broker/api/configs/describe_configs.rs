@@ -8,8 +8,8 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::configs::{ConfigOwner, GROUP, Resource};
-use super::describe_log_dirs::LOG_DIR;
+use super::{ConfigOwner, GROUP, Resource};
+use crate::broker::api::topics::LOG_DIR;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, message, text,
 };

@@ -1,29 +1,21 @@
-//! What the requests that change topics and partitions share.
+//! What the requests about topics, their partitions and their replicas share.
 
-mod acls;
-mod alter_client_quotas;
-mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
-pub(super) mod api_versions;
-mod configs;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
-mod describe_client_quotas;
-mod describe_cluster;
-mod describe_configs;
 mod describe_log_dirs;
 mod describe_topic_partitions;
 mod elect_leaders;
-mod find_coordinator;
-mod list_config_resources;
 mod list_partition_reassignments;
-mod metadata;
 
 use kafka_protocol::messages;
 
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
+
+/// A broker's one directory. Only a name: nothing is written there.
+pub(super) const LOG_DIR: &str = "/klamm";
 
 /// The most that Kafka's controller creates for one request.
 const PARTITIONS_PER_REQUEST: i64 = 10_000;

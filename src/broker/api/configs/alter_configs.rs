@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
     IncrementalAlterConfigsResponse, alter_configs_response, incremental_alter_configs_response,
 };
 
-use super::configs::{ConfigOwner, Resource, TOPIC};
+use super::{ConfigOwner, Resource, TOPIC};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, message, repeated, text,
 };

@@ -8,8 +8,8 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
 use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use uuid::Uuid;
 
-use super::metadata::TOPIC_OPERATIONS;
 use super::wire_ids;
+use crate::broker::api::cluster::TOPIC_OPERATIONS;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, text};
 use crate::broker::engine::Topics;
 use crate::broker::partition::Partition;

@@ -7,13 +7,11 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 };
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
+use super::LOG_DIR;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, partitions_of, text,
 };
 use crate::model::kafka::TopicPartition;
-
-/// Only a name: nothing is written there.
-pub(super) const LOG_DIR: &str = "/klamm";
 
 fn named(request: &DescribeLogDirsRequest) -> impl Iterator<Item = TopicPartition> {
     let topics = request.topics.iter().flatten();

@@ -3,7 +3,7 @@
 use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
-use super::configs::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, KINDS, TOPIC};
+use super::{BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, KINDS, TOPIC};
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code};
 use crate::model::kafka::ErrorCode;
 

@@ -7,7 +7,7 @@ use kafka_protocol::messages::alter_replica_log_dirs_response::{
 };
 use kafka_protocol::messages::{AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse};
 
-use super::describe_log_dirs::LOG_DIR;
+use super::LOG_DIR;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, partitions_of, text,
 };

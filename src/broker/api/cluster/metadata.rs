@@ -9,15 +9,12 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use uuid::Uuid;
 
+use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, text, topic_name,
 };
 use crate::broker::partition::Partition;
 use crate::model::kafka::{CLUSTER_ID, ErrorCode, Name};
-
-/// Every operation that applies, as a bit set: there are no ACLs.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// Each topic once: by name, or by an id that is unknown.
 fn requested(request: &MetadataRequest, engine: &Engine) -> BTreeSet<Result<Name, Uuid>> {
