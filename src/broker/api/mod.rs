@@ -16,7 +16,7 @@ use kafka_protocol::protocol::{Message, VersionRange};
 
 pub(crate) use decode::{Request, decode};
 pub(crate) use wire::{Call, Encoded, Frame, Job, Outcome, Wait, frame_size};
-use wire::{Decoded, Handler, Header};
+use wire::{Decoded, Handler, Header, Throttled, throttled};
 
 use crate::model::kafka::Api;
 
@@ -26,67 +26,70 @@ struct ServedApi {
     read: fn(Header, Bytes) -> Decoded,
 }
 
-/// `kafka-protocol` also has versions that Kafka 4.3.1 lacks, or that no handler serves, so each API gives its `max`.
-const fn served<H: Handler + Message>(api: Api, max: i16) -> ServedApi {
-    ServedApi {
-        api,
-        versions: VersionRange { max, ..H::VERSIONS },
-        read: wire::read_job::<H>,
-    }
+/// `kafka-protocol` also has versions that Kafka 4.3.1 lacks, or that no handler serves, so each API gives its last.
+macro_rules! served {
+    ($($api:ident: $request:ident, $max:literal $(, $unthrottled:ident)?;)*) => {
+        const SERVED: &[ServedApi] = &[$(ServedApi {
+            api: Api::$api,
+            versions: VersionRange { max: $max, ..messages::$request::VERSIONS },
+            read: wire::read_job::<messages::$request>,
+        }),*];
+
+        $(throttled!(<messages::$request as Handler>::Response $(, $unthrottled)?);)*
+    };
 }
 
-#[rustfmt::skip]
-const SERVED: &[ServedApi] = &[
-    served::<messages::ProduceRequest>(Api::Produce, 13),
-    served::<messages::FetchRequest>(Api::Fetch, 18),
-    served::<messages::ListOffsetsRequest>(Api::ListOffsets, 10),
-    served::<messages::MetadataRequest>(Api::Metadata, 13),
-    served::<messages::FindCoordinatorRequest>(Api::FindCoordinator, 6),
-    served::<messages::ApiVersionsRequest>(Api::ApiVersions, 4),
-    served::<messages::SaslHandshakeRequest>(Api::SaslHandshake, 1),
-    served::<messages::SaslAuthenticateRequest>(Api::SaslAuthenticate, 2),
-    served::<messages::DescribeUserScramCredentialsRequest>(Api::DescribeUserScramCredentials, 0),
-    served::<messages::AlterUserScramCredentialsRequest>(Api::AlterUserScramCredentials, 0),
-    served::<messages::InitProducerIdRequest>(Api::InitProducerId, 5),
-    served::<messages::OffsetForLeaderEpochRequest>(Api::OffsetForLeaderEpoch, 4),
-    served::<messages::AddPartitionsToTxnRequest>(Api::AddPartitionsToTxn, 5),
-    served::<messages::AddOffsetsToTxnRequest>(Api::AddOffsetsToTxn, 4),
-    served::<messages::EndTxnRequest>(Api::EndTxn, 5),
-    served::<messages::ConsumerGroupDescribeRequest>(Api::ConsumerGroupDescribe, 1),
-    served::<messages::ConsumerGroupHeartbeatRequest>(Api::ConsumerGroupHeartbeat, 1),
-    served::<messages::DeleteGroupsRequest>(Api::DeleteGroups, 2),
-    served::<messages::DescribeGroupsRequest>(Api::DescribeGroups, 6),
-    served::<messages::HeartbeatRequest>(Api::Heartbeat, 4),
-    served::<messages::JoinGroupRequest>(Api::JoinGroup, 9),
-    served::<messages::LeaveGroupRequest>(Api::LeaveGroup, 5),
-    served::<messages::ListGroupsRequest>(Api::ListGroups, 5),
-    served::<messages::OffsetCommitRequest>(Api::OffsetCommit, 9),
-    served::<messages::OffsetDeleteRequest>(Api::OffsetDelete, 0),
-    served::<messages::OffsetFetchRequest>(Api::OffsetFetch, 9),
-    served::<messages::SyncGroupRequest>(Api::SyncGroup, 5),
-    served::<messages::TxnOffsetCommitRequest>(Api::TxnOffsetCommit, 5),
-    served::<messages::CreateTopicsRequest>(Api::CreateTopics, 7),
-    served::<messages::DeleteTopicsRequest>(Api::DeleteTopics, 6),
-    served::<messages::CreatePartitionsRequest>(Api::CreatePartitions, 3),
-    served::<messages::DeleteRecordsRequest>(Api::DeleteRecords, 2),
-    served::<messages::DescribeConfigsRequest>(Api::DescribeConfigs, 4),
-    served::<messages::AlterConfigsRequest>(Api::AlterConfigs, 2),
-    served::<messages::IncrementalAlterConfigsRequest>(Api::IncrementalAlterConfigs, 1),
-    served::<messages::ListConfigResourcesRequest>(Api::ListConfigResources, 1),
-    served::<messages::DescribeTopicPartitionsRequest>(Api::DescribeTopicPartitions, 0),
-    served::<messages::ElectLeadersRequest>(Api::ElectLeaders, 2),
-    served::<messages::AlterPartitionReassignmentsRequest>(Api::AlterPartitionReassignments, 1),
-    served::<messages::ListPartitionReassignmentsRequest>(Api::ListPartitionReassignments, 0),
-    served::<messages::AlterReplicaLogDirsRequest>(Api::AlterReplicaLogDirs, 2),
-    served::<messages::DescribeClientQuotasRequest>(Api::DescribeClientQuotas, 1),
-    served::<messages::AlterClientQuotasRequest>(Api::AlterClientQuotas, 1),
-    served::<messages::DescribeAclsRequest>(Api::DescribeAcls, 3),
-    served::<messages::CreateAclsRequest>(Api::CreateAcls, 3),
-    served::<messages::DeleteAclsRequest>(Api::DeleteAcls, 3),
-    served::<messages::DescribeClusterRequest>(Api::DescribeCluster, 2),
-    served::<messages::DescribeLogDirsRequest>(Api::DescribeLogDirs, 4),
-    served::<messages::DescribeProducersRequest>(Api::DescribeProducers, 0),
-    served::<messages::DescribeTransactionsRequest>(Api::DescribeTransactions, 0),
-    served::<messages::ListTransactionsRequest>(Api::ListTransactions, 2),
-    served::<messages::WriteTxnMarkersRequest>(Api::WriteTxnMarkers, 1),
-];
+served! {
+    Produce: ProduceRequest, 13;
+    Fetch: FetchRequest, 18;
+    ListOffsets: ListOffsetsRequest, 10;
+    Metadata: MetadataRequest, 13;
+    FindCoordinator: FindCoordinatorRequest, 6;
+    ApiVersions: ApiVersionsRequest, 4;
+    SaslHandshake: SaslHandshakeRequest, 1, unthrottled;
+    SaslAuthenticate: SaslAuthenticateRequest, 2, unthrottled;
+    DescribeUserScramCredentials: DescribeUserScramCredentialsRequest, 0;
+    AlterUserScramCredentials: AlterUserScramCredentialsRequest, 0;
+    InitProducerId: InitProducerIdRequest, 5;
+    OffsetForLeaderEpoch: OffsetForLeaderEpochRequest, 4;
+    AddPartitionsToTxn: AddPartitionsToTxnRequest, 5;
+    AddOffsetsToTxn: AddOffsetsToTxnRequest, 4;
+    EndTxn: EndTxnRequest, 5;
+    ConsumerGroupDescribe: ConsumerGroupDescribeRequest, 1;
+    ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest, 1;
+    DeleteGroups: DeleteGroupsRequest, 2;
+    DescribeGroups: DescribeGroupsRequest, 6;
+    Heartbeat: HeartbeatRequest, 4;
+    JoinGroup: JoinGroupRequest, 9;
+    LeaveGroup: LeaveGroupRequest, 5;
+    ListGroups: ListGroupsRequest, 5;
+    OffsetCommit: OffsetCommitRequest, 9;
+    OffsetDelete: OffsetDeleteRequest, 0;
+    OffsetFetch: OffsetFetchRequest, 9;
+    SyncGroup: SyncGroupRequest, 5;
+    TxnOffsetCommit: TxnOffsetCommitRequest, 5;
+    CreateTopics: CreateTopicsRequest, 7;
+    DeleteTopics: DeleteTopicsRequest, 6;
+    CreatePartitions: CreatePartitionsRequest, 3;
+    DeleteRecords: DeleteRecordsRequest, 2;
+    DescribeConfigs: DescribeConfigsRequest, 4;
+    AlterConfigs: AlterConfigsRequest, 2;
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest, 1;
+    ListConfigResources: ListConfigResourcesRequest, 1;
+    DescribeTopicPartitions: DescribeTopicPartitionsRequest, 0;
+    ElectLeaders: ElectLeadersRequest, 2;
+    AlterPartitionReassignments: AlterPartitionReassignmentsRequest, 1;
+    ListPartitionReassignments: ListPartitionReassignmentsRequest, 0;
+    AlterReplicaLogDirs: AlterReplicaLogDirsRequest, 2;
+    DescribeClientQuotas: DescribeClientQuotasRequest, 1;
+    AlterClientQuotas: AlterClientQuotasRequest, 1;
+    DescribeAcls: DescribeAclsRequest, 3;
+    CreateAcls: CreateAclsRequest, 3;
+    DeleteAcls: DeleteAclsRequest, 3;
+    DescribeCluster: DescribeClusterRequest, 2;
+    DescribeLogDirs: DescribeLogDirsRequest, 4;
+    DescribeProducers: DescribeProducersRequest, 0;
+    DescribeTransactions: DescribeTransactionsRequest, 0;
+    ListTransactions: ListTransactionsRequest, 2;
+    WriteTxnMarkers: WriteTxnMarkersRequest, 1, unthrottled;
+}

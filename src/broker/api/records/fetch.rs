@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use super::redirect::Redirects;
 use crate::broker::api::wire::{
-    Call, Engine, Frame, Handler, Outcome, RequestSummary, Response, Throttled, code,
-    decode_guarded, partitions_of, text, topic_name,
+    Call, Engine, Frame, Handler, Outcome, RequestSummary, Response, code, decode_guarded,
+    partitions_of, text, topic_name,
 };
 use crate::broker::outbox::Watch;
 use crate::broker::partition::{Read, Reading};
@@ -292,16 +292,10 @@ type FetchedPartition = (PartitionData, Vec<Bytes>);
 /// A FetchResponse whose outer layers are written by hand, because the crate would copy every batch.
 #[derive(Default)]
 pub(crate) struct Fetched {
-    throttle_time_ms: i32,
+    pub throttle_time_ms: i32,
     error_code: i16,
     topics: Vec<(TopicName, Uuid, Vec<FetchedPartition>)>,
     endpoints: Vec<NodeEndpoint>,
-}
-
-impl Throttled for Fetched {
-    fn set_throttle_time(&mut self, ms: i32) {
-        self.throttle_time_ms = ms;
-    }
 }
 
 impl Response for Fetched {

@@ -18,7 +18,7 @@ pub(crate) use handler::{Decoded, Handler, Job, Outcome, Wait, read_job};
 pub(crate) use reader::Reader;
 pub(crate) use rows::{by_topic, distinct, partitions_of, repeated};
 pub(crate) use sizes::frame_size;
-pub(crate) use throttle::Throttled;
+pub(crate) use throttle::{Throttled, throttled};
 
 // Every handler's signatures name these two.
 pub(crate) use crate::broker::engine::Engine;
