@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kafka_protocol::messages::incremental_alter_configs_request::AlterableConfig;
 use kafka_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest,
     IncrementalAlterConfigsResponse, alter_configs_response, incremental_alter_configs_response,
@@ -16,70 +17,59 @@ use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
 const SET: i8 = 0;
 
-impl Handler for AlterConfigsRequest {
-    type Response = AlterConfigsResponse;
+/// The two requests have the same rows under different types.
+macro_rules! handler {
+    ($request:ty, $response:ty, $row:ty, incremental: $incremental:literal, operation: $operation:expr) => {
+        impl Handler for $request {
+            type Response = $response;
 
-    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
-        for given in &self.resources {
-            Resource::new(given.resource_type, &given.resource_name).describe(summary);
+            fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
+                for given in &self.resources {
+                    Resource::new(given.resource_type, &given.resource_name).describe(summary);
+                }
+            }
+
+            fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
+                let resources = self.resources.iter();
+                let resources =
+                    resources.map(|given| Resource::new(given.resource_type, &given.resource_name));
+                let alteration = Alteration {
+                    repeated: repeated(resources.clone()),
+                    incremental: $incremental,
+                    validate_only: self.validate_only,
+                };
+                let responses = resources.zip(&self.resources).map(|(resource, given)| {
+                    let configs = given.configs.iter();
+                    let changes =
+                        configs.map(|one| change(&one.name, $operation(one), one.value.as_deref()));
+                    let result = alteration.apply(engine, call, resource, changes);
+                    <$row>::default()
+                        .with_resource_type(resource.kind)
+                        .with_resource_name(text(resource.name))
+                        .with_error_code(code(&result))
+                        .with_error_message(message(&result))
+                });
+                Outcome::Reply(Self::Response::default().with_responses(responses.collect()))
+            }
         }
-    }
-
-    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let resources = self.resources.iter();
-        let resources =
-            resources.map(|given| Resource::new(given.resource_type, &given.resource_name));
-        let alteration = Alteration {
-            repeated: repeated(resources.clone()),
-            incremental: false,
-            validate_only: self.validate_only,
-        };
-        let responses = resources.zip(&self.resources).map(|(resource, given)| {
-            let configs = given.configs.iter();
-            let changes = configs.map(|one| change(&one.name, SET, one.value.as_deref()));
-            let result = alteration.apply(engine, call, resource, changes);
-            alter_configs_response::AlterConfigsResourceResponse::default()
-                .with_resource_type(resource.kind)
-                .with_resource_name(text(resource.name))
-                .with_error_code(code(&result))
-                .with_error_message(message(&result))
-        });
-        Outcome::Reply(Self::Response::default().with_responses(responses.collect()))
-    }
+    };
 }
 
-impl Handler for IncrementalAlterConfigsRequest {
-    type Response = IncrementalAlterConfigsResponse;
+handler!(
+    AlterConfigsRequest,
+    AlterConfigsResponse,
+    alter_configs_response::AlterConfigsResourceResponse,
+    incremental: false,
+    operation: |_| SET
+);
 
-    fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
-        for given in &self.resources {
-            Resource::new(given.resource_type, &given.resource_name).describe(summary);
-        }
-    }
-
-    fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let resources = self.resources.iter();
-        let resources =
-            resources.map(|given| Resource::new(given.resource_type, &given.resource_name));
-        let alteration = Alteration {
-            repeated: repeated(resources.clone()),
-            incremental: true,
-            validate_only: self.validate_only,
-        };
-        let responses = resources.zip(&self.resources).map(|(resource, given)| {
-            let configs = given.configs.iter();
-            let changes =
-                configs.map(|one| change(&one.name, one.config_operation, one.value.as_deref()));
-            let result = alteration.apply(engine, call, resource, changes);
-            incremental_alter_configs_response::AlterConfigsResourceResponse::default()
-                .with_resource_type(resource.kind)
-                .with_resource_name(text(resource.name))
-                .with_error_code(code(&result))
-                .with_error_message(message(&result))
-        });
-        Outcome::Reply(Self::Response::default().with_responses(responses.collect()))
-    }
-}
+handler!(
+    IncrementalAlterConfigsRequest,
+    IncrementalAlterConfigsResponse,
+    incremental_alter_configs_response::AlterConfigsResourceResponse,
+    incremental: true,
+    operation: |config: &AlterableConfig| config.config_operation
+);
 
 /// One AlterConfigs or IncrementalAlterConfigs request.
 struct Alteration<'a> {
@@ -125,6 +115,13 @@ impl Alteration<'_> {
         })
     }
 
+    /// What the changes start from.
+    fn kept(&self, old: Option<&Settings>) -> Settings {
+        old.filter(|_| self.incremental)
+            .cloned()
+            .unwrap_or_default()
+    }
+
     fn alter_topic(
         &self,
         engine: &mut Engine,
@@ -132,9 +129,8 @@ impl Alteration<'_> {
         changes: &[(&str, Change)],
     ) -> Result<(), Refusal> {
         let topic = engine.topics().get(name);
-        let kept = topic.filter(|_| self.incremental);
-        let old = kept.map(|topic| topic.config.overrides.clone());
-        let overrides = changed_overrides(old.unwrap_or_default(), changes)?;
+        let old = self.kept(topic.map(|topic| &topic.config.overrides));
+        let overrides = changed_overrides(old, changes)?;
         engine.config().check_topic(&overrides)?;
         topic.ok_or_else(|| {
             ErrorCode::UnknownTopicOrPartition.because(format!("there is no topic {name}"))
@@ -152,15 +148,9 @@ impl Alteration<'_> {
         id: &str,
         changes: &[(&str, Change)],
     ) -> Result<(), Refusal> {
-        let kept = engine
-            .groups()
-            .configs()
-            .get(id)
-            .filter(|_| self.incremental);
-        let old = kept.map(|config| config.overrides.clone());
-        let config = engine
-            .config()
-            .group_with(old.unwrap_or_default(), changes)?;
+        let own = engine.groups().configs().get(id);
+        let old = self.kept(own.map(|config| &config.overrides));
+        let config = engine.config().group_with(old, changes)?;
         if self.validate_only {
             return Ok(());
         }
@@ -173,11 +163,7 @@ impl Alteration<'_> {
         broker: Option<BrokerId>,
         changes: &[(&str, Change)],
     ) -> Result<(), Refusal> {
-        let old = if self.incremental {
-            engine.config().dynamic(broker)
-        } else {
-            Settings::new()
-        };
+        let old = self.kept(Some(&engine.config().dynamic(broker)));
         let config = engine.config().with_dynamic(broker, old, changes)?;
         if !self.validate_only {
             engine.reconfigure(config);
