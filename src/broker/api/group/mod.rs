@@ -17,8 +17,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::broker::api::wire::{Call, Engine, Outcome, by_topic, code};
 use crate::broker::engine::EachResult;
-use crate::broker::group::Client;
-use crate::broker::group::{AwaitedReply, MemberIdentity};
+use crate::broker::group::{AwaitedReply, Client, MemberIdentity};
 use crate::broker::outbox::Watch;
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
 
@@ -102,6 +101,23 @@ fn on_known_partitions<T>(
         (id.topic, (id.partition, code(&result)))
     }))
 }
+
+/// Puts what [`on_known_partitions`] gives in the types that one reply has for a topic and a partition.
+macro_rules! topics_of {
+    ($codes:expr, $topic:ty, $partition:ty) => {
+        Vec::from_iter($codes.map(|(topic, partitions)| {
+            let partitions = partitions.into_iter().map(|(index, code)| {
+                <$partition>::default()
+                    .with_partition_index(index)
+                    .with_error_code(code)
+            });
+            <$topic>::default()
+                .with_name(crate::broker::api::wire::text(&topic))
+                .with_partitions(partitions.collect())
+        }))
+    };
+}
+use topics_of;
 
 fn client(call: &Call) -> Client {
     Client {

@@ -10,13 +10,26 @@ use kafka_protocol::messages::{
     OffsetCommitRequest, OffsetCommitResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
 
-use super::{close_if_too_long, identity, on_known_partitions};
-use crate::broker::api::wire::{
-    Call, Engine, Handler, Outcome, RequestSummary, partitions_of, text,
-};
+use super::{close_if_too_long, identity, on_known_partitions, topics_of};
+use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, partitions_of};
 use crate::broker::engine::VerificationMode;
 use crate::broker::group::{Committer, Position};
-use crate::model::kafka::{Producer, TopicPartition};
+use crate::model::kafka::Producer;
+
+/// Each partition of either request, with its position.
+macro_rules! rows {
+    ($request:expr) => {
+        $request.topics.iter().flat_map(|topic| {
+            let indexes = topic.partitions.iter().map(|row| &row.partition_index);
+            let positions = topic.partitions.iter().map(|row| Position {
+                offset: row.committed_offset,
+                leader_epoch: row.committed_leader_epoch.max(-1),
+                metadata: row.committed_metadata.as_deref().unwrap_or_default().into(),
+            });
+            partitions_of(topic.name.as_str(), indexes).zip(positions)
+        })
+    };
+}
 
 impl Handler for OffsetCommitRequest {
     type Response = OffsetCommitResponse;
@@ -25,10 +38,10 @@ impl Handler for OffsetCommitRequest {
         let generation = self.generation_id_or_member_epoch;
         summary.member = engine.groups().protocol_of(&self.group_id, generation);
         summary.add_group(&self.group_id);
-        summary.add_partitions(rows(self).map(|(id, _)| id));
+        summary.add_partitions(rows!(self).map(|(id, _)| id));
         summary
             .offsets
-            .extend(rows(self).map(|(_, position)| position.offset));
+            .extend(rows!(self).map(|(_, position)| position.offset));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -45,20 +58,15 @@ impl Handler for OffsetCommitRequest {
             knows_epochs: call.version >= 9,
             retention_ms: Some(self.retention_time_ms).filter(|ms| *ms != -1),
         };
-        let codes = on_known_partitions(engine, call, rows(&self), |engine, rows| {
+        let codes = on_known_partitions(engine, call, rows!(self), |engine, rows| {
             engine.commit_offsets(broker, group, &by, rows)
         });
-        let topics = codes.map(|(topic, partitions)| {
-            let partitions = partitions.into_iter().map(|(index, code)| {
-                OffsetCommitResponsePartition::default()
-                    .with_partition_index(index)
-                    .with_error_code(code)
-            });
-            OffsetCommitResponseTopic::default()
-                .with_name(text(&topic))
-                .with_partitions(partitions.collect())
-        });
-        Outcome::Reply(OffsetCommitResponse::default().with_topics(topics.collect()))
+        let topics = topics_of!(
+            codes,
+            OffsetCommitResponseTopic,
+            OffsetCommitResponsePartition
+        );
+        Outcome::Reply(OffsetCommitResponse::default().with_topics(topics))
     }
 }
 
@@ -71,7 +79,7 @@ impl Handler for TxnOffsetCommitRequest {
             .protocol_of(&self.group_id, self.generation_id_or_member_epoch);
         summary.add_transactional_id(&self.transactional_id);
         summary.add_group(&self.group_id);
-        summary.add_partitions(txn_rows(self).map(|(id, _)| id));
+        summary.add_partitions(rows!(self).map(|(id, _)| id));
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -94,7 +102,7 @@ impl Handler for TxnOffsetCommitRequest {
             4 => VerificationMode::Abortable,
             _ => VerificationMode::Add,
         };
-        let codes = on_known_partitions(engine, call, txn_rows(&self), |engine, rows| {
+        let codes = on_known_partitions(engine, call, rows!(self), |engine, rows| {
             // Verifying can open a transaction, which a request with nothing to commit must not do.
             if rows.is_empty() {
                 return Ok(Vec::new());
@@ -102,40 +110,11 @@ impl Handler for TxnOffsetCommitRequest {
             engine.verify_offsets(broker, group, &self.transactional_id, producer, mode)?;
             engine.commit_offsets(broker, group, &by, rows)
         });
-        let topics = codes.map(|(topic, partitions)| {
-            let partitions = partitions.into_iter().map(|(index, code)| {
-                TxnOffsetCommitResponsePartition::default()
-                    .with_partition_index(index)
-                    .with_error_code(code)
-            });
-            TxnOffsetCommitResponseTopic::default()
-                .with_name(text(&topic))
-                .with_partitions(partitions.collect())
-        });
-        Outcome::Reply(TxnOffsetCommitResponse::default().with_topics(topics.collect()))
+        let topics = topics_of!(
+            codes,
+            TxnOffsetCommitResponseTopic,
+            TxnOffsetCommitResponsePartition
+        );
+        Outcome::Reply(TxnOffsetCommitResponse::default().with_topics(topics))
     }
-}
-
-fn rows(request: &OffsetCommitRequest) -> impl Iterator<Item = (TopicPartition, Position)> {
-    request.topics.iter().flat_map(|topic| {
-        let indexes = topic.partitions.iter().map(|row| &row.partition_index);
-        let positions = topic.partitions.iter().map(|row| Position {
-            offset: row.committed_offset,
-            leader_epoch: row.committed_leader_epoch.max(-1),
-            metadata: row.committed_metadata.as_deref().unwrap_or_default().into(),
-        });
-        partitions_of(topic.name.as_str(), indexes).zip(positions)
-    })
-}
-
-fn txn_rows(request: &TxnOffsetCommitRequest) -> impl Iterator<Item = (TopicPartition, Position)> {
-    request.topics.iter().flat_map(|topic| {
-        let indexes = topic.partitions.iter().map(|row| &row.partition_index);
-        let positions = topic.partitions.iter().map(|row| Position {
-            offset: row.committed_offset,
-            leader_epoch: row.committed_leader_epoch.max(-1),
-            metadata: row.committed_metadata.as_deref().unwrap_or_default().into(),
-        });
-        partitions_of(topic.name.as_str(), indexes).zip(positions)
-    })
 }

@@ -5,9 +5,9 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::{group_result, on_known_partitions};
+use super::{group_result, on_known_partitions, topics_of};
 use crate::broker::api::wire::{
-    Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of, text,
+    Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of,
 };
 use crate::model::kafka::TopicPartition;
 
@@ -35,17 +35,12 @@ impl Handler for OffsetDeleteRequest {
         if result.is_err() {
             return Outcome::Reply(OffsetDeleteResponse::default().with_error_code(code(&result)));
         }
-        let topics = codes.map(|(topic, partitions)| {
-            let partitions = partitions.into_iter().map(|(index, code)| {
-                OffsetDeleteResponsePartition::default()
-                    .with_partition_index(index)
-                    .with_error_code(code)
-            });
-            OffsetDeleteResponseTopic::default()
-                .with_name(text(&topic))
-                .with_partitions(partitions.collect())
-        });
-        Outcome::Reply(OffsetDeleteResponse::default().with_topics(topics.collect()))
+        let topics = topics_of!(
+            codes,
+            OffsetDeleteResponseTopic,
+            OffsetDeleteResponsePartition
+        );
+        Outcome::Reply(OffsetDeleteResponse::default().with_topics(topics))
     }
 }
 
