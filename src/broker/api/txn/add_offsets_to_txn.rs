@@ -2,8 +2,8 @@
 
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
+use super::caller;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code};
-use crate::broker::engine::TxnCaller;
 use crate::model::kafka::Producer;
 
 impl Handler for AddOffsetsToTxnRequest {
@@ -15,12 +15,8 @@ impl Handler for AddOffsetsToTxnRequest {
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let caller = TxnCaller {
-            broker: call.broker,
-            transactional_id: &self.transactional_id,
-            producer: Producer::new(self.producer_id.0, self.producer_epoch),
-            knows_fenced: call.version >= 2,
-        };
+        let producer = Producer::new(self.producer_id.0, self.producer_epoch);
+        let caller = caller(call, &self.transactional_id, producer);
         let result = call.attempt(|| engine.add_offsets_to_transaction(caller, &self.group_id));
         Outcome::Reply(AddOffsetsToTxnResponse::default().with_error_code(code(&result)))
     }

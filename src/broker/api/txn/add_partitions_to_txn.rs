@@ -8,10 +8,10 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 
+use super::caller;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of,
 };
-use crate::broker::engine::TxnCaller;
 use crate::model::kafka::{ErrorCode, Producer, TopicPartition};
 
 fn named(
@@ -76,13 +76,7 @@ fn add(
     } else if transaction.verify_only {
         engine.check_txn_coordinator(call.broker, id)
     } else {
-        let caller = TxnCaller {
-            broker: call.broker,
-            transactional_id: id,
-            producer,
-            knows_fenced: call.version >= 2,
-        };
-        engine.add_partitions_to_transaction(caller, wanted)
+        engine.add_partitions_to_transaction(caller(call, id, producer), wanted)
     };
     let mut answers = partitions.iter().map(|partition| {
         let result = call.attempt_partition(partition, || {

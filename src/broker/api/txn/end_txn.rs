@@ -2,8 +2,8 @@
 
 use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
 
+use super::caller;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code};
-use crate::broker::engine::TxnCaller;
 use crate::model::kafka::Producer;
 
 impl Handler for EndTxnRequest {
@@ -14,12 +14,8 @@ impl Handler for EndTxnRequest {
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let caller = TxnCaller {
-            broker: call.broker,
-            transactional_id: &self.transactional_id,
-            producer: Producer::new(self.producer_id.0, self.producer_epoch),
-            knows_fenced: call.version >= 2,
-        };
+        let producer = Producer::new(self.producer_id.0, self.producer_epoch);
+        let caller = caller(call, &self.transactional_id, producer);
         let v2 = call.version >= 5;
         let result = call.attempt(|| engine.end_transaction(caller, self.committed, v2));
         let mut response = EndTxnResponse::default().with_error_code(code(&result));
