@@ -104,7 +104,7 @@ impl Topics {
     }
 
     /// Finds a partition that a person has named. The number may be left out where there is only one.
-    pub(super) fn find_partition(
+    pub(crate) fn find_partition(
         &self,
         topic: &str,
         index: Option<i32>,

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::Engine;
 use crate::broker::partition::Partition;
 use crate::broker::txn::Transaction;
-use crate::model::error::Error;
 use crate::model::kafka::{CoordinatorType, Offset};
 use crate::model::limits::SHOWN_HEADERS;
 use crate::model::records::batch::Batch;
@@ -63,16 +62,11 @@ impl Engine {
             markers_held: self.markers.is_held(id),
         }
     }
+}
 
+impl BatchView {
     /// The batches that hold the first `limit` records from the offset `from`.
-    pub(crate) fn batch_views(
-        &self,
-        topic: &str,
-        partition: Option<i32>,
-        from: Offset,
-        limit: usize,
-    ) -> Result<Vec<BatchView>, Error> {
-        let partition = self.topics.find_partition(topic, partition)?;
+    pub(crate) fn of(partition: &Partition, from: Offset, limit: usize) -> Vec<Self> {
         let log = partition.log();
         let high_watermark = partition.high_watermark();
         let stable = partition.last_stable_offset();
@@ -106,7 +100,7 @@ impl Engine {
             } else {
                 Status::Committed
             };
-            BatchView {
+            Self {
                 batch: batch.clone(),
                 status,
                 visible: status == Status::Committed && batch.end_offset() <= stable,
@@ -114,11 +108,9 @@ impl Engine {
                 limit,
             }
         };
-        Ok(batches.map(view).collect())
+        batches.map(view).collect()
     }
-}
 
-impl BatchView {
     pub(crate) fn records(&self) -> Vec<Record> {
         let mut records = Vec::new();
         let commits = self.batch.marker().map(|marker| marker.committed);

@@ -42,7 +42,8 @@ impl Server {
         from: Offset,
         limit: usize,
     ) -> Result<Vec<BatchView>, Error> {
-        self.engine.batch_views(topic, partition, from, limit)
+        let partition = self.engine.topics().find_partition(topic, partition)?;
+        Ok(BatchView::of(partition, from, limit))
     }
 
     pub(crate) fn trace(&self) -> &Trace {
