@@ -68,18 +68,12 @@ impl Engine {
                     .as_ref()
                     .map(|_| self.processes.find(action))
                     .transpose()?;
-                self.groups.expire_members(
-                    group,
-                    client_id,
-                    process,
-                    &self.config.group,
-                    &mut self.out,
-                )?;
+                self.groups
+                    .expire_members(group, client_id, process, &mut self.out)?;
             }
             Verb::Rebalance => {
                 let group = action.needs("group", action.group.as_deref())?;
-                self.groups
-                    .rebalance(group, &self.config.group, &mut self.out)?;
+                self.groups.rebalance(group, &mut self.out)?;
             }
             Verb::StartClient => self.start_processes()?,
             Verb::CrashClient | Verb::StopClient | Verb::FreezeClient | Verb::ThawClient => {

@@ -90,8 +90,7 @@ impl Engine {
                 let brokers = &self.brokers;
                 let is_away = |id: &str| !brokers.is_running(brokers.coordinator(kind, id).broker);
                 self.groups.unload(is_away);
-                self.groups
-                    .load(is_elected, &self.config.group, &mut self.out);
+                self.groups.load(is_elected, &mut self.out);
             }
             CoordinatorType::Transaction => {
                 let stalled = partitions.filter(|partition| !self.can_store(kind, *partition));

@@ -44,7 +44,7 @@ impl Engine {
             return Err(ErrorCode::InvalidSessionTimeout.into());
         }
         self.check_group(broker, group)?;
-        Ok(self.groups.join(group, join, config, &mut self.out))
+        Ok(self.groups.join(group, join, &mut self.out))
     }
 
     pub(crate) fn sync_group(
@@ -54,8 +54,7 @@ impl Engine {
         sync: &Sync,
     ) -> Result<AwaitedReply<SyncReply>, Refusal> {
         self.check_group(broker, group)?;
-        let config = &self.config.group;
-        Ok(self.groups.sync(group, sync, config, &mut self.out))
+        Ok(self.groups.sync(group, sync, &mut self.out))
     }
 
     pub(crate) fn classic_heartbeat(
@@ -67,7 +66,7 @@ impl Engine {
     ) -> Result<(), Refusal> {
         self.check_group(broker, group)?;
         self.groups
-            .classic_heartbeat(group, who, generation, &self.config.group, &mut self.out)
+            .classic_heartbeat(group, who, generation, &mut self.out)
             .map_err(Refusal::from)
     }
 
@@ -84,9 +83,8 @@ impl Engine {
             partitions: topic.partitions.len() as i32,
         });
         let version = self.topics.version;
-        let config = &self.config.group;
         self.groups
-            .consumer_heartbeat(group, beat, version, topics, config, &mut self.out)
+            .consumer_heartbeat(group, beat, version, topics, &mut self.out)
     }
 
     pub(crate) fn leave_group(
@@ -96,8 +94,7 @@ impl Engine {
         members: &[MemberIdentity],
     ) -> EachResult {
         self.check_group(broker, group)?;
-        let config = &self.config.group;
-        Ok(self.groups.leave(group, members, config, &mut self.out))
+        Ok(self.groups.leave(group, members, &mut self.out))
     }
 
     pub(crate) fn delete_group(&mut self, broker: BrokerId, group: &str) -> Result<(), Refusal> {
@@ -124,14 +121,7 @@ impl Engine {
         let commits = positions.into_iter().map(commit).collect();
         let can_store = self.can_store(CoordinatorType::Group, coordinator_partition(group));
         self.groups
-            .commit(
-                group,
-                by,
-                commits,
-                can_store,
-                &self.config.group,
-                &mut self.out,
-            )
+            .commit(group, by, commits, can_store, &mut self.out)
             .map_err(Refusal::from)
     }
 

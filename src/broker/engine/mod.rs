@@ -89,19 +89,14 @@ impl Engine {
         out.warnings.once(config.warnings());
         let names = site.processes.iter().map(|it| it.name.as_str().into());
         out.trace.processes = names.collect();
+        let instances = site.processes.iter().filter(|it| it.service() == Some(0));
         Self {
             markers: markers::Markers::new(config.timing),
+            groups: GroupCoordinator::new(config.group.clone(), seed, instances.count()),
             brokers: Brokers::new(config.first_broker, site.addresses, site.racks),
             config,
             topics: Topics::new(seed),
             transactions: TxnCoordinator::default(),
-            groups: GroupCoordinator::new(
-                seed,
-                site.processes
-                    .iter()
-                    .filter(|it| it.service() == Some(0))
-                    .count(),
-            ),
             quotas: BTreeMap::new(),
             processes: Processes::new(site.processes),
             logins: Logins::new(site.users, seed),
@@ -253,7 +248,7 @@ impl Engine {
             .expect("a deadline goes with its partition");
         }
         self.transactions.expire(&self.config, &mut self.out);
-        self.groups.expire(&self.config.group, &mut self.out);
+        self.groups.expire(&mut self.out);
     }
 
     /// Does the periodic work that is due.

@@ -145,7 +145,7 @@ impl Engine {
         if condition == Condition::Zombie {
             let chosen = |client: &Client, _| client.process == id;
             self.groups
-                .expire_all_members(chosen, "was frozen", &self.config.group, &mut self.out);
+                .expire_all_members(chosen, "was frozen", &mut self.out);
         }
         Ok(())
     }
@@ -218,8 +218,7 @@ impl Engine {
     pub(crate) fn end_sessions(&mut self, id: ProcessId, why: &str, even_static: bool) {
         let chosen =
             |client: &Client, is_static: bool| client.process == id && (even_static || !is_static);
-        self.groups
-            .expire_all_members(chosen, why, &self.config.group, &mut self.out);
+        self.groups.expire_all_members(chosen, why, &mut self.out);
     }
 
     /// The program has ended, and what comes next is its check.

@@ -50,6 +50,8 @@ pub(crate) struct Client {
 
 pub(crate) struct GroupCoordinator {
     groups: BTreeMap<Name, Group>,
+    /// The brokers' settings for groups, none of which can change while the cluster runs.
+    defaults: GroupConfig,
     /// Of the groups that have their own. A config needs no group, and outlives it.
     configs: BTreeMap<Name, GroupConfig>,
     /// Each group's earliest timer.
@@ -189,13 +191,10 @@ fn reason_for(members: &[Name], what: &str) -> String {
     }
 }
 
-fn retention_check_ms(config: &GroupConfig) -> i64 {
-    config.offsets_retention_ms.clamp(1, RETENTION_CHECK_MS)
-}
-
 impl GroupCoordinator {
-    pub(crate) fn new(seed: u64, instances: usize) -> Self {
+    pub(crate) fn new(defaults: GroupConfig, seed: u64, instances: usize) -> Self {
         Self {
+            defaults,
             instances,
             groups: BTreeMap::new(),
             configs: BTreeMap::new(),
@@ -226,8 +225,14 @@ impl GroupCoordinator {
         self.groups.get(id).ok_or_else(|| not_found(id))
     }
 
+    fn retention_check_ms(&self) -> i64 {
+        self.defaults
+            .offsets_retention_ms
+            .clamp(1, RETENTION_CHECK_MS)
+    }
+
     /// A new group is an empty classic one.
-    fn create_if_absent(&mut self, id: &str, config: &GroupConfig, now: Time) {
+    fn create_if_absent(&mut self, id: &str, now: Time) {
         if self.groups.contains_key(id) {
             return;
         }
@@ -238,7 +243,7 @@ impl GroupCoordinator {
             timers: Deadlines::default(),
             roster: Roster::default(),
         };
-        let due = Some(now.after(retention_check_ms(config)));
+        let due = Some(now.after(self.retention_check_ms()));
         group.timers.set(&Timer::Retention, due);
         self.deadlines.set(&group.id, due);
         self.groups.insert(group.id.clone(), group);
@@ -248,14 +253,13 @@ impl GroupCoordinator {
     fn update<T>(
         &mut self,
         id: &str,
-        config: &GroupConfig,
         out: &mut Outbox,
         change: impl FnOnce(&mut Membership, &mut Offsets, &mut Context) -> T,
     ) -> Option<T> {
         let group = self.groups.get_mut(id)?;
         let mut cx = Context {
             group: &group.id,
-            config: self.configs.get(id).unwrap_or(config),
+            config: self.configs.get(id).unwrap_or(&self.defaults),
             out,
             timers: &mut group.timers,
             random: &mut self.random,
@@ -279,16 +283,12 @@ impl GroupCoordinator {
     }
 
     /// The groups that are `chosen` have a new coordinator. It knows what Kafka stores, and starts every timer anew.
-    pub(crate) fn load(
-        &mut self,
-        chosen: impl Fn(&str) -> bool,
-        config: &GroupConfig,
-        out: &mut Outbox,
-    ) {
+    pub(crate) fn load(&mut self, chosen: impl Fn(&str) -> bool, out: &mut Outbox) {
+        let check_ms = self.retention_check_ms();
         for id in Vec::from_iter(self.groups.keys().filter(|id| chosen(id)).cloned()) {
-            self.update(&id, config, out, |membership, _, cx| {
+            self.update(&id, out, |membership, _, cx| {
                 *cx.timers = Deadlines::default();
-                cx.schedule(Timer::Retention, retention_check_ms(config));
+                cx.schedule(Timer::Retention, check_ms);
                 match membership {
                     Membership::Classic(group) => group.load(cx),
                     Membership::Consumer(group) => group.load(cx),
@@ -302,10 +302,9 @@ impl GroupCoordinator {
         &mut self,
         id: &str,
         members: &[MemberIdentity],
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> Vec<Result<(), ErrorCode>> {
-        let results = self.update(id, config, out, |membership, _, cx| {
+        let results = self.update(id, out, |membership, _, cx| {
             let mut leaving = BTreeSet::new();
             let choose = |who: &MemberIdentity| {
                 let member = match &*membership {
@@ -351,16 +350,18 @@ impl GroupCoordinator {
         self.deadlines.earliest()
     }
 
-    pub(crate) fn expire(&mut self, config: &GroupConfig, out: &mut Outbox) {
+    pub(crate) fn expire(&mut self, out: &mut Outbox) {
+        let retention_ms = self.defaults.offsets_retention_ms;
+        let check_ms = self.retention_check_ms();
         while let Some(id) = self.deadlines.pop_due(out.now) {
-            let unused = self.update(&id, config, out, |membership, offsets, cx| {
+            let unused = self.update(&id, out, |membership, offsets, cx| {
                 match (cx.timers.pop_due(cx.out.now), membership) {
                     (None, _) => {}
                     (Some(Timer::Retention), membership) => {
-                        offsets.expire(membership, config.offsets_retention_ms, cx.out.now);
+                        offsets.expire(membership, retention_ms, cx.out.now);
                         // Each member has a timer, even one that has only asked for an id.
                         let idle = membership.is_empty() && cx.timers.earliest().is_none();
-                        cx.schedule(Timer::Retention, retention_check_ms(config));
+                        cx.schedule(Timer::Retention, check_ms);
                         return idle && offsets.is_empty();
                     }
                     (Some(timer), Membership::Classic(group)) => group.on_timer(timer, cx),
@@ -379,14 +380,13 @@ impl GroupCoordinator {
         group: &str,
         client_id: Option<&str>,
         process: Option<ProcessId>,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<(), Error> {
         let chosen = |client: &Client, _| {
             client_id.is_none_or(|id| *id == *client.id)
                 && process.is_none_or(|id| id == client.process)
         };
-        let expired = self.update(group, config, out, |membership, _, cx| {
+        let expired = self.update(group, out, |membership, _, cx| {
             membership.expire_members(chosen, "was expired by an action", cx)
         });
         let place = if process.is_some() {
@@ -407,14 +407,9 @@ impl GroupCoordinator {
     }
 
     /// As if another member came and went.
-    pub(crate) fn rebalance(
-        &mut self,
-        group: &str,
-        config: &GroupConfig,
-        out: &mut Outbox,
-    ) -> Result<(), Error> {
+    pub(crate) fn rebalance(&mut self, group: &str, out: &mut Outbox) -> Result<(), Error> {
         const WHY: &str = "an action asked for a rebalance";
-        let had_members = self.update(group, config, out, |membership, _, cx| {
+        let had_members = self.update(group, out, |membership, _, cx| {
             match membership {
                 _ if membership.is_empty() => return false,
                 Membership::Classic(group) => group.rebalance(WHY.into(), cx),
@@ -435,11 +430,10 @@ impl GroupCoordinator {
         &mut self,
         chosen: impl Fn(&Client, bool) -> bool,
         why: &str,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) {
         for id in Vec::from_iter(self.groups.keys().cloned()) {
-            self.update(&id, config, out, |membership, _, cx| {
+            self.update(&id, out, |membership, _, cx| {
                 membership.expire_members(&chosen, why, cx)
             });
         }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{GroupCoordinator, MemberIdentity, Membership};
 use crate::broker::outbox::Outbox;
-use crate::model::config::GroupConfig;
 use crate::model::kafka::{ErrorCode, Name, Offset, TopicPartition, coordinator_partition};
 use crate::model::time::Time;
 use crate::observe::trace::EventKind;
@@ -133,22 +132,22 @@ impl GroupCoordinator {
         by: &Committer,
         commits: Vec<Commit>,
         can_store: bool,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        let max_bytes = self.defaults.offset_metadata_max_bytes;
         // Kafka counts the metadata in Java's characters. It must also fit the oldest OffsetFetch.
         let fits = |commit: &Commit| {
             let metadata = &commit.position.metadata;
-            metadata.encode_utf16().count() as i64 <= config.offset_metadata_max_bytes
+            metadata.encode_utf16().count() as i64 <= max_bytes
                 && i16::try_from(metadata.len()).is_ok()
         };
         if commits.is_empty() {
             return Ok(Vec::new());
         }
         if by.generation < 0 {
-            self.create_if_absent(id, config, out.now);
+            self.create_if_absent(id, out.now);
         }
-        let results = self.update(id, config, out, |membership, offsets, cx| {
+        let results = self.update(id, out, |membership, offsets, cx| {
             let transactional = by.producer_id.is_some();
             match membership {
                 Membership::Classic(group) => {

@@ -9,7 +9,6 @@ use crate::broker::group::{
     AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer, reason_for,
 };
 use crate::broker::outbox::Outbox;
-use crate::model::config::GroupConfig;
 use crate::model::kafka::{ErrorCode, Name};
 
 /// How long a new member's first join may stay parked.
@@ -59,14 +58,13 @@ impl GroupCoordinator {
         &mut self,
         id: &str,
         join: Join,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> AwaitedReply<JoinReply> {
         let member_id = join.who.member_id;
         if member_id.is_empty() {
-            self.create_if_absent(id, config, out.now);
+            self.create_if_absent(id, out.now);
         }
-        let result = self.update(id, config, out, |membership, _, cx| {
+        let result = self.update(id, out, |membership, _, cx| {
             let convertible = membership.is_empty() && member_id.is_empty();
             if convertible && matches!(membership, Membership::Consumer(_)) {
                 *membership = Membership::Classic(Classic::default());

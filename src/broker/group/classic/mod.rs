@@ -16,7 +16,6 @@ use super::{
     not_of_protocol,
 };
 use crate::broker::outbox::{Outbox, Watch};
-use crate::model::config::GroupConfig;
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
 use crate::model::time::Time;
 
@@ -135,11 +134,10 @@ impl GroupCoordinator {
     fn update_classic<T>(
         &mut self,
         id: &str,
-        config: &GroupConfig,
         out: &mut Outbox,
         change: impl FnOnce(&mut Classic, &mut Context) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
-        let result = self.update(id, config, out, |membership, _, cx| match membership {
+        let result = self.update(id, out, |membership, _, cx| match membership {
             Membership::Classic(group) => change(group, cx),
             Membership::Consumer(_) => Err(ErrorCode::UnknownMemberId),
         });
@@ -150,10 +148,9 @@ impl GroupCoordinator {
         &mut self,
         id: &str,
         sync: &Sync,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> AwaitedReply<SyncReply> {
-        self.update_classic(id, config, out, |group, cx| group.sync(sync, cx))
+        self.update_classic(id, out, |group, cx| group.sync(sync, cx))
             .unwrap_or_else(|error| ready(Err(error)))
     }
 
@@ -162,10 +159,9 @@ impl GroupCoordinator {
         id: &str,
         who: MemberIdentity,
         generation: i32,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<(), ErrorCode> {
-        self.update_classic(id, config, out, |group, cx| {
+        self.update_classic(id, out, |group, cx| {
             let id = group.check_generation(who, generation)?;
             group.members[&id].renew_session(&id, cx);
             group.check_not_joining()

@@ -11,7 +11,6 @@ use crate::broker::group::{
     not_of_protocol,
 };
 use crate::broker::outbox::Outbox;
-use crate::model::config::GroupConfig;
 use crate::model::kafka::{ErrorCode, Name, Refusal};
 
 const JOIN: i32 = 0;
@@ -104,16 +103,15 @@ impl GroupCoordinator {
         beat: Heartbeat,
         topics_version: u64,
         topics: impl Iterator<Item = TopicView>,
-        config: &GroupConfig,
         out: &mut Outbox,
     ) -> Result<HeartbeatReply, Refusal> {
         let epoch = beat.epoch;
         let pattern = beat.regex.filter(|_| epoch >= JOIN).map(Pattern::new);
         let pattern = pattern.transpose()?;
         if epoch == JOIN {
-            self.create_if_absent(id, config, out.now);
+            self.create_if_absent(id, out.now);
         }
-        let result = self.update(id, config, out, |membership, _, cx| {
+        let result = self.update(id, out, |membership, _, cx| {
             let convertible = epoch == JOIN && membership.is_empty();
             if convertible && matches!(membership, Membership::Classic(_)) {
                 *membership = Membership::Consumer(Consumer::default());

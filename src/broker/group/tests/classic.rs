@@ -46,7 +46,7 @@ impl Rig {
             two_steps,
             can_skip_assignment: true,
         };
-        self.groups.join(GROUP, join, &self.config, &mut self.out)
+        self.groups.join(GROUP, join, &mut self.out)
     }
 
     fn rejoin(&mut self, who: MemberIdentity) -> AwaitedReply<JoinReply> {
@@ -65,12 +65,12 @@ impl Rig {
             protocol: None,
             assignments: ids.iter().map(|id| (&**id, id.as_bytes())).collect(),
         };
-        self.groups.sync(GROUP, &sync, &self.config, &mut self.out)
+        self.groups.sync(GROUP, &sync, &mut self.out)
     }
 
     fn heartbeat(&mut self, who: MemberIdentity, generation: i32) -> Result<(), ErrorCode> {
         self.groups
-            .classic_heartbeat(GROUP, who, generation, &self.config, &mut self.out)
+            .classic_heartbeat(GROUP, who, generation, &mut self.out)
     }
 
     pub(super) fn stable_member(&mut self, who: MemberIdentity) -> Name {
@@ -150,7 +150,7 @@ fn an_id_that_is_never_used_holds_a_rebalance_for_one_session() {
 #[test]
 fn the_initial_delay_repeats_while_members_arrive() {
     let mut rig = Rig::new();
-    rig.config.initial_rebalance_delay_ms = 3000;
+    rig.groups.defaults.initial_rebalance_delay_ms = 3000;
     rig.rejoin(who(""));
     rig.pass(2000);
     rig.rejoin(who(""));
@@ -200,7 +200,7 @@ fn expiring_an_unknown_group_or_client_changes_nothing() {
     rig.stable_member(who(""));
     let mut expire = |group, client| {
         rig.groups
-            .expire_members(group, client, None, &rig.config, &mut rig.out)
+            .expire_members(group, client, None, &mut rig.out)
             .map_err(|error| error.to_string())
     };
     assert_eq!(
@@ -222,8 +222,8 @@ proptest! {
         delay_ms in prop::sample::select(&[0, 3000][..]),
     ) {
         let mut rig = Rig::new();
-        rig.config.initial_rebalance_delay_ms = delay_ms;
-        rig.config.max_size = 4;
+        rig.groups.defaults.initial_rebalance_delay_ms = delay_ms;
+        rig.groups.defaults.max_size = 4;
         let mut joins = Vec::<AwaitedReply<JoinReply>>::new();
         let mut syncs = Vec::new();
         for (step, x, y) in steps {

@@ -55,14 +55,9 @@ impl Client {
             id,
             partitions,
         });
-        let reply = rig.groups.consumer_heartbeat(
-            GROUP,
-            beat,
-            rig.topics_version,
-            views,
-            &rig.config,
-            &mut rig.out,
-        );
+        let reply =
+            rig.groups
+                .consumer_heartbeat(GROUP, beat, rig.topics_version, views, &mut rig.out);
         let reply = reply.map_err(|refusal| refusal.error)?;
         Ok((reply.epoch, reply.assignment.unwrap_or_default()))
     }
@@ -220,7 +215,7 @@ proptest! {
             prop_assert_eq!(BTreeSet::from_iter(&owned).len(), owned.len());
         }
         // Whoever lost track of its own id times out.
-        rig.pass(rig.config.consumer_session_timeout_ms);
+        rig.pass(rig.groups.defaults.consumer_session_timeout_ms);
         settle(&mut clients, &mut rig);
         for (topic, &size) in (0..).zip(&rig.topic_sizes) {
             let reads = |client: &&Client| ["t.", &format!("t{topic}")].contains(&client.regex);

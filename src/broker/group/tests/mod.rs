@@ -14,7 +14,6 @@ const GROUP: &str = "g";
 
 struct Rig {
     groups: GroupCoordinator,
-    config: GroupConfig,
     out: Outbox,
     /// The cluster's topics `t0`, `t1` and so on, by their partition counts.
     topic_sizes: Vec<i32>,
@@ -30,20 +29,20 @@ fn who(member_id: &str) -> MemberIdentity<'_> {
 
 impl Rig {
     fn new() -> Self {
+        let defaults = GroupConfig {
+            overrides: Default::default(),
+            initial_rebalance_delay_ms: 0,
+            min_session_timeout_ms: 6000,
+            max_session_timeout_ms: 1_800_000,
+            max_size: 100,
+            consumer_session_timeout_ms: 45_000,
+            consumer_heartbeat_interval_ms: 500,
+            consumer_max_size: 100,
+            offset_metadata_max_bytes: 4096,
+            offsets_retention_ms: 3_600_000,
+        };
         Self {
-            groups: GroupCoordinator::new(0, 0),
-            config: GroupConfig {
-                overrides: Default::default(),
-                initial_rebalance_delay_ms: 0,
-                min_session_timeout_ms: 6000,
-                max_session_timeout_ms: 1_800_000,
-                max_size: 100,
-                consumer_session_timeout_ms: 45_000,
-                consumer_heartbeat_interval_ms: 500,
-                consumer_max_size: 100,
-                offset_metadata_max_bytes: 4096,
-                offsets_retention_ms: 3_600_000,
-            },
+            groups: GroupCoordinator::new(defaults, 0, 0),
             out: Outbox::new(Moment {
                 time: Time(0),
                 timestamp: 0,
@@ -57,7 +56,7 @@ impl Rig {
         let end = self.out.now.after(ms);
         while let Some(due) = self.groups.next_deadline().filter(|due| *due <= end) {
             self.out.now = self.out.now.max(due);
-            self.groups.expire(&self.config, &mut self.out);
+            self.groups.expire(&mut self.out);
         }
         self.out.now = end;
     }
@@ -74,8 +73,7 @@ impl Rig {
     }
 
     fn leave(&mut self, member: MemberIdentity) -> Result<(), ErrorCode> {
-        self.groups
-            .leave(GROUP, &[member], &self.config, &mut self.out)[0]
+        self.groups.leave(GROUP, &[member], &mut self.out)[0]
     }
 
     /// Commits an offset in the topic `t0`, whose id is 0.
@@ -103,12 +101,12 @@ impl Rig {
             },
         };
         self.groups
-            .commit(GROUP, &by, vec![commit], true, &self.config, &mut self.out)?[0]
+            .commit(GROUP, &by, vec![commit], true, &mut self.out)?[0]
     }
 
     /// Left alone, everything expires.
     fn assert_drains(&mut self) {
-        self.pass(3 * self.config.offsets_retention_ms);
+        self.pass(3 * self.groups.defaults.offsets_retention_ms);
         assert_eq!(self.groups.states(), []);
         assert_eq!(self.groups.next_deadline(), None);
     }

@@ -21,7 +21,7 @@ fn offsets_stay_pending_until_the_marker_reaches_their_own_partition() {
     rig.groups
         .complete_transaction(elsewhere, 7, true, &mut rig.out);
     rig.end(8, true);
-    rig.pass(2 * rig.config.offsets_retention_ms);
+    rig.pass(2 * rig.groups.defaults.offsets_retention_ms);
     assert_eq!(rig.state().offsets.len(), 0);
     assert_eq!(rig.state().pending_offsets.len(), 1);
     rig.end(7, true);
@@ -47,7 +47,7 @@ fn deleting_a_topic_or_group_drops_pending_offsets_too() {
 #[test]
 fn a_subscription_protects_its_topics_offsets() {
     let mut rig = Rig::new();
-    rig.config.offsets_retention_ms = 1000;
+    rig.groups.defaults.offsets_retention_ms = 1000;
     let member = rig.stable_member(who(""));
     assert_eq!(rig.commit(NOBODY, None, 0, 1), Err(UnknownMemberId));
     rig.commit((&member, 1), None, 0, 1).unwrap();
