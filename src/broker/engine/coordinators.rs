@@ -95,8 +95,7 @@ impl Engine {
             CoordinatorType::Transaction => {
                 let stalled = partitions.filter(|partition| !self.can_store(kind, *partition));
                 let stalled = stalled.collect();
-                self.transactions
-                    .load(is_elected, stalled, &self.config, self.out.now);
+                self.transactions.load(is_elected, stalled, self.out.now);
             }
         }
     }

@@ -117,7 +117,7 @@ impl Engine {
             };
             owed.retain(|partition, sent| !self.deliver_marker(partition, marker, v2, sent));
             if owed.is_empty() {
-                self.transactions.complete(&id, &self.config, &mut self.out);
+                self.transactions.complete(&id, &mut self.out);
             } else {
                 let progress = MarkerProgress { coordinator, owed };
                 self.markers.progress.insert(id, progress);

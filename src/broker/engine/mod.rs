@@ -92,11 +92,11 @@ impl Engine {
         let instances = site.processes.iter().filter(|it| it.service() == Some(0));
         Self {
             markers: markers::Markers::new(config.timing),
+            transactions: TxnCoordinator::new(&config),
             groups: GroupCoordinator::new(config.group.clone(), seed, instances.count()),
             brokers: Brokers::new(config.first_broker, site.addresses, site.racks),
             config,
             topics: Topics::new(seed),
-            transactions: TxnCoordinator::default(),
             quotas: BTreeMap::new(),
             processes: Processes::new(site.processes),
             logins: Logins::new(site.users, seed),
@@ -247,7 +247,7 @@ impl Engine {
             })
             .expect("a deadline goes with its partition");
         }
-        self.transactions.expire(&self.config, &mut self.out);
+        self.transactions.expire(&mut self.out);
         self.groups.expire(&mut self.out);
     }
 

@@ -39,12 +39,11 @@ impl Engine {
 
     /// A consumer has been told that an open transaction on this partition keeps it waiting.
     pub(crate) fn note_stall(&mut self, process: ProcessId, partition: &TopicPartition) {
-        let (config, out) = (&self.config, &mut self.out);
-        self.transactions.time_out_orphans(partition, config, out);
+        let out = &mut self.out;
+        self.transactions.time_out_orphans(partition, out);
         // Any other consumer can wait, and a time-out would fence the zombie for it.
         for zombie in self.processes.zombies_beside(process) {
-            self.transactions
-                .time_out_zombie(zombie, partition, config, out);
+            self.transactions.time_out_zombie(zombie, partition, out);
         }
     }
 
@@ -88,7 +87,7 @@ impl Engine {
         }
         self.check_txn_coordinator(broker, id)?;
         self.transactions
-            .init(id, process, timeout_ms, held, &self.config, &mut self.out)
+            .init(id, process, timeout_ms, held, &mut self.out)
             .map_err(|refusal| self.reject(refusal, knows_fenced))
     }
 
@@ -100,7 +99,7 @@ impl Engine {
         let id = caller.transactional_id;
         self.check_txn_coordinator(caller.broker, id)?;
         self.transactions
-            .add(id, caller.producer, partitions, &self.config, &mut self.out)
+            .add(id, caller.producer, partitions, &mut self.out)
             .map_err(|refusal| self.reject(refusal, caller.knows_fenced))
     }
 
@@ -122,7 +121,7 @@ impl Engine {
         let id = caller.transactional_id;
         self.check_txn_coordinator(caller.broker, id)?;
         self.transactions
-            .end(id, caller.producer, commit, v2, &self.config, &mut self.out)
+            .end(id, caller.producer, commit, v2, &mut self.out)
             .map_err(|refusal| self.reject(refusal, caller.knows_fenced))
     }
 
@@ -140,7 +139,7 @@ impl Engine {
             let known = self.transactions.iter().map(|transaction| &transaction.id);
             return Err(spelling::unknown("transactional id", id, known));
         }
-        let result = self.transactions.time_out(id, &self.config, &mut self.out);
+        let result = self.transactions.time_out(id, &mut self.out);
         result.map_err(|why| {
             Error::invalid(format!(
                 "{} has no transaction to expire: {why}",
@@ -219,7 +218,7 @@ impl Engine {
         let transactions = &mut self.transactions;
         let answer = if mode == VerificationMode::Add {
             let added = [partition.clone()];
-            transactions.add(id, producer, added, &self.config, &mut self.out)
+            transactions.add(id, producer, added, &mut self.out)
         } else {
             transactions.verify(id, producer, partition)
         };

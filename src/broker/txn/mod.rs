@@ -18,6 +18,10 @@ use crate::model::time::Time;
 
 #[derive(Default)]
 pub(crate) struct TxnCoordinator {
+    /// How long an idle transactional id is kept.
+    expiration_ms: i64,
+    /// Whether the cluster has transaction protocol V2, which the coordinator's own aborts then follow.
+    has_v2: bool,
     transactions: BTreeMap<Name, Transaction>,
     next_producer_id: i64,
     deadlines: Deadlines<Name>,
@@ -33,6 +37,15 @@ pub(crate) struct TxnCoordinator {
 }
 
 impl TxnCoordinator {
+    /// Neither of its settings can change while the cluster runs.
+    pub(crate) fn new(config: &BrokerConfig) -> Self {
+        Self {
+            expiration_ms: config.transactional_id_expiration_ms,
+            has_v2: config.transaction_version >= 2,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn get(&self, id: &str) -> Option<&Transaction> {
         self.transactions.get(id)
     }
@@ -53,9 +66,9 @@ impl TxnCoordinator {
         !self.stalled.is_empty() && self.stalled.contains(&coordinator_partition(id))
     }
 
-    fn renew_deadline(&mut self, id: &str, config: &BrokerConfig, not_before: Time) {
+    fn renew_deadline(&mut self, id: &str, not_before: Time) {
         let transaction = &self.transactions[id];
-        let deadline = transaction.deadline(config.transactional_id_expiration_ms);
+        let deadline = transaction.deadline(self.expiration_ms);
         let deadline = deadline.filter(|_| !self.is_stalled(id));
         self.deadlines
             .set(&transaction.id, deadline.map(|due| due.max(not_before)));
@@ -66,14 +79,13 @@ impl TxnCoordinator {
         &mut self,
         chosen: impl Fn(&str) -> bool,
         stalled: BTreeSet<i32>,
-        config: &BrokerConfig,
         now: Time,
     ) {
         self.stalled = stalled;
         let loaded = self.transactions.values_mut().filter(|it| chosen(&it.id));
         loaded.for_each(Transaction::load);
         for id in Vec::from_iter(self.transactions.keys().cloned()) {
-            self.renew_deadline(&id, config, now);
+            self.renew_deadline(&id, now);
         }
     }
 
@@ -81,14 +93,11 @@ impl TxnCoordinator {
     fn request<T>(
         &mut self,
         id: &str,
-        config: &BrokerConfig,
         out: &mut Outbox,
         change: impl FnOnce(&mut Transaction, &mut i64, &mut Outbox) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         if !self.is_stalled(id) {
-            return self.transition(id, config, |transaction, next_id| {
-                change(transaction, next_id, out)
-            });
+            return self.transition(id, |transaction, next_id| change(transaction, next_id, out));
         }
         let transaction = self.get(id).ok_or_else(unknown_id)?;
         let mut copy = transaction.clone();
@@ -104,7 +113,6 @@ impl TxnCoordinator {
     fn transition<T>(
         &mut self,
         id: &str,
-        config: &BrokerConfig,
         change: impl FnOnce(&mut Transaction, &mut i64) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let transaction = self.transactions.get_mut(id).ok_or_else(unknown_id)?;
@@ -116,7 +124,7 @@ impl TxnCoordinator {
         } else {
             self.prepared.remove(id);
         }
-        self.renew_deadline(id, config, updated);
+        self.renew_deadline(id, updated);
         result
     }
 
@@ -127,7 +135,6 @@ impl TxnCoordinator {
         process: ProcessId,
         timeout_ms: i32,
         held: Option<Producer>,
-        config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<Producer, Refusal> {
         if held.is_none() {
@@ -141,10 +148,10 @@ impl TxnCoordinator {
             transaction.process = process;
             self.transactions
                 .insert(transaction.id.clone(), transaction);
-            return self.transition(id, config, |transaction, _| Ok(transaction.producer));
+            return self.transition(id, |transaction, _| Ok(transaction.producer));
         }
-        self.request(id, config, out, |transaction, next_id, out| {
-            let v2 = config.transaction_version >= 2;
+        let v2 = self.has_v2;
+        self.request(id, out, |transaction, next_id, out| {
             let producer = transaction.init(timeout_ms, held, v2, next_id, out)?;
             transaction.process = process;
             Ok(producer)
@@ -156,10 +163,9 @@ impl TxnCoordinator {
         id: &str,
         producer: Producer,
         partitions: impl IntoIterator<Item = TopicPartition>,
-        config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<(), Refusal> {
-        self.request(id, config, out, |transaction, _, out| {
+        self.request(id, out, |transaction, _, out| {
             transaction.check_not_busy()?;
             transaction.check_producer(producer)?;
             transaction.add(partitions, out);
@@ -191,10 +197,9 @@ impl TxnCoordinator {
         producer: Producer,
         commit: bool,
         v2: bool,
-        config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<Producer, Refusal> {
-        self.request(id, config, out, |transaction, next_id, out| {
+        self.request(id, out, |transaction, next_id, out| {
             if v2 {
                 transaction.end_v2(producer, commit, next_id, out)?;
             } else {
@@ -205,8 +210,8 @@ impl TxnCoordinator {
     }
 
     /// Every marker is below its partition's high watermark.
-    pub(crate) fn complete(&mut self, id: &str, config: &BrokerConfig, out: &mut Outbox) {
-        let completed = self.transition(id, config, |transaction, _| {
+    pub(crate) fn complete(&mut self, id: &str, out: &mut Outbox) {
+        let completed = self.transition(id, |transaction, _| {
             transaction.complete(out);
             Ok(())
         });
@@ -214,13 +219,8 @@ impl TxnCoordinator {
     }
 
     /// Before its time.
-    pub(crate) fn time_out(
-        &mut self,
-        id: &str,
-        config: &BrokerConfig,
-        out: &mut Outbox,
-    ) -> Result<(), Refusal> {
-        self.time_out_because("klamm was told to act as if ", id, config, out)
+    pub(crate) fn time_out(&mut self, id: &str, out: &mut Outbox) -> Result<(), Refusal> {
+        self.time_out_because("klamm was told to act as if ", id, out)
     }
 
     fn open_on(&self, process: ProcessId) -> impl Iterator<Item = &Transaction> {
@@ -247,16 +247,11 @@ impl TxnCoordinator {
     }
 
     /// Nothing but their time-out will end the orphans on this partition, so nobody need wait for that.
-    pub(crate) fn time_out_orphans(
-        &mut self,
-        on: &TopicPartition,
-        config: &BrokerConfig,
-        out: &mut Outbox,
-    ) {
+    pub(crate) fn time_out_orphans(&mut self, on: &TopicPartition, out: &mut Outbox) {
         const PREFACE: &str = "its process was killed and a consumer waited behind it, so at once ";
         let is_here = |id: &&Name| self.transactions[*id].partitions.contains(on);
         for id in Vec::from_iter(self.orphans.iter().filter(is_here).cloned()) {
-            let timed_out = self.time_out_because(PREFACE, &id, config, out);
+            let timed_out = self.time_out_because(PREFACE, &id, out);
             self.has_hurried_an_orphan = true;
             timed_out.expect("an orphan is ongoing");
         }
@@ -267,7 +262,6 @@ impl TxnCoordinator {
         &mut self,
         process: ProcessId,
         on: &TopicPartition,
-        config: &BrokerConfig,
         out: &mut Outbox,
     ) {
         const PREFACE: &str =
@@ -276,7 +270,7 @@ impl TxnCoordinator {
             .open_on(process)
             .filter(|it| it.partitions.contains(on));
         for id in Vec::from_iter(here.map(|it| it.id.clone())) {
-            let timed_out = self.time_out_because(PREFACE, &id, config, out);
+            let timed_out = self.time_out_because(PREFACE, &id, out);
             timed_out.expect("it is ongoing");
         }
     }
@@ -285,17 +279,17 @@ impl TxnCoordinator {
         &mut self,
         preface: &str,
         id: &str,
-        config: &BrokerConfig,
         out: &mut Outbox,
     ) -> Result<(), Refusal> {
-        self.transition(id, config, |transaction, next_id| {
+        let v2 = self.has_v2;
+        self.transition(id, |transaction, next_id| {
             if transaction.state != TxnState::Ongoing {
                 let reason = format!("its state is {:?}, not Ongoing", transaction.state);
                 return Err(ErrorCode::InvalidTxnState.because(reason));
             }
             let timeout_ms = transaction.timeout_ms;
             let reason = format!("{preface}its transaction.timeout.ms ({timeout_ms} ms) ran out");
-            transaction.fence(&reason, config.transaction_version >= 2, next_id, out);
+            transaction.fence(&reason, v2, next_id, out);
             Ok(())
         })
     }
@@ -304,11 +298,10 @@ impl TxnCoordinator {
         self.deadlines.earliest()
     }
 
-    pub(crate) fn expire(&mut self, config: &BrokerConfig, out: &mut Outbox) {
+    pub(crate) fn expire(&mut self, out: &mut Outbox) {
         while let Some(id) = self.deadlines.pop_due(out.now) {
             if self.transactions[&id].state == TxnState::Ongoing {
-                self.time_out_because("", &id, config, out)
-                    .expect("it is ongoing");
+                self.time_out_because("", &id, out).expect("it is ongoing");
             } else if let Some(mut idle) = self.transactions.remove(&id) {
                 let reason = "it was idle for transactional.id.expiration.ms";
                 idle.enter(TxnState::Dead, reason, out);
