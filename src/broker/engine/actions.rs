@@ -109,16 +109,8 @@ impl Engine {
     ) -> Result<(), Error> {
         let topic = action.topic.as_deref();
         topic.map(|name| self.topics.find(name)).transpose()?;
-        let is_selected = |id: &TopicPartition| {
-            topic.is_none_or(|it| *it == *id.topic)
-                && action.partition.is_none_or(|it| it == id.partition)
-        };
-        let ids = Vec::from_iter(
-            self.topics
-                .partitions()
-                .map(|it| it.id.clone())
-                .filter(is_selected),
-        );
+        let mut ids = self.topics.partition_ids(topic);
+        ids.retain(|id| action.partition.is_none_or(|it| it == id.partition));
         let results = ids
             .iter()
             .map(|id| self.change_partition(id, &act).expect("it was just listed"));
@@ -184,15 +176,11 @@ impl Engine {
             );
             return Err(Error::invalid(reason));
         }
-        let ids = match action.partition {
-            Some(_) => vec![
-                self.topics
-                    .find_partition(name, action.partition)?
-                    .id
-                    .clone(),
-            ],
-            None => topic.partitions.iter().map(|it| it.id.clone()).collect(),
-        };
+        let mut ids = self.topics.partition_ids(Some(name));
+        if action.partition.is_some() {
+            let only = self.topics.find_partition(name, action.partition)?;
+            ids = vec![only.id.clone()];
+        }
         for id in ids {
             let [_, room] = self.total_and_free_memory();
             self.change_partition(&id, |partition, out| partition.compact(room, out))

@@ -187,13 +187,7 @@ impl Engine {
         topic: Option<&str>,
         mut change: impl FnMut(&mut Partition, &mut Outbox),
     ) {
-        let id = |partition: &Partition| partition.id.clone();
-        let ids: Vec<TopicPartition> = match topic.map(|name| self.topics.get(name)) {
-            Some(Some(topic)) => topic.partitions.iter().map(id).collect(),
-            Some(None) => return,
-            None => self.topics.partitions().map(id).collect(),
-        };
-        for id in ids {
+        for id in self.topics.partition_ids(topic) {
             self.change_partition(&id, &mut change)
                 .expect("it was just listed");
         }

@@ -78,6 +78,16 @@ impl Topics {
         self.iter().flat_map(|topic| &topic.partitions)
     }
 
+    /// Those of one topic, or of all.
+    pub(super) fn partition_ids(&self, topic: Option<&str>) -> Vec<TopicPartition> {
+        let id = |partition: &Partition| partition.id.clone();
+        match topic.map(|name| self.get(name)) {
+            Some(Some(topic)) => topic.partitions.iter().map(id).collect(),
+            Some(None) => Vec::new(),
+            None => self.partitions().map(id).collect(),
+        }
+    }
+
     pub(crate) fn contains(&self, id: &TopicPartition) -> bool {
         self.partition(id).is_ok()
     }
