@@ -121,6 +121,10 @@ impl Brokers {
         self.get(id).is_some_and(|broker| broker.running)
     }
 
+    pub(crate) fn is_listed(&self, id: BrokerId) -> bool {
+        self.get(id).is_some_and(|broker| broker.listed)
+    }
+
     fn running(&self) -> impl Iterator<Item = BrokerId> {
         let running = self.iter().filter(|broker| broker.running);
         running.map(|broker| broker.id)

@@ -143,9 +143,7 @@ impl Engine {
             self.processes.plan_rollout(id, action);
         }
         if condition == Condition::Zombie {
-            let chosen = |client: &Client, _| client.process == id;
-            self.groups
-                .expire_all_members(chosen, "was frozen", &mut self.out);
+            self.end_sessions(id, "was frozen", true);
         }
         Ok(())
     }

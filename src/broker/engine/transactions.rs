@@ -139,7 +139,8 @@ impl Engine {
             let known = self.transactions.iter().map(|transaction| &transaction.id);
             return Err(spelling::unknown("transactional id", id, known));
         }
-        let result = self.transactions.time_out(id, &mut self.out);
+        let preface = "klamm was told to act as if ";
+        let result = self.transactions.time_out(preface, id, &mut self.out);
         result.map_err(|why| {
             Error::invalid(format!(
                 "{} has no transaction to expire: {why}",

@@ -150,13 +150,6 @@ impl Membership {
         }
     }
 
-    fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) {
-        match self {
-            Self::Classic(group) => group.evict(ids, why, cx),
-            Self::Consumer(group) => group.evict(ids, why, cx),
-        }
-    }
-
     /// Ends the sessions of the members that are `chosen`, by their client and whether they are static.
     /// False if there are none.
     fn expire_members(
@@ -169,7 +162,10 @@ impl Membership {
             Self::Classic(group) => group.members_of(chosen),
             Self::Consumer(group) => group.members_of(chosen),
         };
-        self.evict(&ids, why, cx);
+        match self {
+            Self::Classic(group) => group.evict(&ids, why, cx),
+            Self::Consumer(group) => group.evict(&ids, why, cx),
+        }
         !ids.is_empty()
     }
 }

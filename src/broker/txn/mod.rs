@@ -218,11 +218,6 @@ impl TxnCoordinator {
         completed.expect("only prepared transactions are completed, and those never expire");
     }
 
-    /// Before its time.
-    pub(crate) fn time_out(&mut self, id: &str, out: &mut Outbox) -> Result<(), Refusal> {
-        self.time_out_because("klamm was told to act as if ", id, out)
-    }
-
     fn open_on(&self, process: ProcessId) -> impl Iterator<Item = &Transaction> {
         let own = self.iter().filter(move |it| it.process == process);
         own.filter(|it| it.state == TxnState::Ongoing && !self.spared.contains(&it.id))
@@ -251,7 +246,7 @@ impl TxnCoordinator {
         const PREFACE: &str = "its process was killed and a consumer waited behind it, so at once ";
         let is_here = |id: &&Name| self.transactions[*id].partitions.contains(on);
         for id in Vec::from_iter(self.orphans.iter().filter(is_here).cloned()) {
-            let timed_out = self.time_out_because(PREFACE, &id, out);
+            let timed_out = self.time_out(PREFACE, &id, out);
             self.has_hurried_an_orphan = true;
             timed_out.expect("an orphan is ongoing");
         }
@@ -270,12 +265,13 @@ impl TxnCoordinator {
             .open_on(process)
             .filter(|it| it.partitions.contains(on));
         for id in Vec::from_iter(here.map(|it| it.id.clone())) {
-            let timed_out = self.time_out_because(PREFACE, &id, out);
+            let timed_out = self.time_out(PREFACE, &id, out);
             timed_out.expect("it is ongoing");
         }
     }
 
-    fn time_out_because(
+    /// `preface` says why, if that is before its time.
+    pub(crate) fn time_out(
         &mut self,
         preface: &str,
         id: &str,
@@ -301,7 +297,7 @@ impl TxnCoordinator {
     pub(crate) fn expire(&mut self, out: &mut Outbox) {
         while let Some(id) = self.deadlines.pop_due(out.now) {
             if self.transactions[&id].state == TxnState::Ongoing {
-                self.time_out_because("", &id, out).expect("it is ongoing");
+                self.time_out("", &id, out).expect("it is ongoing");
             } else if let Some(mut idle) = self.transactions.remove(&id) {
                 let reason = "it was idle for transactional.id.expiration.ms";
                 idle.enter(TxnState::Dead, reason, out);

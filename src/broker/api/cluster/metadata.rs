@@ -113,10 +113,8 @@ fn describe_partition(
     engine: &Engine,
     version: i16,
 ) -> MetadataResponsePartition {
-    let brokers = engine.brokers();
-    let listed = |id: &BrokerId| brokers.get(id.0).is_some_and(|broker| broker.listed);
-    let replicas = partition.replicas().iter();
-    let mut replicas = Vec::from_iter(replicas.map(|replica| BrokerId(replica.broker)));
+    let listed = |id: &BrokerId| engine.brokers().is_listed(id.0);
+    let mut replicas = Vec::from_iter(partition.brokers().map(BrokerId));
     let offline: Vec<BrokerId> = replicas.iter().copied().filter(|id| !listed(id)).collect();
     // Version 0 has no list of offline replicas, so it leaves them out and says that it did.
     replicas.retain(|id| version > 0 || listed(id));

@@ -93,7 +93,7 @@ fn describe_partition(
     partition: &Partition,
     engine: &Engine,
 ) -> DescribeTopicPartitionsResponsePartition {
-    let is_offline = |id: &i32| engine.brokers().get(*id).is_none_or(|it| !it.listed);
+    let is_offline = |id: &i32| !engine.brokers().is_listed(*id);
     // Kafka keeps only the last leader in this list, and only while there is none.
     let last_known = partition
         .last_leader()
