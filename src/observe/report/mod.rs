@@ -8,7 +8,6 @@ mod snapshot;
 mod unstored;
 mod view;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -72,46 +71,6 @@ impl Report {
         let fits = (found..=found + deleted).contains(&operations);
         assert!(fits, "{topic} holds {holds}, not {operations}:\n{self}");
         self
-    }
-
-    /// The distinct committed operations of the `chosen` topics, and their deleted records. `None` if there is none.
-    fn holdings(&self, chosen: impl Fn(&str) -> bool) -> Option<(u64, u64)> {
-        let sum = |counts: &BTreeMap<String, u64>| {
-            let counts = counts.iter().filter(|(topic, _)| chosen(topic));
-            counts.map(|(_, count)| *count).reduce(|a, b| a + b)
-        };
-        Some((
-            sum(&self.counts.operations)?,
-            sum(&self.counts.deleted).unwrap_or(0),
-        ))
-    }
-
-    /// The finding if the `chosen` topics, which are called `name`, hold too few operations.
-    /// Deleted records are given the benefit of the doubt.
-    pub(crate) fn shortfall(
-        &self,
-        name: &str,
-        chosen: impl Fn(&str) -> bool,
-        operations: u64,
-    ) -> Option<Finding> {
-        let holdings = self.holdings(chosen);
-        let (found, deleted) = holdings.unwrap_or_default();
-        let missing = operations.saturating_sub(found + deleted);
-        let found = counted(found, "distinct committed operation");
-        let holds = match holdings {
-            _ if missing == 0 => return None,
-            None => format!("There is no topic {name:?}"),
-            Some((_, 0)) => format!("{name} holds {found}"),
-            Some(_) => format!(
-                "{name} holds {found} and had {} deleted",
-                counted(deleted, "record")
-            ),
-        };
-        let words = format!(
-            "{holds}, and {} should be there.",
-            counted(operations, "operation")
-        );
-        Some(Finding::missing(name, missing, words))
     }
 
     pub(crate) fn insert(&mut self, finding: Finding) {

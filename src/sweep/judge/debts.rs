@@ -1,5 +1,7 @@
 //! What a run still owes.
 
+use std::collections::BTreeMap;
+
 use super::compare::{RunOutput, compare};
 use super::inputs::Inputs;
 use super::output::OutputTerms;
@@ -8,7 +10,6 @@ use crate::model::glob::matches;
 use crate::model::kafka::{Name, TopicPartition};
 use crate::model::wording::counted;
 use crate::observe::finding::{Finding, FindingKind};
-use crate::observe::report::Report;
 use crate::sweep::run::recording::{RecordedLog, Recording};
 
 pub(super) fn evidence<'a>(
@@ -57,21 +58,41 @@ pub(super) fn dead_ends<'a>(
 
 /// Those of `--expect`.
 pub(super) fn shortfalls(terms: &Terms, run: &Recording) -> Vec<Finding> {
-    let mut report = Report {
-        findings: Vec::new(),
-        counts: run.counts.clone(),
-    };
+    let mut operations = run.counts.operations.clone();
     let printed = run.logs.iter().filter(|log| log.is_printed);
-    report
-        .counts
-        .operations
-        .extend(printed.map(|log| (log.name.to_string(), log.records.len() as u64)));
-    let shortfall = |(glob, count): &(String, u64)| {
+    operations.extend(printed.map(|log| (log.name.to_string(), log.records.len() as u64)));
+    let unmet = terms.demands.expect.iter().filter_map(|(glob, expected)| {
         let is_chosen =
             |topic: &str| topic == glob || matches(glob, topic) && !terms.demands.ignores(topic);
-        report.shortfall(glob, is_chosen, *count)
+        let sum = |counts: &BTreeMap<String, u64>| {
+            let counts = counts.iter().filter(|(topic, _)| is_chosen(topic));
+            counts.map(|(_, count)| *count).reduce(|a, b| a + b)
+        };
+        let deleted = sum(&run.counts.deleted).unwrap_or(0);
+        let holdings = sum(&operations).map(|found| (found, deleted));
+        shortfall(glob, holdings, *expected)
+    });
+    unmet.collect()
+}
+
+/// `holdings` are the distinct committed operations and the deleted records of the topics called `name`, if there is
+/// any. Deleted records are given the benefit of the doubt.
+fn shortfall(name: &str, holdings: Option<(u64, u64)>, expected: u64) -> Option<Finding> {
+    let (found, deleted) = holdings.unwrap_or_default();
+    let missing = expected.saturating_sub(found + deleted);
+    let found = counted(found, "distinct committed operation");
+    let holds = match holdings {
+        _ if missing == 0 => return None,
+        None => format!("There is no topic {name:?}"),
+        Some((_, 0)) => format!("{name} holds {found}"),
+        Some(_) => format!(
+            "{name} holds {found} and had {} deleted",
+            counted(deleted, "record")
+        ),
     };
-    terms.demands.expect.iter().filter_map(shortfall).collect()
+    let expected = counted(expected, "operation");
+    let words = format!("{holds}, and {expected} should be there.");
+    Some(Finding::missing(name, missing, words))
 }
 
 /// In sentences. Unless the run `is_final`, its services have yet to write what they do when they are stopped.
