@@ -61,7 +61,7 @@ impl Column {
             name: path.to_string(),
             split: if is_atom { Split::Skip } else { Split::Words },
             is_byte: matches!(path.label, Label::Byte(_)),
-            is_in_value: path.labels().any(|label| label == Label::Value),
+            is_in_value: is_in(path, Label::Value),
             is_numeric: true,
             has_words: false,
             has_fields: !is_atom,
@@ -96,6 +96,10 @@ impl Column {
     fn variety(&self) -> usize {
         ByHash::from_iter(self.values[0].iter().map(|(_, value)| (*value, ()))).len()
     }
+}
+
+fn is_in(path: &PartPath<'_>, field: Label<'_>) -> bool {
+    path.labels().any(|label| label == field)
 }
 
 /// The same for the same hashes in any order. With `as_set`, also however often each comes.
@@ -133,19 +137,11 @@ impl Naming {
         let mut columns = ByHash::default();
         for (run, samples) in runs.iter().enumerate() {
             for (index, (record, _)) in samples.iter().enumerate() {
-                walk(
-                    &record.raw(),
-                    &|path| self.split(path),
-                    &mut |path, bytes| {
-                        let new = || Column::new(path, bytes.len(), runs.len());
-                        columns.entry(path.id).or_insert_with(new).add(
-                            run,
-                            index,
-                            bytes,
-                            hash((path.id, bytes)),
-                        );
-                    },
-                );
+                self.parts(record, |path, bytes| {
+                    let new = || Column::new(path, bytes.len(), runs.len());
+                    let column = columns.entry(path.id).or_insert_with(new);
+                    column.add(run, index, bytes, hash((path.id, bytes)));
+                });
             }
         }
         let mut columns =
@@ -184,8 +180,10 @@ impl Naming {
         has_split
     }
 
-    fn split(&self, path: &PartPath<'_>) -> Split {
-        self.splits.get(&path.id).copied().unwrap_or(Split::Whole)
+    /// Visits those that are not left out, each split as far as it varies.
+    fn parts(&self, record: &Stored, mut visit: impl FnMut(&PartPath<'_>, &[u8])) {
+        let split = |path: &PartPath<'_>| *self.splits.get(&path.id).unwrap_or(&Split::Whole);
+        walk(&record.raw(), &split, &mut visit);
     }
 
     /// Whether it keeps a part that varies for the other.
@@ -195,26 +193,22 @@ impl Naming {
 
     pub(super) fn name(&self, record: &Stored) -> RecordName {
         let mut name = RecordName::default();
-        walk(
-            &record.raw(),
-            &|path| self.split(path),
-            &mut |path, bytes| {
-                if self.is_shifting && !self.steady.contains_key(&path.id) {
-                    return;
-                }
-                let part = hash((path.id, bytes));
-                name.whole = name.whole.wrapping_add(part);
-                if path.labels().any(|label| label == Label::Key) {
-                    name.key = name.key.wrapping_add(part);
-                }
-                if !path
-                    .labels()
-                    .any(|label| matches!(label, Label::Header(_) | Label::Byte(_)))
-                {
-                    name.body = name.body.wrapping_add(part);
-                }
-            },
-        );
+        self.parts(record, |path, bytes| {
+            if self.is_shifting && !self.steady.contains_key(&path.id) {
+                return;
+            }
+            let part = hash((path.id, bytes));
+            name.whole = name.whole.wrapping_add(part);
+            if is_in(path, Label::Key) {
+                name.key = name.key.wrapping_add(part);
+            }
+            if !path
+                .labels()
+                .any(|label| matches!(label, Label::Header(_) | Label::Byte(_)))
+            {
+                name.body = name.body.wrapping_add(part);
+            }
+        });
         name
     }
 
@@ -223,41 +217,31 @@ impl Naming {
         let has =
             |part: &[u8]| part.is_empty() || other.content.windows(part.len()).any(|it| it == part);
         let (mut has_any, mut has_all) = (false, true);
-        walk(
-            &record.raw(),
-            &|path| self.split(path),
-            &mut |path, bytes| {
-                if path.labels().any(|label| label == Label::Value)
-                    && !matches!(path.label, Label::Byte(_))
-                {
-                    has_any = true;
-                    has_all &= has(bytes)
-                        || is_text(bytes) && numbered_words(bytes).all(|(_, word)| has(word));
-                }
-            },
-        );
+        self.parts(record, |path, bytes| {
+            if is_in(path, Label::Value) && !matches!(path.label, Label::Byte(_)) {
+                has_any = true;
+                has_all &= has(bytes)
+                    || is_text(bytes) && numbered_words(bytes).all(|(_, word)| has(word));
+            }
+        });
         has_any && has_all
     }
 
     /// Those among the steady parts of its value, in text or as Kafka's serializers write integers.
     pub(super) fn numbers(&self, record: &Stored) -> Vec<f64> {
         let mut numbers = Vec::new();
-        walk(
-            &record.raw(),
-            &|path| self.split(path),
-            &mut |path, bytes| {
-                if !path.labels().any(|label| label == Label::Value) {
-                    return;
-                }
-                if is_text(bytes) {
-                    let words = numbered_words(bytes).flat_map(|(_, word)| str::from_utf8(word));
-                    numbers.extend(words.flat_map(str::parse::<f64>));
-                } else {
-                    numbers.extend(bytes.try_into().map(|it| i64::from_be_bytes(it) as f64));
-                    numbers.extend(bytes.try_into().map(|it| f64::from(i32::from_be_bytes(it))));
-                }
-            },
-        );
+        self.parts(record, |path, bytes| {
+            if !is_in(path, Label::Value) {
+                return;
+            }
+            if is_text(bytes) {
+                let words = numbered_words(bytes).flat_map(|(_, word)| str::from_utf8(word));
+                numbers.extend(words.flat_map(str::parse::<f64>));
+            } else {
+                numbers.extend(bytes.try_into().map(|it| i64::from_be_bytes(it) as f64));
+                numbers.extend(bytes.try_into().map(|it| f64::from(i32::from_be_bytes(it))));
+            }
+        });
         numbers
     }
 }
