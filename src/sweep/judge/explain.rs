@@ -15,7 +15,7 @@ use crate::observe::report::Stored;
 pub(super) struct Explained {
     pub finding: Finding,
     pub origin: FailureOrigin,
-    pub quote: Option<String>,
+    pub quote: String,
 }
 
 pub(super) struct Explainer<'a> {
@@ -35,11 +35,16 @@ fn quote(field: Option<&[u8]>) -> String {
 }
 
 impl Explainer<'_> {
-    /// Where this run has it.
-    fn input(&self, id: Option<InputId>) -> Option<&Stored> {
+    /// Where this run has it, if it does.
+    fn own_input(&self, id: Option<InputId>) -> Option<&Stored> {
         let known = self.evidence.inputs.records.get(id? as usize)?;
         let mut own = self.evidence.run.logs.iter().flat_map(|log| &log.inputs);
-        Some(own.find(|it| it.content == known.content).unwrap_or(known))
+        own.find(|it| it.content == known.content)
+    }
+
+    fn input(&self, id: Option<InputId>) -> Option<&Stored> {
+        let known = self.evidence.inputs.records.get(id? as usize);
+        self.own_input(id).or(known)
     }
 
     /// Lets the timeline lead from the input to these records.
@@ -50,11 +55,7 @@ impl Explainer<'_> {
         records: impl IntoIterator<Item = &'a Stored>,
     ) -> Option<Explained> {
         // The steps of a clean run are not those of this one.
-        let own = || self.evidence.run.logs.iter().flat_map(|log| &log.inputs);
-        let input = self
-            .input(input)
-            .filter(|it| own().any(|own| std::ptr::eq(own, *it)));
-        explained.finding.input = input.map(Stored::link);
+        explained.finding.input = self.own_input(input).map(Stored::link);
         // A line that was printed has no step.
         let records = records.into_iter().filter(|it| it.seq() > 0);
         explained.finding.records = records.take(LISTED_OFFSETS).map(Stored::link).collect();
@@ -122,9 +123,10 @@ impl Explainer<'_> {
         kind: FindingKind,
         count: usize,
         records: &[&Stored],
-        story: Story,
+        story: impl Into<Story>,
         quote: String,
     ) -> Explained {
+        let story = story.into();
         let mut finding = Finding::new(kind, count as u64, story.words);
         finding.topic = Some(self.terms.name.clone());
         finding.seq = story.seq;
@@ -138,28 +140,8 @@ impl Explainer<'_> {
         Explained {
             finding,
             origin: story.origin,
-            quote: Some(quote),
-        }
-    }
-
-    fn plain(
-        &self,
-        kind: FindingKind,
-        count: usize,
-        records: &[&Stored],
-        words: String,
-        quote: String,
-    ) -> Explained {
-        self.explained(
-            kind,
-            count,
-            records,
-            Story {
-                words,
-                ..Story::default()
-            },
             quote,
-        )
+        }
     }
 
     /// `kind` is `Missing` or `Stuck`.
@@ -275,7 +257,7 @@ impl Explainer<'_> {
                     self.terms.name
                 );
                 let quote = format!("They are like {}.", self.quote(first));
-                return Some(self.plain(
+                return Some(self.explained(
                     FindingKind::Duplicate,
                     found.copies.len(),
                     &[later],
@@ -341,7 +323,7 @@ impl Explainer<'_> {
             self.beside(record, &it.example)
         });
         let quote = self.quote_input(input) + &quote;
-        let explained = self.plain(
+        let explained = self.explained(
             FindingKind::Extra,
             found.extra.len(),
             &[record],
@@ -368,7 +350,7 @@ impl Explainer<'_> {
             self.place(record)
         );
         let quote = self.quote_input(owed.input) + &self.beside(record, &owed.example);
-        let explained = self.plain(
+        let explained = self.explained(
             FindingKind::Changed,
             found.changed.len(),
             &[record],
@@ -402,7 +384,7 @@ impl Explainer<'_> {
             self.quote(earlier)
         );
         let (count, pair) = (found.swaps.len(), [later, earlier]);
-        let explained = self.plain(FindingKind::Reordered, count, &pair, words, quote);
+        let explained = self.explained(FindingKind::Reordered, count, &pair, words, quote);
         self.linked(explained, input, pair)
     }
 
@@ -430,7 +412,7 @@ impl Explainer<'_> {
             self.quote_input(owed.input),
             quote(stray.raw().value)
         );
-        let explained = self.plain(FindingKind::Diverted, diverted.len(), &[], words, quote);
+        let explained = self.explained(FindingKind::Diverted, diverted.len(), &[], words, quote);
         self.linked(explained, owed.input, [*stray])
     }
 }

@@ -261,7 +261,7 @@ impl Judging<'_> {
                 .extend(unclear.map(|why| format!(" {why}")));
             let offence = Offence {
                 origin,
-                quote,
+                quote: Some(quote),
                 ..self.offence(&finding, finding.count)
             };
             let is_open = is_open && is_denied && !terms.demands.deny.contains(&kind);

@@ -38,6 +38,16 @@ pub(super) struct Story {
     pub seq: Option<u64>,
 }
 
+/// One whose events show no cause.
+impl From<String> for Story {
+    fn from(words: String) -> Self {
+        Self {
+            words,
+            ..Self::default()
+        }
+    }
+}
+
 /// Records that a Fetch brought.
 #[derive(Clone)]
 pub(super) struct Handout {
@@ -392,10 +402,7 @@ pub(super) fn why_copied(
                     told([Some(failed), Some(again)])
                 ),
             },
-            (None, None) => Story {
-                words: ".".into(),
-                ..Story::default()
-            },
+            (None, None) => ".".to_owned().into(),
         };
     };
     let original = handouts(run)
