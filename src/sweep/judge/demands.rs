@@ -164,22 +164,14 @@ impl Demands {
 
     /// How many of a kind an output may have. `--allow` comes first, then `--promise`, and then `--deny`.
     pub(super) fn tolerance(&self, kind: FindingKind, output: Option<&str>) -> u64 {
-        let is_denied = match (kind, output) {
-            _ if ALWAYS_DENIED.contains(&kind) => return 0,
-            (_, Some(output)) if self.ignores(output) => false,
-            (_, Some(output)) => match self.allowance(kind, output) {
-                Some(allowed) => {
-                    return if self.denies(kind, output) {
-                        allowed
-                    } else {
-                        ANY
-                    };
-                }
-                None => self.denies(kind, output),
-            },
-            (_, None) => self.deny.contains(&kind),
-        };
-        if is_denied { 0 } else { ANY }
+        match output {
+            _ if ALWAYS_DENIED.contains(&kind) => 0,
+            None if self.deny.contains(&kind) => 0,
+            Some(output) if !self.ignores(output) && self.denies(kind, output) => {
+                self.allowance(kind, output).unwrap_or(0)
+            }
+            _ => ANY,
+        }
     }
 
     fn denies(&self, kind: FindingKind, output: &str) -> bool {
