@@ -17,34 +17,34 @@ const BEFORE_DATA: &str = concat!(
     include_str!("head.html"),
     include_str!("page.html"),
     "<style>\n",
-    include_str!("theme.css"),
-    include_str!("page.css"),
-    include_str!("picture.css"),
+    include_str!("style/theme.css"),
+    include_str!("style/page.css"),
+    include_str!("style/picture.css"),
     "</style>\n<script id=\"data\" type=\"application/json\">"
 );
 const AFTER_DATA: &str = concat!(
     "</script>\n<script type=\"module\">\n",
-    include_str!("dom.js"),
-    include_str!("logs.js"),
-    include_str!("clients.js"),
-    include_str!("readers.js"),
-    include_str!("model.js"),
-    include_str!("words.js"),
-    include_str!("standing.js"),
-    include_str!("picture.js"),
-    include_str!("findings.js"),
-    include_str!("filters.js"),
-    include_str!("steps.js"),
-    include_str!("details.js"),
-    include_str!("live.js"),
-    include_str!("page.js"),
+    include_str!("script/dom.js"),
+    include_str!("script/logs.js"),
+    include_str!("script/clients.js"),
+    include_str!("script/readers.js"),
+    include_str!("script/model.js"),
+    include_str!("script/words.js"),
+    include_str!("script/standing.js"),
+    include_str!("script/picture.js"),
+    include_str!("script/findings.js"),
+    include_str!("script/filters.js"),
+    include_str!("script/steps.js"),
+    include_str!("script/details.js"),
+    include_str!("script/live.js"),
+    include_str!("script/page.js"),
     "</script>\n"
 );
 const BEFORE_OVERVIEW: &str = concat!(
     include_str!("head.html"),
     "<title>klamm sweep</title>\n<style>\n",
-    include_str!("theme.css"),
-    include_str!("overview.css"),
+    include_str!("style/theme.css"),
+    include_str!("style/overview.css"),
     "</style>\n"
 );
 
