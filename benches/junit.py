@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from frameworks import SLF4J, SPRING_BOOT
-from manual import extract
+from manual import copy_example, extract
 from packages import installed_jar
 from toolchains import KAFKA_CLIENTS, Java
 
@@ -47,7 +47,7 @@ def measure(name: str, command: list[str], folder: Path) -> float:
 
 
 def compare(klamm: str, folder: Path) -> None:
-    sources = extract("junit.md", folder)
+    sources = extract("test-suites.md", folder, ".java") + copy_example("spring", folder)
     sources.remove(folder / "BillingTest.java")
     sources.append(folder / "Mains.java")
     sources[-1].write_text(MAINS)

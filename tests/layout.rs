@@ -1,4 +1,4 @@
-//! The source keeps to the borders of docs/architecture.md.
+//! The source keeps to the borders of ARCHITECTURE.md.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -1,5 +1,5 @@
 //! `klamm sweep-test`: the sweep of a test in another process, which speaks JSON Lines with klamm.
-//! docs/sweep-test.md describes them.
+//! sdk/README.md describes them.
 
 use std::io::{self, BufRead, Read};
 use std::process::ExitCode;

@@ -1,9 +1,9 @@
-"""Runs the snippets of the manual's page for Go."""
+"""Runs the manual's example for Go."""
 
 import os
 
 from cluster import is_running, tell_pid, wait_for
-from manual import extract
+from manual import copy_example
 
 DIES = """package orders
 import ("os"; "testing")
@@ -12,7 +12,7 @@ func TestDies(t *testing.T) { startKlamm(t); os.Exit(1) }
 
 
 def test_the_example_passes_and_klamm_ends_with_tests_that_die(go, klamm_binary, tmp_path):
-    extract("go.md", go.module(tmp_path))
+    copy_example("go", go.module(tmp_path))
     (tmp_path / "z_test.go").write_text(DIES)
     tell_pid(klamm_binary, tmp_path)
     path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}

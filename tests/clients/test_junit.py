@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cluster import is_running, wait_for
-from manual import extract, repeat_line, spoil
+from manual import copy_example, extract, repeat_line, spoil
 from packages import JAR_VERSION, installed_jar, maven
 from toolchains import HERE, KAFKA_CLIENTS, ROOT, Java, run
 
@@ -36,12 +36,14 @@ def jar(klamm_binary):
 @pytest.fixture
 def project(jar, tmp_path):
     """The manual's examples, in a Maven project that has the newest JUnit."""
-    dependency = re.search(r"```xml\n(.*?)```", (ROOT / "docs" / "junit.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs" / "test-suites.md").read_text()
+    dependency = re.search(r"```xml\n(.*?)```", page, re.DOTALL)
     klamm = re.sub(r"<version>.*<", f"<version>{JAR_VERSION}<", dependency[1])
     (tmp_path / "pom.xml").write_text(POM.format(klamm=klamm, flags=" ".join(Java.FLAGS)))
     for folder in ("java", "resources"):
         (tmp_path / "src" / "test" / folder).mkdir(parents=True)
-    extract("junit.md", tmp_path / "src" / "test" / "java")
+    extract("test-suites.md", tmp_path / "src" / "test" / "java", ".java")
+    copy_example("spring", tmp_path / "src" / "test" / "java")
     (tmp_path / "src/test/resources/orders.txt").write_text("one pizza\ntwo salads\n")
     (tmp_path / "src/test/resources/logback-test.xml").write_text(QUIET)
     return tmp_path

@@ -67,8 +67,7 @@ def project(tmp_path):
 
 @pytest.mark.full
 def test_the_manual_passes_under_xdist(project):
-    extract("pytest.md", project.folder)
-    extract("sweep-test.md", project.folder)
+    extract("test-suites.md", project.folder, ".py")
 
     output = project.shell("pytest -n 2")
 
@@ -94,7 +93,7 @@ def test_the_shards_of_one_test_make_all_its_runs_side_by_side(project):
 
 
 def test_the_manual_fails_as_it_says_and_the_line_repeats_one_run(project):
-    [file, *_] = extract("pytest.md", project.folder)
+    [file, *_] = extract("test-suites.md", project.folder, ".py")
     spoil(file, '"enable.idempotence": True', '"enable.idempotence": False')
     spoil(file, "klamm_sweep\n", "klamm_sweep(fail_fast=True)\n")
 
@@ -111,8 +110,7 @@ def test_the_manual_fails_as_it_says_and_the_line_repeats_one_run(project):
 
 
 def test_the_manual_on_a_real_cluster(project, cluster):
-    extract("pytest.md", project.folder)
-    extract("real-cluster.md", project.folder)
+    extract("test-suites.md", project.folder, ".py")
 
     project.write("def test_plain(klamm): order(klamm)")
     output = project.shell(f"TEST_CLUSTER={cluster.bootstrap} pytest -k 'plain or once'")

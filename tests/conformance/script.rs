@@ -1,4 +1,4 @@
-//! The case language, which docs/compatibility.md describes.
+//! The case language, which tests/conformance/README.md describes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};

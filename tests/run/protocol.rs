@@ -1,4 +1,4 @@
-//! `klamm sweep-test`, spoken to as docs/sweep-test.md says.
+//! `klamm sweep-test`, spoken to as sdk/README.md says.
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Stdio};
