@@ -57,7 +57,20 @@ fn variable(listener: &str) -> String {
     }
 }
 
-impl Launcher<'_> {
+impl<'a> Launcher<'a> {
+    pub(super) fn new(
+        host: &'a Host<'a>,
+        scratch: &'a Scratch,
+        surroundings: &'a Surroundings,
+    ) -> Self {
+        Self {
+            host,
+            scratch,
+            surroundings,
+            rounds: None,
+        }
+    }
+
     /// That of the set-up and the checks. They share a lone command's.
     pub(super) fn bystander(&self) -> ProcessId {
         self.host.cluster.bootstraps.len() - 1

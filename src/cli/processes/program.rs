@@ -45,20 +45,94 @@ impl<'a> Commands<'a> {
             quotes_check: false,
         })
     }
+
+    fn command(&mut self, launcher: Launcher<'_>) -> Result<(Exit, Ending), Abort> {
+        let Launcher { host, scratch, .. } = launcher;
+        let deadline = deadline(host);
+        let mut restarts = self.flags.restarts;
+        loop {
+            let older = host.cluster.newest_connection(0)?;
+            let position = scratch.position();
+            let group = launcher.start(&self.flags.command, Some(0), |_| Ok(()))?;
+            let exit = self.supervisor.wait(&group, host, deadline)?;
+            drop(group);
+            host.cluster.drain(0, older, DRAIN);
+            // A request that needs no reply can strike after its sender has gone.
+            let crashed = host.cluster.conditions()? == [Condition::Crashed];
+            let last = exit == Exit::TimedOut || self.supervisor.interrupted.is_some();
+            let again = !last && (crashed || exit != Exit::SUCCESS && restarts > 0);
+            let how = if crashed { Exit::Crashed } else { exit };
+            if crashed || again {
+                host.cluster.drop_process(0, how, Condition::Running)?;
+            }
+            if !again {
+                return Ok((exit, exit.ending(scratch.since(position))));
+            }
+            restarts -= u32::from(!crashed);
+            host.cluster.note_start(0)?;
+            let note = format!("klamm: the command {how}; starting it again");
+            scratch.note(&note);
+        }
+    }
+
+    /// To be quoted where nothing is captured, its output goes through klamm.
+    fn check(&mut self, launcher: Launcher<'_>, script: &OsStr) -> Result<(Exit, Ending), Abort> {
+        let Launcher { host, scratch, .. } = launcher;
+        if !self.quotes_check {
+            let position = scratch.position();
+            let (exit, _) = self.shell(launcher, script, None)?;
+            return Ok((exit, exit.ending(scratch.since(position))));
+        }
+        let no_pipe = |error| Error::io(format!("cannot capture the output of --check: {error}"));
+        let out = Capture::new(io::stdout(), &host.secrets).map_err(no_pipe)?;
+        let err = Capture::new(io::stderr(), &host.secrets).map_err(no_pipe)?;
+        let (exit, _) = self.shell(launcher, script, Some([&out, &err]))?;
+        Ok((exit, exit.ending(out.since(0) + "\n" + &err.since(0))))
+    }
+
+    /// `streams` take its standard output and standard error, in place of what it would have.
+    fn shell(
+        &mut self,
+        launcher: Launcher<'_>,
+        script: &OsStr,
+        streams: Option<[&Capture; 2]>,
+    ) -> Result<(Exit, ProcessGroup), Abort> {
+        let (host, process) = (launcher.host, launcher.bystander());
+        let older = host.cluster.newest_connection(process)?;
+        let group = launcher.start(&shell(script), None, |command| {
+            if let Some([out, err]) = streams {
+                command.stdout(out.writer()?).stderr(err.writer()?);
+            }
+            Ok(())
+        })?;
+        let exit = self.supervisor.wait(&group, host, deadline(host))?;
+        if !group.has_jobs() {
+            host.cluster.drain(process, older, DRAIN);
+        }
+        Ok((exit, group))
+    }
+}
+
+fn deadline(host: &Host<'_>) -> Option<Instant> {
+    host.timeout.map(|timeout| Instant::now() + timeout)
 }
 
 impl Program for Commands<'_> {
     type Abort = Abort;
 
     fn run(&mut self, host: &Host<'_>) -> Result<(), Abort> {
+        let flags = self.flags;
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
         let scratch =
             Scratch::new(captures, host.cluster.ca_pem(), &self.secrets).map_err(no_folder)?;
         let mut surroundings = Surroundings::new(host, &scratch.folder)?;
-        let mut steps = Steps::new(&mut self.supervisor, host, &scratch, &surroundings);
+        let launcher = Launcher::new(host, &scratch, &surroundings);
         // What it leaves running, such as a database, stays until the run ends.
-        let before = self.flags.before.as_ref().map(|it| steps.shell(it, None));
+        let before = flags
+            .before
+            .as_ref()
+            .map(|it| self.shell(launcher, it, None));
         let before = before.transpose()?;
         if let Some(signal) = self.supervisor.interrupted.filter(|_| before.is_some()) {
             return Err(Abort::Interrupted(signal));
@@ -69,50 +143,45 @@ impl Program for Commands<'_> {
             return Err(Error::invalid(format!("--before {exit}")).into());
         }
         variables?;
-        surroundings.open_proxies(host, &self.flags.proxies)?;
-        let mut steps = Steps::new(&mut self.supervisor, host, &scratch, &surroundings);
-        let launcher = steps.launcher;
+        surroundings.open_proxies(host, &flags.proxies)?;
+        let launcher = Launcher::new(host, &scratch, &surroundings);
         host.begin()?;
         let mut is_first = true;
         loop {
             let (exit, command) = match ServiceHost::of(host) {
-                Some(work) => Crew::new(steps.supervisor, launcher, self.flags, work).run()?,
-                None => steps.command(self.flags)?,
+                Some(work) => Crew::new(&mut self.supervisor, launcher, flags, work).run()?,
+                None => self.command(launcher)?,
             };
             if std::mem::take(&mut is_first) {
                 self.exit = exit;
             }
             host.end(&command)?;
             // A command that shuts down in good order on a signal has done its work, and is checked like any other.
-            let interrupted = steps.supervisor.interrupted.is_some();
+            let interrupted = self.supervisor.interrupted.is_some();
             let cut_short = interrupted && (captures || exit != Exit::SUCCESS);
             let outputs = if cut_short {
                 &[]
             } else {
-                &self.flags.judging.outputs[..]
+                &flags.judging.outputs[..]
             };
-            let printed = printing::print(outputs, launcher, steps.supervisor)?;
-            let check = self
-                .flags
+            let printed = printing::print(outputs, launcher, &mut self.supervisor)?;
+            let check = flags
                 .check
                 .as_ref()
                 .filter(|_| !cut_short && host.wants_check());
-            let check = check.map(|check| steps.check(check, self.quotes_check));
+            let check = check.map(|check| self.check(launcher, check));
             let (check_exit, check) = check.transpose()?.unzip();
             self.check_exit = check_exit;
-            if let Some(signal) = steps.supervisor.interrupted.filter(|_| captures) {
+            if let Some(signal) = self.supervisor.interrupted.filter(|_| captures) {
                 return Err(Abort::Interrupted(signal));
             }
-            let (check, output) = (check.unwrap_or_default(), scratch.tail());
-            let why = match host.conclude(
-                Endings {
-                    command,
-                    check,
-                    output,
-                },
-                &printed,
-            )? {
-                _ if steps.supervisor.interrupted.is_some() => return Ok(()),
+            let endings = Endings {
+                command,
+                check: check.unwrap_or_default(),
+                output: scratch.tail(),
+            };
+            let why = match host.conclude(endings, &printed)? {
+                _ if self.supervisor.interrupted.is_some() => return Ok(()),
                 None => return Ok(()),
                 Some(Restart::Owing) => "an output lacks records",
                 Some(Restart::Uncommitted) => "input is left uncommitted",
@@ -134,102 +203,5 @@ impl Program for Commands<'_> {
             true => repeat::sweep_line(run, &self.secrets),
             false => repeat::run_line(flags, &self.secrets),
         }
-    }
-}
-
-/// The steps of one run.
-struct Steps<'a> {
-    supervisor: &'a mut Supervisor,
-    launcher: Launcher<'a>,
-    host: &'a Host<'a>,
-    scratch: &'a Scratch,
-}
-
-impl<'a> Steps<'a> {
-    fn new(
-        supervisor: &'a mut Supervisor,
-        host: &'a Host<'a>,
-        scratch: &'a Scratch,
-        surroundings: &'a Surroundings,
-    ) -> Self {
-        Self {
-            supervisor,
-            launcher: Launcher {
-                host,
-                scratch,
-                surroundings,
-                rounds: None,
-            },
-            host,
-            scratch,
-        }
-    }
-
-    fn command(&mut self, flags: &RunFlags) -> Result<(Exit, Ending), Abort> {
-        let deadline = self.deadline();
-        let mut restarts = flags.restarts;
-        loop {
-            let older = self.host.cluster.newest_connection(0)?;
-            let position = self.scratch.position();
-            let group = self.launcher.start(&flags.command, Some(0), |_| Ok(()))?;
-            let exit = self.supervisor.wait(&group, self.host, deadline)?;
-            drop(group);
-            self.host.cluster.drain(0, older, DRAIN);
-            // A request that needs no reply can strike after its sender has gone.
-            let crashed = self.host.cluster.conditions()? == [Condition::Crashed];
-            let last = exit == Exit::TimedOut || self.supervisor.interrupted.is_some();
-            let again = !last && (crashed || exit != Exit::SUCCESS && restarts > 0);
-            let how = if crashed { Exit::Crashed } else { exit };
-            if crashed || again {
-                self.host.cluster.drop_process(0, how, Condition::Running)?;
-            }
-            if !again {
-                return Ok((exit, exit.ending(self.scratch.since(position))));
-            }
-            restarts -= u32::from(!crashed);
-            self.host.cluster.note_start(0)?;
-            let note = format!("klamm: the command {how}; starting it again");
-            self.scratch.note(&note);
-        }
-    }
-
-    /// To be quoted where nothing is captured, its output goes through klamm.
-    fn check(&mut self, script: &OsStr, quoted: bool) -> Result<(Exit, Ending), Abort> {
-        if !quoted {
-            let position = self.scratch.position();
-            let (exit, _) = self.shell(script, None)?;
-            return Ok((exit, exit.ending(self.scratch.since(position))));
-        }
-        let no_pipe = |error| Error::io(format!("cannot capture the output of --check: {error}"));
-        let out = Capture::new(io::stdout(), &self.host.secrets).map_err(no_pipe)?;
-        let err = Capture::new(io::stderr(), &self.host.secrets).map_err(no_pipe)?;
-        let (exit, _) = self.shell(script, Some([&out, &err]))?;
-        Ok((exit, exit.ending(out.since(0) + "\n" + &err.since(0))))
-    }
-
-    /// `streams` take its standard output and standard error, in place of what it would have.
-    fn shell(
-        &mut self,
-        script: &OsStr,
-        streams: Option<[&Capture; 2]>,
-    ) -> Result<(Exit, ProcessGroup), Abort> {
-        let process = self.launcher.bystander();
-        let older = self.host.cluster.newest_connection(process)?;
-        let group = self.launcher.start(&shell(script), None, |command| {
-            if let Some([out, err]) = streams {
-                command.stdout(out.writer()?).stderr(err.writer()?);
-            }
-            Ok(())
-        })?;
-        let deadline = self.deadline();
-        let exit = self.supervisor.wait(&group, self.host, deadline)?;
-        if !group.has_jobs() {
-            self.host.cluster.drain(process, older, DRAIN);
-        }
-        Ok((exit, group))
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.host.timeout.map(|timeout| Instant::now() + timeout)
     }
 }
