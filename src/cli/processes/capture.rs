@@ -1,116 +1,92 @@
-//! The end of what processes write. However much that is, the rest takes neither memory nor disk.
+//! The output of one process: it is passed on, and its end is kept.
 
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{Errno, ioctl_fionread};
-
-use crate::model::secrets::Secrets;
+use super::tail::Tail;
 
 /// How much is kept.
 pub(super) const TAIL_BYTES: usize = 8 << 10;
-/// The most that is dropped of a line that was cut.
-const STUB_CHARS: usize = 256;
+/// Of a service, enough to reach back to the message above a long stack trace.
+const SERVICE_TAIL_BYTES: usize = 32 << 10;
+/// A longer line is passed on in pieces.
+const LINE_BYTES: u64 = 64 << 10;
+/// The longest wait for the last words of a dead process. Its pipes close at once, unless another process holds them.
+const DRAIN: Duration = Duration::from_millis(500);
 
 pub(super) struct Capture {
-    writer: PipeWriter,
-    shared: Arc<Captured>,
-    secrets: Secrets,
-}
-
-struct Captured {
-    /// It is read only under the lock, so whoever holds that can catch up with all that has been written.
-    pipe: PipeReader,
-    tail: Mutex<Tail>,
-}
-
-struct Tail {
-    bytes: Vec<u8>,
-    total: u64,
-    sink: Box<dyn Write + Send>,
-}
-
-impl Tail {
-    fn add(&mut self, bytes: &[u8]) {
-        // The process must not fail because nobody reads.
-        let _ = self.sink.write_all(bytes).and_then(|()| self.sink.flush());
-        self.total += bytes.len() as u64;
-        self.bytes
-            .extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-        self.bytes
-            .drain(..self.bytes.len().saturating_sub(TAIL_BYTES));
-    }
-}
-
-impl Captured {
-    fn catch_up(&self) -> MutexGuard<'_, Tail> {
-        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut bytes = vec![0; ioctl_fionread(&self.pipe).unwrap_or(0) as usize];
-        if (&self.pipe).read_exact(&mut bytes).is_ok() {
-            tail.add(&bytes);
-        }
-        tail
-    }
-
-    /// Until the last writer has gone.
-    fn follow(&self) {
-        loop {
-            let mut pipe = [PollFd::new(&self.pipe, PollFlags::IN)];
-            match poll(&mut pipe, None) {
-                Err(Errno::INTR) => {}
-                Ok(_) if pipe[0].revents() == PollFlags::IN => drop(self.catch_up()),
-                _ => return drop(self.catch_up()),
-            }
-        }
-    }
+    label: Option<String>,
+    pub tail: Tail,
+    /// Each relay holds a sender until its pipe has closed.
+    relays: (Option<Sender<()>>, Receiver<()>),
 }
 
 impl Capture {
-    /// All that is written also goes on to `sink`.
-    pub(super) fn new(sink: impl Write + Send + 'static, secrets: &Secrets) -> io::Result<Self> {
-        let (pipe, writer) = io::pipe()?;
-        let tail = Mutex::new(Tail {
-            bytes: Vec::new(),
-            total: 0,
-            sink: Box::new(sink),
-        });
-        let shared = Arc::new(Captured { pipe, tail });
-        let follower = shared.clone();
-        std::thread::Builder::new().spawn(move || follower.follow())?;
-        Ok(Self {
-            writer,
-            shared,
-            secrets: secrets.clone(),
-        })
-    }
-
-    /// For a process's stream.
-    pub(super) fn writer(&self) -> io::Result<PipeWriter> {
-        self.writer.try_clone()
-    }
-
-    pub(super) fn add(&self, text: &str) {
-        self.shared.catch_up().add(text.as_bytes());
-    }
-
-    /// How much has been written.
-    pub(super) fn position(&self) -> u64 {
-        self.shared.catch_up().total
-    }
-
-    /// The end of what was written after `position`.
-    pub(super) fn since(&self, position: u64) -> String {
-        let tail = self.shared.catch_up();
-        let wanted = (tail.total - position).min(tail.bytes.len() as u64) as usize;
-        let text = String::from_utf8_lossy(&tail.bytes[tail.bytes.len() - wanted..]);
-        let text = self.secrets.mask(&text);
-        if wanted as u64 == tail.total - position {
-            return text;
+    /// With a `name`, it is one of several processes, and each line that is passed on begins with that.
+    pub(super) fn new(name: Option<&str>) -> Self {
+        let (sender, receiver) = channel();
+        Self {
+            label: name.map(|name| format!("{name} | ")),
+            tail: Tail::new(name.map_or(TAIL_BYTES, |_| SERVICE_TAIL_BYTES)),
+            relays: (Some(sender), receiver),
         }
-        // It has lost its beginning, and may begin with the rest of a password.
-        let stub = text.char_indices().take(STUB_CHARS);
-        let end = stub.clone().find(|(_, c)| *c == '\n').or(stub.last());
-        end.map_or("", |(at, c)| &text[at + c.len_utf8()..]).into()
     }
+
+    /// What is written to the pipe goes on to `sink`.
+    pub(super) fn pipe_to(&self, sink: impl Write + Send + 'static) -> io::Result<PipeWriter> {
+        let (reader, writer) = io::pipe()?;
+        let (label, tail, running) = (self.label.clone(), self.tail.clone(), self.relays.0.clone());
+        std::thread::Builder::new().spawn(move || {
+            relay(reader, sink, label.as_deref(), &tail);
+            drop(running);
+        })?;
+        Ok(writer)
+    }
+
+    /// The command gets no input, and one pipe for both its streams, which keeps their order.
+    pub(super) fn enclose(
+        &self,
+        command: &mut Command,
+        sink: impl Write + Send + 'static,
+    ) -> io::Result<()> {
+        let pipe = self.pipe_to(sink)?;
+        command
+            .stdin(Stdio::null())
+            .stdout(pipe.try_clone()?)
+            .stderr(pipe);
+        Ok(())
+    }
+
+    /// Waits until all that a dead process has written is passed on.
+    pub(super) fn drain(&mut self) -> &Tail {
+        self.relays.0 = None;
+        let _ = self.relays.1.recv_timeout(DRAIN);
+        &self.tail
+    }
+}
+
+fn relay(pipe: PipeReader, mut sink: impl Write, label: Option<&str>, tail: &Tail) {
+    let mut pipe = BufReader::new(pipe);
+    while let Ok(piece) = next_piece(&mut pipe, label.is_some())
+        && !piece.is_empty()
+    {
+        tail.add(&piece);
+        let labelled = [label.unwrap_or_default().as_bytes(), &piece].concat();
+        // The process must not fail because nobody reads.
+        let _ = sink.write_all(&labelled).and_then(|()| sink.flush());
+    }
+}
+
+/// One whole line, or else whatever has come. It is empty at the end.
+fn next_piece(pipe: &mut impl BufRead, is_a_line: bool) -> io::Result<Vec<u8>> {
+    let mut piece = Vec::new();
+    if !is_a_line {
+        piece.extend(pipe.fill_buf()?);
+        pipe.consume(piece.len());
+    } else if pipe.take(LINE_BYTES).read_until(b'\n', &mut piece)? > 0 && !piece.ends_with(b"\n") {
+        piece.push(b'\n');
+    }
+    Ok(piece)
 }

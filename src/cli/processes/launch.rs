@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -110,12 +110,6 @@ impl<'a> Launcher<'a> {
                 // That of an outer klamm.
                 None => command.env_remove("KLAMM_CA"),
             };
-            if let Some(output) = &self.scratch.output {
-                command
-                    .stdin(Stdio::null())
-                    .stdout(output.writer()?)
-                    .stderr(output.writer()?);
-            }
             adjust(command)
         };
         gradle::made_to_run(words, &self.scratch.folder)

@@ -6,7 +6,6 @@ mod gradle;
 mod jobs;
 mod launch;
 mod machine;
-mod output;
 mod printing;
 mod program;
 mod repeat;
@@ -17,5 +16,6 @@ mod services;
 mod supervise;
 mod surroundings;
 pub(super) mod sweep;
+mod tail;
 
 pub(super) use supervise::keep;

@@ -1,6 +1,6 @@
 //! The commands of `--output`, run side by side while their caller sees to other things.
 
-use std::io::{self, PipeWriter};
+use std::io;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -9,6 +9,8 @@ use super::launch::{Abort, Launcher, shell};
 use super::supervise::{Exit, ProcessGroup, Supervisor};
 use crate::cli::outputs::Collector;
 use crate::model::error::Error;
+use crate::model::secrets::Secrets;
+use crate::sweep::host::Host;
 use crate::sweep::run::Printed;
 
 /// How often processes are looked at.
@@ -22,10 +24,37 @@ struct Printer<'a> {
     err: Capture,
 }
 
+impl<'a> Printer<'a> {
+    fn start((name, script): &'a (String, String), launcher: Launcher<'_>) -> Result<Self, Abort> {
+        let no_pipe = |error| Error::io(format!("cannot read --output {name}: {error}"));
+        let (out, writer) = Collector::start().map_err(no_pipe)?;
+        let err = Capture::new(None);
+        let group = launcher.start(&shell(script.as_ref()), None, |command| {
+            command.stdin(Stdio::null()).stdout(writer);
+            command.stderr(err.pipe_to(io::sink())?);
+            Ok(())
+        })?;
+        Ok(Self {
+            name,
+            group,
+            exit: None,
+            out,
+            err,
+        })
+    }
+
+    fn finish(mut self, secrets: &Secrets) -> Printed {
+        drop(self.group);
+        let failure = self.exit.filter(|it| *it != Exit::SUCCESS);
+        let said = self.err.drain().text(secrets);
+        self.out
+            .finish(self.name, failure.map(|it| it.to_string()), &said)
+    }
+}
+
 pub(super) struct Printing<'a> {
     printers: Vec<Printer<'a>>,
     pub started: Instant,
-    timeout: Option<Duration>,
 }
 
 impl<'a> Printing<'a> {
@@ -33,67 +62,23 @@ impl<'a> Printing<'a> {
         outputs: &'a [(String, String)],
         launcher: Launcher<'_>,
     ) -> Result<Self, Abort> {
-        let started = Instant::now();
-        let start = |(name, script): &'a (String, String)| {
-            let pipes = || -> io::Result<(Collector, PipeWriter, Capture)> {
-                let (out, writer) = Collector::start()?;
-                Ok((
-                    out,
-                    writer,
-                    Capture::new(io::sink(), &launcher.host.secrets)?,
-                ))
-            };
-            let (out, writer, err) = pipes()
-                .map_err(|error| Error::io(format!("cannot read --output {name}: {error}")))?;
-            let group = launcher.start(&shell(script.as_ref()), None, |command| {
-                command
-                    .stdin(Stdio::null())
-                    .stdout(writer)
-                    .stderr(err.writer()?);
-                Ok(())
-            })?;
-            Ok(Printer {
-                name,
-                group,
-                exit: None,
-                out,
-                err,
-            })
-        };
+        let printers = outputs.iter().map(|it| Printer::start(it, launcher));
         Ok(Self {
-            printers: outputs.iter().map(start).collect::<Result<_, Abort>>()?,
-            started,
-            timeout: launcher.host.timeout,
+            started: Instant::now(),
+            printers: printers.collect::<Result<_, _>>()?,
         })
     }
 
     /// Gives what they have printed, once all have ended.
-    pub(super) fn poll(&mut self) -> Option<Vec<Printed>> {
-        let is_overdue = self.timeout.is_some_and(|it| self.started.elapsed() >= it);
+    pub(super) fn poll(&mut self, host: &Host<'_>) -> Option<Vec<Printed>> {
+        let is_overdue = host.timeout.is_some_and(|it| self.started.elapsed() >= it);
         for printer in &mut self.printers {
-            printer.exit = printer
-                .exit
-                .or_else(|| printer.group.exit())
-                .or(is_overdue.then_some(Exit::TimedOut));
+            let exit = printer.exit.or_else(|| printer.group.exit());
+            printer.exit = exit.or(is_overdue.then_some(Exit::TimedOut));
         }
-        self.printers
-            .iter()
-            .all(|it| it.exit.is_some())
-            .then_some(())?;
-        let finish = |Printer {
-                          name,
-                          group,
-                          exit,
-                          out,
-                          err,
-                      }| {
-            drop(group);
-            let failure = exit
-                .filter(|it| *it != Exit::SUCCESS)
-                .map(|it| it.to_string());
-            out.finish(name, failure, &err.since(0))
-        };
-        Some(self.printers.drain(..).map(finish).collect())
+        let have_ended = self.printers.iter().all(|it| it.exit.is_some());
+        let finish = |printer: Printer<'_>| printer.finish(&host.secrets);
+        have_ended.then(|| self.printers.drain(..).map(finish).collect())
     }
 }
 
@@ -105,7 +90,7 @@ pub(super) fn print(
 ) -> Result<Vec<Printed>, Abort> {
     let (mut printing, earlier) = (Printing::start(outputs, launcher)?, supervisor.interrupted);
     loop {
-        if let Some(printed) = printing.poll() {
+        if let Some(printed) = printing.poll(launcher.host) {
             return Ok(printed);
         }
         supervisor.pause(launcher.host, &launcher.host.cluster.conditions()?, TICK)?;

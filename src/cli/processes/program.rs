@@ -1,7 +1,6 @@
 //! The program that `run` and `sweep` test: `--before`, COMMAND with its crashes and restarts, and `--check`.
 
 use std::ffi::OsStr;
-use std::io;
 
 use tokio::time::Instant;
 
@@ -52,10 +51,12 @@ impl<'a> Commands<'a> {
         let mut restarts = self.flags.restarts;
         loop {
             let older = host.cluster.newest_connection(0)?;
-            let position = scratch.position();
-            let group = launcher.start(&self.flags.command, Some(0), |_| Ok(()))?;
+            let mut output = Capture::new(None);
+            let connect = |command: &mut _| scratch.connect(command, &output, false);
+            let group = launcher.start(&self.flags.command, Some(0), connect)?;
             let exit = self.supervisor.wait(&group, host, deadline)?;
             drop(group);
+            let said = output.drain().text(&host.secrets);
             host.cluster.drain(0, older, DRAIN);
             // A request that needs no reply can strike after its sender has gone.
             let crashed = host.cluster.conditions()? == [Condition::Crashed];
@@ -66,7 +67,7 @@ impl<'a> Commands<'a> {
                 host.cluster.drop_process(0, how, Condition::Running)?;
             }
             if !again {
-                return Ok((exit, exit.ending(scratch.since(position))));
+                return Ok((exit, exit.ending(said)));
             }
             restarts -= u32::from(!crashed);
             host.cluster.note_start(0)?;
@@ -75,39 +76,32 @@ impl<'a> Commands<'a> {
         }
     }
 
-    /// To be quoted where nothing is captured, its output goes through klamm.
     fn check(&mut self, launcher: Launcher<'_>, script: &OsStr) -> Result<(Exit, Ending), Abort> {
-        let Launcher { host, scratch, .. } = launcher;
-        if !self.quotes_check {
-            let position = scratch.position();
-            let (exit, _) = self.shell(launcher, script, None)?;
-            return Ok((exit, exit.ending(scratch.since(position))));
-        }
-        let no_pipe = |error| Error::io(format!("cannot capture the output of --check: {error}"));
-        let out = Capture::new(io::stdout(), &host.secrets).map_err(no_pipe)?;
-        let err = Capture::new(io::stderr(), &host.secrets).map_err(no_pipe)?;
-        let (exit, _) = self.shell(launcher, script, Some([&out, &err]))?;
-        Ok((exit, exit.ending(out.since(0) + "\n" + &err.since(0))))
+        let mut output = Capture::new(None);
+        let (exit, _) = self.shell(launcher, script, &mut output, self.quotes_check)?;
+        let said = output.drain().text(&launcher.host.secrets);
+        Ok((exit, exit.ending(said)))
     }
 
-    /// `streams` take its standard output and standard error, in place of what it would have.
+    /// Gives what it has left running, unless it has failed.
     fn shell(
         &mut self,
         launcher: Launcher<'_>,
         script: &OsStr,
-        streams: Option<[&Capture; 2]>,
-    ) -> Result<(Exit, ProcessGroup), Abort> {
+        output: &mut Capture,
+        is_quoted: bool,
+    ) -> Result<(Exit, Option<ProcessGroup>), Abort> {
         let (host, process) = (launcher.host, launcher.bystander());
         let older = host.cluster.newest_connection(process)?;
-        let group = launcher.start(&shell(script), None, |command| {
-            if let Some([out, err]) = streams {
-                command.stdout(out.writer()?).stderr(err.writer()?);
-            }
-            Ok(())
-        })?;
+        let connect = |command: &mut _| launcher.scratch.connect(command, output, is_quoted);
+        let group = launcher.start(&shell(script), None, connect)?;
         let exit = self.supervisor.wait(&group, host, deadline(host))?;
         if !group.has_jobs() {
             host.cluster.drain(process, older, DRAIN);
+        }
+        let group = (exit == Exit::SUCCESS).then_some(group);
+        if !group.as_ref().is_some_and(ProcessGroup::has_members) {
+            output.drain();
         }
         Ok((exit, group))
     }
@@ -124,22 +118,21 @@ impl Program for Commands<'_> {
         let flags = self.flags;
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
-        let scratch =
-            Scratch::new(captures, host.cluster.ca_pem(), &self.secrets).map_err(no_folder)?;
+        let scratch = Scratch::new(captures, host.cluster.ca_pem()).map_err(no_folder)?;
         let mut surroundings = Surroundings::new(host, &scratch.folder)?;
         let launcher = Launcher::new(host, &scratch, &surroundings);
         // What it leaves running, such as a database, stays until the run ends.
         let before = flags
             .before
             .as_ref()
-            .map(|it| self.shell(launcher, it, None));
+            .map(|it| self.shell(launcher, it, &mut Capture::new(None), false));
         let before = before.transpose()?;
         if let Some(signal) = self.supervisor.interrupted.filter(|_| before.is_some()) {
             return Err(Abort::Interrupted(signal));
         }
         let variables = surroundings.read_variables(host);
         if let Some((exit, _)) = before.as_ref().filter(|(exit, _)| *exit != Exit::SUCCESS) {
-            scratch.tail().lines().for_each(say);
+            scratch.tail(&host.secrets).lines().for_each(say);
             return Err(Error::invalid(format!("--before {exit}")).into());
         }
         variables?;
@@ -178,7 +171,7 @@ impl Program for Commands<'_> {
             let endings = Endings {
                 command,
                 check: check.unwrap_or_default(),
-                output: scratch.tail(),
+                output: scratch.tail(&host.secrets),
             };
             let why = match host.conclude(endings, &printed)? {
                 _ if self.supervisor.interrupted.is_some() => return Ok(()),

@@ -4,9 +4,11 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::capture::{Capture, TAIL_BYTES};
 use super::supervise::Guardian;
+use super::tail::Tail;
 use crate::cli::console::say;
 use crate::model::secrets::Secrets;
 
@@ -18,15 +20,12 @@ pub(super) struct Scratch {
     /// The file of the brokers' CA, if they have one.
     pub ca: Option<PathBuf>,
     /// `None` if the commands write to klamm's own streams.
-    pub output: Option<Capture>,
+    output: Option<Tail>,
     pub guardian: Guardian,
 }
 
 impl Scratch {
-    pub(super) fn new(captures: bool, ca_pem: Option<&str>, secrets: &Secrets) -> io::Result<Self> {
-        let output = captures
-            .then(|| Capture::new(io::sink(), secrets))
-            .transpose()?;
+    pub(super) fn new(captures: bool, ca_pem: Option<&str>) -> io::Result<Self> {
         let mut folder = tempfile::Builder::new();
         folder
             .prefix("klamm-")
@@ -43,35 +42,44 @@ impl Scratch {
         Ok(Self {
             folder: folder.keep(),
             ca,
-            output,
+            output: captures.then(|| Tail::new(TAIL_BYTES)),
             guardian,
         })
+    }
+
+    /// Leads a command's output to the run's, through `capture`. To klamm's own streams it goes directly, unless it
+    /// `is_read`.
+    pub(super) fn connect(
+        &self,
+        command: &mut Command,
+        capture: &Capture,
+        is_read: bool,
+    ) -> io::Result<()> {
+        if let Some(output) = &self.output {
+            capture.enclose(command, output.clone())?;
+        } else if is_read {
+            command.stdout(capture.pipe_to(io::stdout())?);
+            command.stderr(capture.pipe_to(io::stderr())?);
+        }
+        Ok(())
     }
 
     /// Puts a line of klamm's among the commands' output.
     pub(super) fn note(&self, line: &str) {
         match &self.output {
-            Some(output) => output.add(&format!("{line}\n")),
+            Some(output) => output.add(format!("{line}\n").as_bytes()),
             None => say(line),
         }
     }
 
-    /// How much has been captured.
-    pub(super) fn position(&self) -> u64 {
-        self.output.as_ref().map_or(0, Capture::position)
-    }
-
-    /// The end of what was captured after `position`.
-    pub(super) fn since(&self, position: u64) -> String {
-        let captured = self.output.as_ref();
-        captured.map(|it| it.since(position)).unwrap_or_default()
-    }
-
     /// The end of all that was captured, indented.
-    pub(super) fn tail(&self) -> String {
-        let text = self.since(0);
+    pub(super) fn tail(&self, secrets: &Secrets) -> String {
+        let Some(output) = &self.output else {
+            return String::new();
+        };
+        let text = output.text(secrets);
         let skipped = text.lines().count().saturating_sub(TAIL_LINES);
-        let gap = (self.position() > TAIL_BYTES as u64 || skipped > 0).then_some("…");
+        let gap = (output.is_cut() || skipped > 0).then_some("…");
         let lines = gap.into_iter().chain(text.lines().skip(skipped));
         lines.flat_map(|line| ["    | ", line, "\n"]).collect()
     }

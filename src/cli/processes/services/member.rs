@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use crate::cli::processes::capture::Capture;
 use crate::cli::processes::launch::{Abort, DRAIN, Launcher};
-use crate::cli::processes::output::LabelledOutput;
 use crate::cli::processes::supervise::ProcessGroup;
 use crate::model::kafka::ProcessId;
 use crate::model::process::Process;
@@ -24,7 +24,7 @@ pub(super) struct Member<'a> {
     /// When it gets SIGKILL, if it has had SIGTERM.
     grace_ends: Option<Instant>,
     /// That of its latest life.
-    pub output: LabelledOutput,
+    pub output: Capture,
 }
 
 impl<'a> Member<'a> {
@@ -37,12 +37,12 @@ impl<'a> Member<'a> {
             due: None,
             is_frozen: false,
             grace_ends: None,
-            output: LabelledOutput::new(&process.name),
+            output: Capture::new(None),
         }
     }
 
     pub(super) fn start(&mut self, launcher: Launcher<'_>) -> Result<(), Abort> {
-        self.output = LabelledOutput::new(&self.process.name);
+        self.output = Capture::new(Some(&self.process.name));
         let group = launcher.start(&self.words, Some(self.id), |command| {
             self.equip(command, launcher)
         })?;
@@ -60,18 +60,7 @@ impl<'a> Member<'a> {
                 .env("KLAMM_INSTANCE", instance.to_string())
                 .stdin(Stdio::null());
         }
-        let (out, err) = match &launcher.scratch.output {
-            Some(captured) => {
-                let pipe = self.output.pipe_to(captured.writer()?)?;
-                (pipe.try_clone()?, pipe)
-            }
-            None => (
-                self.output.pipe_to(io::stdout())?,
-                self.output.pipe_to(io::stderr())?,
-            ),
-        };
-        command.stdout(out).stderr(err);
-        Ok(())
+        launcher.scratch.connect(command, &self.output, true)
     }
 
     /// Sends it SIGTERM the first time. Gives whether it has ended, or `None` while its grace lasts.

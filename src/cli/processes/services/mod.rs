@@ -42,7 +42,7 @@ fn tails<'a>(
     secrets: &'a Secrets,
 ) -> impl Fn(Option<ProcessId>) -> String {
     move |process| match process {
-        Some(id) => members[id].output.tail(secrets),
+        Some(id) => members[id].output.tail.text(secrets),
         None => until.map(|it| it.output.clone()).unwrap_or_default(),
     }
 }
@@ -88,11 +88,11 @@ impl<'a> Crew<'a> {
         outcome?;
         ended?;
         stopped?;
-        Ok((
-            self.exit,
-            self.exit
-                .ending(self.members[0].output.tail(&self.launcher.host.secrets)),
-        ))
+        let said = self.members[0]
+            .output
+            .tail
+            .text(&self.launcher.host.secrets);
+        Ok((self.exit, self.exit.ending(said)))
     }
 
     fn supervise(&mut self) -> Result<(), Abort> {
@@ -138,7 +138,7 @@ impl<'a> Crew<'a> {
             if step == NextStep::Look {
                 let mut running =
                     running.map_or_else(|| Printing::start(self.outputs, self.launcher), Ok)?;
-                match running.poll() {
+                match running.poll(host) {
                     Some(printed) => {
                         work.look(&printed, running.started.elapsed())?;
                         self.printed = printed;

@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::cli::processes::capture::Capture;
@@ -40,22 +39,22 @@ impl<'a> Until<'a> {
 
     /// Starts it if it is due, and gives whether it has just succeeded.
     pub(super) fn poll(&mut self, launcher: Launcher<'_>) -> Result<bool, Abort> {
-        let Some((group, output, started)) = &self.running else {
+        let Some((group, mut output, started)) = self.running.take() else {
             if Instant::now() >= self.due {
                 self.start(launcher)?;
             }
             return Ok(false);
         };
         let Some(exit) = group.exit() else {
+            self.running = Some((group, output, started));
             return Ok(false);
         };
-        self.output = if exit == Exit::SUCCESS {
-            String::new()
-        } else {
-            output.since(0)
-        };
         self.due = Instant::now() + started.elapsed().clamp(PAUSES[0], PAUSES[1]);
-        self.running = None;
+        drop(group);
+        self.output = match exit {
+            Exit::SUCCESS => String::new(),
+            _ => output.drain().text(&launcher.host.secrets),
+        };
         if matches!(exit, Exit::Exited(status) if NOT_RUN.contains(&status)) {
             return Err(Error::invalid(format!("--until {exit}: {}", self.output.trim())).into());
         }
@@ -63,14 +62,9 @@ impl<'a> Until<'a> {
     }
 
     fn start(&mut self, launcher: Launcher<'_>) -> Result<(), Abort> {
-        let output = Capture::new(io::sink(), &launcher.host.secrets)
-            .map_err(|error| Error::io(format!("cannot capture the output of --until: {error}")))?;
+        let output = Capture::new(None);
         let group = launcher.start(&shell(self.script), None, |command| {
-            command
-                .stdin(Stdio::null())
-                .stdout(output.writer()?)
-                .stderr(output.writer()?);
-            Ok(())
+            output.enclose(command, io::sink())
         })?;
         self.running = Some((group, output, Instant::now()));
         Ok(())
