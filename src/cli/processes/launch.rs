@@ -10,10 +10,11 @@ use rustix::process::Signal;
 
 use super::gradle;
 use super::scratch::Scratch;
-use super::supervise::ProcessGroup;
+use super::supervise::{Exit, ProcessGroup};
 use super::surroundings::Surroundings;
 use crate::model::error::Error;
 use crate::model::kafka::ProcessId;
+use crate::model::process::Condition;
 use crate::sweep::host::Host;
 
 /// The longest wait for a dead process's connections to be read to their end, since with acks=0 it can end first.
@@ -74,6 +75,12 @@ impl<'a> Launcher<'a> {
     /// That of the set-up and the checks. They share a lone command's.
     pub(super) fn bystander(&self) -> ProcessId {
         self.host.cluster.bootstraps.len() - 1
+    }
+
+    /// A request that needs no reply can strike after its sender has gone.
+    pub(super) fn cause_of_death(&self, process: ProcessId, exit: Exit) -> Result<Exit, Error> {
+        let has_crashed = self.host.cluster.conditions()?[process] == Condition::Crashed;
+        Ok(if has_crashed { Exit::Crashed } else { exit })
     }
 
     /// Without a `process`, it is of the set-up or the checks.

@@ -58,21 +58,17 @@ impl<'a> Commands<'a> {
             drop(group);
             let said = output.drain().text(&host.secrets);
             host.cluster.drain(0, older, DRAIN);
-            // A request that needs no reply can strike after its sender has gone.
-            let crashed = host.cluster.conditions()? == [Condition::Crashed];
+            let how = launcher.cause_of_death(0, exit)?;
             let last = exit == Exit::TimedOut || self.supervisor.interrupted.is_some();
-            let again = !last && (crashed || exit != Exit::SUCCESS && restarts > 0);
-            let how = if crashed { Exit::Crashed } else { exit };
-            if crashed || again {
+            let again = !last && how.earns_a_restart(&mut restarts);
+            if again || how == Exit::Crashed {
                 host.cluster.drop_process(0, how, Condition::Running)?;
             }
             if !again {
                 return Ok((exit, exit.ending(said)));
             }
-            restarts -= u32::from(!crashed);
             host.cluster.note_start(0)?;
-            let note = format!("klamm: the command {how}; starting it again");
-            scratch.note(&note);
+            scratch.note(&format!("klamm: the command {how}; starting it again"));
         }
     }
 

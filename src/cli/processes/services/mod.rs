@@ -244,47 +244,33 @@ impl<'a> Crew<'a> {
 
     /// Gives whether the run goes on.
     fn replace(&mut self, id: ProcessId, exit: Exit) -> Result<bool, Abort> {
-        let cluster = self.launcher.host.cluster;
+        let Launcher { host, scratch, .. } = self.launcher;
         self.members[id].bury(self.launcher);
-        // A request that needs no reply can strike after its sender has gone.
-        let exit = if cluster.conditions()?[id] == Condition::Crashed {
-            Exit::Crashed
-        } else {
-            exit
-        };
-        let backoff = if exit == Exit::Crashed {
-            Duration::ZERO
-        } else if self.members[id].process.instance.is_some() {
-            let advice = if exit == Exit::SUCCESS {
-                ", but a service must stay in the foreground"
-            } else {
-                ""
+        let exit = self.launcher.cause_of_death(id, exit)?;
+        let backoff = if self.members[id].process.instance.is_some() && exit != Exit::Crashed {
+            let how = match exit {
+                Exit::SUCCESS => format!("{exit}, but a service must stay in the foreground"),
+                _ => exit.to_string(),
             };
-            match self.work.count_death(
-                id,
-                &format!("{exit}{advice}"),
-                &tails(&self.members, None, &self.launcher.host.secrets),
-            )? {
+            let tails = tails(&self.members, None, &host.secrets);
+            match self.work.count_death(id, &how, &tails)? {
                 Some(backoff) => backoff,
                 None => return Ok(false),
             }
-        } else if exit != Exit::SUCCESS && self.restarts > 0 {
-            self.restarts -= 1;
+        } else if exit.earns_a_restart(&mut self.restarts) {
             Duration::ZERO
         } else {
             self.exit = exit;
-            cluster.drop_process(id, exit, Condition::Ended)?;
+            host.cluster.drop_process(id, exit, Condition::Ended)?;
             self.work.tell(|work| work.note_death(id, false));
             return Ok(exit == Exit::SUCCESS);
         };
-        cluster.drop_process(id, exit, Condition::Running)?;
+        host.cluster.drop_process(id, exit, Condition::Running)?;
         self.work.tell(|work| work.note_death(id, true));
         let member = &mut self.members[id];
         member.due = Some(Instant::now() + backoff);
         let name = &member.process.name;
-        self.launcher
-            .scratch
-            .note(&format!("klamm: {name} {exit}; starting it again"));
+        scratch.note(&format!("klamm: {name} {exit}; starting it again"));
         Ok(true)
     }
 

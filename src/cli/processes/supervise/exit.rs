@@ -34,6 +34,13 @@ impl Exit {
         }
     }
 
+    /// Whether COMMAND is started again. A crash is klamm's doing, and takes none of the `--restarts` that are `left`.
+    pub(in crate::cli::processes) fn earns_a_restart(self, left: &mut u32) -> bool {
+        let takes_one = self != Self::Crashed && self != Self::SUCCESS && *left > 0;
+        *left -= u32::from(takes_one);
+        takes_one || self == Self::Crashed
+    }
+
     /// `output` is the end of what the process wrote.
     pub(in crate::cli::processes) fn ending(self, output: String) -> Ending {
         match self {
