@@ -13,7 +13,7 @@ use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
 use super::printing::{self, Printing, TICK};
 use super::run_flags::RunFlags;
-use super::supervise::{Exit, GRACE, Supervisor, suspend};
+use super::supervise::{Exit, GRACE, Supervisor, pass_on};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
 use crate::model::secrets::Secrets;
@@ -150,7 +150,10 @@ impl<'a> Crew<'a> {
             if let Some(signal) = self.supervisor.interrupted {
                 return Err(Abort::Interrupted(signal));
             }
-            signal.inspect(|signal| self.pass_on(*signal));
+            if let Some(signal) = signal {
+                let running = self.members.iter().filter(|member| !member.is_frozen);
+                pass_on(signal, &Vec::from_iter(running.flat_map(|it| &it.group)));
+            }
         }
     }
 
@@ -171,16 +174,6 @@ impl<'a> Crew<'a> {
             has_passed
         })?;
         outcome.map(|()| timeout)
-    }
-
-    fn pass_on(&self, signal: Signal) {
-        let running = self.members.iter().filter(|member| !member.is_frozen);
-        let groups = running.filter_map(|member| member.group.as_ref());
-        groups.clone().for_each(|group| group.signal(signal));
-        if signal == Signal::TSTP {
-            suspend();
-            groups.for_each(|group| group.signal(Signal::CONT));
-        }
     }
 
     /// Brings a process into its condition, and sees to its death. Gives whether the run goes on.

@@ -161,7 +161,7 @@ impl Supervisor {
                             Signal::CHILD => continue,
                             _ if *mode == Mode::Captured => Exit::Killed(signal.as_raw()),
                             _ => {
-                                pass_on(signal, group);
+                                pass_on(signal, &[group]);
                                 continue;
                             }
                         }
@@ -178,7 +178,7 @@ impl Supervisor {
                 if reason == Exit::TimedOut {
                     host.timed_out();
                 }
-                pass_on(Signal::TERM, group);
+                pass_on(Signal::TERM, &[group]);
                 deadline = Some(Instant::now() + GRACE);
             }
         });
@@ -196,18 +196,14 @@ impl Supervisor {
     }
 }
 
-/// Stops klamm, as Ctrl-Z would have.
-pub(super) fn suspend() {
-    raise(Signal::TSTP);
-}
-
-fn pass_on(signal: Signal, group: &ProcessGroup) {
-    group.signal(signal);
+/// Ctrl-Z stops klamm too, until it is continued.
+pub(super) fn pass_on(signal: Signal, groups: &[&ProcessGroup]) {
+    groups.iter().for_each(|group| group.signal(signal));
     if signal == Signal::TSTP {
-        suspend();
+        raise(signal);
     }
     // A stopped process would not act on it.
     if signal == Signal::TSTP || ENDING.contains(&signal) {
-        group.signal(Signal::CONT);
+        groups.iter().for_each(|group| group.signal(Signal::CONT));
     }
 }
