@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::files::FileFlags;
+use super::parent;
 use super::properties::Properties;
 use crate::model::config::Timing;
 use crate::model::error::Error;
@@ -106,8 +107,11 @@ impl ClusterFlags {
         file.map_or(self.settings.clone(), |it| it.under(&self.settings))
     }
 
-    /// The cluster and its input. This reads the files.
+    /// Gives the cluster and its input. The parent is watched first, since a file may be a pipe that never ends.
     pub(super) fn load(&self, default_port: u16) -> Result<(Builder, Supply), Error> {
+        if self.exit_with_parent {
+            parent::exit_with_parent()?;
+        }
         let mut builder = self.builder(default_port);
         let supply = self.files.load(&mut builder)?;
         let warning = self.properties.iter().flat_map(|it| &it.warning);

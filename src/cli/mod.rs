@@ -100,22 +100,7 @@ enum Command {
 }
 
 impl Command {
-    fn cluster(&self) -> Option<&ClusterFlags> {
-        match self {
-            Self::Serve(flags) => Some(flags),
-            #[cfg(unix)]
-            Self::Run(arguments) => Some(&arguments.cluster),
-            #[cfg(unix)]
-            Self::Sweep(arguments) => Some(&arguments.cluster),
-            Self::SweepTest(arguments) => Some(&arguments.cluster),
-            _ => None,
-        }
-    }
-
     fn carry_out(self) -> Result<ExitCode, Error> {
-        if self.cluster().is_some_and(|flags| flags.exit_with_parent) {
-            parent::exit_with_parent()?;
-        }
         let success = |()| ExitCode::SUCCESS;
         match self {
             Self::Serve(flags) => serve::serve(&flags),

@@ -36,7 +36,7 @@ pub(super) struct SweepTestArguments {
     #[command(flatten)]
     plan: PlanFlags,
     #[command(flatten, next_help_heading = "Cluster")]
-    pub cluster: ClusterFlags,
+    cluster: ClusterFlags,
     #[command(flatten, next_help_heading = "Judging")]
     judging: JudgeFlags,
 }

@@ -32,7 +32,7 @@ pub(in crate::cli) struct RunArguments {
     #[arg(long)]
     may_give_up: bool,
     #[command(flatten)]
-    pub cluster: ClusterFlags,
+    cluster: ClusterFlags,
     #[command(flatten)]
     flags: RunFlags,
 }

@@ -35,7 +35,7 @@ pub(in crate::cli) struct SweepArguments {
     #[arg(long)]
     json: bool,
     #[command(flatten, next_help_heading = "Cluster")]
-    pub cluster: ClusterFlags,
+    cluster: ClusterFlags,
     #[command(flatten)]
     flags: RunFlags,
 }
