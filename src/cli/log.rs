@@ -34,7 +34,12 @@ struct RecordPage {
 /// `place` is `TOPIC/PARTITION`, or `TOPIC` for all its partitions.
 pub(super) fn log(client: &ControlClient, place: &str) -> Result<(), Error> {
     let (topic, partitions) = partitions(client, place)?;
-    let mut listing = Listing::new(client.json);
+    let mut listing = Listing {
+        is_json: client.json,
+        columns: Columns::new(),
+        has_begun: false,
+    };
+    let (mut records, mut bytes) = (Vec::new(), 0);
     for partition in partitions {
         let mut from = Some(0);
         let mut limit = FIRST_PAGE_RECORDS;
@@ -52,14 +57,18 @@ pub(super) fn log(client: &ControlClient, place: &str) -> Result<(), Error> {
             for record in page.records.iter_mut().filter_map(Value::as_object_mut) {
                 record.insert("partition".into(), partition.into());
             }
-            listing.records.append(&mut page.records);
-            listing.bytes += answer.len();
-            if listing.bytes >= PAGE_BYTES && !print(&listing.take())? {
-                return Ok(());
+            records.append(&mut page.records);
+            bytes += answer.len();
+            if bytes >= PAGE_BYTES && !records.is_empty() {
+                bytes = 0;
+                if !print(&listing.more(std::mem::take(&mut records)))? {
+                    return Ok(());
+                }
             }
         }
     }
-    print(&listing.finish()).map(drop)
+    let end = if client.json { "]}\n" } else { "" };
+    print(&(listing.more(records) + end)).map(drop)
 }
 
 fn partitions<'a>(client: &ControlClient, place: &'a str) -> Result<(&'a str, Vec<usize>), Error> {
@@ -74,52 +83,24 @@ fn partitions<'a>(client: &ControlClient, place: &'a str) -> Result<(&'a str, Ve
     Ok((place, (0..partitions.count().max(1)).collect()))
 }
 
-/// The records that have yet to be printed. Those that are printed together share the widths of their columns.
+/// It is printed in pieces. The records of one piece share the widths of their columns.
 struct Listing {
     is_json: bool,
-    records: Vec<Value>,
-    bytes: usize,
     columns: Columns<8>,
     has_begun: bool,
 }
 
 impl Listing {
-    fn new(is_json: bool) -> Self {
-        Self {
-            is_json,
-            records: Vec::new(),
-            bytes: 0,
-            columns: Columns::new(),
-            has_begun: false,
-        }
-    }
-
-    fn take(&mut self) -> String {
-        self.bytes = 0;
-        if self.records.is_empty() {
-            return String::new();
-        }
-        self.text()
-    }
-
-    fn finish(mut self) -> String {
-        let rest = if self.has_begun {
-            self.take()
-        } else {
-            self.text()
-        };
-        rest + if self.is_json { "]}\n" } else { "" }
-    }
-
-    fn text(&mut self) -> String {
+    fn more(&mut self, records: Vec<Value>) -> String {
         let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let records = self.records.drain(..);
         if self.is_json {
-            let opening = if is_first { "{\"records\":[" } else { "," };
-            return opening.to_owned() + &joined(records, ",");
+            return match is_first {
+                true => format!("{{\"records\":[{}", joined(records, ",")),
+                false => records.iter().map(|record| format!(",{record}")).collect(),
+            };
         }
         let header = is_first.then(|| HEADER.map(String::from));
-        let rows = records.map(|record| record_row(&record));
+        let rows = records.iter().map(record_row);
         self.columns.lines(header.into_iter().chain(rows))
     }
 }
