@@ -5,19 +5,11 @@ use super::outcome::{CaseResult, RunOutcome};
 use crate::model::error::Error;
 use crate::model::wording::{joined, markup};
 
-/// A test's result, unless it has passed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Mark {
-    Failure,
-    Error,
-    Skipped,
-}
-
 struct Test {
     name: String,
     seconds: f64,
-    /// With its message.
-    mark: Option<(Mark, String)>,
+    /// The tag of its result and the message, unless it has passed.
+    mark: Option<(&'static str, String)>,
     details: String,
 }
 
@@ -31,12 +23,12 @@ impl Test {
             name: result.case.to_string(),
             seconds: result.took.as_secs_f64(),
             mark: match result.outcome() {
-                RunOutcome::Failed => Some((Mark::Failure, cause)),
+                RunOutcome::Failed => Some(("failure", cause)),
                 RunOutcome::Own | RunOutcome::Undecided | RunOutcome::Unconfirmed => {
-                    Some((Mark::Error, cause))
+                    Some(("error", cause))
                 }
-                RunOutcome::Accepted => Some((Mark::Skipped, format!("accepted: {cause}"))),
-                RunOutcome::NotReached => Some((Mark::Skipped, "the fault never fired".into())),
+                RunOutcome::Accepted => Some(("skipped", format!("accepted: {cause}"))),
+                RunOutcome::NotReached => Some(("skipped", "the fault never fired".into())),
                 RunOutcome::GaveUp | RunOutcome::Passed => None,
             },
             details: explained.unwrap_or(result.outcome().to_string()),
@@ -47,7 +39,7 @@ impl Test {
         Self {
             name: "the sweep has a verdict".into(),
             seconds: 0.0,
-            mark: Some((Mark::Error, why.to_string())),
+            mark: Some(("error", why.to_string())),
             details: String::new(),
         }
     }
@@ -56,12 +48,7 @@ impl Test {
         let details = markup(&self.details);
         let body = match &self.mark {
             None => format!("<system-out>{details}</system-out>"),
-            Some((mark, message)) => {
-                let tag = match mark {
-                    Mark::Failure => "failure",
-                    Mark::Error => "error",
-                    Mark::Skipped => "skipped",
-                };
+            Some((tag, message)) => {
                 format!("<{tag} message=\"{}\">{details}</{tag}>", markup(message))
             }
         };
@@ -82,14 +69,14 @@ pub(crate) fn junit(program: &str, summary: Option<&Summary>, problem: Option<&E
             .chain(problem.map(Test::without_verdict)),
     );
     let marks = tests.iter().filter_map(|test| test.mark.as_ref());
-    let count = |wanted| marks.clone().filter(|(mark, _)| *mark == wanted).count();
+    let count = |wanted| marks.clone().filter(|(tag, _)| *tag == wanted).count();
     let name = markup(program);
     let totals = format!(
         "tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{:.3}\"",
         tests.len(),
-        count(Mark::Failure),
-        count(Mark::Error),
-        count(Mark::Skipped),
+        count("failure"),
+        count("error"),
+        count("skipped"),
         tests.iter().fold(0.0, |sum, test| sum + test.seconds)
     );
     let cases = joined(tests.iter().map(|test| test.xml(&name)), "");
