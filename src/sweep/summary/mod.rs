@@ -70,6 +70,10 @@ impl Summary {
             .filter(move |it| it.outcome() == outcome)
     }
 
+    fn count(&self, outcome: RunOutcome) -> usize {
+        self.with(outcome).count()
+    }
+
     fn failures(&self, outcome: RunOutcome) -> impl Iterator<Item = Failed<'_>> {
         self.with(outcome)
             .filter_map(|result| Some((result, result.failure.as_ref()?)))
@@ -124,7 +128,7 @@ impl Summary {
             format!(
                 "no verdict: runs fail only beside other runs. {SHARING} Or are they starved? Give --jobs 1"
             )
-        } else if self.with(RunOutcome::Failed).next().is_some() {
+        } else if self.count(RunOutcome::Failed) > 0 {
             return Ok(false);
         } else if let Some(cause) = &self.own_cause {
             format!(
@@ -167,12 +171,7 @@ impl Summary {
                  do not repeat, or it ends before it hears of the fault. Use fixed topics, keys or partitions, and \
                  flush after each step"
             )
-        } else if runs > 0
-            && self
-                .with(RunOutcome::Passed)
-                .chain(self.with(RunOutcome::Accepted))
-                .next()
-                .is_none()
+        } else if runs > 0 && self.count(RunOutcome::Passed) + self.count(RunOutcome::Accepted) == 0
         {
             format!(
                 "no verdict: no run passed or failed, since the {noun} gave up in each. {}",
@@ -231,7 +230,7 @@ impl Summary {
                 )
             }));
         }
-        let gave_up = self.with(RunOutcome::GaveUp).count() as u64;
+        let gave_up = self.count(RunOutcome::GaveUp) as u64;
         notes.extend((gave_up > 0).then(|| {
             format!(
                 "In {}, the {} gave up: it failed aloud under a fault that allows that, and lost nothing that it had \
@@ -275,7 +274,7 @@ impl Summary {
             "cut": self.cut,
             "complete": self.is_complete(),
             "not_reached": self.not_reached(),
-            "gave_up": self.with(RunOutcome::GaveUp).count(),
+            "gave_up": self.count(RunOutcome::GaveUp),
             "failures": list(RunOutcome::Failed),
             "own_failures": list(RunOutcome::Own),
             "undecided": list(RunOutcome::Undecided),
@@ -293,6 +292,7 @@ impl Summary {
     }
 
     fn totals(&self) -> String {
+        use RunOutcome::{Accepted, Failed, GaveUp, Own, Passed, Unconfirmed, Undecided};
         let mut runs = match self.packed_into {
             Some(_) => counted(self.results.len() as u64, "fault"),
             None => counted(self.results.len() as u64, "run"),
@@ -312,38 +312,30 @@ impl Summary {
             self.packed_into
                 .map(|it| format!(" in {}", counted(it as u64, "run"))),
         );
-        let mut totals = format!("{runs}: {} passed, ", self.with(RunOutcome::Passed).count());
-        match self.with(RunOutcome::GaveUp).count() {
-            0 => {}
-            gave_up => totals += &format!("{gave_up} gave up, "),
+        let count = |outcome| self.count(outcome);
+        let both = self.with(Failed).filter(|it| !it.reached).count();
+        // Each part has its number for the `#`. Some are told even if that is 0.
+        let parts = [
+            (": # passed", count(Passed), true),
+            (", # gave up", count(GaveUp), false),
+            (", # failed", count(Failed), true),
+            (", # never reached their fault", self.not_reached(), true),
+            (" (# of those among the failed)", both, false),
+            ("; # accepted", count(Accepted), false),
+            ("; klamm cannot tell of #", count(Undecided), false),
+            ("; # more failed, not confirmed", count(Unconfirmed), false),
+            (
+                "; # failed by the program's own flakiness",
+                count(Own),
+                false,
+            ),
+        ];
+        for (words, number, is_told) in parts {
+            if is_told || number > 0 {
+                runs += &words.replace('#', &number.to_string());
+            }
         }
-        let failed = self.failures(RunOutcome::Failed).count();
-        let missed = self.not_reached();
-        totals += &format!("{failed} failed, {missed} never reached their fault");
-        match self
-            .failures(RunOutcome::Failed)
-            .filter(|(it, _)| !it.reached)
-            .count()
-        {
-            0 => {}
-            both => totals += &format!(" ({both} of those among the failed)"),
-        }
-        match self.with(RunOutcome::Accepted).count() {
-            0 => {}
-            known => totals += &format!("; {known} accepted"),
-        }
-        match self.with(RunOutcome::Undecided).count() {
-            0 => {}
-            open => totals += &format!("; klamm cannot tell of {open}"),
-        }
-        match self.with(RunOutcome::Unconfirmed).count() {
-            0 => {}
-            open => totals += &format!("; {open} more failed, not confirmed"),
-        }
-        match self.with(RunOutcome::Own).count() {
-            0 => totals,
-            own => format!("{totals}; {own} failed by the program's own flakiness"),
-        }
+        runs
     }
 }
 
