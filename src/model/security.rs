@@ -39,8 +39,7 @@ impl FromStr for SecurityProtocol {
 /// In PEM form.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct TlsFiles {
-    pub cert: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+    pub cert_and_key: Option<(PathBuf, PathBuf)>,
     pub client_ca: Option<PathBuf>,
 }
 

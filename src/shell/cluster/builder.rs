@@ -146,8 +146,7 @@ impl Builder {
 
     /// Brokers speak TLS with your own certificate chain and its key, from PEM files.
     pub fn tls_cert(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        self.tls_files.cert = Some(cert.into());
-        self.tls_files.key = Some(key.into());
+        self.tls_files.cert_and_key = Some((cert.into(), key.into()));
         self.tls(true)
     }
 

@@ -12,8 +12,6 @@ use rcgen::{
 };
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::model::error::Error;
-
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// The uncompressed point, with which a P-256 key's SubjectPublicKeyInfo ends.
 const POINT_BYTES: usize = 65;
@@ -26,12 +24,7 @@ pub(super) struct Issued {
     pub key: PrivateKeyDer<'static>,
 }
 
-pub(super) fn issue(hosts: Vec<String>) -> Result<Issued, Error> {
-    try_to_issue(hosts)
-        .map_err(|error| Error::invalid(format!("cannot make a certificate: {error}")))
-}
-
-fn try_to_issue(hosts: Vec<String>) -> Result<Issued, AnyError> {
+pub(super) fn issue(hosts: Vec<String>) -> Result<Issued, AnyError> {
     let ca_key = Key::generate()?;
     let mut ca = params("klamm test CA", Vec::new(), &ca_key)?;
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

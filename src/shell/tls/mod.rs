@@ -43,19 +43,14 @@ impl Tls {
             ));
         }
         let provider = Arc::new(rustls_graviola::default_provider());
-        let (chain, key, ca) = match (&files.cert, &files.key) {
-            (Some(cert), Some(key)) => {
-                (read_certificates("--tls-cert", cert)?, read_key(key)?, None)
+        let (chain, key, ca) = match &files.cert_and_key {
+            Some((cert, key)) => (read_certificates("--tls-cert", cert)?, read_key(key)?, None),
+            None => {
+                let own = certificates::issue(hosts).map_err(|error| {
+                    Error::invalid(format!("cannot make a certificate: {error}"))
+                })?;
+                (vec![own.certificate], own.key, Some(own.ca_pem.into()))
             }
-            (None, None) => {
-                let issued = certificates::issue(hosts)?;
-                (
-                    vec![issued.certificate],
-                    issued.key,
-                    Some(issued.ca_pem.into()),
-                )
-            }
-            _ => return Err(Error::invalid("--tls-cert and --tls-key go together")),
         };
         let identity = SingleCertAndKey::from(certified_key(chain, key, &provider)?);
         let verifier = match &files.client_ca {
