@@ -43,18 +43,6 @@ impl FileFormat {
 }
 
 impl Input {
-    #[cfg(any(test, feature = "__internals"))]
-    pub(crate) fn read(topic: &str, file: &str, bytes: &[u8]) -> Result<Self, String> {
-        let text = super::text_of(bytes)?;
-        Self::parse(
-            topic,
-            file,
-            &text,
-            FileFormat::of(file, &text),
-            &FileOptions::default(),
-        )
-    }
-
     pub(super) fn parse(
         topic: &str,
         file: &str,

@@ -81,6 +81,13 @@ impl InputFile {
     }
 }
 
+#[cfg(any(test, feature = "__internals"))]
+impl Input {
+    pub(crate) fn read(topic: &str, file: &str, bytes: &[u8]) -> Result<Self, String> {
+        InputFile::read(topic, file, bytes, FileOptions::default()).map(|it| it.first_round)
+    }
+}
+
 /// The input of a run, or of one of its laps.
 #[derive(Clone, Default)]
 pub(crate) struct Portion {
