@@ -110,6 +110,13 @@ pub(super) fn answer(
         subject.starts_with(query.text("subjectPrefix").trim_start_matches(":*:"))
     };
     let bare = |json: Value| Ok(json["schema"].as_str().unwrap_or_default().into());
+    let by_id = |id| {
+        Ok(schema_json(
+            registry,
+            holders(registry, id, true)?[0].1,
+            query,
+        ))
+    };
     let json = match (method, &path[..]) {
         ("GET", ["schemas", "types"]) => json!(["AVRO", "JSON", "PROTOBUF"]),
         ("GET", ["contexts"]) => json!(["."]),
@@ -126,16 +133,8 @@ pub(super) fn answer(
             let all = registry.all(deleted).filter(has_prefix).filter(is_wanted);
             query.page(all.map(|(subject, it)| version_json(registry, subject, it, query)))
         }
-        ("GET", ["schemas", "ids", id]) => {
-            schema_json(registry, holders(registry, id, true)?[0].1, query)
-        }
-        ("GET", ["schemas", "ids", id, "schema"]) => {
-            return bare(schema_json(
-                registry,
-                holders(registry, id, true)?[0].1,
-                query,
-            ));
-        }
+        ("GET", ["schemas", "ids", id]) => by_id(id)?,
+        ("GET", ["schemas", "ids", id, "schema"]) => return bare(by_id(id)?),
         ("GET", ["schemas", "ids", id, "subjects"]) => query.page(BTreeSet::from_iter(
             holders(registry, id, deleted)?.iter().map(|it| it.0),
         )),

@@ -1,6 +1,6 @@
 //! Subjects, their versions, and the ids of their schemas.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::refusal::RegistryCode::{self, *};
@@ -237,20 +237,13 @@ impl Registry {
     }
 
     /// The ids of the schemas that name this version.
-    pub(super) fn referrers(&self, subject: &str, number: i32) -> Vec<u32> {
+    pub(super) fn referrers(&self, subject: &str, number: i32) -> BTreeSet<u32> {
         let refers = |version: &SubjectVersion| {
             let mut references = self.schema_of(*version).source.references.iter().flatten();
             references.any(|it| it.subject == subject && it.version == number)
         };
-        let mut ids = Vec::from_iter(
-            self.all(false)
-                .map(|(_, it)| it)
-                .filter(refers)
-                .map(|it| it.id),
-        );
-        ids.sort();
-        ids.dedup();
-        ids
+        let versions = self.all(false).map(|(_, it)| it);
+        versions.filter(refers).map(|it| it.id).collect()
     }
 
     /// One version, or all. They are first hidden, and only then can be removed for good. Gives their numbers.
