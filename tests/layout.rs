@@ -1,7 +1,7 @@
 //! The source keeps to the borders of docs/architecture.md.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
 
@@ -197,4 +197,18 @@ fn no_line_is_over_120_columns() {
         long.extend(lines.map(|(number, _)| format!("{}:{number}", source.module)));
     }
     assert_eq!(long, [""; 0]);
+}
+
+#[test]
+fn no_folder_has_more_than_20_files() {
+    let (mut folders, mut crowded) = (vec![PathBuf::from("src")], Vec::new());
+    while let Some(folder) = folders.pop() {
+        let entries = folder.read_dir().unwrap().map(|it| it.unwrap().path());
+        let (within, files): (Vec<_>, Vec<_>) = entries.partition(|path| path.is_dir());
+        folders.extend(within);
+        if files.len() > 20 {
+            crowded.push(format!("{}: {}", folder.display(), files.len()));
+        }
+    }
+    assert_eq!(crowded, [""; 0]);
 }

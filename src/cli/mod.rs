@@ -1,38 +1,27 @@
 //! The command line.
 
-mod address;
-mod client;
-mod cluster_flags;
-#[cfg(unix)]
-mod config_file;
 mod console;
-mod faults;
-mod files;
-mod judge_flags;
-mod log;
+mod flags;
 #[cfg(unix)]
 mod open_files;
 mod outputs;
 mod parent;
-mod plan_flags;
 #[cfg(unix)]
 mod processes;
-mod properties;
 mod ready;
+mod remote;
 mod serve;
-mod state;
 mod sweep_test;
-mod trace;
-mod variables;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::client::ControlClient;
-use self::cluster_flags::ClusterFlags;
 use self::console::say;
-use self::faults::FaultCommand;
+use self::flags::cluster::ClusterFlags;
+use self::remote::client::ControlClient;
+use self::remote::faults::{self, FaultCommand};
+use self::remote::{log, state, trace};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::Verb;
 use crate::model::wording::escape;
@@ -153,7 +142,7 @@ fn exit_with_usage(error: &clap::Error) -> ! {
 
 #[cfg(unix)]
 fn parse() -> Result<Arguments, Error> {
-    let line = config_file::Expanded::of(
+    let line = flags::config_file::Expanded::of(
         <Arguments as clap::CommandFactory>::command,
         std::env::args_os().collect(),
     )?;

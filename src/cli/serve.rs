@@ -3,10 +3,10 @@
 use std::io;
 use std::process::ExitCode;
 
-use super::cluster_flags::ClusterFlags;
 use super::console::print;
+use super::flags::cluster::ClusterFlags;
+use super::flags::variables;
 use super::ready::ReadyLine;
-use super::variables;
 use crate::model::error::Error;
 
 pub(super) fn serve(flags: &ClusterFlags) -> Result<ExitCode, Error> {

@@ -10,11 +10,11 @@ use clap::Args;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::cluster_flags::ClusterFlags;
 use super::console::{print, say};
-use super::judge_flags::JudgeFlags;
+use super::flags::cluster::ClusterFlags;
+use super::flags::judge::JudgeFlags;
+use super::flags::plan::PlanFlags;
 use super::outputs;
-use super::plan_flags::PlanFlags;
 use super::ready::ReadyLine;
 use crate::harness::{self, TestEnding};
 use crate::model::error::Error;

@@ -8,8 +8,8 @@ use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use super::dependency::{is_variable, passwords, passwords_in_script};
-use crate::cli::cluster_flags::ClusterFlags;
-use crate::cli::judge_flags::JudgeFlags;
+use crate::cli::flags::cluster::ClusterFlags;
+use crate::cli::flags::judge::JudgeFlags;
 use crate::model::config::Timing;
 use crate::model::error::Error;
 use crate::model::process::Process;

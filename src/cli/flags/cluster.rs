@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::files::FileFlags;
-use super::parent;
 use super::properties::Properties;
+use crate::cli::parent;
 use crate::model::config::Timing;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Fault};
@@ -16,7 +16,7 @@ use crate::shell::cluster::listener::{parse_advertised, parse_host};
 use crate::shell::cluster::{Builder, Cluster};
 
 #[derive(Args, Clone)]
-pub(super) struct ClusterFlags {
+pub(in crate::cli) struct ClusterFlags {
     /// How many brokers; their ids count from 1, or from node.id
     #[arg(long, value_name = "N", default_value_t = 3)]
     brokers: i32,
@@ -92,13 +92,13 @@ pub(super) struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    pub(super) fn has_fixed_ports(&self) -> bool {
+    pub(in crate::cli) fn has_fixed_ports(&self) -> bool {
         let words = self.listeners.iter().flat_map(|it| it.split_whitespace());
         let listeners = words.filter_map(|word| word.strip_prefix("port=")?.parse().ok());
         self.port.max(self.control_port).max(listeners.max()) > Some(0)
     }
 
-    pub(super) fn sets(&self, config: &str) -> bool {
+    pub(in crate::cli) fn sets(&self, config: &str) -> bool {
         self.all_settings().iter().any(|(name, _)| name == config)
     }
 
@@ -108,7 +108,7 @@ impl ClusterFlags {
     }
 
     /// Gives the cluster and its input. The parent is watched first, since a file may be a pipe that never ends.
-    pub(super) fn load(&self, default_port: u16) -> Result<(Builder, Supply), Error> {
+    pub(in crate::cli) fn load(&self, default_port: u16) -> Result<(Builder, Supply), Error> {
         if self.exit_with_parent {
             parent::exit_with_parent()?;
         }

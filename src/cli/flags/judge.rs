@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::cluster_flags::ClusterFlags;
+use super::cluster::ClusterFlags;
 use crate::model::error::Error;
 use crate::model::spelling;
 use crate::observe::finding::FindingKind;
@@ -20,7 +20,7 @@ enum Denial {
 }
 
 #[derive(Args, Clone)]
-pub(super) struct JudgeFlags {
+pub(in crate::cli) struct JudgeFlags {
     /// What the outputs, or those that match, promise: exactly-once, at-least-once or last-value, and after a comma
     /// ordered or unordered; may be repeated [default: exactly-once; last-value if compacted or merged]
     #[arg(long = "promise", value_name = "[OUTPUT=]PROMISE", value_parser = promise)]
@@ -51,7 +51,7 @@ pub(super) struct JudgeFlags {
 }
 
 impl JudgeFlags {
-    pub(super) fn setup(&self, form: Form, cluster: &ClusterFlags) -> Result<Setup, Error> {
+    pub(in crate::cli) fn setup(&self, form: Form, cluster: &ClusterFlags) -> Result<Setup, Error> {
         let mut demands = Demands {
             allow: self.allow.clone(),
             expect: self.expect.clone(),
@@ -137,7 +137,7 @@ fn allowance(text: &str) -> Result<(FindingKind, String, u64), String> {
     }
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(in crate::cli) fn duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = text
         .parse()
         .ok()

@@ -7,7 +7,7 @@ use crate::model::state::{
 };
 use crate::model::table::{list, table};
 
-pub(super) fn state(client: &ControlClient) -> Result<(), Error> {
+pub(in crate::cli) fn state(client: &ControlClient) -> Result<(), Error> {
     client.show(&client.get("/v1/state", &[])?, |state: State| {
         let mut tables = vec![
             broker_table(&state.brokers),

@@ -10,12 +10,12 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 
 use super::address::ControlAddress;
-use super::console::print;
+use crate::cli::console::print;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::wording::escape;
 
 #[derive(Args)]
-pub(super) struct ControlClient {
+pub(in crate::cli) struct ControlClient {
     /// The cluster's control address, from its ready line
     #[arg(
         long,

@@ -18,7 +18,7 @@ const SUBCOMMANDS: [&str; 2] = ["run", "sweep"];
 const COMMAND: &str = "command";
 
 /// The command line, with what a file adds to it.
-pub(super) struct Expanded {
+pub(in crate::cli) struct Expanded {
     pub words: Vec<OsString>,
     /// Each flag that came from the file, and from where in it.
     origins: Vec<(String, String)>,
@@ -29,7 +29,7 @@ fn key_of(arg: &Arg) -> &str {
 }
 
 impl Expanded {
-    pub(super) fn of(klamm: fn() -> Command, words: Vec<OsString>) -> Result<Self, Error> {
+    pub(in crate::cli) fn of(klamm: fn() -> Command, words: Vec<OsString>) -> Result<Self, Error> {
         let mut expanded = Self {
             words,
             origins: Vec::new(),
@@ -124,7 +124,7 @@ impl Expanded {
     }
 
     /// Where the file has the flag that this error is about.
-    pub(super) fn origin(&self, error: &clap::Error) -> Option<&str> {
+    pub(in crate::cli) fn origin(&self, error: &clap::Error) -> Option<&str> {
         let ContextValue::String(culprit) = error.get(ContextKind::InvalidArg)? else {
             return None;
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::judge_flags::duration;
+use super::judge::duration;
 use crate::model::error::Error;
 use crate::sweep::Planner;
 use crate::sweep::host::setup::Setup;
@@ -17,7 +17,7 @@ use crate::sweep::summary::Summary;
 use crate::sweep::summary::junit::junit;
 
 #[derive(Args)]
-pub(super) struct PlanFlags {
+pub(in crate::cli) struct PlanFlags {
     /// The families of faults to try (basic, broker, errors, groups, consumer, crash, deploy, topics, backlog,
     /// zombie, dependency, replicas, bad-records), or single ones such as response-lost; +NAME adds one to the
     /// default, and -NAME takes one out [default: basic to consumer; with --service also crash to backlog, with
@@ -60,7 +60,7 @@ pub(super) struct PlanFlags {
 
 impl PlanFlags {
     /// `crash` adds that family. `instances` is 0 without services.
-    pub(super) fn planner(
+    pub(in crate::cli) fn planner(
         &self,
         setup: Setup,
         crash: bool,
@@ -91,12 +91,12 @@ impl PlanFlags {
     }
 
     /// A file that cannot be written is refused now, and none from an earlier sweep is left to be taken for this one's.
-    pub(super) fn reserve_junit(&self, program: &str) -> Result<(), Error> {
+    pub(in crate::cli) fn reserve_junit(&self, program: &str) -> Result<(), Error> {
         let unfinished = Error::invalid("the sweep has not ended");
         self.write_junit(program, None, Some(&unfinished))
     }
 
-    pub(super) fn write_junit(
+    pub(in crate::cli) fn write_junit(
         &self,
         program: &str,
         summary: Option<&Summary>,

@@ -18,7 +18,7 @@ const FLAGS: [(&str, &str); 6] = [
 ];
 
 /// `is_set` tells the configs that the flags have set already.
-pub(super) fn warning(
+pub(in crate::cli) fn warning(
     variables: impl Iterator<Item = (OsString, OsString)>,
     is_set: impl Fn(&str) -> bool,
 ) -> Option<String> {

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::client::ControlClient;
-use super::console::{print, say};
+use crate::cli::console::{print, say};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::table::list;
 use crate::model::wording::{escape, joined};
@@ -16,7 +16,7 @@ const FOLLOW_WAIT_MS: &str = "30000";
 const PAGE_EVENTS: usize = 1000;
 
 #[derive(Args)]
-pub(super) struct TraceFlags {
+pub(in crate::cli) struct TraceFlags {
     #[command(flatten)]
     client: ControlClient,
     /// Go on printing events until the cluster stops
@@ -28,7 +28,7 @@ pub(super) struct TraceFlags {
 }
 
 #[derive(Args)]
-pub(super) struct ReportFlags {
+pub(in crate::cli) struct ReportFlags {
     #[command(flatten)]
     client: ControlClient,
     /// What names an operation: record, key, value, header:NAME or json:PATH
@@ -36,12 +36,12 @@ pub(super) struct ReportFlags {
     identity: Identity,
 }
 
-pub(super) fn report(ReportFlags { client, identity }: &ReportFlags) -> Result<(), Error> {
+pub(in crate::cli) fn report(ReportFlags { client, identity }: &ReportFlags) -> Result<(), Error> {
     let answer = client.get("/v1/report", &[("identity", &identity.to_string())])?;
     client.show(&answer, |report: Report| format!("{report}\n"))
 }
 
-pub(super) fn trace(flags: &TraceFlags) -> Result<(), Error> {
+pub(in crate::cli) fn trace(flags: &TraceFlags) -> Result<(), Error> {
     let client = &flags.client;
     let mut since = flags.since;
     let ask = |since: u64, wait_ms| {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::client::ControlClient;
-use super::console::print;
+use crate::cli::console::print;
 use crate::model::error::Error;
 use crate::model::state::State;
 use crate::model::table::{Columns, list};
@@ -32,7 +32,7 @@ struct RecordPage {
 }
 
 /// `place` is `TOPIC/PARTITION`, or `TOPIC` for all its partitions.
-pub(super) fn log(client: &ControlClient, place: &str) -> Result<(), Error> {
+pub(in crate::cli) fn log(client: &ControlClient, place: &str) -> Result<(), Error> {
     let (topic, partitions) = partitions(client, place)?;
     let mut listing = Listing {
         is_json: client.json,

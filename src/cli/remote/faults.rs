@@ -6,6 +6,7 @@ use clap::Subcommand;
 use serde_json::{Map, Value};
 
 use super::client::ControlClient;
+use crate::cli::flags::judge::duration;
 use crate::model::error::Error;
 use crate::model::fault::{Action, Effect, Fault};
 use crate::model::table::table;
@@ -15,7 +16,7 @@ const SHARED_FIELDS: &str = "Every effect takes:
   delivery= skip= times= probability= ms= then=";
 
 #[derive(Subcommand)]
-pub(super) enum FaultCommand {
+pub(in crate::cli) enum FaultCommand {
     /// Add a rule, and print its id
     #[command(after_help = format!("Effects, with the fields of their own:{}\n\n{SHARED_FIELDS}", Effect::HELP))]
     Add {
@@ -34,7 +35,7 @@ pub(super) enum FaultCommand {
         #[arg(long, value_name = "N", default_value_t = 1)]
         hits: u64,
         /// How long to wait
-        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = super::judge_flags::duration)]
+        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
         timeout: Duration,
     },
 }
@@ -48,7 +49,7 @@ fn join(words: &[String]) -> Result<String, Error> {
     }
 }
 
-pub(super) fn fault(client: &ControlClient, command: FaultCommand) -> Result<(), Error> {
+pub(in crate::cli) fn fault(client: &ControlClient, command: FaultCommand) -> Result<(), Error> {
     match command {
         FaultCommand::Add { words } => {
             let fault: Fault = join(&words)?.parse()?;
@@ -87,7 +88,7 @@ fn row(mut rule: Map<String, Value>) -> [String; 3] {
     [id.to_string(), hits.to_string(), words]
 }
 
-pub(super) fn act(client: &ControlClient, words: &[String]) -> Result<(), Error> {
+pub(in crate::cli) fn act(client: &ControlClient, words: &[String]) -> Result<(), Error> {
     let action: Action = join(words)?.parse()?;
     let answer = client.post("/v1/actions", action.to_json().into())?;
     client.show(&answer, nothing)
