@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -10,10 +10,11 @@ use rustix::process::Signal;
 
 use super::gradle;
 use super::scratch::Scratch;
-use super::supervise::ProcessGroup;
+use super::supervise::{Exit, ProcessGroup};
 use super::surroundings::Surroundings;
 use crate::model::error::Error;
 use crate::model::kafka::ProcessId;
+use crate::model::process::Condition;
 use crate::sweep::host::Host;
 
 /// The longest wait for a dead process's connections to be read to their end, since with acks=0 it can end first.
@@ -57,10 +58,29 @@ fn variable(listener: &str) -> String {
     }
 }
 
-impl Launcher<'_> {
+impl<'a> Launcher<'a> {
+    pub(super) fn new(
+        host: &'a Host<'a>,
+        scratch: &'a Scratch,
+        surroundings: &'a Surroundings,
+    ) -> Self {
+        Self {
+            host,
+            scratch,
+            surroundings,
+            rounds: None,
+        }
+    }
+
     /// That of the set-up and the checks. They share a lone command's.
     pub(super) fn bystander(&self) -> ProcessId {
         self.host.cluster.bootstraps.len() - 1
+    }
+
+    /// A request that needs no reply can strike after its sender has gone.
+    pub(super) fn cause_of_death(&self, process: ProcessId, exit: Exit) -> Result<Exit, Error> {
+        let has_crashed = self.host.cluster.conditions()?[process] == Condition::Crashed;
+        Ok(if has_crashed { Exit::Crashed } else { exit })
     }
 
     /// Without a `process`, it is of the set-up or the checks.
@@ -97,12 +117,6 @@ impl Launcher<'_> {
                 // That of an outer klamm.
                 None => command.env_remove("KLAMM_CA"),
             };
-            if let Some(output) = &self.scratch.output {
-                command
-                    .stdin(Stdio::null())
-                    .stdout(output.writer()?)
-                    .stderr(output.writer()?);
-            }
             adjust(command)
         };
         gradle::made_to_run(words, &self.scratch.folder)

@@ -10,8 +10,8 @@ use super::launch::Abort;
 use super::program::Commands;
 use super::run_flags::RunFlags;
 use super::supervise::{Exit, Mode, exit_by_signal};
-use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::console::say;
+use crate::cli::flags::cluster::ClusterFlags;
 use crate::model::error::Error;
 use crate::model::wording::escape;
 use crate::observe::finding::FindingKind;
@@ -32,7 +32,7 @@ pub(in crate::cli) struct RunArguments {
     #[arg(long)]
     may_give_up: bool,
     #[command(flatten)]
-    pub cluster: ClusterFlags,
+    cluster: ClusterFlags,
     #[command(flatten)]
     flags: RunFlags,
 }

@@ -12,9 +12,9 @@ use super::launch::Abort;
 use super::program::Commands;
 use super::run_flags::RunFlags;
 use super::supervise::{Mode, exit_by_signal};
-use crate::cli::cluster_flags::ClusterFlags;
 use crate::cli::console::{print, say};
-use crate::cli::plan_flags::PlanFlags;
+use crate::cli::flags::cluster::ClusterFlags;
+use crate::cli::flags::plan::PlanFlags;
 use crate::model::error::Error;
 use crate::model::secrets::Secrets;
 use crate::sweep::Planner;
@@ -35,7 +35,7 @@ pub(in crate::cli) struct SweepArguments {
     #[arg(long)]
     json: bool,
     #[command(flatten, next_help_heading = "Cluster")]
-    pub cluster: ClusterFlags,
+    cluster: ClusterFlags,
     #[command(flatten)]
     flags: RunFlags,
 }

@@ -13,7 +13,7 @@ use self::until::Until;
 use super::launch::{Abort, Launcher, shell};
 use super::printing::{self, Printing, TICK};
 use super::run_flags::RunFlags;
-use super::supervise::{Exit, GRACE, Supervisor, suspend};
+use super::supervise::{Exit, GRACE, Supervisor, pass_on};
 use crate::model::kafka::ProcessId;
 use crate::model::process::Condition;
 use crate::model::secrets::Secrets;
@@ -42,7 +42,7 @@ fn tails<'a>(
     secrets: &'a Secrets,
 ) -> impl Fn(Option<ProcessId>) -> String {
     move |process| match process {
-        Some(id) => members[id].output.tail(secrets),
+        Some(id) => members[id].output.tail.text(secrets),
         None => until.map(|it| it.output.clone()).unwrap_or_default(),
     }
 }
@@ -88,11 +88,11 @@ impl<'a> Crew<'a> {
         outcome?;
         ended?;
         stopped?;
-        Ok((
-            self.exit,
-            self.exit
-                .ending(self.members[0].output.tail(&self.launcher.host.secrets)),
-        ))
+        let said = self.members[0]
+            .output
+            .tail
+            .text(&self.launcher.host.secrets);
+        Ok((self.exit, self.exit.ending(said)))
     }
 
     fn supervise(&mut self) -> Result<(), Abort> {
@@ -138,7 +138,7 @@ impl<'a> Crew<'a> {
             if step == NextStep::Look {
                 let mut running =
                     running.map_or_else(|| Printing::start(self.outputs, self.launcher), Ok)?;
-                match running.poll() {
+                match running.poll(host) {
                     Some(printed) => {
                         work.look(&printed, running.started.elapsed())?;
                         self.printed = printed;
@@ -150,7 +150,10 @@ impl<'a> Crew<'a> {
             if let Some(signal) = self.supervisor.interrupted {
                 return Err(Abort::Interrupted(signal));
             }
-            signal.inspect(|signal| self.pass_on(*signal));
+            if let Some(signal) = signal {
+                let running = self.members.iter().filter(|member| !member.is_frozen);
+                pass_on(signal, &Vec::from_iter(running.flat_map(|it| &it.group)));
+            }
         }
     }
 
@@ -171,16 +174,6 @@ impl<'a> Crew<'a> {
             has_passed
         })?;
         outcome.map(|()| timeout)
-    }
-
-    fn pass_on(&self, signal: Signal) {
-        let running = self.members.iter().filter(|member| !member.is_frozen);
-        let groups = running.filter_map(|member| member.group.as_ref());
-        groups.clone().for_each(|group| group.signal(signal));
-        if signal == Signal::TSTP {
-            suspend();
-            groups.for_each(|group| group.signal(Signal::CONT));
-        }
     }
 
     /// Brings a process into its condition, and sees to its death. Gives whether the run goes on.
@@ -244,47 +237,33 @@ impl<'a> Crew<'a> {
 
     /// Gives whether the run goes on.
     fn replace(&mut self, id: ProcessId, exit: Exit) -> Result<bool, Abort> {
-        let cluster = self.launcher.host.cluster;
+        let Launcher { host, scratch, .. } = self.launcher;
         self.members[id].bury(self.launcher);
-        // A request that needs no reply can strike after its sender has gone.
-        let exit = if cluster.conditions()?[id] == Condition::Crashed {
-            Exit::Crashed
-        } else {
-            exit
-        };
-        let backoff = if exit == Exit::Crashed {
-            Duration::ZERO
-        } else if self.members[id].process.instance.is_some() {
-            let advice = if exit == Exit::SUCCESS {
-                ", but a service must stay in the foreground"
-            } else {
-                ""
+        let exit = self.launcher.cause_of_death(id, exit)?;
+        let backoff = if self.members[id].process.instance.is_some() && exit != Exit::Crashed {
+            let how = match exit {
+                Exit::SUCCESS => format!("{exit}, but a service must stay in the foreground"),
+                _ => exit.to_string(),
             };
-            match self.work.count_death(
-                id,
-                &format!("{exit}{advice}"),
-                &tails(&self.members, None, &self.launcher.host.secrets),
-            )? {
+            let tails = tails(&self.members, None, &host.secrets);
+            match self.work.count_death(id, &how, &tails)? {
                 Some(backoff) => backoff,
                 None => return Ok(false),
             }
-        } else if exit != Exit::SUCCESS && self.restarts > 0 {
-            self.restarts -= 1;
+        } else if exit.earns_a_restart(&mut self.restarts) {
             Duration::ZERO
         } else {
             self.exit = exit;
-            cluster.drop_process(id, exit, Condition::Ended)?;
+            host.cluster.drop_process(id, exit, Condition::Ended)?;
             self.work.tell(|work| work.note_death(id, false));
             return Ok(exit == Exit::SUCCESS);
         };
-        cluster.drop_process(id, exit, Condition::Running)?;
+        host.cluster.drop_process(id, exit, Condition::Running)?;
         self.work.tell(|work| work.note_death(id, true));
         let member = &mut self.members[id];
         member.due = Some(Instant::now() + backoff);
         let name = &member.process.name;
-        self.launcher
-            .scratch
-            .note(&format!("klamm: {name} {exit}; starting it again"));
+        scratch.note(&format!("klamm: {name} {exit}; starting it again"));
         Ok(true)
     }
 
