@@ -113,15 +113,7 @@ fn what_cannot_work_is_accepted_with_a_warning_at_both_ends() {
             "fault add observe then=compact then.topic=a,b",
             "compact will be refused",
         ),
-        (
-            "fault add observe then=start-broker then.failover=false",
-            "9: failover= has no effect",
-        ),
         ("fault add observe group=billing-*", "no wildcard in group"),
-        (
-            "do start-broker broker=1 failover=false",
-            "WARN failover= has no effect",
-        ),
         (
             "do hold-markers transactional_id=",
             "an empty transactional_id",

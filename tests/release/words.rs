@@ -82,9 +82,9 @@ fn actions() -> Vec<(Action, &'static str, Value)> {
             json!({"action": "stop-broker", "broker": 3, "failover": false}),
         ),
         (
-            Action::start_broker().broker(3).failover(false),
-            "start-broker broker=3 failover=false",
-            json!({"action": "start-broker", "broker": 3, "failover": false}),
+            Action::start_broker().broker(3),
+            "start-broker broker=3",
+            json!({"action": "start-broker", "broker": 3}),
         ),
         (
             Action::pause_follower()

@@ -78,7 +78,7 @@ kinds!(Action, Verb {
     /// Stops `broker`: its connections close, its port refuses, its data stays.
     StopBroker "stop-broker" stop_broker [broker failover failover_ms unclean],
     /// Starts `broker` again on its port.
-    StartBroker "start-broker" start_broker [broker failover],
+    StartBroker "start-broker" start_broker [broker],
     /// Stops `broker` from fetching: everywhere, or only `topic` or its `partition`.
     PauseFollower "pause-follower" pause_follower [broker topic partition],
     /// Lets `broker` fetch again.

@@ -1,7 +1,7 @@
 //! What is accepted in a rule or an action, and cannot do what was meant.
 
 use super::Rule;
-use super::action::{Action, Verb};
+use super::action::Action;
 use super::definition::{API_SELECTORS, Fault};
 use crate::model::kafka::{Api, TOPIC_NAMES, is_topic_name};
 use crate::model::request::Cue;
@@ -31,13 +31,7 @@ impl Rule {
         warnings.extend(self.fault.starred_id().map(|field| {
             format!("fault rule {id}: * is no wildcard in {field}; leave the field out to mean any")
         }));
-        let actions = self.fault.actions();
-        // `then.failover` goes to both of these.
-        let is_meant_for_a_stop = |start: &&Action| {
-            let mut stops = actions.iter().filter(|it| it.verb == Verb::StopBroker);
-            start.verb == Verb::StartBroker && stops.any(|stop| stop.failover == start.failover)
-        };
-        for action in actions.iter().filter(|it| !is_meant_for_a_stop(it)) {
+        for action in self.fault.actions() {
             warnings.extend(
                 action
                     .warnings()
@@ -94,12 +88,8 @@ impl Fault {
 impl Action {
     pub(crate) fn warnings(&self) -> Vec<String> {
         let verb = self.verb;
-        let is_idle = verb == Verb::StartBroker && self.failover.is_some();
         let has_empty_id = self.transactional_id.as_deref() == Some("");
         let warnings = [
-            is_idle.then(|| {
-                "failover= has no effect on start-broker; it belongs to stop-broker".into()
-            }),
             has_empty_id
                 .then(|| format!("{verb} has an empty transactional_id, which no producer has")),
             impossible_topic(self.topic.as_ref())
