@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::{discriminant, replace, take};
 
-use super::{Event, EventKind, Weight, memory_of_parts};
+use super::{Event, EventKind, Weight, memory, memory_of_parts};
 use crate::model::kafka::Name;
 use crate::model::varint;
 
@@ -37,8 +37,9 @@ type Origin = [i64; 2];
 type Trend = Vec<(i64, i64)>;
 
 impl Block {
-    /// The events must follow each other, from the one after `after`.
-    pub(super) fn pack(after: u64, events: impl Iterator<Item = Event>) -> Self {
+    /// Takes the first `events`, until their shapes have this much `bulk`, and leaves only those shapes of them.
+    /// They must follow each other, from the one after `after`.
+    pub(super) fn pack(after: u64, events: &mut [Event], bulk: usize) -> Self {
         let mut packer = Packer::default();
         let mut landmarks = Vec::new();
         let mut last = after;
@@ -49,6 +50,9 @@ impl Block {
                 weight => landmarks.push((last, weight)),
             }
             packer.add(event);
+            if packer.bulk >= bulk {
+                break;
+            }
         }
         let memory = packer.memory() + size_of_val(&landmarks[..]);
         let weights = landmarks.iter().map(|(_, weight)| *weight);
@@ -115,10 +119,12 @@ struct Packer {
     origin: Origin,
     codes: Vec<u8>,
     numbers: Vec<i64>,
+    /// What the shapes took as loose events.
+    bulk: usize,
 }
 
 impl Packer {
-    fn add(&mut self, mut event: Event) {
+    fn add(&mut self, event: &mut Event) {
         let request = event.request.as_mut().map(take);
         let request = request.map_or(self.origin[1], |request| request as i64);
         let origin = [take(&mut event.time_ms), request];
@@ -152,9 +158,9 @@ impl Packer {
         }
     }
 
-    fn index_of(&mut self, shape: Event) -> usize {
+    fn index_of(&mut self, shape: &Event) -> usize {
         let expected = self.successors.get(self.previous).copied();
-        let index = match expected.filter(|index| self.shapes[*index] == shape) {
+        let index = match expected.filter(|index| is_same(&self.shapes[*index], shape)) {
             Some(index) => index,
             None => self.find_or_add(shape),
         };
@@ -163,14 +169,16 @@ impl Packer {
         index
     }
 
-    fn find_or_add(&mut self, mut shape: Event) -> usize {
-        let alike = self.by_outline.entry(outline(&shape)).or_default();
+    fn find_or_add(&mut self, shape: &Event) -> usize {
+        let alike = self.by_outline.entry(outline(shape)).or_default();
         let mut candidates = alike.iter().rev().take(CANDIDATES);
-        if let Some(index) = candidates.find(|index| self.shapes[**index] == shape) {
+        if let Some(index) = candidates.find(|index| is_same(&self.shapes[**index], shape)) {
             return *index;
         }
         let index = self.shapes.len();
         alike.push(index);
+        let mut shape = shape.clone();
+        self.bulk += size_of::<Event>() + memory(&shape.kind, shape.client_id.as_ref());
         for name in names(&mut shape) {
             match self.names.get(name) {
                 Some(shared) => *name = shared.clone(),
@@ -184,10 +192,32 @@ impl Packer {
     }
 
     fn memory(&self) -> usize {
-        let parts: usize = self.shapes.iter().map(memory_of_parts).sum();
+        let parts: usize = self.shapes.iter().map(|it| memory_of_parts(&it.kind)).sum();
         let names: usize = self.names.iter().map(|name| name.len()).sum();
         size_of_val(&self.shapes[..]) + parts + names + self.codes.len()
     }
+}
+
+/// As `==` on two shapes, which would read through every name although most are the very same copy.
+fn is_same(a: &Event, b: &Event) -> bool {
+    let is_one = |a: &Option<Name>, b: &Option<Name>| {
+        a.as_deref().map(str::as_ptr) == b.as_deref().map(str::as_ptr) || a == b
+    };
+    let Event {
+        seq: _,
+        time_ms: _,
+        request,
+        client_id,
+        process,
+        topic,
+        partition,
+        kind,
+    } = a;
+    (request, partition) == (&b.request, &b.partition)
+        && is_one(client_id, &b.client_id)
+        && is_one(process, &b.process)
+        && is_one(topic, &b.topic)
+        && *kind == b.kind
 }
 
 /// The names that a request brings.

@@ -79,8 +79,11 @@ pub(crate) struct TraceCopy {
 impl Trace {
     pub(crate) fn push(&mut self, timestamp: i64, on: Option<&TopicPartition>, kind: EventKind) {
         let cause = self.cause.as_ref();
-        let event = Event {
-            seq: self.last_seq() + 1,
+        let seq = self.last_seq() + 1;
+        self.loose_memory += memory(&kind, cause.and_then(|cause| cause.client_id.as_ref()));
+        // Made in its place, where `push` would copy it.
+        self.loose.extend(std::iter::once_with(|| Event {
+            seq,
             time_ms: timestamp,
             request: cause.map(|cause| cause.request),
             client_id: cause.and_then(|cause| cause.client_id.clone()),
@@ -88,9 +91,7 @@ impl Trace {
             topic: on.map(|on| on.topic.clone()),
             partition: on.map(|on| on.partition),
             kind,
-        };
-        self.loose_memory += memory(&event);
-        self.loose.push(event);
+        }));
     }
 
     /// `None` where there is no other to tell it from.
@@ -166,21 +167,17 @@ impl Trace {
     }
 
     fn pack(&mut self) {
-        let mut loose = self.loose.drain(..).peekable();
-        while loose.peek().is_some() {
+        let mut loose = &mut self.loose[..];
+        while !loose.is_empty() {
             // One request can leave any number of events, of any size.
-            let mut taken = 0;
-            let events = std::iter::from_fn(|| {
-                let event = loose.next_if(|_| taken < 2 * BLOCK_MEMORY)?;
-                taken += size_of::<Event>() + memory(&event);
-                Some(event)
-            });
-            let block = Block::pack(self.packed, events);
+            let most = loose.len().min(4 * BLOCK_EVENTS);
+            let block = Block::pack(self.packed, &mut loose[..most], 2 * BLOCK_MEMORY);
+            loose = &mut loose[(block.last - self.packed) as usize..];
             self.packed = block.last;
             self.block_memory += block.memory;
             self.blocks.push_back(block.into());
         }
-        drop(loose);
+        self.loose.clear();
         self.loose.shrink_to(2 * BLOCK_EVENTS);
         self.loose_memory = 0;
     }
@@ -196,28 +193,24 @@ impl TraceCopy {
 }
 
 /// The parts whose size clients decide. A request's names are shared by its events, so they count with its response.
-fn memory(event: &Event) -> usize {
-    let ids = match &event.kind {
+fn memory(kind: &EventKind, client_id: Option<&Name>) -> usize {
+    let length = |id: Option<&Name>| id.map_or(0, |id| id.len());
+    let ids = match kind {
         EventKind::Response {
             transactional_id,
             group,
             ..
-        } => [
-            event.client_id.as_ref(),
-            transactional_id.as_ref(),
-            group.as_ref(),
-        ],
-        EventKind::Group { group, .. } => [Some(group), None, None],
-        EventKind::OffsetCommit { member_id, .. } => [member_id.as_ref(), None, None],
-        _ => [None; 3],
+        } => length(client_id) + length(transactional_id.as_ref()) + length(group.as_ref()),
+        EventKind::Group { group, .. } => group.len(),
+        EventKind::OffsetCommit { member_id, .. } => length(member_id.as_ref()),
+        _ => 0,
     };
-    let id_bytes: usize = ids.into_iter().flatten().map(|id| id.len()).sum();
-    id_bytes + memory_of_parts(event)
+    ids + memory_of_parts(kind)
 }
 
 /// The same without the names that events share.
-fn memory_of_parts(event: &Event) -> usize {
-    match &event.kind {
+fn memory_of_parts(kind: &EventKind) -> usize {
+    match kind {
         EventKind::Append { payloads, .. } => payloads.iter().flatten().map(Payload::memory).sum(),
         EventKind::Response { partitions, .. } => {
             let failed = partitions.iter().filter(|answer| answer.error.is_some());
