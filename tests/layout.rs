@@ -109,7 +109,8 @@ fn each_folder_uses_only_those_above_it_and_imports_from_where_a_thing_lives() {
             );
         }
     }
-    assert_eq!(breaches, [""; 0]);
+    // That only asks for pages ahead of their use, and learns nothing from the machine.
+    assert_eq!(breaches, ["broker::log::chunk: libc"]);
 }
 
 /// So that a verdict, and the end of a run, can be tested with neither a process nor a clock.

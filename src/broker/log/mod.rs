@@ -1,5 +1,6 @@
 //! One log: record batches as bytes, with the producer state and the transactions that follow from them.
 
+mod chunk;
 mod cleaner;
 mod producers;
 #[cfg(test)]

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, Range};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 
+use super::chunk::Chunk;
 use super::validate::ValidBatch;
 use crate::model::kafka::{LeaderEpoch, Offset};
 use crate::model::queue;
@@ -14,12 +15,6 @@ use crate::model::records::batch::{self, Batch};
 const SMALL_BATCH: usize = 1 << 10;
 /// A fetch of runs this size measures a third faster than one of runs twice as long.
 const RUN: usize = 16 << 10;
-/// One record that is left keeps its whole chunk.
-const MAX_CHUNK: usize = 8 << 20;
-/// From this size on, a chunk has a memory mapping of its own. A process may have some 65,000 of those.
-const MAPPED_CHUNK: usize = 64 << 10;
-/// Above this size, glibc gives a block a mapping of its own, however it has tuned itself.
-const ALWAYS_MAPPED: usize = 32 << 20;
 
 #[derive(Default)]
 pub(super) struct Store {
@@ -28,8 +23,7 @@ pub(super) struct Store {
     /// So many at the back are in no run yet.
     loose: usize,
     loose_size: usize,
-    /// The room for the next runs.
-    chunk: BytesMut,
+    chunk: Chunk,
 }
 
 /// Whole batches in a row.
@@ -68,16 +62,14 @@ impl Store {
             stamp(&mut copy);
             return self.push(Batch::new(copy.into()));
         }
-        if self.chunk.capacity() < run_size {
-            self.chunk = new_chunk(self.size, run_size);
-        }
+        let room = self.chunk.room(run_size, self.size);
         let first = self.batches.len() - self.loose;
         for loose in self.batches.range(first..) {
-            self.chunk.extend_from_slice(loose.bytes());
+            room.extend_from_slice(loose.bytes());
         }
-        self.chunk.extend_from_slice(bytes);
-        stamp(&mut self.chunk[self.loose_size..]);
-        let mut run = self.chunk.split().freeze();
+        room.extend_from_slice(bytes);
+        stamp(&mut room[self.loose_size..]);
+        let mut run = room.split().freeze();
         for (index, loose) in self.batches.range_mut(first..).enumerate() {
             loose.run = run.clone();
             loose.behind = (self.loose - index) as u32;
@@ -167,25 +159,11 @@ impl Store {
             self.loose_size -= batch.size();
         }
         if self.batches.is_empty() {
-            self.chunk = BytesMut::new();
+            self.chunk = Chunk::default();
         }
         queue::trim(&mut self.batches);
         batch
     }
-}
-
-/// Room for a run of `run_size`, and for more in a larger log.
-fn new_chunk(log_size: usize, run_size: usize) -> BytesMut {
-    let is_small = log_size < 2 * MAPPED_CHUNK;
-    let least = if is_small { 0 } else { MAPPED_CHUNK };
-    let size = (log_size / 4).clamp(least, MAX_CHUNK).max(run_size);
-    if size < MAPPED_CHUNK {
-        return BytesMut::with_capacity(size);
-    }
-    // A block keeps its mapping when it shrinks, and goes back to the system when it is freed. The heap would keep it.
-    let mut block = Vec::with_capacity(size.max(ALWAYS_MAPPED));
-    block.shrink_to(size);
-    Bytes::from(block).into()
 }
 
 #[cfg(test)]

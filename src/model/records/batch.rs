@@ -63,6 +63,7 @@ impl Batch {
         }
     }
 
+    #[inline(always)]
     fn field<const N: usize>(&self, at: Range<usize>) -> [u8; N] {
         let field = self.run[at].try_into();
         field.expect("a field's range is as wide as its type")
@@ -170,6 +171,7 @@ impl Batch {
         codec::decompress(compression, &self.bytes()[HEADER..])
     }
 
+    #[inline(always)]
     pub(crate) fn timestamp_of(&self, record: &RawRecord<'_>) -> i64 {
         if self.has_log_append_time() {
             self.max_timestamp()
