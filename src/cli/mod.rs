@@ -37,6 +37,8 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+// Building the flags of every other command would be a tenth of a start.
+#[command(defer = true)]
 #[allow(clippy::large_enum_variant, reason = "there is only one")]
 enum Command {
     /// Serve until SIGINT or SIGTERM (the default)

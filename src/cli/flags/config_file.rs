@@ -41,7 +41,9 @@ impl Expanded {
         let Some(name) = name else {
             return Ok(expanded);
         };
-        let klamm = klamm();
+        let mut klamm = klamm();
+        // Until then a subcommand has no flags.
+        klamm.build();
         let own = klamm.find_subcommand(name).expect("it is a subcommand");
         // No value is looked at yet: an --input may be a pipe, which can be read only once.
         let unread =
@@ -94,7 +96,10 @@ impl Expanded {
             .iter()
             .flat_map(|name| klamm.find_subcommand(name))
             .flat_map(Command::get_arguments);
-        let known = Vec::from_iter(all.map(key_of).filter(|key| *key != "config"));
+        let known = Vec::from_iter(
+            all.map(key_of)
+                .filter(|key| !["config", "help"].contains(key)),
+        );
         let mut entries = Vec::from_iter(table.get_ref());
         entries.sort_by_key(|(key, _)| key.span().start);
         for (key, value) in entries {

@@ -13,7 +13,7 @@ use crate::model::table::table;
 
 const SHARED_FIELDS: &str = "Every effect takes:
   api= topic= partition= broker= client_id= transactional_id= group=
-  delivery= skip= times= probability= ms= then=";
+  delivery= rebalance= input= proxy= call= after= skip= times= probability= ms= then=";
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum FaultCommand {

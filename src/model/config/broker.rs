@@ -104,7 +104,7 @@ impl GroupConfig {
 }
 
 /// The defaults that are not Kafka's. Clients see them as if a properties file had set them.
-fn klamm_defaults(brokers: i32, timing: Timing) -> Layers {
+pub(super) fn klamm_defaults(brokers: i32, timing: Timing) -> Layers {
     let mut fixed = vec![
         ("default.replication.factor", brokers.min(3)),
         ("max.connections", 10_000),

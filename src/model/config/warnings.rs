@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::Settings;
-use super::broker::{BrokerConfig, GroupConfig, Timing};
+use super::broker::{BrokerConfig, GroupConfig, MIN_ISR, Timing, klamm_defaults};
 use super::layers::{Layers, synonyms};
 use super::table::TOPIC;
 use super::topic::{RETENTION_CHECK, TopicConfig};
@@ -43,6 +43,10 @@ impl GroupConfig {
 
 impl BrokerConfig {
     pub(crate) fn warnings(&self) -> Vec<String> {
+        // What klamm sets has an effect, so a start without settings need not work out `EFFECTIVE`.
+        let own = klamm_defaults(1, Timing::Prompt).fixed;
+        let is_own = |name: &String| name == MIN_ISR || own.contains_key(name);
+        let warning = |name| if is_own(name) { None } else { warning(name) };
         let mut warnings: Vec<_> = self.layers.fixed.keys().filter_map(warning).collect();
         for (broker, settings) in &self.layers.dynamic {
             warnings.extend(settings.keys().filter_map(warning));
