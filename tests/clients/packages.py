@@ -28,10 +28,9 @@ def environment_with_the_wheel():
         target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
         build = {
             "MATURIN_PEP517_ARGS": "--profile dev",
-            # tests/package builds the same dependencies there.
-            "CARGO_TARGET_DIR": str(target / "packaged"),
-            "CC": "false",
-            "CXX": "false",
+            # It shares the tests' dependencies, and must not replace their binary.
+            "CARGO_BUILD_BUILD_DIR": str(target),
+            "CARGO_TARGET_DIR": str(target / "wheel"),
         }
         pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
         run(*pip, "wheel", "--wheel-dir", folder / "wheels", ROOT / "sdk" / "python", env=build)
