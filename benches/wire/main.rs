@@ -42,7 +42,7 @@ struct Arguments {
     /// Only the loads whose names contain this, such as 'idempotent, 100 B, 1×5'
     #[arg(long, default_value = "")]
     loads: String,
-    /// Put the tables and the chart into docs/
+    /// Put the tables and the chart into docs/performance.md and benches/README.md
     #[arg(long, conflicts_with_all = ["address", "brokers", "loads"])]
     publish: bool,
     #[arg(long, hide = true)]
@@ -168,9 +168,8 @@ fn main() {
         // Nobody always runs in the same broker's wake.
         arguments.brokers.rotate_left(1);
     }
-    let (tables, chart) = (results.tables(), results.chart());
-    println!("{tables}");
+    println!("{}\n{}", results.summary(), results.every_load());
     if arguments.publish {
-        report::publish(&tables, &chart);
+        report::publish(&results);
     }
 }

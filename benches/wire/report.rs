@@ -112,21 +112,28 @@ impl Results {
         format!("| {title} | {} |\n", cells.join(" | "))
     }
 
-    pub fn tables(&self) -> String {
-        let head =
-            |title| self.row(title, |kind| kind.name().into()) + &self.row("---", |_| "--:".into());
-        let mut text = format!("{}\n\n{}", self.conditions, head(""));
+    fn head(&self, title: &str) -> String {
+        self.row(title, |kind| kind.name().into()) + &self.row("---", |_| "--:".into())
+    }
+
+    pub fn summary(&self) -> String {
+        let mut text = format!("{}\n\n{}", self.conditions, self.head(""));
         for (title, load, measure) in SUMMARY {
             text += &self.row(title, |kind| number(self.median(kind, load, measure)));
         }
-        text += "\n<details><summary>Every load</summary>\n\n\
-                 Each cell has thousands of requests a second, p50/p99 latency in µs, and the broker's CPU in µs a request.\n\
-                 ✗ marks logs that did not end at the offsets that the distinct records add up to.\n\n";
-        text += &head("Work, batch, connections × in flight");
+        text
+    }
+
+    pub fn every_load(&self) -> String {
+        let mut text = String::from(
+            "Each cell has thousands of requests a second, p50/p99 latency in µs, and the broker's CPU in µs a request.\n\
+             ✗ marks logs that did not end at the offsets that the distinct records add up to.\n\n",
+        );
+        text += &self.head("Work, batch, connections × in flight");
         for load in BTreeSet::from_iter(self.samples.iter().map(|sample| sample.load)) {
             text += &self.row(&load.to_string(), |kind| self.cell(kind, load));
         }
-        text + "\n</details>\n"
+        text
     }
 
     fn cell(&self, kind: Kind, load: Load) -> String {
@@ -194,14 +201,19 @@ impl Results {
     }
 }
 
-/// Replaces what stands between the page's two markers.
-pub fn publish(tables: &str, chart: &str) {
+/// Replaces the chart, and what stands between the two markers of each page.
+pub fn publish(results: &Results) {
     const MARKER: &str = "<!-- wire benchmark -->\n";
-    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
-    let page = fs::read_to_string(docs.join("performance.md")).unwrap();
-    let mut parts: Vec<&str> = page.split(MARKER).collect();
-    let tables = format!("\n{tables}\n");
-    parts[1] = &tables;
-    fs::write(docs.join("performance.md"), parts.join(MARKER)).unwrap();
-    fs::write(docs.join("performance.svg"), chart).unwrap();
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    for (page, table) in [
+        ("docs/performance.md", results.summary()),
+        ("benches/README.md", results.every_load()),
+    ] {
+        let text = fs::read_to_string(root.join(page)).unwrap();
+        let mut parts: Vec<&str> = text.split(MARKER).collect();
+        let table = format!("\n{table}\n");
+        parts[1] = &table;
+        fs::write(root.join(page), parts.join(MARKER)).unwrap();
+    }
+    fs::write(root.join("docs/performance.svg"), results.chart()).unwrap();
 }
