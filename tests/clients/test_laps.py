@@ -112,6 +112,43 @@ def test_a_kill_strikes_each_record_of_a_short_input(desk):
     assert failure["fault"] == "Produce invoices/0 #5, client killed before"
 
 
+# It waits four times for each write. No request shows that, since the first still hangs.
+RUNS_OUT_OF_TRIES = """
+    def handle(order):
+        producer.produce("invoices", order)
+        if all(producer.flush(3) for _ in range(4)):
+            %s
+"""
+# A timer commits what it has marked as done, also while it waits for a later write.
+COMMITS_ON_A_TIMER = """
+    class Marking(Consumer):
+        def commit(self, message, asynchronous):
+            self.store_offsets(message)
+
+    consumer = Marking({**READER, "enable.auto.commit": True, "enable.auto.offset.store": False})
+"""
+
+
+@full
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (RUNS_OUT_OF_TRIES % "print('giving up on', order)" + COMMITS_ON_A_TIMER, 3),
+        (RUNS_OUT_OF_TRIES % "os._exit(1)", 0),
+    ],
+    ids=["drops", "dies"],
+)
+def test_a_write_stays_stuck_for_longer_than_a_service_tries(desk, change, status):
+    flags = ["--try=client-killed-output-stuck", "--rounds=3", "--promise=at-least-once,unordered"]
+
+    result = sweep(desk, status, change, *flags)
+
+    assert (result["runs"], result["not_reached"]) == (4, 0)
+    failed = [(it["fault"], it["reason"].split(":")[0]) for it in result["failures"]]
+    lost = ("Produce invoices/0 #3, client killed output stuck for 36 s", "missing in invoices")
+    assert failed == [lost] * (status == 3)
+
+
 HANGS_AT_THE_TWELFTH = """
     def handle(order):
         while not write(order):

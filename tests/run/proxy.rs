@@ -90,12 +90,13 @@ fn a_rule_decides_whether_a_call_arrives_and_whether_its_answer_does() {
 
 #[test]
 fn what_hangs_until_a_kill_does_not_get_through_by_a_retry() {
-    let rule =
-        "drop-request proxy=API hang=true then=crash-client then.at_commit=true then.after_ms=1500";
+    let rule = "drop-request proxy=API hang=true then=crash-client then.after_ms=1500";
     let first_life = "touch again; timeout 0.2 bash call one; bash call retry";
     let calls = format!("sh -c '[ -e again ] || {{ {first_life}; }}; bash call two'");
-    let told = Echo::new().run(0, &format!("--fault '{rule}' -- {calls}"));
-    assert_eq!(told, ("two\n".into(), "two".into()));
+    for when in ["", " then.at_commit=true"] {
+        let told = Echo::new().run(0, &format!("--fault '{rule}{when}' -- {calls}"));
+        assert_eq!(told, ("two\n".into(), "two".into()), "{when}");
+    }
 }
 
 #[test]

@@ -44,8 +44,8 @@ impl Agenda {
     }
 }
 
-fn awaits_commit_of(engine: &Engine, action: &Action, process: ProcessId) -> bool {
-    action.at_commit == Some(true)
+fn kills(engine: &Engine, action: &Action, process: ProcessId) -> bool {
+    action.verb == Verb::CrashClient
         && engine
             .processes()
             .find(action)
@@ -83,13 +83,13 @@ impl Server {
         }
     }
 
-    /// The rule that hangs this request's like, while its process waits to be killed at a commit.
+    /// The rule that hangs this request's like, while its process waits to be killed.
     /// Otherwise a retry could get through first, and the kill would find nothing at stake.
     pub(super) fn still_hanging(&self, request: &RequestSummary) -> Option<Rule> {
         let waiting = self.agenda.waiting.values();
-        let mut kills = waiting
-            .filter(|(action, _)| awaits_commit_of(&self.engine, action, request.session.process));
-        kills.find_map(|(_, rule)| self.faults.hang_again((*rule)?, request))
+        let mut own =
+            waiting.filter(|(action, _)| kills(&self.engine, action, request.session.process));
+        own.find_map(|(_, rule)| self.faults.hang_again((*rule)?, request))
     }
 
     /// Carries out what waits for a process to commit, or to be at work again.
@@ -99,7 +99,8 @@ impl Server {
             Api::OffsetCommit | Api::EndTxn if exchange.call.error.is_none() => {
                 let mut due = Vec::new();
                 self.agenda.waiting.retain(|_, waiting| {
-                    let is_due = awaits_commit_of(&self.engine, &waiting.0, process);
+                    let is_due = waiting.0.at_commit == Some(true)
+                        && kills(&self.engine, &waiting.0, process);
                     due.extend(is_due.then(|| waiting.clone()));
                     !is_due
                 });

@@ -7,6 +7,10 @@ use crate::model::error::Error;
 use crate::model::spelling;
 use crate::model::wording::joined;
 
+/// Outlasts the 30 s for which programs commonly wait for a write, and an auto-commit after that. A fixed time,
+/// since a program's own retries queue behind the request that hangs, and no broker sees them.
+pub(super) const LONG_STUCK_MS: u32 = 36_000;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FaultKind {
     RequestLost,
@@ -42,6 +46,8 @@ pub(crate) enum FaultKind {
     KilledMarkersLate,
     KilledWhileWorking,
     KilledOutputStuck,
+    /// The same for longer than a program waits for a write, whatever it commits meanwhile.
+    KilledOutputLongStuck,
     FrozenBefore,
     FrozenAfter,
     FrozenWhileWorking,
@@ -68,7 +74,7 @@ pub(crate) enum FaultKind {
 use FaultKind::*;
 
 /// Each with its family and its name, in the order of their declaration.
-const KINDS: [(FaultKind, &str, &str); 51] = [
+const KINDS: [(FaultKind, &str, &str); 52] = [
     (RequestLost, "basic", "request-lost"),
     (ResponseLost, "basic", "response-lost"),
     (ErrorAfterApply, "basic", "error-after-applying"),
@@ -99,6 +105,7 @@ const KINDS: [(FaultKind, &str, &str); 51] = [
     (KilledMarkersLate, "crash", "client-killed-markers-late"),
     (KilledWhileWorking, "crash", "client-killed-while-working"),
     (KilledOutputStuck, "crash", "client-killed-output-stuck"),
+    (KilledOutputLongStuck, "crash", "client-killed-output-stuck"),
     (FrozenBefore, "zombie", "client-frozen-before"),
     (FrozenAfter, "zombie", "client-frozen-after"),
     (FrozenWhileWorking, "zombie", "client-frozen-while-working"),
@@ -172,8 +179,13 @@ impl FaultKind {
             WriteFails | WriteFailsAfterApply => "when a write fails",
             TransactionExpires => "when a transaction expires",
             Rebalance | MemberEvicted => "after a rebalance",
-            KilledBefore | KilledAfter | KilledMarkersLate | KilledWhileWorking
-            | KilledOutputStuck | PausedAndKilled => "after a kill",
+            KilledBefore
+            | KilledAfter
+            | KilledMarkersLate
+            | KilledWhileWorking
+            | KilledOutputStuck
+            | KilledOutputLongStuck
+            | PausedAndKilled => "after a kill",
             Stopped | InstanceJoins | InstanceLeaves | RollingRestart => "in a deploy",
             Backlog => "under a backlog",
             PartitionAdded => "when a partition is added",
@@ -193,7 +205,13 @@ impl FaultKind {
             "errors" | "groups" | "consumer" | "zombie" | "dependency" | "replicas"
         ) || matches!(
             self,
-            ResponseLate | Outage | MarkersLate | NoLeader | NoLeaderAfterApply | KilledOutputStuck
+            ResponseLate
+                | Outage
+                | MarkersLate
+                | NoLeader
+                | NoLeaderAfterApply
+                | KilledOutputStuck
+                | KilledOutputLongStuck
         )
     }
 
@@ -269,6 +287,7 @@ impl FaultKind {
                     | SlowReply
                     | KilledMarkersLate
                     | KilledOutputStuck
+                    | KilledOutputLongStuck
                     | PausedAndKilled
                     | CallKeepsFailing
                     | CallLate
@@ -329,6 +348,10 @@ impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             RetryRefused => f.pad("request lost and its retry refused"),
+            KilledOutputLongStuck => f.pad(&format!(
+                "{KilledOutputStuck} for {} s",
+                LONG_STUCK_MS / 1000
+            )),
             _ => f.pad(&self.name().replace('-', " ")),
         }
     }

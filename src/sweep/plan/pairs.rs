@@ -28,6 +28,8 @@ impl Pairing {
             _ if count == 0 => false,
             // It is a pair already.
             FaultKind::RetryRefused => false,
+            // The briefer one leaves the same to recover from.
+            FaultKind::KilledOutputLongStuck => false,
             // What a restart finds depends on how far the program had come.
             kind if kind.kills() => handful((1..=count).collect()).contains(&first.ordinal),
             _ => [1, 2, count].contains(&first.ordinal),
@@ -82,7 +84,7 @@ impl Pairing {
         if kinds.iter().any(|kind| kind.is_good_second()) {
             kinds.retain(|kind| kind.is_good_second());
         }
-        kinds.retain(|kind| !kind.interrupts_work());
+        kinds.retain(|kind| !kind.interrupts_work() && *kind != FaultKind::KilledOutputLongStuck);
         kinds
     }
 }

@@ -77,6 +77,11 @@ impl FaultKind {
             }
             RetryRefused | WriteFails | WriteFailsAfterApply | SlowElection
             | NoLeaderAfterApply | KilledOutputStuck => those(&is_write),
+            // At the last, no later record has to run out of tries too before the commit. No transaction is
+            // committed without its writes.
+            KilledOutputLongStuck => {
+                Vec::from_iter(those(&|step| is_write(step) && !step.is_transactional).pop())
+            }
             TransactionExpires => those(&|step| {
                 step.is_transactional && !matches!(api, Api::InitProducerId | Api::EndTxn)
             }),

@@ -65,9 +65,12 @@ impl FaultKind {
             WriteFails if has_services && !is_transactional => Repeats::UpTo(MANY),
             _ if self.family() == "basic" && !has_services => Repeats::UpTo(MANY),
             Stopped if target.is_delivery() => Repeats::Distinct(2),
-            BrokerLost | SlowElection | NoLeader | NoLeaderAfterApply | KilledOutputStuck => {
-                Repeats::One
-            }
+            BrokerLost
+            | SlowElection
+            | NoLeader
+            | NoLeaderAfterApply
+            | KilledOutputStuck
+            | KilledOutputLongStuck => Repeats::One,
             _ if matches!(self.family(), "consumer" | "deploy") => Repeats::One,
             _ => few,
         }

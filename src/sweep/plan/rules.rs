@@ -2,6 +2,7 @@
 
 use super::Case;
 use super::kind::FaultKind::{self, *};
+use super::kind::LONG_STUCK_MS;
 use super::planned_fault::PlannedFault;
 use super::target::Subject;
 use crate::model::call::{CALL_API, Callee};
@@ -47,6 +48,7 @@ impl Case {
         let commit_ms = u64::from(stall_ms.max(AUTO_COMMIT_MS));
         let waits = self.0.iter().map(|fault| match fault.kind {
             KilledOutputStuck => commit_ms,
+            KilledOutputLongStuck => stall_ms.max(LONG_STUCK_MS).into(),
             PausedAndKilled => commit_ms + u64::from(AUTO_COMMIT_MS),
             CallKeepsFailing => (TRIES - 1) * RETRY_MS,
             Stopped | InstanceJoins | InstanceLeaves => GRACE_MS.into(),
@@ -245,6 +247,10 @@ impl PlannedFault {
             KilledOutputStuck => Fault::drop_request()
                 .hang(true)
                 .then(kill_at_commit(commit_ms)),
+            // A timer may commit earlier records while the program still waits for this one.
+            KilledOutputLongStuck => Fault::drop_request()
+                .hang(true)
+                .then(Action::crash_client().after_ms(stall_ms.max(LONG_STUCK_MS))),
             // The write is in flight while the process shuts down.
             Stopped if matches!(api, Api::Produce | CALL_API) => Fault::delay_request()
                 .ms(REFUSAL_MS)

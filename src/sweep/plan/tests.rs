@@ -2,6 +2,7 @@ use super::choice::Extent;
 use super::repeats::CALLS;
 use super::*;
 use crate::model::call::{CALL_API, Callee};
+use crate::model::fault::Action;
 use crate::model::input::{Feed, Input};
 use crate::model::kafka::{Api, TopicPartition};
 use crate::model::process::{Process, Standing};
@@ -437,7 +438,23 @@ fn a_service_is_killed_around_each_commit_and_before_each_write_of_a_short_input
     assert_eq!(count("OffsetCommit", "after"), 6);
     assert_eq!(count("Produce", "before"), 6);
     assert_eq!(count("Produce", "after"), 2);
-    assert_eq!(TWO.plan("client-killed-output-stuck").len(), 6);
+}
+
+#[test]
+fn each_write_is_stuck_briefly_and_one_last_write_of_a_topic_for_long() {
+    let mut cases = TWO.cases("client-killed-output-stuck");
+    let is_long = |case: &mut Case| case.last().kind == FaultKind::KilledOutputLongStuck;
+    let long = Vec::from_iter(cases.extract_if(.., is_long));
+    assert_eq!((cases.len(), long.len()), (6, 1));
+    assert_eq!(
+        long[0].to_string(),
+        "Produce out/0 #3, client killed output stuck for 36 s"
+    );
+    for (stall_ms, ms) in [(3000, 36_000), (50_000, 50_000)] {
+        let fault = &long[0].rules(stall_ms, 1, 1)[0].fault;
+        assert_eq!(fault.actions(), [Action::crash_client().after_ms(ms)]);
+        assert_eq!(long[0].waits_ms(stall_ms, 2), u64::from(ms));
+    }
 }
 
 #[test]
