@@ -14,7 +14,7 @@ use super::plan::pairs::Pairing;
 use super::plan::rules::PlannedRule;
 use super::run::hearing::has_heard;
 use super::run::recording::Recording;
-use super::run::services::Patience;
+use super::run::services::{LONG_PATIENCE, Patience};
 use super::tally::SweepTally;
 use crate::model::config::first_broker;
 use crate::model::fault::Rule;
@@ -159,8 +159,10 @@ impl SweepContext {
             stint.setup = stint.setup.faultless();
         }
         if let Some(services) = &mut stint.setup.services {
-            let is_slow = patience == Patience::Usual && self.tally().waiting_helps == Some(true);
-            services.patience = if is_slow { Patience::Long } else { patience };
+            services.patience = match patience {
+                Patience::Usual => self.tally().patience,
+                other => other,
+            };
         }
         self.enter(&mut stint, first, lap);
         stint.setup.takes_census = self.pairing_after(first).is_some();
@@ -190,9 +192,16 @@ impl SweepContext {
         let (stint, _) = shared.into_inner();
         let verdict = stint.setup.verdict(&run.recording);
         // Only the terms of a run without laps rest on several clean runs.
-        if run.is_faultless && stint.lap == 0 && Arc::ptr_eq(&stint.setup.terms, &self.setup.terms)
-        {
+        let has_firm_terms = stint.lap == 0 && Arc::ptr_eq(&stint.setup.terms, &self.setup.terms);
+        if run.is_faultless && has_firm_terms {
             self.tally().note_faultless(&verdict);
+        }
+        // The sweep fails whatever the others show, so they are spared the time.
+        let is_convicted = !run.is_faultless
+            && self.accepted.is_empty()
+            && (has_firm_terms || stint.setup.terms.is_beyond_doubt(&verdict));
+        if is_convicted && verdict.lacks_records() && run.quiet >= LONG_PATIENCE {
+            self.tally().note_long_wait(Patience::Spent);
         }
         Ok(Attempt {
             leg: stint.leg(run.rules(), &run.recording, &verdict),

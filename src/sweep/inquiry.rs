@@ -7,9 +7,10 @@ use super::context::{Attempt, Leg, SweepContext};
 use super::course::Obstacle;
 use super::host::{Flag, Program};
 use super::judge::demands::DENIED_BY_DEFAULT;
+use super::judge::verdict::Offence;
 use super::plan::Case;
 use super::plan::narrowing::narrow;
-use super::run::services::{LONG_PATIENCE, Patience, Services};
+use super::run::services::{LONG_PATIENCE, Patience};
 use super::summary::outcome::{CaseResult, Failure, RunOutcome};
 use super::worklist::Errand;
 use crate::model::fault::Fault;
@@ -114,39 +115,29 @@ impl SweepContext {
         checked
     }
 
-    /// Whether what the services have stored would have come by itself, in time. If so, all later runs wait for that.
+    /// A restart that brings the records shows a store of which there was no sign. Gives whether they would have come
+    /// by themselves, in the long wait. If so, all later runs have that.
     fn was_only_slow<P: Program>(
         &self,
         program: &mut P,
         case: &Case,
         attempt: &Attempt,
     ) -> Result<bool, P::Abort> {
-        let was_hasty = |it: &&Services| !it.has_until && it.patience != Patience::Long;
-        let Some(services) = attempt.setup.services.as_ref().filter(was_hasty) else {
-            return Ok(false);
-        };
-        // A restart shows that work was stored, and so does output that follows its commit.
-        let has_a_relay = services.habits.as_ref().is_some_and(|it| it.is_late);
-        let kinds = if has_a_relay {
-            &[Stuck, Missing][..]
-        } else {
-            &[Stuck]
-        };
-        if !attempt.verdict.has_only(kinds) || attempt.run.quiet >= LONG_PATIENCE {
+        let mut services = attempt.setup.services.iter();
+        if !services.any(|it| it.were_hurried(attempt.run.quiet))
+            || !attempt.verdict.has_only(&[Stuck])
+        {
             return Ok(false);
         }
-        if let Some(helps) = self.tally().waiting_helps {
-            return Ok(helps);
+        if self.tally().patience == Patience::Usual {
+            let Attempt { verdict, run, .. } =
+                self.repeat_waiting(program, case, Patience::Long)?;
+            // A pass alone may be luck.
+            if !verdict.lacks_records() && run.habits.is_some_and(|it| it.0.has_paused_long()) {
+                self.tally().note_long_wait(Patience::Long);
+            }
         }
-        let Attempt { verdict, run, .. } = self.repeat_waiting(program, case, Patience::Long)?;
-        let mut tally = self.tally();
-        // A pass alone may be luck.
-        if !verdict.has_only(kinds) && run.habits.is_some_and(|it| it.0.has_paused_long()) {
-            tally.waiting_helps = Some(true);
-        } else if verdict.has_only(kinds) && self.accepted.is_empty() {
-            tally.waiting_helps.get_or_insert(false);
-        }
-        Ok(tally.waiting_helps == Some(true))
+        Ok(self.tally().patience == Patience::Long)
     }
 
     /// The result becomes the failure of this attempt.
@@ -347,9 +338,18 @@ impl SweepContext {
             true => (RunOutcome::Undecided, &verdict.doubts),
             false => (RunOutcome::Failed, &verdict.offences),
         };
+        let mut offences = offences.clone();
+        let was_spared = run.recording.waited.is_some_and(|it| it < LONG_PATIENCE)
+            && self.tally().patience == Patience::Spent;
+        let is_lacking =
+            |it: &&mut Offence| was_spared && it.output_if(&[Missing, Stuck]).is_some();
+        for offence in offences.iter_mut().filter(is_lacking) {
+            let seconds = LONG_PATIENCE.as_secs();
+            offence.explanation += &format!(" Another run still lacked records after {seconds} s.");
+        }
         Failure {
             outcome,
-            offences: offences.clone(),
+            offences,
             faults: setup.cluster.faults.iter().map(Fault::to_string).collect(),
             line: program.repeat_line(
                 &case.to_string(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::judge::story::FailureOrigin;
 use super::judge::verdict::{Culprit, Offence, Verdict, cause};
+use super::run::services::Patience;
 use super::summary::outcome::{Failure, RunOutcome};
 
 /// So many failures of one cause are each set against a fresh clean run.
@@ -23,8 +24,8 @@ pub(super) struct SweepTally {
     pub narrowed: BTreeSet<String>,
     /// Whether the next conviction is repeated with no other run beside it, and so need not be before.
     pub repeats_alone: bool,
-    /// Whether services that seem stuck go on after a long wait, once a run has shown that.
-    pub waiting_helps: Option<bool>,
+    /// That of the next runs, by what has come of the long wait so far.
+    pub patience: Patience,
     /// The ids of the user's rules that have fired.
     pub fired: BTreeSet<u64>,
     /// In how many runs a consumer waited behind an orphan.
@@ -56,6 +57,13 @@ impl SweepTally {
     pub(super) fn is_confirmed(&self, offence: &Offence) -> bool {
         self.confirmed
             .contains(&(offence.title.clone(), offence.origin))
+    }
+
+    /// Services that have once been only slow are never hurried again.
+    pub(super) fn note_long_wait(&mut self, outcome: Patience) {
+        if self.patience != Patience::Long {
+            self.patience = outcome;
+        }
     }
 
     pub(super) fn note_faultless(&mut self, verdict: &Verdict) {

@@ -202,6 +202,43 @@ def test_a_service_that_is_only_slow_to_recover_passes(desk, change):
     assert (result["runs"], result["not_reached"]) == (1, 0)
 
 
+# It stores a write that has failed, with a time at which to try again. A restart does not hasten that.
+PUTS_OFF = """
+    import threading
+
+    def handle(order):
+        if not write(order):
+            with open(folder + "/new", "wb") as new:
+                new.write(order)
+            os.rename(new.name, f"{folder}/due-{time.time() + %d}")
+
+    def relay():
+        while not threading.Event().wait(0.1):
+            for name in os.listdir(folder):
+                is_due = name.startswith("due-") and float(name[4:]) < time.time()
+                if is_due and write(open(f"{folder}/{name}", "rb").read()):
+                    os.remove(f"{folder}/{name}")
+
+    threading.Thread(target=relay, daemon=True).start()
+"""
+FAILED_WRITE = ["--only=Produce invoices/0 #2, write fails", "--promise=at-least-once,unordered"]
+
+
+@full
+def test_work_that_is_put_off_in_a_file_is_waited_for(desk):
+    result = sweep(desk, 0, PUTS_OFF % 25, *FAILED_WRITE)
+
+    assert (result["runs"], result["not_reached"]) == (1, 0)
+
+
+@full
+def test_a_conviction_says_how_long_it_has_waited(desk):
+    (failure,) = sweep(desk, 3, PUTS_OFF % 3600, *FAILED_WRITE)["failures"]
+
+    assert failure["reason"].startswith("missing in invoices")
+    assert "quiet for 85 s" in failure["reason"] and "--until" in failure["reason"]
+
+
 # Only its next start sends what it has put aside. The run of the first order's fault shows nothing.
 WAITS_FOR_A_RESTART = """
     if os.path.exists(aside := folder + "/aside"):

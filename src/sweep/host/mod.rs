@@ -4,9 +4,9 @@ pub(crate) mod lookout;
 pub(crate) mod services;
 pub(crate) mod setup;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -85,6 +85,8 @@ pub(crate) struct Host<'a> {
     pub cluster: &'a Cluster,
     pub timeout: Option<Duration>,
     pub secrets: Secrets,
+    /// The run's `KLAMM_TMP`. Unless the program sets this, it is taken to keep files.
+    pub folder: OnceCell<PathBuf>,
     setup: &'a Setup,
     /// That of its latest lap.
     lap: RefCell<Setup>,
@@ -246,6 +248,8 @@ impl Host<'_> {
             .recorder
             .record(&page, report, topics.unwrap_or_default(), printed);
         run.input_changes = input_changes;
+        let has_guessed = self.setup.services.as_ref().is_some_and(|it| !it.has_until);
+        run.waited = (has_guessed && run.trouble.is_none()).then_some(seen.quiet);
         seen.work
             .iter()
             .for_each(|work| work.complete(&mut run, seen.recorder.stopped));
@@ -330,6 +334,7 @@ impl Run {
             cluster: &cluster,
             timeout: setup.timeout,
             secrets: setup.secrets.clone(),
+            folder: OnceCell::new(),
             setup,
             lap: setup.clone().into(),
             relay,

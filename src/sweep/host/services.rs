@@ -1,5 +1,6 @@
 //! Carries out what the work of the services asks for, and tells it what their supervisor sees.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::Host;
@@ -28,6 +29,12 @@ pub(crate) struct LapEnd<'a> {
 
 /// Gives the next lap, if there is one. Otherwise the run ends as any other does.
 pub(crate) type Relay<'a> = &'a dyn Fn(LapEnd<'_>) -> Option<Setup>;
+
+/// Beside klamm's own.
+fn has_files(folder: &Path) -> bool {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.any(|it| !it.file_name().as_encoded_bytes().starts_with(b".klamm-"))
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct ServiceHost<'a>(&'a Host<'a>);
@@ -98,6 +105,7 @@ impl<'a> ServiceHost<'a> {
             lines: lines.map(|log| log.records.len()).collect(),
             debts: debts(&self.0.lap.borrow().terms, &run, false),
             unacknowledged: unacknowledged.map(|it| it.count).sum(),
+            has_files: self.0.folder.get().is_none_or(|it| has_files(it)),
         };
         self.tell(|work| work.note_look(look));
         Ok(())

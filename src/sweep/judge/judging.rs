@@ -175,6 +175,18 @@ impl Judging<'_> {
         run.last_chance.is_some() || !is_cut_short
     }
 
+    /// It follows the story of what is lacking.
+    fn how_long_waited(&self) -> String {
+        let words = self.run.waited.map(|quiet| {
+            format!(
+                " klamm waited until the services had been quiet for {} s. If they have stored the work and take it \
+                 up later, give --until, with a --timeout that allows for that.",
+                quiet.as_secs()
+            )
+        });
+        words.unwrap_or_default()
+    }
+
     /// Whether its input is committed, so that no restart would bring it.
     fn is_passed_over(&self, owed: &Owed, inputs: &Inputs) -> bool {
         let reads = &self.run.reads;
@@ -259,6 +271,9 @@ impl Judging<'_> {
             finding
                 .explanation
                 .extend(unclear.map(|why| format!(" {why}")));
+            if matches!(kind, Missing | Stuck) && !is_open {
+                finding.explanation += &self.how_long_waited();
+            }
             let offence = Offence {
                 origin,
                 quote,
@@ -353,7 +368,7 @@ impl Judging<'_> {
                 log.undone.iter().take(UNDONE).find(|it| !is_redone(it))
             });
             let story = why_missing(run, &is_own, None, undone.next());
-            finding.explanation += &story.words;
+            finding.explanation += &(story.words + &self.how_long_waited());
             finding.seq = story.seq;
             self.weigh(
                 Offence {

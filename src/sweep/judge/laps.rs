@@ -112,6 +112,11 @@ impl Verdict {
         self.offences.iter().any(|it| it.timed_out)
     }
 
+    pub(crate) fn lacks_records(&self) -> bool {
+        let mut offences = self.offences.iter();
+        offences.any(|it| it.output_if(&[Missing, Stuck]).is_some())
+    }
+
     /// Whether it has failed only for findings of these kinds.
     pub(crate) fn has_only(&self, kinds: &[FindingKind]) -> bool {
         !self.offences.is_empty() && self.offences.iter().all(|it| it.output_if(kinds).is_some())

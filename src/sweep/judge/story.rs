@@ -305,13 +305,6 @@ pub(super) fn why_missing(
             seq_of(&refusal),
             " That input is not committed.".into(),
         ),
-        None if refused == FailureOrigin::FailedCall && upset.is_none() && past_at < seq_of(&refusal) => (
-            FailureOrigin::CommittedFirst,
-            past_at,
-            " That input is never read again. If the program has stored it, and tries again only after minutes, \
-             give --until."
-                .into(),
-        ),
         None if past_at < upset_at && refusal.is_none() || past_at < seq_of(&refusal) => (
             FailureOrigin::CommittedFirst,
             past_at,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{Ending, Endings, Form, Printed};
 use crate::model::kafka::{Name, Offset, TopicPartition};
@@ -35,6 +36,8 @@ pub(crate) struct Recording {
     pub instances: u32,
     /// How often a service's process was started beyond its first time.
     pub restarts: u32,
+    /// After how much quiet the services were taken to be done, if that was a guess.
+    pub waited: Option<Duration>,
     /// Whether an instance has left, and stayed away.
     pub has_absentee: bool,
     /// Whether the program was started once more, because it had left input uncommitted. All of that run counts.

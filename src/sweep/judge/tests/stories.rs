@@ -119,6 +119,14 @@ fn where_the_events_show_no_cause_none_is_given() {
 }
 
 #[test]
+fn a_loss_of_services_says_how_long_they_were_waited_for() {
+    let mut run = run(&["apples", "plums"], [fetch(0, 3), commit(3)]);
+    run.waited = Some(std::time::Duration::from_millis(85_020));
+    let parts = ["had been quiet for 85 s", "give --until"];
+    assert_story(&run, FailureOrigin::Unknown, &parts);
+}
+
+#[test]
 fn an_offset_that_goes_back_is_shown_and_fails_only_on_request() {
     let (clean, rewound) = (
         [out(ORDERS), out(ORDERS)],

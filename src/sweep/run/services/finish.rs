@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::feeding::{end_sessions, feed_or_thaw, redeploy};
 use super::pending::{Milestone, pending_work};
-use super::work::{NextStep, Work};
+use super::work::{Look, NextStep, Work};
 use super::{
     FIRST_SETTLE_TIME, LONG_PATIENCE, PATIENCE, PROGRESS_TIMEOUT, Patience, SETTLE_TIME, SLOW_TIMER,
 };
@@ -99,10 +99,7 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
             .settle_time()
             .max(2 * habits.write_pause.min(PATIENCE)),
         (Some(_), false) => Duration::MAX,
-        // It may have stored the work, with a time at which to try again, or a lease that has to run out.
-        (Some(_), true) if habits.calls_late || services.patience == Patience::Long => {
-            LONG_PATIENCE
-        }
+        (Some(_), true) if may_hold_work(work, look) => LONG_PATIENCE,
         (Some(_), true) if habits.commits_tell() => PATIENCE.max(habits.settle_time()),
         (Some(_), true) => SLOW_TIMER,
         (None, _) if services.has_until => SETTLE_TIME,
@@ -121,6 +118,22 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
     match quiet >= wait {
         true => NextStep::Done,
         false => NextStep::Wait,
+    }
+}
+
+/// Whether what the outputs lack may be stored where klamm cannot see it, with a time at which to try again or a lease
+/// that has to run out.
+fn may_hold_work(work: &Work, look: &Look) -> bool {
+    let (services, habits) = (&work.services, &work.requests.habits);
+    // What is printed has got there somehow.
+    let has_an_unseen_store = services.has_printed_output && habits.calls.is_empty();
+    match services.patience {
+        _ if services.has_until => false,
+        Patience::Brief | Patience::Spent => false,
+        Patience::Usual => {
+            look.has_files || habits.is_late || habits.may_store_by_a_call() || has_an_unseen_store
+        }
+        Patience::Long => true,
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{PATIENCE, SETTLE_TIME, SLOW_TIMER};
+use crate::model::call::Callee;
 use crate::model::kafka::Name;
 
 #[derive(Clone, Default)]
@@ -15,9 +16,9 @@ pub(in crate::sweep) struct Habits {
     /// The longest that it has ended with a commit.
     pub(super) commit_pause: Duration,
     /// Whether output has come when all seemed done.
-    pub is_late: bool,
-    /// Whether a dependency was called while no input was left to commit, as by the relay of an inbox.
-    pub(super) calls_late: bool,
+    pub(super) is_late: bool,
+    /// The kinds of call that have gone through a proxy.
+    pub(super) calls: BTreeSet<Callee>,
     /// The groups in which offsets are committed.
     pub(super) committing: BTreeSet<Name>,
     /// The topics that the first clean run left partly uncommitted.
@@ -71,6 +72,13 @@ impl Habits {
     /// Whether committed offsets show how far all the work has come.
     pub(super) fn commits_tell(&self) -> bool {
         self.unaccountable().is_none() && !self.services().any(|(_, it)| it.is_source())
+    }
+
+    /// Whether some call may store work, rather than do it. It takes one kind of request for each.
+    pub(super) fn may_store_by_a_call(&self) -> bool {
+        let writes = self.services().any(|(_, it)| !it.written.is_empty());
+        let is_one_of_several = |it: &Callee| writes || self.calls.len() > 1 || it.name.is_none();
+        self.calls.iter().any(is_one_of_several)
     }
 
     /// Whether work has gone on after more quiet than is usually waited for.

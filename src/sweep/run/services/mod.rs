@@ -37,9 +37,12 @@ pub(in crate::sweep) const LONG_PATIENCE: Duration = PROGRESS_TIMEOUT.saturating
 pub(crate) enum Patience {
     /// A hang has been waited out already, and only its cause is sought.
     Brief,
+    /// Another run has had the long wait, and still lacked records.
+    Spent,
+    /// Long if there is a sign that they store work.
     #[default]
     Usual,
-    /// They may have stored their work, with a time at which to try again.
+    /// Only a restart has shown that they do.
     Long,
 }
 
@@ -82,4 +85,11 @@ pub(crate) struct Services {
     pub patience: Patience,
     /// What the first clean run has shown.
     pub(in crate::sweep) habits: Option<Habits>,
+}
+
+impl Services {
+    /// Whether another run could wait longer than one that ended after so much `quiet`, and has reason to.
+    pub(in crate::sweep) fn were_hurried(&self, quiet: Duration) -> bool {
+        !self.has_until && self.patience == Patience::Usual && quiet < LONG_PATIENCE
+    }
 }

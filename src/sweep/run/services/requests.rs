@@ -153,11 +153,8 @@ impl RequestLog {
     pub(super) fn note(&mut self, request: &RequestSummary) {
         let process = request.session.process;
         // It is no sign of work, since many services poll a table or check a pool.
-        if request.callee.is_some() {
-            let has_committed = self.furthest.keys().any(|(group, _)| group.is_some());
-            let is_held = |it: &Cursor| it.given_from.is_some() && it.offered < Some(it.position);
-            self.habits.calls_late |=
-                has_committed && !self.lives[process].cursors.values().any(is_held);
+        if let Some(callee) = &request.callee {
+            self.habits.calls.insert(callee.clone());
             return;
         }
         if self.lives[process].connected.is_none() {

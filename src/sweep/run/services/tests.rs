@@ -3,65 +3,80 @@
 use super::finish::advance;
 use super::work::{Look, NextStep, Work};
 use super::*;
+use crate::model::call::{CALL_API, Callee};
 use crate::model::kafka::{Api, TopicPartition};
 use crate::model::process::{Condition, GroupStanding, Process, Standing};
 use crate::model::request::{Cue, RequestSummary, Session};
 
-/// Gives the last step, and after how many whole seconds it came.
-fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, String>, u64) {
-    end_signed_off(services, committed, owes, None)
-}
-
-/// With `is_struck`, the service has closed all its connections, after a fault or without one.
-fn end_signed_off(
-    services: Services,
+#[derive(Default)]
+struct Scene {
     committed: i64,
     owes: bool,
+    has_files: bool,
+    /// Those beside its reading.
+    requests: Vec<RequestSummary>,
+    /// If set, the service has closed all its connections, after a fault or without one.
     is_struck: Option<bool>,
-) -> (Result<NextStep, String>, u64) {
-    let id = TopicPartition::new("orders", 0);
-    let mut work = Work::new(services, &[Process::of_service(0, 0)], Feeding::AsUsual);
-    work.note_start(0);
-    for (api, offset, is_delivery) in [
-        (Api::JoinGroup, 0, false),
-        (Api::OffsetFetch, 0, false),
-        (Api::Fetch, 0, false),
-        (Api::Fetch, 0, true),
-        (Api::Fetch, 2, false),
-    ] {
-        let mut request = RequestSummary::new(api, Session::new(1));
-        request.add_group("app");
-        request.add_partitions([id.clone()].into_iter());
-        (request.offsets, request.cue) = (vec![offset], is_delivery.then_some(Cue::Delivery));
-        work.note(&request);
-    }
-    let group = GroupStanding {
-        is_stable: true,
-        generation: 1,
-        members: vec![(0, vec![id.clone()])],
-        subscriptions: [id.topic.clone()].into(),
-        offsets: [(id.clone(), committed)].into(),
+}
+
+fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, String>, u64) {
+    let scene = Scene {
+        committed,
+        owes,
+        ..Scene::default()
     };
-    let standing = Standing {
-        conditions: vec![Condition::Running],
-        ends: [(id, 2)].into(),
-        groups: [("app".into(), group)].into(),
-        signed_off: is_struck.iter().map(|_| 0).collect(),
-        ..Standing::default()
-    };
-    for time in (0..2000).map(|tick| Duration::from_millis(100 * tick)) {
-        match advance(work.at(time), &standing, is_struck == Some(true)) {
-            Ok(NextStep::Wait) => {}
-            Ok(NextStep::Look) => work.note_look(Look {
-                time,
-                lines: Vec::new(),
-                debts: owes.then(String::new),
-                unacknowledged: 0,
-            }),
-            last => return (last.map_err(|it| it.to_string()), time.as_secs()),
+    scene.end(services)
+}
+
+impl Scene {
+    /// Gives the last step, and after how many whole seconds it came.
+    fn end(self, services: Services) -> (Result<NextStep, String>, u64) {
+        let id = TopicPartition::new("orders", 0);
+        let mut work = Work::new(services, &[Process::of_service(0, 0)], Feeding::AsUsual);
+        work.note_start(0);
+        for (api, offset, is_delivery) in [
+            (Api::JoinGroup, 0, false),
+            (Api::OffsetFetch, 0, false),
+            (Api::Fetch, 0, false),
+            (Api::Fetch, 0, true),
+            (Api::Fetch, 2, false),
+        ] {
+            let mut request = RequestSummary::new(api, Session::new(1));
+            request.add_group("app");
+            request.add_partitions([id.clone()].into_iter());
+            (request.offsets, request.cue) = (vec![offset], is_delivery.then_some(Cue::Delivery));
+            work.note(&request);
         }
+        self.requests.iter().for_each(|it| work.note(it));
+        let group = GroupStanding {
+            is_stable: true,
+            generation: 1,
+            members: vec![(0, vec![id.clone()])],
+            subscriptions: [id.topic.clone()].into(),
+            offsets: [(id.clone(), self.committed)].into(),
+        };
+        let standing = Standing {
+            conditions: vec![Condition::Running],
+            ends: [(id, 2)].into(),
+            groups: [("app".into(), group)].into(),
+            signed_off: self.is_struck.iter().map(|_| 0).collect(),
+            ..Standing::default()
+        };
+        for time in (0..2000).map(|tick| Duration::from_millis(100 * tick)) {
+            match advance(work.at(time), &standing, self.is_struck == Some(true)) {
+                Ok(NextStep::Wait) => {}
+                Ok(NextStep::Look) => work.note_look(Look {
+                    time,
+                    lines: Vec::new(),
+                    debts: self.owes.then(String::new),
+                    unacknowledged: 0,
+                    has_files: self.has_files,
+                }),
+                last => return (last.map_err(|it| it.to_string()), time.as_secs()),
+            }
+        }
+        panic!("it never ends");
     }
-    panic!("it never ends");
 }
 
 #[test]
@@ -115,26 +130,99 @@ fn later() -> Services {
 
 #[test]
 fn a_hang_is_waited_out_in_full_only_once() {
-    let again = Services {
-        patience: Patience::Brief,
-        ..later()
-    };
+    let again = with(Patience::Brief);
     assert_eq!(end_of(again, 1, true), (Ok(NextStep::Stalled), 35));
 }
 
 #[test]
 fn after_a_fault_nobody_waits_out_the_session_of_a_client_that_has_shut_down() {
-    let end = |is_struck| end_signed_off(later(), 1, true, Some(is_struck));
+    let end = |is_struck| {
+        let scene = Scene {
+            committed: 1,
+            owes: true,
+            is_struck: Some(is_struck),
+            ..Scene::default()
+        };
+        scene.end(later())
+    };
     assert_eq!(end(true), (Ok(NextStep::EndSessions(0)), 5));
     assert_eq!(end(false), (Ok(NextStep::Stalled), 120));
 }
 
+/// For how many seconds records are waited for whose input is committed.
+fn wait(services: Services, has_files: bool, calls: &[Option<&str>], writes: bool) -> u64 {
+    let call = |name: &Option<&str>| {
+        let mut request = RequestSummary::new(CALL_API, Session::new(1));
+        request.callee = Some(Callee {
+            proxy: "DB".into(),
+            name: name.map(Into::into),
+        });
+        request
+    };
+    let mut write = RequestSummary::new(Api::Produce, Session::new(1));
+    write.add_topic("out");
+    let scene = Scene {
+        committed: 2,
+        owes: true,
+        has_files,
+        requests: calls
+            .iter()
+            .map(call)
+            .chain(writes.then_some(write))
+            .collect(),
+        ..Scene::default()
+    };
+    let (step, seconds) = scene.end(services);
+    assert_eq!(step, Ok(NextStep::Done));
+    seconds
+}
+
 #[test]
 fn what_may_be_stored_is_waited_for_long() {
-    let patient = Services {
-        patience: Patience::Long,
+    let (insert, select) = (Some("INSERT jobs"), Some("SELECT jobs"));
+    let prints = || Services {
+        has_printed_output: true,
         ..later()
     };
-    assert_eq!(end_of(patient.clone(), 2, true), (Ok(NextStep::Done), 85));
-    assert_eq!(end_of(patient, 2, false), (Ok(NextStep::Done), 0));
+    let relays = Services {
+        habits: Some(Habits {
+            is_late: true,
+            ..Habits::default()
+        }),
+        ..later()
+    };
+    assert_eq!(wait(later(), true, &[], true), 85);
+    assert_eq!(wait(later(), false, &[insert], true), 85);
+    assert_eq!(wait(relays, false, &[], true), 85);
+    assert_eq!(wait(prints(), false, &[], false), 85);
+    assert_eq!(wait(prints(), false, &[insert, select], false), 85);
+    assert_eq!(wait(prints(), false, &[None], false), 85);
+
+    assert_eq!(wait(later(), false, &[], true), 10);
+    assert_eq!(wait(prints(), false, &[insert, insert], false), 10);
+}
+
+fn with(patience: Patience) -> Services {
+    Services {
+        patience,
+        ..later()
+    }
+}
+
+#[test]
+fn what_came_of_the_long_wait_counts_for_more_than_any_sign() {
+    assert_eq!(wait(with(Patience::Long), false, &[], true), 85);
+    assert_eq!(wait(with(Patience::Spent), true, &[], true), 10);
+    assert_eq!(
+        end_of(with(Patience::Long), 2, false),
+        (Ok(NextStep::Done), 0)
+    );
+}
+
+#[test]
+fn a_run_that_had_the_long_wait_is_never_taken_back() {
+    assert!(later().were_hurried(PATIENCE));
+    assert!(!later().were_hurried(LONG_PATIENCE));
+    // It may end early for another reason, and would do so each time.
+    assert!(!with(Patience::Long).were_hurried(PATIENCE));
 }

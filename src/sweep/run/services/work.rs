@@ -47,6 +47,8 @@ pub(in crate::sweep) struct Look {
     pub debts: Option<String>,
     /// How many writes are stored that their producers may take for failed, and send again.
     pub unacknowledged: u64,
+    /// Whether anything may lie in the run's folder.
+    pub has_files: bool,
 }
 
 pub(crate) struct Work {
