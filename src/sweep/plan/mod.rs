@@ -25,7 +25,8 @@ use self::choice::Choice;
 use self::kind::FaultKind;
 use self::planned_fault::PlannedFault;
 use self::repeats::{MANY, Repeats, Thinner};
-use crate::model::wording::{joined, listed};
+use self::target::Target;
+use crate::model::wording::{counted, joined, listed};
 
 /// Work gets one moment for each so many milliseconds that it lasts.
 const MS_PER_MOMENT: u32 = 8;
@@ -133,8 +134,9 @@ pub(super) fn cases(
             }
         }
     }
+    let thinning = thinning(&thinner.thinned, &cases);
     cases.extend(scenes::cases(census, at_once, choice));
-    let notes = [thinning(&thinner), fixed_topics(census, choice, &cases)];
+    let notes = [thinning, fixed_topics(census, choice, &cases)];
     (cases, notes.into_iter().flatten().collect())
 }
 
@@ -156,16 +158,31 @@ fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> Option<Stri
     })
 }
 
-/// Says which points are struck at only some of their repeats, if any are.
-fn thinning(Thinner { thinned, .. }: &Thinner) -> Option<String> {
-    let counts = thinned
-        .iter()
-        .map(|(target, count)| format!("{target} ({count} times)"));
-    (!thinned.is_empty()).then(|| {
+/// Says at how many of their repeats the points are struck that some fault has `thinned`, if there are any.
+fn thinning(thinned: &[(Target, u64)], cases: &[Case]) -> Option<String> {
+    let mut untouched = 0;
+    let shares = Vec::from_iter(thinned.iter().map(|(target, count)| {
+        let own = cases
+            .iter()
+            .map(Case::last)
+            .filter(|it| it.target == *target);
+        let struck = BTreeSet::from_iter(own.map(|it| it.ordinal)).len() as u64;
+        untouched += count - struck;
+        format!("{struck} of {count} for {target}")
+    }));
+    let warning = (untouched > 0).then(|| {
         format!(
-            "Where a point repeats often, most faults are tried at only a handful of its repeats, and a few at \
-             {MANY} or more: {}.",
-            listed(counts, thinned.len())
+            " That leaves {} without any, and a bug that only their records meet would pass. Put each kind of \
+             record into an input of at most {MANY}.",
+            counted(untouched, "repeat")
+        )
+    });
+    (!shares.is_empty()).then(|| {
+        format!(
+            "Where a point repeats often, most faults are tried at only a handful of its repeats. Those that get \
+             any fault are {}.{}",
+            listed(shares.iter(), shares.len()),
+            warning.unwrap_or_default()
         )
     })
 }

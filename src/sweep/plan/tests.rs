@@ -359,6 +359,33 @@ fn the_plan_does_not_grow_with_the_input() {
 }
 
 #[test]
+fn a_note_counts_the_repeats_that_no_fault_strikes() {
+    let note = |count| {
+        let census = records(count, &["INSERT"], None);
+        let extent = Extent {
+            has_proxy: true,
+            ..Extent::default()
+        };
+        let choice = Choice::of(
+            &[
+                "call-lost".into(),
+                "call-late".into(),
+                "client-killed-after".into(),
+            ],
+            extent,
+        );
+        cases(&census, &census, &choice.unwrap()).1.concat()
+    };
+    let long = note(300);
+    assert!(
+        long.contains("are 32 of 300 for Call DB INSERT. That leaves 268 repeats without any"),
+        "{long}"
+    );
+    assert!(note(12).ends_with("are 12 of 12 for Call DB INSERT."));
+    assert_eq!(note(3), "");
+}
+
+#[test]
 fn a_point_is_struck_again_where_the_trace_shows_it_in_another_situation() {
     let plan = |rare| {
         let cases = plan_of(&records(300, &["COMMIT"], rare), "client-killed-after");
