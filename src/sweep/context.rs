@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::course::{Course, Lap};
 use super::host::services::LapEnd;
 use super::host::setup::Setup;
-use super::host::{Program, Run, lock};
+use super::host::{Program, Run, has_struck, lock};
 use super::judge::verdict::{Offence, Verdict};
 use super::plan::Case;
 use super::plan::pairs::Pairing;
@@ -77,8 +77,8 @@ struct Stint {
 
 impl Stint {
     fn leg(&self, rules: &[Rule], recording: &Recording, verdict: &Verdict) -> Leg {
-        let has_struck = |own: &PlannedRule| {
-            rules.iter().any(|it| it.id == own.id && it.has_struck())
+        let is_reached = |own: &PlannedRule| {
+            has_struck(rules, own.id)
                 && (!own.may_go_unheard() || has_heard(&recording.events, own.id))
         };
         let is_old = |new: &&Offence| {
@@ -91,7 +91,7 @@ impl Stint {
                 .rules
                 .iter()
                 .filter(|it| it.is_essential)
-                .all(has_struck),
+                .all(is_reached),
             took: self.started.elapsed(),
             tolerated: verdict
                 .tolerated

@@ -93,10 +93,10 @@ impl Course {
     pub(super) fn new(
         setup: &Setup,
         clean: Census,
+        repeats: bool,
         wanted: usize,
         patience: Duration,
     ) -> Result<Self, String> {
-        let repeats = setup.supply.repeats(&setup.input);
         let obstacle = if setup
             .cluster
             .processes

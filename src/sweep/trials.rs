@@ -145,7 +145,7 @@ impl Trials {
         let wanted = named.map_or(warm.isqrt() + 1, |lap| lap.saturating_add(2));
         let course = match self.context.pairing {
             Some(_) => Err("--depth 2 follows the recovery from each".into()),
-            None => Course::new(setup, clean, wanted, patience),
+            None => Course::new(setup, clean, repeats, wanted, patience),
         };
         match (course, named) {
             (Ok(course), _) if named < Some(course.length()) => self.context.course = Some(course),

@@ -99,6 +99,11 @@ pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The program may have removed the rule.
+pub(super) fn has_struck(rules: &[Rule], id: u64) -> bool {
+    rules.iter().any(|rule| rule.id == id && rule.has_struck())
+}
+
 impl Host<'_> {
     fn observed(&self) -> MutexGuard<'_, Observations> {
         lock(&self.observations)
@@ -411,11 +416,8 @@ impl Run {
         &self.page.snapshot.rules
     }
 
-    /// The program may have removed the rule.
     pub(crate) fn was_struck_by(&self, id: u64) -> bool {
-        self.rules()
-            .iter()
-            .any(|rule| rule.id == id && rule.has_struck())
+        has_struck(self.rules(), id)
     }
 
     /// Writes the trace, unless it was written as the run went.

@@ -59,7 +59,7 @@ pub(super) fn feed_or_thaw(work: &Work, standing: &Standing) -> Option<NextStep>
         0 => wants_first(work, feed, standing),
         _ => wants_more && feed.instalments_left() > kept,
     };
-    let due = work.feeds.iter().enumerate().filter(is_due);
+    let due = standing.feeds.iter().enumerate().filter(is_due);
     let due = Vec::from_iter(due.map(|(input, _)| input));
     match due.is_empty() {
         true => zombie.filter(|_| wants_more).map(NextStep::Thaw),

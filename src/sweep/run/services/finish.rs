@@ -19,11 +19,10 @@ pub(in crate::sweep) fn advance(
     standing: &Standing,
     is_struck: bool,
 ) -> Result<NextStep, Error> {
-    work.feeds.clone_from(&standing.feeds);
     // The first input may come out at any later topic, and find a consumer there that begins at its end.
-    let is_first = work.feeds.iter().all(|feed| feed.written == 0);
+    let is_first = standing.feeds.iter().all(|feed| feed.written == 0);
     let is_awaited = |topic: &Name| {
-        let mut feeds = work.feeds.iter();
+        let mut feeds = standing.feeds.iter();
         feeds.any(|it| is_first || it.written == 0 && it.input.topic == *topic)
     };
     work.requests.observe(standing);
@@ -60,7 +59,10 @@ pub(in crate::sweep) fn advance(
 
 fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
     let (services, now) = (&work.services, work.requests.now);
-    let is_fed = work.feeds.iter().all(|feed| feed.instalments_left() == 0);
+    let is_fed = standing
+        .feeds
+        .iter()
+        .all(|feed| feed.instalments_left() == 0);
     if !is_fed || !work.has_passed(Milestone::Settled) {
         return NextStep::Wait;
     }
@@ -76,7 +78,7 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
     }
     let is_calm = match work.until_passed.map(|time| now - time) {
         None if services.has_until => return NextStep::Ask,
-        None => work.has_passed(Milestone::Finished) && work.unread_input().is_none(),
+        None => work.has_passed(Milestone::Finished) && work.unread_input(standing).is_none(),
         // After a fault, work may still be repeated that `--until` has seen done.
         Some(since) => {
             let is_calm = work.pending.is_empty() || !is_struck || quiet.min(since) >= PATIENCE;

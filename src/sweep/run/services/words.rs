@@ -34,9 +34,9 @@ pub(in crate::sweep) fn outstanding(work: &Work, standing: &Standing) -> String 
     sentences.extend(names.map(|name| format!("{name} was stopped, and stays away.")));
     sentences.extend(work.look.as_ref().and_then(|look| look.debts.clone()));
     sentences.extend(work.pending.iter().take(SHOWN).map(|it| it.words.clone()));
-    let unread = work.unread_input();
+    let unread = work.unread_input(standing);
     sentences.extend(unread.map(|topic| format!("No process has read the input topic {topic}.")));
-    let unwritten = work
+    let unwritten = standing
         .feeds
         .iter()
         .filter(|it| it.instalments_left() > 0 && work.pending.is_empty());

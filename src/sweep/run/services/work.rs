@@ -8,7 +8,6 @@ use super::habits::Habits;
 use super::pending::{Milestone, Pending};
 use super::requests::{Life, RequestLog};
 use super::{Feeding, Services};
-use crate::model::input::Feed;
 use crate::model::kafka::{Name, ProcessId};
 use crate::model::process::{Condition, Process, Standing};
 use crate::model::request::RequestSummary;
@@ -55,7 +54,6 @@ pub(crate) struct Work {
     pub(super) services: Services,
     pub(super) feeding: Feeding,
     pub(super) requests: RequestLog,
-    pub(super) feeds: Vec<Feed>,
     /// The services that were restarted so that they notice a new partition.
     pub(super) redeployed: BTreeSet<usize>,
     pub(super) pending: Vec<Pending>,
@@ -84,7 +82,6 @@ impl Work {
             requests: RequestLog::new(processes, &services),
             services,
             feeding,
-            feeds: Vec::new(),
             redeployed: BTreeSet::new(),
             pending: Vec::new(),
             look: None,
@@ -113,9 +110,9 @@ impl Work {
         self.pending.iter().all(|it| it.milestone > milestone)
     }
 
-    pub(super) fn unread_input(&self) -> Option<&Name> {
+    pub(super) fn unread_input<'a>(&self, standing: &'a Standing) -> Option<&'a Name> {
         let habits = self.requests.habits.each.values();
-        let mut topics = self.feeds.iter().map(|feed| &feed.input.topic);
+        let mut topics = standing.feeds.iter().map(|feed| &feed.input.topic);
         topics.find(|topic| !habits.clone().any(|it| it.fetched.contains(*topic)))
     }
 
