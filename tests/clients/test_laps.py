@@ -112,6 +112,43 @@ def test_a_kill_strikes_each_record_of_a_short_input(desk):
     assert failure["fault"] == "Produce invoices/0 #5, client killed before"
 
 
+# It waits four times for each write. No request shows that, since the first still hangs.
+RUNS_OUT_OF_TRIES = """
+    def handle(order):
+        producer.produce("invoices", order)
+        if all(producer.flush(3) for _ in range(4)):
+            %s
+"""
+# A timer commits what it has marked as done, also while it waits for a later write.
+COMMITS_ON_A_TIMER = """
+    class Marking(Consumer):
+        def commit(self, message, asynchronous):
+            self.store_offsets(message)
+
+    consumer = Marking({**READER, "enable.auto.commit": True, "enable.auto.offset.store": False})
+"""
+
+
+@full
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (RUNS_OUT_OF_TRIES % "print('giving up on', order)" + COMMITS_ON_A_TIMER, 3),
+        (RUNS_OUT_OF_TRIES % "os._exit(1)", 0),
+    ],
+    ids=["drops", "dies"],
+)
+def test_a_write_stays_stuck_for_longer_than_a_service_tries(desk, change, status):
+    flags = ["--try=client-killed-output-stuck", "--rounds=3", "--promise=at-least-once,unordered"]
+
+    result = sweep(desk, status, change, *flags)
+
+    assert (result["runs"], result["not_reached"]) == (4, 0)
+    failed = [(it["fault"], it["reason"].split(":")[0]) for it in result["failures"]]
+    lost = ("Produce invoices/0 #3, client killed output stuck for 36 s", "missing in invoices")
+    assert failed == [lost] * (status == 3)
+
+
 HANGS_AT_THE_TWELFTH = """
     def handle(order):
         while not write(order):
@@ -163,6 +200,43 @@ def test_a_service_that_is_only_slow_to_recover_passes(desk, change):
     result = sweep(desk, 0, change, fault, "--promise=at-least-once,unordered")
 
     assert (result["runs"], result["not_reached"]) == (1, 0)
+
+
+# It stores a write that has failed, with a time at which to try again. A restart does not hasten that.
+PUTS_OFF = """
+    import threading
+
+    def handle(order):
+        if not write(order):
+            with open(folder + "/new", "wb") as new:
+                new.write(order)
+            os.rename(new.name, f"{folder}/due-{time.time() + %d}")
+
+    def relay():
+        while not threading.Event().wait(0.1):
+            for name in os.listdir(folder):
+                is_due = name.startswith("due-") and float(name[4:]) < time.time()
+                if is_due and write(open(f"{folder}/{name}", "rb").read()):
+                    os.remove(f"{folder}/{name}")
+
+    threading.Thread(target=relay, daemon=True).start()
+"""
+FAILED_WRITE = ["--only=Produce invoices/0 #2, write fails", "--promise=at-least-once,unordered"]
+
+
+@full
+def test_work_that_is_put_off_in_a_file_is_waited_for(desk):
+    result = sweep(desk, 0, PUTS_OFF % 25, *FAILED_WRITE)
+
+    assert (result["runs"], result["not_reached"]) == (1, 0)
+
+
+@full
+def test_a_conviction_says_how_long_it_has_waited(desk):
+    (failure,) = sweep(desk, 3, PUTS_OFF % 3600, *FAILED_WRITE)["failures"]
+
+    assert failure["reason"].startswith("missing in invoices")
+    assert "quiet for 85 s" in failure["reason"] and "--until" in failure["reason"]
 
 
 # Only its next start sends what it has put aside. The run of the first order's fault shows nothing.
