@@ -115,6 +115,7 @@ impl Program for Commands<'_> {
         let captures = self.supervisor.mode == Mode::Captured;
         let no_folder = |error| Error::io(format!("cannot make a temporary folder: {error}"));
         let scratch = Scratch::new(captures, host.cluster.ca_pem()).map_err(no_folder)?;
+        host.folder.get_or_init(|| scratch.folder.clone());
         let mut surroundings = Surroundings::new(host, &scratch.folder)?;
         let launcher = Launcher::new(host, &scratch, &surroundings);
         // What it leaves running, such as a database, stays until the run ends.
