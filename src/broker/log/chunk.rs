@@ -28,7 +28,7 @@ impl Chunk {
         }
         let (least, most) = BACKED_AT_ONCE;
         // What is backed ahead of its use must be nothing beside the log.
-        let wanted = (log_size / 256).min(most).max(size);
+        let wanted = (log_size / 1024).min(most).max(size);
         if self.backed < size && wanted >= least {
             let unused = self.unused.spare_capacity_mut();
             self.backed = wanted.min(unused.len());
