@@ -124,7 +124,7 @@ def test_a_point_that_repeats_a_thousand_times_gets_a_handful_of_new_faults(desk
 
     assert sorted(int(re.search(r"#(\d+)", run)[1]) for run in tried(done)) == [1, 2, 500, 1000]
     assert "only a handful" in done.stdout
-    assert "(1000 times)" in " ".join(done.stdout.split())
+    assert "4 of 1000 for Produce out/0" in " ".join(done.stdout.split())
     lost = desk.sweep(0, source, "--try=request-lost", "--max-runs=1")
     assert lost["planned"] == 12
 
