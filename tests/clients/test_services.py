@@ -258,9 +258,17 @@ def test_a_service_that_stops_making_progress_fails_with_its_lag(desk):
 KILL = ["--fault=drop-response api=OffsetCommit then=crash-client", "--deny=unfired-fault"]
 
 
-@pytest.mark.parametrize(("protocol", "status"), [("classic", 0), ("consumer", 3)])
-def test_a_restart_finds_its_static_member_still_there(desk, protocol, status):
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_restart_takes_the_place_of_its_static_member(desk, protocol):
     settings = EARLIEST | {"group.instance.id": "one", "group.protocol": protocol}
+
+    said = klamm(desk, 0, "run", *ORDERS, service(desk, COPIER % ("", settings)), *KILL).stderr
+
+    assert said.count("starting it again") == 1, said
+
+
+def test_instances_that_share_a_static_id_keep_dying_and_are_told_why(desk):
+    settings = EARLIEST | {"group.instance.id": "one", "group.protocol": "consumer"}
     # A request after the refusal must not hide it.
     last_words = [
         "import atexit, confluent_kafka.admin",
@@ -269,10 +277,10 @@ def test_a_restart_finds_its_static_member_still_there(desk, protocol, status):
     ]
     source = COPIER % ("; ".join(last_words), settings)
 
-    said = klamm(desk, status, "run", *ORDERS, service(desk, source), *KILL).stderr
+    said = klamm(desk, 3, "run", *ORDERS, service(desk, source), "--instances=2").stderr
 
-    assert ("service1 dies again and again" in said) == bool(status)
-    assert ("was answered with UNRELEASED_INSTANCE_ID" in said) == bool(status), said
+    assert "service1 dies again and again" in said
+    assert "was answered with UNRELEASED_INSTANCE_ID" in said, said
 
 
 def test_the_group_of_a_dead_process_is_not_waited_for(desk):

@@ -193,7 +193,7 @@ impl Engine {
     }
 
     /// A process is dead: its open transactions are orphans, and nobody need wait out its sessions.
-    /// A static member stays if it has a successor, which is meant to find it there.
+    /// A static member stays if it has a successor that can take its place.
     pub(crate) fn forget_process(&mut self, id: ProcessId, how: &str, next: Condition) {
         let before = self.processes.conditions[id];
         let stays_away = matches!(

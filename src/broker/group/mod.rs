@@ -150,7 +150,7 @@ impl Membership {
         }
     }
 
-    /// Ends the sessions of the members that are `chosen`, by their client and whether they are static.
+    /// Ends the sessions of the members that are `chosen`, by their client and whether a successor could take their place.
     /// False if there are none.
     fn expire_members(
         &mut self,
@@ -421,7 +421,7 @@ impl GroupCoordinator {
         Err(Error::not_found(message))
     }
 
-    /// In every group. `chosen` is told a member's client, and whether it is static.
+    /// In every group. `chosen` is told a member's client, and whether a successor could take its place.
     pub(crate) fn expire_all_members(
         &mut self,
         chosen: impl Fn(&Client, bool) -> bool,

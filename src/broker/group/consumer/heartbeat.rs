@@ -16,7 +16,7 @@ use crate::model::kafka::{ErrorCode, Name, Refusal};
 const JOIN: i32 = 0;
 const LEAVE: i32 = -1;
 /// A static member leaves and means to come back.
-const STATIC_LEAVE: i32 = -2;
+pub(super) const STATIC_LEAVE: i32 = -2;
 
 /// A field that is `None` has not changed since the last heartbeat.
 pub(crate) struct Heartbeat<'a> {

@@ -147,8 +147,10 @@ impl Consumer {
     }
 
     pub(super) fn members_of(&self, chosen: impl Fn(&Client, bool) -> bool) -> Vec<Name> {
+        // Here a static member keeps its successor out until it has left or its session has ended.
         let members = self.members.iter();
-        let chosen = members.filter(|(_, own)| chosen(&own.client, own.instance_id.is_some()));
+        let chosen =
+            members.filter(|(_, own)| chosen(&own.client, own.epoch == heartbeat::STATIC_LEAVE));
         chosen.map(|(id, _)| id.clone()).collect()
     }
 
