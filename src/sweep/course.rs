@@ -13,6 +13,7 @@ use super::judge::verdict::{Verdict, cause};
 use super::plan::Case;
 use super::plan::census::Census;
 use crate::model::input::{LAP_RECORDS, Portion};
+use crate::observe::finding::FindingKind::Diverted;
 
 pub(super) struct Lap {
     /// From 0.
@@ -46,20 +47,19 @@ struct Survey {
     obstacle: Option<Obstacle>,
 }
 
+const MEND: &str = "Mend that first, or give --rounds 1";
+
 /// Why no further lap can be judged.
 #[derive(Clone)]
 pub(super) struct Obstacle {
     pub why: String,
-    /// Whether the program has failed without a fault, so that it must not pass.
-    pub is_a_failure: bool,
+    /// What to do, if the sweep must not pass: the program has failed without a fault, or an output is not judged.
+    pub remedy: Option<&'static str>,
 }
 
 impl From<String> for Obstacle {
     fn from(why: String) -> Self {
-        Self {
-            why,
-            is_a_failure: false,
-        }
+        Self { why, remedy: None }
     }
 }
 
@@ -74,6 +74,14 @@ impl Obstacle {
                 .chain(verdict.marks())
                 .cloned(),
         );
+        if let Some(topic) = all.iter().find_map(|it| it.output_if(&[Diverted])) {
+            return Self {
+                why: format!("it wrote to {topic}, which the clean runs left empty"),
+                remedy: Some(
+                    "Give --until if those records come late, or else --ignore that topic",
+                ),
+            };
+        }
         Self {
             why: match all.first() {
                 Some(first) => format!(
@@ -83,7 +91,7 @@ impl Obstacle {
                 ),
                 None => "it did not end with all instances at work and all input committed".into(),
             },
-            is_a_failure: terms.is_beyond_doubt(verdict),
+            remedy: terms.is_beyond_doubt(verdict).then_some(MEND),
         }
     }
 }
@@ -196,7 +204,7 @@ impl Course {
         survey.laps.truncate(index.max(self.repeats.into()));
         survey
             .obstacle
-            .take_if(|known| !known.is_a_failure && obstacle.is_a_failure);
+            .take_if(|known| known.remedy.is_none() && obstacle.remedy.is_some());
         survey.obstacle.get_or_insert(obstacle);
     }
 
@@ -250,7 +258,7 @@ impl Course {
         let input = self.portions[index].clone();
         let terms = sweep.terms.of_lap(&end.recording).map_err(|why| Obstacle {
             why: why.words,
-            is_a_failure: !why.varies,
+            remedy: (!why.varies).then_some(MEND),
         })?;
         let verdict = judge(&terms, &end.recording);
         if !verdict.leaves_no_mark() {
@@ -278,7 +286,7 @@ impl Course {
             };
             return Err(Obstacle {
                 why: why.into(),
-                is_a_failure: index > 0,
+                remedy: (index > 0).then_some(MEND),
             });
         }
         let mut survey = lock(&self.survey);

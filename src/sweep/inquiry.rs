@@ -15,13 +15,15 @@ use super::summary::outcome::{CaseResult, Failure, RunOutcome};
 use super::worklist::Errand;
 use crate::model::fault::Fault;
 use crate::model::wording::joined;
-use crate::observe::finding::FindingKind::{Missing, Stuck};
+use crate::observe::finding::FindingKind::{Diverted, Missing, Stuck};
 use crate::shell::cluster::sibling;
 
 /// A failure that does not come again at once is tried this often in all.
 pub(super) const TRIES: u32 = 5;
 const UNCERTAIN: &str = " The fault passes in a run of its own, and the output of a longer run may depend on the \
     order of its input. If so, give --rounds 1.";
+const TOO_EARLY: &str =
+    " A failed check has passed when klamm waited longer, so it cannot tell without --until.";
 
 /// What a run tells those who share out the cases.
 pub(super) enum Bulletin {
@@ -83,6 +85,7 @@ impl SweepContext {
             .fired
             .extend(given.filter(|id| attempt.run.was_struck_by(*id)));
         self.tally().orphans += u64::from(attempt.run.has_hurried_an_orphan);
+        self.look_for_late_output(program, &attempt)?;
         let mut result = result(&errand, attempt.leg.clone());
         result.gave_up = attempt.run.recording.gave_up;
         if attempt.verdict.has_passed() {
@@ -140,6 +143,59 @@ impl SweepContext {
         Ok(self.tally().patience == Patience::Long)
     }
 
+    /// Records in a topic that the clean runs leave empty may have come of the time, and not of the fault.
+    fn look_for_late_output<P: Program>(
+        &self,
+        program: &mut P,
+        attempt: &Attempt,
+    ) -> Result<(), P::Abort> {
+        let run = &attempt.run;
+        let mut topics = attempt
+            .verdict
+            .tolerated
+            .iter()
+            .filter_map(|it| it.output_if(&[Diverted]));
+        if run.recording.waited.is_none()
+            || !topics.any(|it| self.tally().dead_ends.insert(it.into()))
+        {
+            return Ok(());
+        }
+        let patience = Patience::Lingering((run.took + run.quiet).min(LONG_PATIENCE));
+        let Attempt { setup, verdict, .. } =
+            self.repeat_waiting(program, &Case::default(), patience)?;
+        if verdict
+            .marks()
+            .any(|it| it.output_if(&[Diverted]).is_some())
+        {
+            self.tally().late_output = Some(Obstacle::of(&setup.terms, &verdict));
+        }
+        Ok(())
+    }
+
+    /// Unlike an output, a check does not show that stored work is still to come.
+    fn may_be_too_early<P: Program>(
+        &self,
+        program: &mut P,
+        attempt: &Attempt,
+    ) -> Result<bool, P::Abort> {
+        let run = &attempt.run.recording;
+        let is_a_guess = run.may_store && run.waited.is_some_and(|it| it < LONG_PATIENCE);
+        if !is_a_guess || attempt.run.is_faultless || !attempt.verdict.fails_only_its_check() {
+            return Ok(false);
+        }
+        if let Some(known) = self.tally().checks_too_early {
+            return Ok(known);
+        }
+        let later =
+            self.repeat_waiting(program, &attempt.case, Patience::Lingering(LONG_PATIENCE))?;
+        let was_early = later.verdict.has_passed() && later.leg.reached;
+        // An accepted failure does not settle the verdict, so it says nothing of the others.
+        if was_early || self.accepted.is_empty() && !later.verdict.offences.is_empty() {
+            self.tally().checks_too_early.get_or_insert(was_early);
+        }
+        Ok(was_early)
+    }
+
     /// The result becomes the failure of this attempt.
     fn accuse(&self, program: &impl Program, attempt: &Attempt, result: &mut CaseResult) {
         let mut failure = self.describe(program, result.number, attempt);
@@ -172,6 +228,16 @@ impl SweepContext {
         attempt: &Attempt,
         result: &mut CaseResult,
     ) -> Result<(), P::Abort> {
+        if let Some(failure) = result
+            .failure
+            .as_mut()
+            .filter(|it| it.outcome == RunOutcome::Failed)
+            && self.may_be_too_early(program, attempt)?
+        {
+            failure.outcome = RunOutcome::Undecided;
+            failure.offences[0].explanation += TOO_EARLY;
+            return Ok(());
+        }
         let gravest = attempt.verdict.gravest();
         if let Some(gravest) = gravest.filter(|_| self.checks_failures && !attempt.run.is_faultless)
         {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::course::Obstacle;
 use super::judge::story::FailureOrigin;
 use super::judge::verdict::{Culprit, Offence, Verdict, cause};
 use super::run::services::Patience;
@@ -26,6 +27,11 @@ pub(super) struct SweepTally {
     pub repeats_alone: bool,
     /// That of the next runs, by what has come of the long wait so far.
     pub patience: Patience,
+    /// Whether a check that had failed has passed after the long wait, once that has been tried.
+    pub checks_too_early: Option<bool>,
+    /// The topics that faulty runs have diverted records to, and what a clean run has shown that lasted as long.
+    pub dead_ends: BTreeSet<String>,
+    pub late_output: Option<Obstacle>,
     /// The ids of the user's rules that have fired.
     pub fired: BTreeSet<u64>,
     /// In how many runs a consumer waited behind an orphan.

@@ -371,7 +371,8 @@ impl Trials {
         let (tally, setup) = (self.context.tally(), &self.context.setup);
         let mut notes = [&setup.terms.notes[..], &self.notes].concat();
         let obstacle = self.context.course.as_ref().and_then(Course::obstacle);
-        let failure = obstacle.map(|it| it.1).filter(|it| it.is_a_failure);
+        let mut obstacles = obstacle.iter().map(|it| &it.1).chain(&tally.late_output);
+        let failure = obstacles.find_map(|it| Some(format!("{}. {}", it.why, it.remedy?)));
         notes.extend(self.note_on_laps());
         notes.extend((tally.orphans > 0).then(|| {
             format!(
@@ -424,7 +425,7 @@ impl Trials {
                 .collect(),
             fails_only_together: self.fails_alone == Some(false),
             stop: self.stop,
-            failure_in_a_lap: failure.map(|it| setup.secrets.mask(&it.why)),
+            failure_in_a_longer_run: failure.map(|it| setup.secrets.mask(&it)),
             own_cause: tally.own_cause.clone(),
             notes,
             ..Summary::default()

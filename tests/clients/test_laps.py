@@ -236,7 +236,72 @@ def test_a_conviction_says_how_long_it_has_waited(desk):
     (failure,) = sweep(desk, 3, PUTS_OFF % 3600, *FAILED_WRITE)["failures"]
 
     assert failure["reason"].startswith("missing in invoices")
-    assert "quiet for 85 s" in failure["reason"] and "--until" in failure["reason"]
+    assert "quiet for 85." in failure["reason"] and "--until" in failure["reason"]
+
+
+@full
+@pytest.mark.parametrize(("delay", "status"), [(5, 2), (3600, 3)])
+def test_a_check_convicts_stored_work_only_after_the_long_wait(desk, delay, status):
+    check = "--check=[ $(klamm log invoices | grep -c order-) -ge $KLAMM_ROUNDS ]"
+    keeps_a_file = '    open(folder + "/state", "w").close()'
+
+    result = sweep(
+        desk, status, PUTS_OFF % delay + keeps_a_file, *FAILED_WRITE, check, "--ignore=invoices"
+    )
+
+    (failure,) = result["failures" if status == 3 else "undecided"]
+    assert failure["reason"].startswith("the check exited") and "--until" in failure["reason"]
+
+
+# It answers at once on one topic, and a relay on a timer fills the other.
+RELAYS_LATE = """
+    import threading
+
+    def handle(order):
+        with open(folder + "/outbox", "ab") as outbox:
+            outbox.write(order + b"\\n")
+        send(producer, "accepted", order)
+
+    def relay():
+        while not threading.Event().wait(10):
+            if os.path.exists(folder + "/outbox"):
+                os.rename(folder + "/outbox", folder + "/taken")
+                for order in open(folder + "/taken", "rb").read().split():
+                    write(order)
+
+    threading.Thread(target=relay, daemon=True).start()
+"""
+
+
+@full
+def test_a_slow_relay_is_waited_for_if_its_topic_is_there(desk):
+    flags = ["--topic=invoices", "--only=Produce invoices/0 #2, write fails"]
+
+    (failure,) = sweep(desk, 3, RELAYS_LATE, *flags)["failures"]
+
+    assert failure["reason"].startswith("missing in invoices")
+
+
+@full
+def test_an_output_that_only_a_longer_run_shows_leaves_no_verdict(desk):
+    flags = ["--try=response-lost", "--max-runs=12", "--promise=at-least-once,unordered"]
+
+    why = sweep(desk, 2, RELAYS_LATE, *flags)["no_verdict"]
+
+    assert "invoices, which the clean runs left empty" in why and "--until" in why
+
+
+@full
+def test_what_only_a_fault_sends_to_a_dead_letter_topic_still_passes(desk):
+    dead_letters = """
+    def handle(order):
+        if not write(order):
+            send(producer, "dead-letters", order)
+"""
+
+    result = sweep(desk, 0, dead_letters, *FAILED_WRITE)
+
+    assert has_note(result, "diverted in dead-letters")
 
 
 # Only its next start sends what it has put aside. The run of the first order's fault shows nothing.

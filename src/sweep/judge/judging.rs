@@ -15,7 +15,7 @@ use super::story::{cleaned_input, commits, expired_input, why_missing};
 use super::terms::Terms;
 use super::verdict::{Culprit, Offence, Verdict};
 use crate::model::glob::matches;
-use crate::model::wording::{counted, quoted};
+use crate::model::wording::{counted, duration, quoted};
 use crate::observe::finding::Finding;
 use crate::observe::finding::FindingKind::*;
 use crate::observe::report::{Report, Stored};
@@ -84,6 +84,11 @@ pub(crate) fn judge(terms: &Terms, run: &Recording) -> Verdict {
     judging.strays();
     endings::judge(terms, run, &mut judging.verdict);
     judging.check_after_bad_records();
+    let waited = judging.how_long_waited();
+    let checks = judging.verdict.offences.iter_mut();
+    for check in checks.filter(|it| it.culprit == Culprit::Check && run.may_store) {
+        check.explanation += &waited;
+    }
     judging.verdict
 }
 
@@ -179,9 +184,9 @@ impl Judging<'_> {
     fn how_long_waited(&self) -> String {
         let words = self.run.waited.map(|quiet| {
             format!(
-                " klamm waited until the services had been quiet for {} s. If they have stored the work and take it \
+                " klamm waited until the services had been quiet for {}. If they have stored the work and take it \
                  up later, give --until, with a --timeout that allows for that.",
-                quiet.as_secs()
+                duration(quiet.as_millis() as i64)
             )
         });
         words.unwrap_or_default()

@@ -117,6 +117,10 @@ impl Verdict {
         offences.any(|it| it.output_if(&[Missing, Stuck]).is_some())
     }
 
+    pub(crate) fn fails_only_its_check(&self) -> bool {
+        matches!(&self.offences[..], [only] if only.culprit == Culprit::Check && !only.timed_out)
+    }
+
     /// Whether it has failed only for findings of these kinds.
     pub(crate) fn has_only(&self, kinds: &[FindingKind]) -> bool {
         !self.offences.is_empty() && self.offences.iter().all(|it| it.output_if(kinds).is_some())

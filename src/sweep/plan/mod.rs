@@ -158,31 +158,25 @@ fn fixed_topics(census: &Census, choice: &Choice, cases: &[Case]) -> Option<Stri
     })
 }
 
-/// Says at how many of their repeats the points are struck that some fault has `thinned`, if there are any.
+/// Of the points that some fault has `thinned`, says which have repeats that no fault strikes, if any do.
 fn thinning(thinned: &[(Target, u64)], cases: &[Case]) -> Option<String> {
     let mut untouched = 0;
-    let shares = Vec::from_iter(thinned.iter().map(|(target, count)| {
+    let shares = Vec::from_iter(thinned.iter().filter_map(|(target, count)| {
         let own = cases
             .iter()
             .map(Case::last)
             .filter(|it| it.target == *target);
         let struck = BTreeSet::from_iter(own.map(|it| it.ordinal)).len() as u64;
         untouched += count - struck;
-        format!("{struck} of {count} for {target}")
+        (struck < *count).then(|| format!("{struck} of {count} for {target}"))
     }));
-    let warning = (untouched > 0).then(|| {
-        format!(
-            " That leaves {} without any, and a bug that only their records meet would pass. Put each kind of \
-             record into an input of at most {MANY}.",
-            counted(untouched, "repeat")
-        )
-    });
     (!shares.is_empty()).then(|| {
         format!(
             "Where a point repeats often, most faults are tried at only a handful of its repeats. Those that get \
-             any fault are {}.{}",
+             any fault are {}. That leaves {} without any, and a bug that only their records meet would pass. Put \
+             each kind of record into an input of at most {MANY}.",
             listed(shares.iter(), shares.len()),
-            warning.unwrap_or_default()
+            counted(untouched, "repeat")
         )
     })
 }

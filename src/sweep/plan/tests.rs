@@ -381,8 +381,7 @@ fn a_note_counts_the_repeats_that_no_fault_strikes() {
         long.contains("are 32 of 300 for Call DB INSERT. That leaves 268 repeats without any"),
         "{long}"
     );
-    assert!(note(12).ends_with("are 12 of 12 for Call DB INSERT."));
-    assert_eq!(note(3), "");
+    assert_eq!([note(3), note(12)], ["", ""]);
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub(crate) struct Recording {
     pub restarts: u32,
     /// After how much quiet the services were taken to be done, if that was a guess.
     pub waited: Option<Duration>,
+    /// Whether there is a sign that the services store work.
+    pub may_store: bool,
     /// Whether an instance has left, and stayed away.
     pub has_absentee: bool,
     /// Whether the program was started once more, because it had left input uncommitted. All of that run counts.

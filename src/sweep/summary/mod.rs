@@ -53,7 +53,7 @@ pub(crate) struct Summary {
     /// How a run without faults broke the terms, if one did.
     pub(super) own_cause: Option<String>,
     /// How a run of several laps without faults failed, if one did.
-    pub(super) failure_in_a_lap: Option<String>,
+    pub(super) failure_in_a_longer_run: Option<String>,
     /// Whether no failure came again once its run was the only one.
     pub(super) fails_only_together: bool,
     /// What a pass does not cover.
@@ -135,10 +135,8 @@ impl Summary {
                 "no verdict: a later run without any fault failed too: {cause}. That is its own flakiness; mend it \
                  first. If a record holds what changes slowly, such as the date, give an --identity without that"
             )
-        } else if let Some(why) = &self.failure_in_a_lap {
-            format!(
-                "no verdict: a longer run failed without any fault: {why}. Mend that first, or give --rounds 1"
-            )
+        } else if let Some(why) = &self.failure_in_a_longer_run {
+            format!("no verdict: a longer run failed without any fault: {why}")
         } else if let Some((_, failure)) = self.failures(RunOutcome::Undecided).next() {
             format!(
                 "no verdict: {}. {}",

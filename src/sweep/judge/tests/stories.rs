@@ -122,7 +122,7 @@ fn where_the_events_show_no_cause_none_is_given() {
 fn a_loss_of_services_says_how_long_they_were_waited_for() {
     let mut run = run(&["apples", "plums"], [fetch(0, 3), commit(3)]);
     run.waited = Some(std::time::Duration::from_millis(85_020));
-    let parts = ["had been quiet for 85 s", "give --until"];
+    let parts = ["had been quiet for 85.0 s", "give --until"];
     assert_story(&run, FailureOrigin::Unknown, &parts);
 }
 

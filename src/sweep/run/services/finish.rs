@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::feeding::{end_sessions, feed_or_thaw, redeploy};
 use super::pending::{Milestone, pending_work};
-use super::work::{Look, NextStep, Work};
+use super::work::{NextStep, Work};
 use super::{
     FIRST_SETTLE_TIME, LONG_PATIENCE, PATIENCE, PROGRESS_TIMEOUT, Patience, SETTLE_TIME, SLOW_TIMER,
 };
@@ -101,15 +101,26 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
             .settle_time()
             .max(2 * habits.write_pause.min(PATIENCE)),
         (Some(_), false) => Duration::MAX,
-        (Some(_), true) if may_hold_work(work, look) => LONG_PATIENCE,
+        (Some(_), true) if waits_for_stored_work(work) => LONG_PATIENCE,
         (Some(_), true) if habits.commits_tell() => PATIENCE.max(habits.settle_time()),
         (Some(_), true) => SLOW_TIMER,
         (None, _) if services.has_until => SETTLE_TIME,
         (None, _) => {
-            let guess = services.is_first.then_some(FIRST_SETTLE_TIME);
+            // A relay on a slow timer may have yet to fill such a topic.
+            let is_early = || work.may_store() && !work.unused_topics(standing).is_empty();
+            let guess = services.is_first.then(|| {
+                if is_early() {
+                    SLOW_TIMER
+                } else {
+                    FIRST_SETTLE_TIME
+                }
+            });
             let may_resend = look.unacknowledged > work.unacknowledged;
             let resend = (may_resend && !work.has_lost_a_process).then_some(PATIENCE);
-            let longest = guess.max(resend).unwrap_or_default();
+            let longest = match services.patience {
+                Patience::Lingering(span) => span,
+                _ => guess.max(resend).unwrap_or_default(),
+            };
             longest.max(habits.settle_time()).max(commit_wait(work))
         }
     };
@@ -125,17 +136,12 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
 
 /// Whether what the outputs lack may be stored where klamm cannot see it, with a time at which to try again or a lease
 /// that has to run out.
-fn may_hold_work(work: &Work, look: &Look) -> bool {
-    let (services, habits) = (&work.services, &work.requests.habits);
-    // What is printed has got there somehow.
-    let has_an_unseen_store = services.has_printed_output && habits.calls.is_empty();
-    match services.patience {
-        _ if services.has_until => false,
+fn waits_for_stored_work(work: &Work) -> bool {
+    match work.services.patience {
+        _ if work.services.has_until => false,
         Patience::Brief | Patience::Spent => false,
-        Patience::Usual => {
-            look.has_files || habits.is_late || habits.may_store_by_a_call() || has_an_unseen_store
-        }
-        Patience::Long => true,
+        Patience::Usual => work.may_store(),
+        Patience::Long | Patience::Lingering(_) => true,
     }
 }
 

@@ -44,6 +44,8 @@ pub(crate) enum Patience {
     Usual,
     /// Only a restart has shown that they do.
     Long,
+    /// For this much quiet even if nothing lacks, to see what mere time brings.
+    Lingering(Duration),
 }
 
 /// How a run's input comes.

@@ -149,6 +149,15 @@ fn after_a_fault_nobody_waits_out_the_session_of_a_client_that_has_shut_down() {
     assert_eq!(end(false), (Ok(NextStep::Stalled), 120));
 }
 
+#[test]
+fn a_run_that_lingers_for_its_check_waits_although_nothing_is_owed() {
+    let lingering = Services {
+        patience: Patience::Lingering(LONG_PATIENCE),
+        ..later()
+    };
+    assert_eq!(end_of(lingering, 2, false), (Ok(NextStep::Done), 85));
+}
+
 /// For how many seconds records are waited for whose input is committed.
 fn wait(services: Services, has_files: bool, calls: &[Option<&str>], writes: bool) -> u64 {
     let call = |name: &Option<&str>| {

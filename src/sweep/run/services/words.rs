@@ -133,10 +133,7 @@ pub(in crate::sweep) fn caveats(work: &Work, standing: &Standing) -> Vec<String>
             quoted(group)
         )
     }));
-    let mut unused = BTreeSet::from_iter(standing.ends.keys().map(|id| &id.topic));
-    for habit in habits.each.values() {
-        unused.retain(|topic| !habit.written.contains(*topic) && !habit.fetched.contains(*topic));
-    }
+    let unused = work.unused_topics(standing);
     if !unused.is_empty() {
         let topics = listed(unused.iter(), unused.len());
         caveats.push(format!(

@@ -116,6 +116,25 @@ impl Work {
         topics.find(|topic| !habits.clone().any(|it| it.fetched.contains(*topic)))
     }
 
+    /// Those that no process has written to or read from.
+    pub(super) fn unused_topics<'a>(&self, standing: &'a Standing) -> BTreeSet<&'a Name> {
+        let mut unused = BTreeSet::from_iter(standing.ends.keys().map(|id| &id.topic));
+        for habit in self.requests.habits.each.values() {
+            unused
+                .retain(|topic| !habit.written.contains(*topic) && !habit.fetched.contains(*topic));
+        }
+        unused
+    }
+
+    /// Whether there is a sign that the services store work.
+    pub(super) fn may_store(&self) -> bool {
+        let habits = &self.requests.habits;
+        // What is printed has got there somehow.
+        let has_an_unseen_store = self.services.has_printed_output && habits.calls.is_empty();
+        let has_files = self.look.as_ref().is_some_and(|it| it.has_files);
+        has_files || habits.is_late || habits.may_store_by_a_call() || has_an_unseen_store
+    }
+
     pub(in crate::sweep) fn note(&mut self, request: &RequestSummary) {
         self.requests.note(request);
     }
@@ -230,6 +249,7 @@ impl Work {
         let instances = self.requests.processes.iter().filter_map(|it| it.instance);
         run.instances = instances.clone().filter(|it| it.0 == 0).count() as u32;
         run.restarts = self.starts.saturating_sub(instances.count()) as u32;
+        run.may_store = self.may_store();
         run.has_absentee = self.requests.has_absentee();
         let inputs = run.logs.iter().flat_map(|log| &log.inputs);
         let fed = inputs.filter(|it| it.is_input()).map(|it| it.seq()).min();
