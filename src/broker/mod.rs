@@ -1,6 +1,7 @@
 //! The cluster as a deterministic state machine. It has no socket, clock, log output or process.
 
 pub(crate) mod api;
+mod authorizer;
 mod deadlines;
 pub(crate) mod engine;
 pub(crate) mod faults;

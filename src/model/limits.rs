@@ -7,6 +7,15 @@ pub(crate) const PARTITIONS: usize = 100_000;
 pub(crate) const CONFIGURED_ENTITIES: usize = 10_000;
 /// The names and values of one of those.
 pub(crate) const CONFIGURED_ENTITY_BYTES: usize = 4 << 10;
+pub(crate) const ACLS: usize = 10_000;
+/// The names in one ACL.
+pub(crate) const ACL_BYTES: usize = 4 << 10;
+/// The filters of one DeleteAcls, times the ACLs that each is compared with.
+pub(crate) const ACL_COMPARISONS: usize = 1_000 * ACLS;
+/// Once the filters of one DeleteAcls have matched so many, its further ones are refused.
+pub(crate) const ACL_MATCHES: usize = 10 * ACLS;
+/// So many of one request's denials reach the trace.
+pub(crate) const TRACED_DENIALS: usize = 100;
 /// For every request but Produce, whose limit is `socket.request.max.bytes`.
 pub(crate) const REQUEST_BYTES: usize = 4 << 20;
 /// Fields in one request; they bound what decoding and answering it can allocate.

@@ -1,5 +1,6 @@
 //! The vocabulary that every other folder speaks in: values, their spellings and their checks. Nothing here runs.
 
+pub(crate) mod acl;
 pub(crate) mod call;
 pub(crate) mod config;
 pub(crate) mod error;

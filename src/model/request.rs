@@ -1,5 +1,8 @@
 //! Where a request comes from, and what it is about.
 
+use core::net::{IpAddr, Ipv4Addr};
+
+use super::acl::Requester;
 use super::call::Callee;
 use super::kafka::{
     Api, BrokerId, CoordinatorType, ErrorCode, ListenerId, Name, Offset, ProcessId, TopicPartition,
@@ -18,6 +21,9 @@ pub(crate) struct Session {
     pub process: ProcessId,
     /// That of the latest request.
     pub client_id: Option<Name>,
+    /// Who has logged in, or else the subject of the client's certificate.
+    pub user: Option<Name>,
+    pub host: IpAddr,
 }
 
 impl Session {
@@ -30,6 +36,24 @@ impl Session {
             protocol: SecurityProtocol::default(),
             process: 0,
             client_id: None,
+            user: None,
+            host: Ipv4Addr::LOCALHOST.into(),
+        }
+    }
+
+    pub(crate) fn user(&self) -> &str {
+        self.user.as_deref().unwrap_or("ANONYMOUS")
+    }
+
+    pub(crate) fn requester(&self) -> Requester {
+        let host = match self.host.to_canonical() {
+            IpAddr::V4(host) => host.to_string(),
+            // As Java spells it.
+            IpAddr::V6(host) => host.segments().map(|it| format!("{it:x}")).join(":"),
+        };
+        Requester {
+            principal: format!("User:{}", self.user()).into(),
+            host: host.into(),
         }
     }
 }

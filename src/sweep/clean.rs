@@ -169,7 +169,12 @@ fn make<P: Program>(
         .clone(),
         census,
         took: typical.took,
-        caveats: runs[0].caveats.clone(),
+        caveats: runs[0]
+            .caveats
+            .iter()
+            .cloned()
+            .chain(denial(&runs[0]))
+            .collect(),
     })
 }
 
@@ -216,6 +221,16 @@ fn first_run<P: Program>(program: &mut P, setup: &mut Setup) -> Result<Run, P::A
     Ok(run)
 }
 
+/// A test may mean to be denied, so that alone fails no run.
+fn denial(run: &Run) -> Option<String> {
+    let first = run
+        .recording
+        .events
+        .iter()
+        .find_map(|it| it.kind.denial())?;
+    Some(format!("A run without faults was denied {first}."))
+}
+
 fn require_pass(
     run: &Run,
     setup: &Setup,
@@ -231,6 +246,7 @@ fn require_pass(
     format!("{output}{}", verdict.report).lines().for_each(say);
     let unexplained = verdict.offences.iter().filter(|it| it.is_untold());
     unexplained.for_each(|offence| say(&offence.explanation));
+    denial(run).inspect(|line| say(line));
     Err(Error::invalid(format!(
         "{news}: {}{advice}",
         cause(&verdict.offences)

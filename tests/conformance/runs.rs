@@ -112,7 +112,7 @@ fn together(broker: Broker, runs: &[&Run]) -> Vec<Vec<String>> {
         true => Target::start(broker, &shape),
         false => Target::shared(broker, &shape),
     };
-    let is_alone = mentions("pause ") || mentions("type=4");
+    let is_alone = mentions("pause ") || mentions("type=4") || shape.allows_everyone.is_some();
     let _turn = target.turn(is_alone);
     let progress = Vec::from_iter(runs.iter().map(|(case, variant)| {
         Mutex::new(Progress {
@@ -124,6 +124,9 @@ fn together(broker: Broker, runs: &[&Run]) -> Vec<Vec<String>> {
     let go_on = || concurrently(&progress, 32, |it| it.lock().unwrap().go_to_next_failure());
     let variant = Variant::new();
     let mut own = Session::new(&target, &variant);
+    if shape.allows_everyone.is_some() {
+        own.run("delete-acls null type=Any pattern=Any operation=Any permission=Any");
+    }
     go_on();
     for line in failures {
         let answer = attempt(|| {

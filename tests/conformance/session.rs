@@ -107,7 +107,8 @@ pub struct Session<'a> {
     topic_ids: BTreeMap<String, Uuid>,
     /// What stands in answers for the ids and ports that a broker chose.
     aliases: BTreeMap<String, String>,
-    connections: BTreeMap<(usize, String), Client>,
+    /// By broker, member and user.
+    connections: BTreeMap<(usize, String, Option<String>), Client>,
     /// Requests sent with `later=NAME`.
     pending: BTreeMap<String, (Step, Call, Client)>,
 }
@@ -206,10 +207,12 @@ impl<'a> Session<'a> {
         let key = (
             self.route(&step, &call),
             step.get("as").unwrap_or_default().to_owned(),
+            step.get("user").map(String::from),
         );
         let Some(mut client) = self
             .connections
             .remove(&key)
+            .or_else(|| Some(self.target.log_in(key.2.as_ref()?)))
             .or_else(|| self.connect(key.0))
         else {
             return "refused".to_owned();

@@ -13,7 +13,7 @@ use klamm::Timing;
 
 use crate::script::Variant;
 use crate::session::Session;
-use crate::support::client::PATIENCE;
+use crate::support::client::{Client, PATIENCE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Broker {
@@ -28,6 +28,8 @@ pub struct Shape {
     /// Names the settings of a cluster whose brokers may fail.
     pub failing: Option<String>,
     has_kafkas_timing: bool,
+    /// With an authorizer: its `allow.everyone.if.no.acl.found`.
+    pub allows_everyone: Option<bool>,
 }
 
 impl Shape {
@@ -39,9 +41,22 @@ impl Shape {
             version: number("tv", 2),
             failing,
             has_kafkas_timing: variant.contains_key("timing"),
+            allows_everyone: variant.get("authorizer").map(|it| it == "lenient"),
         }
     }
+
+    /// The harness and the brokers themselves do not log in, and may do everything.
+    fn authorizer_settings(&self) -> Option<[String; 3]> {
+        Some([
+            "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer".into(),
+            "super.users=User:ANONYMOUS; User:root".into(),
+            format!("allow.everyone.if.no.acl.found={}", self.allows_everyone?),
+        ])
+    }
 }
+
+/// Those of a cluster with an authorizer. Each has its name for a password.
+const USERS: [&str; 3] = ["a", "b", "root"];
 
 pub enum Handle {
     /// The folder that tests/kafka/broker keeps.
@@ -92,12 +107,30 @@ fn start_kafka(shape: &Shape) -> (String, Handle) {
             STARTS.fetch_add(1, Ordering::Relaxed)
         );
     }
+    let mut flags = Vec::new();
+    if let Some(settings) = shape.authorizer_settings() {
+        name += &format!("--{}", shape.allows_everyone == Some(true));
+        let users = USERS.map(|user| format!("user_{user}={user}")).join(" ");
+        let login = [
+            "sasl.enabled.mechanisms=PLAIN".to_owned(),
+            format!(
+                "listener.name.sasl.plain.sasl.jaas.config=\
+                 org.apache.kafka.common.security.plain.PlainLoginModule required {users};"
+            ),
+        ];
+        flags.extend(["--listener", "SASL:SASL_PLAINTEXT"].map(String::from));
+        flags.extend(
+            settings
+                .into_iter()
+                .chain(login)
+                .flat_map(|it| ["--set".into(), it]),
+        );
+    }
     let folder = PathBuf::from(root).join(name);
     if !folder.join("bootstrap").exists() {
-        run_script(
-            "tests/conformance/run",
-            &["start", folder.to_str().unwrap()],
-        );
+        let mut arguments = vec!["start", folder.to_str().unwrap()];
+        arguments.extend(flags.iter().map(String::as_str));
+        run_script("tests/conformance/run", &arguments);
     }
     let bootstrap = fs::read_to_string(folder.join("bootstrap")).unwrap();
     (bootstrap, Handle::Kafka(folder))
@@ -110,27 +143,34 @@ fn start_klamm(shape: &Shape) -> (String, Handle) {
         Some("strict") => include_str!("strict.properties"),
         Some(other) => panic!("no cluster={other}"),
     };
+    let authorizer = shape.authorizer_settings();
     let lines = include_str!("settings.properties")
         .lines()
-        .chain(own.lines());
+        .chain(own.lines())
+        .chain(authorizer.iter().flatten().map(String::as_str));
     let lines = lines.filter(|line| !line.starts_with('#'));
     let timing = if shape.has_kafkas_timing {
         Timing::Kafka
     } else {
         Timing::Prompt
     };
-    let builder = klamm::Cluster::builder()
+    let mut builder = klamm::Cluster::builder()
         .brokers(shape.brokers.into())
         .timing(timing)
         // Kafka's is shortened too, and the cases wait for it.
         .set("log.retention.check.interval.ms", 1)
         .set("transaction.version", shape.version);
+    if authorizer.is_some() {
+        builder = USERS.iter().fold(builder, |it, user| it.user(*user, *user));
+        builder = builder.listener("plain protocol=PLAINTEXT");
+    }
     let cluster = lines
         .filter_map(|line| line.split_once('='))
         .fold(builder, |builder, (key, value)| builder.set(key, value))
         .start()
         .unwrap();
-    (cluster.bootstrap().to_owned(), Handle::Klamm(cluster))
+    let plain = cluster.listener("plain").unwrap_or(cluster.bootstrap());
+    (plain.to_owned(), Handle::Klamm(cluster))
 }
 
 /// A cluster that has failed is not used again.
@@ -196,6 +236,17 @@ impl Target {
         for broker in 1..=self.addresses.len() {
             self.await_loading(&mut session, broker);
         }
+    }
+
+    /// A connection to the one broker of a cluster with an authorizer.
+    pub fn log_in(&self, user: &str) -> Client {
+        let address = match &self.handle {
+            Handle::Kafka(folder) => fs::read_to_string(folder.join("SASL.bootstrap")).unwrap(),
+            Handle::Klamm(cluster) => cluster.bootstrap().to_owned(),
+        };
+        let mut client = Client::connect(address.trim()).unwrap();
+        client.log_in(user, user);
+        client
     }
 
     pub fn is_real(&self) -> bool {

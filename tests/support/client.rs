@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kafka_protocol::protocol::Request;
 
 use super::wire;
@@ -28,6 +29,15 @@ impl Client {
             client_id: "test".to_owned(),
             sent: 0,
         })
+    }
+
+    /// With PLAIN.
+    pub fn log_in(&mut self, user: &str, password: &str) {
+        let handshake = SaslHandshakeRequest::default().with_mechanism(wire::text("PLAIN"));
+        self.call(1, &handshake).unwrap();
+        let token = format!("\0{user}\0{password}");
+        let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
+        assert_eq!(self.call(2, &request).unwrap().error_code, 0);
     }
 
     /// An error means that the connection closed, or stayed silent.

@@ -23,7 +23,7 @@ pub(crate) struct Request {
     pub size: usize,
 }
 
-/// Notes the request's client id in its session. Refuses what that may not send, for lack of a login.
+/// Notes the request's client id and user in its session. Refuses what that may not send, for lack of a login.
 pub(crate) fn decode(
     mut frame: Bytes,
     session: &mut Session,
@@ -38,6 +38,9 @@ pub(crate) fn decode(
         summary.quiet = true;
         let job = Box::new(BareToken(frame));
         return Ok(Request { job, summary, size });
+    }
+    if session.protocol.has_sasl && session.user.is_none() {
+        session.user = logins.user(connection);
     }
     let mut reader = Reader::new(&frame, false);
     let short = || format!("a frame of {size} bytes holds no whole request header");

@@ -15,7 +15,7 @@ use kafka_protocol::messages;
 use kafka_protocol::protocol::{Message, VersionRange};
 
 pub(crate) use decode::{Request, decode};
-pub(crate) use wire::{Call, Encoded, Frame, Job, Outcome, Wait, frame_size};
+pub(crate) use wire::{Access, Call, Encoded, Frame, Job, Outcome, Wait, frame_size};
 use wire::{Decoded, Handler, Header, Throttled, throttled};
 
 use crate::model::kafka::Api;

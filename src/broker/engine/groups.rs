@@ -5,6 +5,7 @@ use crate::broker::group::{
     AwaitedReply, Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity,
     Position, Sync, SyncReply, TopicView,
 };
+use crate::model::acl::Requester;
 use crate::model::kafka::{
     BrokerId, CoordinatorType, ErrorCode, Refusal, TopicPartition, coordinator_partition,
 };
@@ -75,14 +76,21 @@ impl Engine {
         broker: BrokerId,
         group: &str,
         beat: Heartbeat,
+        limited: Option<&Requester>,
     ) -> Result<HeartbeatReply, Refusal> {
         self.check_group_coordinator(broker, group)?;
         let topics = self.topics.iter().map(|topic| TopicView {
             name: topic.name.clone(),
             id: topic.id,
             partitions: topic.partitions.len() as i32,
+            is_hidden: false,
         });
         let version = self.topics.version;
+        let limits = self.authorizer.as_ref().zip(limited);
+        let topics = topics.map(|topic| TopicView {
+            is_hidden: limits.is_some_and(|(acls, who)| acls.hides_topic(who, &topic.name)),
+            ..topic
+        });
         self.groups
             .consumer_heartbeat(group, beat, version, topics, &mut self.out)
     }

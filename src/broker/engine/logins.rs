@@ -1,13 +1,29 @@
-//! Hands the logins their config, their clock and the way to the log.
+//! Hands the logins and the authorizer their config, their clock and the way to the log.
 
 use super::Engine;
+use crate::broker::authorizer::Authorizer;
 use crate::broker::sasl::{Accepted, Logins, Users};
 use crate::model::kafka::Refusal;
 use crate::model::request::Session;
+use crate::observe::trace::EventKind;
 
 impl Engine {
     pub(crate) fn logins(&self) -> &Logins {
         &self.logins
+    }
+
+    pub(crate) fn authorizer(&self) -> Option<&Authorizer> {
+        self.authorizer.as_ref()
+    }
+
+    pub(crate) fn authorizer_mut(&mut self) -> Option<&mut Authorizer> {
+        self.authorizer.as_mut()
+    }
+
+    pub(crate) fn record_denial(&mut self, denial: EventKind) {
+        let words = denial.denial().unwrap_or_default();
+        self.out.warn(format_args!("refusing {words}"));
+        self.out.record(denial);
     }
 
     pub(crate) fn users_mut(&mut self) -> &mut Users {

@@ -27,6 +27,7 @@ pub(crate) use view::BatchView;
 
 use std::collections::BTreeMap;
 
+use crate::broker::authorizer::Authorizer;
 use crate::broker::deadlines::Deadlines;
 use crate::broker::group::GroupCoordinator;
 use crate::broker::outbox::{Outbox, Watch};
@@ -62,6 +63,7 @@ pub(crate) struct Engine {
     quotas: BTreeMap<Entity, Quotas>,
     processes: Processes,
     logins: Logins,
+    authorizer: Option<Authorizer>,
     out: Outbox,
     /// False only within [`Engine::without_replication`].
     replicating: bool,
@@ -95,6 +97,7 @@ impl Engine {
             transactions: TxnCoordinator::new(&config),
             groups: GroupCoordinator::new(config.group.clone(), seed, instances.count()),
             brokers: Brokers::new(config.first_broker, site.addresses, site.racks),
+            authorizer: config.authorizer.clone().map(Authorizer::new),
             config,
             topics: Topics::new(seed),
             quotas: BTreeMap::new(),

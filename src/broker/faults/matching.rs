@@ -32,6 +32,7 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
         && fault.error.is_none_or(|error| request.can_get(error))
         && fault.broker.is_none_or(|broker| broker == session.broker)
         && among(&fault.client_id, session.client_id.as_slice())
+        && fault.user.as_deref().is_none_or(|it| it == session.user())
         && among(&fault.transactional_id, &request.transactional_ids)
         && among(&fault.group, &request.groups)
         && (any_partition || partitions.any(|(topic, index)| selects(fault, topic, *index)))

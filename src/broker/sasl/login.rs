@@ -88,6 +88,10 @@ impl Logins {
         )
     }
 
+    pub(crate) fn user(&self, connection: u64) -> Option<Name> {
+        self.logins.get(&connection)?.user.clone()
+    }
+
     pub(crate) fn has_failed(&self, connection: u64) -> bool {
         matches!(self.state(connection), Some(LoginState::Failed))
     }

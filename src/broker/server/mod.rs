@@ -206,6 +206,15 @@ impl Server {
         })
     }
 
+    /// Its client has shown a certificate with this subject. As in Kafka, that counts only where there is no login.
+    #[cfg(feature = "security")]
+    pub(crate) fn identify(&mut self, id: ConnectionId, subject: Name) {
+        let session = self.connections.get_mut(&id).map(|it| &mut it.session);
+        if let Some(session) = session.filter(|it| !it.protocol.has_sasl) {
+            session.user = Some(subject);
+        }
+    }
+
     /// Nobody hears the replies to this connection's further requests.
     pub(crate) fn hang_up(&mut self, id: ConnectionId) {
         if let Some(connection) = self.connections.get_mut(&id) {

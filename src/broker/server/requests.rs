@@ -3,7 +3,7 @@
 use super::exchange::{ConnectionId, Exchange};
 use super::parked::{Holder, Stage};
 use super::{Delivery, Output, Server};
-use crate::broker::api::{Call, Encoded, Frame, Job, Outcome, Request, Wait};
+use crate::broker::api::{Access, Call, Encoded, Frame, Job, Outcome, Request, Wait};
 use crate::broker::engine::Shutdown;
 use crate::broker::faults::Injection;
 use crate::model::fault::{Action, Effect, Rule};
@@ -168,6 +168,7 @@ impl Server {
         {
             return self.parked.park(exchange, Stage::Delayed(job), Some(due));
         }
+        exchange.call.access = Access::of(&exchange.summary, &mut self.engine);
         if exchange.effect() == Effect::CrashBroker {
             return self.apply_and_crash(exchange, job);
         }

@@ -12,7 +12,7 @@ use crate::model::fault::{Action, Effect, Fault};
 use crate::model::table::table;
 
 const SHARED_FIELDS: &str = "Every effect takes:
-  api= topic= partition= broker= client_id= transactional_id= group=
+  api= topic= partition= broker= client_id= user= transactional_id= group=
   delivery= rebalance= input= proxy= call= after= skip= times= probability= ms= then=";
 
 #[derive(Subcommand)]

@@ -1,6 +1,7 @@
 //! The broker configs that have an effect.
 
 use super::Settings;
+use super::authorizer::AuthorizerConfig;
 use super::layers::{ConfigReader, Layers};
 use super::sasl::SaslConfig;
 use super::table::{BROKER, TOPIC};
@@ -60,6 +61,7 @@ pub(crate) struct BrokerConfig {
     /// Whether a leader sends consumers to a follower in their own rack.
     pub selects_by_rack: bool,
     pub sasl: SaslConfig,
+    pub authorizer: Option<AuthorizerConfig>,
     pub group: GroupConfig,
     pub(super) layers: Layers,
 }
@@ -211,6 +213,7 @@ impl BrokerConfig {
             rack: read.text("broker.rack"),
             selects_by_rack: read.text(REPLICA_SELECTOR) == RACK_AWARE_SELECTOR,
             sasl: SaslConfig::resolve(read),
+            authorizer: AuthorizerConfig::resolve(read),
             group: GroupConfig::resolve(read),
             layers: read.layers.clone(),
         }
@@ -243,6 +246,7 @@ fn unknown(name: &str) -> Error {
 pub(super) fn check_together(layers: &Layers) -> Result<(), Refusal> {
     let mut read = layers.reader(None);
     let group = GroupConfig::resolve(&mut read);
+    let super_users = AuthorizerConfig::resolve(&mut read).map(|it| it.super_users);
     let reason = if group.min_session_timeout_ms > group.max_session_timeout_ms {
         "group.min.session.timeout.ms must not exceed group.max.session.timeout.ms"
     } else if group.consumer_heartbeat_interval_ms >= group.consumer_session_timeout_ms {
@@ -251,6 +255,8 @@ pub(super) fn check_together(layers: &Layers) -> Result<(), Refusal> {
         "log.retention.ms, .minutes or .hours must be at least 1, or -1 for no limit"
     } else if read.number("replica.lag.time.max.ms") < 0 {
         "replica.lag.time.max.ms must not be negative"
+    } else if super_users.iter().flatten().any(|it| !it.contains(':')) {
+        "super.users takes principals between semicolons, such as User:alice;User:bob"
     } else {
         return Ok(());
     };

@@ -1,6 +1,7 @@
 //! Kafka's configs and quotas: their names, defaults and checks, and the values in force.
 
 mod alter;
+mod authorizer;
 mod broker;
 mod describe;
 mod group;
@@ -17,6 +18,7 @@ mod warnings;
 use std::collections::BTreeMap;
 
 pub(crate) use alter::{Change, changed_overrides};
+pub(crate) use authorizer::AuthorizerConfig;
 pub use broker::Timing;
 pub(crate) use broker::{
     BrokerConfig, GroupConfig, RACK_AWARE_SELECTOR, REPLICA_SELECTOR, first_broker,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::Settings;
+use super::authorizer::{AUTHORIZER, STANDARD_AUTHORIZER};
 use super::broker::{BrokerConfig, GroupConfig, MIN_ISR, Timing, klamm_defaults};
 use super::layers::{Layers, synonyms};
 use super::table::TOPIC;
@@ -48,6 +49,12 @@ impl BrokerConfig {
         let is_own = |name: &String| name == MIN_ISR || own.contains_key(name);
         let warning = |name| if is_own(name) { None } else { warning(name) };
         let mut warnings: Vec<_> = self.layers.fixed.keys().filter_map(warning).collect();
+        let class = self.layers.fixed.get(AUTHORIZER);
+        if self.authorizer.is_none() && class.is_some_and(|it| !it.trim().is_empty()) {
+            warnings.push(format!(
+                "no ACL is enforced: the only {AUTHORIZER} that klamm has is {STANDARD_AUTHORIZER}"
+            ));
+        }
         for (broker, settings) in &self.layers.dynamic {
             warnings.extend(settings.keys().filter_map(warning));
             for name in settings.keys() {

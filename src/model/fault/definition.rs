@@ -33,6 +33,8 @@ fields! {
         broker(i32): i32,
         /// Selects requests from this client id.
         client_id(impl Into<String>): String,
+        /// Selects requests from this user: the name of a login, a certificate's subject, or `ANONYMOUS`.
+        user(impl Into<String>): String,
         /// Selects requests that name this transactional id.
         transactional_id(impl Into<String>): String,
         /// Selects requests that name this group.
@@ -233,7 +235,8 @@ impl Fault {
     fn check_call(&self) -> Result<(), Error> {
         use Effect::{CrashBroker, ErrorAfterApply, HoldRequest, Throttle};
         let is_kafkas = |field: &&str| {
-            API_SELECTORS.contains(field) || ["api", "broker", "client_id", "error"].contains(field)
+            API_SELECTORS.contains(field)
+                || ["api", "broker", "client_id", "user", "error"].contains(field)
         };
         let problem = match self
             .given()

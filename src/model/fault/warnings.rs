@@ -59,6 +59,7 @@ impl Fault {
     fn starred_id(&self) -> Option<&'static str> {
         let ids = [
             ("client_id", &self.client_id),
+            ("user", &self.user),
             ("group", &self.group),
             ("transactional_id", &self.transactional_id),
         ];
@@ -79,7 +80,7 @@ impl Fault {
         let lacks = |field| API_SELECTORS.contains(field) && !selectors.contains(field);
         let given = self.given();
         let (field, _) = given.iter().find(|(field, _)| lacks(field))?;
-        let all = [selectors, &["broker", "client_id"]].concat();
+        let all = [selectors, &["broker", "client_id", "user"]].concat();
         let all = all.join(", ");
         Some(format!("{api} names no {field}; its selectors are {all}"))
     }

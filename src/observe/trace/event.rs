@@ -9,6 +9,7 @@ use crate::model::call::CallOutcome;
 use crate::model::fault::Action;
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::state::AssignedPartition;
+use crate::model::wording::excerpt;
 
 /// One decision of the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -262,6 +263,18 @@ pub enum EventKind {
         call: Option<Arc<str>>,
         outcome: CallOutcome,
     },
+    /// A request was refused, because `principal` may not do `operation` on a resource from `host`.
+    /// It is `explicit` if an ACL denies that. Otherwise one that allows it is lacking.
+    #[non_exhaustive]
+    Denial {
+        api: Api,
+        principal: Arc<str>,
+        host: Arc<str>,
+        operation: Arc<str>,
+        resource_type: Arc<str>,
+        resource_name: Arc<str>,
+        explicit: bool,
+    },
 }
 
 impl EventKind {
@@ -271,6 +284,31 @@ impl EventKind {
             words: action.to_string(),
             refused,
         }
+    }
+
+    /// In words, if it is a denial.
+    pub(crate) fn denial(&self) -> Option<String> {
+        let Self::Denial {
+            api,
+            principal,
+            operation,
+            resource_type,
+            resource_name,
+            explicit,
+            ..
+        } = self
+        else {
+            return None;
+        };
+        let acl = if *explicit {
+            "an ACL denies"
+        } else {
+            "no ACL allows"
+        };
+        let resource = excerpt(resource_name.as_bytes(), 250);
+        Some(format!(
+            "{api}: {acl} {principal:?} to {operation} the {resource_type} {resource:?}"
+        ))
     }
 }
 

@@ -218,6 +218,11 @@ fn memory_of_parts(kind: &EventKind) -> usize {
             partitions.capacity() * size_of::<Answer>() + topics
         }
         EventKind::Group { reason, .. } => reason.len(),
+        EventKind::Denial {
+            principal,
+            resource_name,
+            ..
+        } => principal.len() + resource_name.len(),
         EventKind::Compact { removed_ranges, .. } => size_of_val(&removed_ranges[..]),
         EventKind::Member {
             member_id,

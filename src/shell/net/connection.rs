@@ -94,6 +94,10 @@ impl Connection {
         };
         match accepted {
             Some(Ok(stream)) => {
+                if let Some(subject) = tls::client_subject(&stream) {
+                    // A core that has panicked serves nobody.
+                    let _ = self.hub.step(|it| it.identify(self.id, subject.into()));
+                }
                 let (reader, writer) = tokio::io::split(stream);
                 return self.serve(reader, writer).await;
             }

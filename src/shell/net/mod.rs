@@ -37,7 +37,9 @@ pub(crate) fn serve(
                     .await;
                 // Without it, replies are only slower.
                 let _ = stream.set_nodelay(true);
-                let Some(connection) = Connection::open(&hub, session.clone()) else {
+                let mut session = session.clone();
+                session.host = stream.peer_addr().map_or(session.host, |it| it.ip());
+                let Some(connection) = Connection::open(&hub, session) else {
                     continue;
                 };
                 #[cfg(feature = "security")]

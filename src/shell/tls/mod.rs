@@ -1,6 +1,7 @@
 //! TLS on the brokers' ports.
 
 mod certificates;
+mod subject;
 
 use std::io;
 use std::path::Path;
@@ -76,6 +77,10 @@ impl Tls {
             |session: &mut rustls::ServerConnection| session.set_buffer_limit(Some(UNSENT_BYTES));
         self.acceptor.accept_with(stream, limit).await
     }
+}
+
+pub(crate) fn client_subject(stream: &TlsStream<TcpStream>) -> Option<String> {
+    subject::of(stream.get_ref().1.peer_certificates()?.first()?)
 }
 
 /// Why a handshake has failed. `None` if its client has merely gone, as a check of the port does.

@@ -1,9 +1,11 @@
-//! Quotas and ACLs.
+//! Quotas, ACLs and credentials.
 
 use kafka_protocol::messages::alter_client_quotas_request::*;
+use kafka_protocol::messages::alter_user_scram_credentials_request::ScramCredentialDeletion;
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
+use kafka_protocol::messages::describe_user_scram_credentials_request::UserName;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
@@ -12,9 +14,12 @@ use crate::script::Step;
 use crate::session::{Call, Session};
 use crate::support::wire::text;
 
-const TOPIC: i8 = 2;
-const READ: i8 = 3;
-const ALLOW: i8 = 3;
+/// The names of the codes from 1 on.
+const TYPES: &str = "Any Topic Group Cluster TransactionalId DelegationToken User";
+const PATTERNS: &str = "Any Match Literal Prefixed";
+const PERMISSIONS: &str = "Any Deny Allow";
+const OPERATIONS: &str = "Any All Read Write Create Delete Alter Describe ClusterAction DescribeConfigs \
+    AlterConfigs IdempotentWrite";
 
 pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
     Some(match step.verb.as_str() {
@@ -42,36 +47,79 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
             })
         }),
         "describe-acls" => call(step, |_| {
+            let filter = filter(session, step, &step.words[0]);
             new!(DescribeAclsRequest {
-                resource_type_filter: TOPIC,
-                resource_name_filter: Some(session.name(&step.words[0])),
-                operation: step.or("operation", READ),
-                permission_type: ALLOW,
+                resource_type_filter: filter.resource_type_filter,
+                resource_name_filter: filter.resource_name_filter,
+                pattern_type_filter: filter.pattern_type_filter,
+                principal_filter: filter.principal_filter,
+                host_filter: filter.host_filter,
+                operation: filter.operation,
+                permission_type: filter.permission_type,
             })
         }),
-        "create-acls" => call(step, |_| {
+        "create-acls" | "allow" | "deny" => call(step, |_| {
+            let creations = step.each(|name| {
+                let acl = filter(session, step, name);
+                new!(AclCreation {
+                    resource_type: acl.resource_type_filter,
+                    resource_name: acl.resource_name_filter.unwrap(),
+                    resource_pattern_type: acl.pattern_type_filter,
+                    principal: acl.principal_filter.unwrap_or(text("User:a")),
+                    host: acl.host_filter.unwrap_or(text("*")),
+                    operation: acl.operation,
+                    permission_type: acl.permission_type,
+                })
+            });
             new!(CreateAclsRequest {
-                creations: step.each(|topic| new!(AclCreation {
-                    resource_type: TOPIC,
-                    resource_name: session.name(topic),
-                    principal: text("User:a"),
-                    host: text("*"),
-                    operation: step.or("operation", READ),
-                    permission_type: ALLOW,
-                })),
+                creations: creations
             })
         }),
         "delete-acls" => call(step, |_| {
             new!(DeleteAclsRequest {
-                filters: step.each(|topic| new!(DeleteAclsFilter {
-                    resource_type_filter: TOPIC,
-                    resource_name_filter: Some(session.name(topic)),
-                    operation: step.or("operation", READ),
-                    permission_type: ALLOW,
+                filters: step.each(|name| filter(session, step, name)),
+            })
+        }),
+        "describe-scram" => call(step, |_| {
+            let users = step.each(|user| {
+                new!(UserName {
+                    name: session.name(user)
+                })
+            });
+            new!(DescribeUserScramCredentialsRequest { users: Some(users) })
+        }),
+        "delete-scram" => call(step, |_| {
+            new!(AlterUserScramCredentialsRequest {
+                deletions: step.each(|user| new!(ScramCredentialDeletion {
+                    name: session.name(user),
+                    mechanism: 1,
                 })),
             })
         }),
         _ => return None,
+    })
+}
+
+/// The word `cluster` is the cluster. A code is given by its name or its number.
+fn filter(session: &Session, step: &Step, name: &str) -> DeleteAclsFilter {
+    let code = |key, names: &str, default| {
+        let word = step.get(key).unwrap_or(default);
+        let known = names.split_whitespace().position(|name| name == word);
+        known.map_or_else(|| word.parse().expect(key), |index| index as i8 + 1)
+    };
+    let (kind, name) = match name {
+        "cluster" => ("Cluster", "!kafka-cluster"),
+        _ => ("Topic", name),
+    };
+    let permission = if step.verb == "deny" { "Deny" } else { "Allow" };
+    new!(DeleteAclsFilter {
+        resource_type_filter: code("type", TYPES, kind),
+        resource_name_filter: session.full_name(name).map(Into::into),
+        pattern_type_filter: code("pattern", PATTERNS, "Literal"),
+        principal_filter: step.get("principal").map(text),
+        host_filter: step.get("host").map(text),
+        operation: code("operation", OPERATIONS, "Read"),
+        permission_type: code("permission", PERMISSIONS, permission),
     })
 }
 

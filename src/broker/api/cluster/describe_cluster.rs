@@ -3,8 +3,8 @@
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::CLUSTER_OPERATIONS;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, message, text};
+use crate::model::acl::CLUSTER;
 use crate::model::kafka::{CLUSTER_ID, ErrorCode};
 
 const BROKERS: i8 = 1;
@@ -38,9 +38,8 @@ impl Handler for DescribeClusterRequest {
             }
             response.cluster_id = text(CLUSTER_ID);
             response.controller_id = engine.brokers().controller().into();
-            if self.include_cluster_authorized_operations {
-                response.cluster_authorized_operations = CLUSTER_OPERATIONS;
-            }
+            let asked = self.include_cluster_authorized_operations;
+            response.cluster_authorized_operations = call.access.operations(engine, asked, CLUSTER);
         }
         Outcome::Reply(response)
     }

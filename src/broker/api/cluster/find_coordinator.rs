@@ -5,6 +5,7 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, message};
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{CoordinatorType, ErrorCode};
 
 impl Handler for FindCoordinatorRequest {
@@ -12,8 +13,8 @@ impl Handler for FindCoordinatorRequest {
     const QUIET: bool = true;
 
     fn describe(&self, _: &Engine, summary: &mut RequestSummary) {
-        let keys = self.coordinator_keys.iter().chain([&self.key]);
-        for key in keys.filter(|key| !key.is_empty()) {
+        let only = (summary.version < 4).then_some(&self.key);
+        for key in self.coordinator_keys.iter().chain(only) {
             match self.key_type {
                 0 => summary.add_group(key),
                 _ => summary.add_transactional_id(key),
@@ -23,8 +24,12 @@ impl Handler for FindCoordinatorRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let version = call.version;
+        let on = match self.key_type {
+            0 => ResourceType::Group,
+            _ => ResourceType::TransactionalId,
+        };
         let mut find = |key: StrBytes| {
-            let result = call.attempt(|| {
+            let result = call.attempt_on(on, &key, || {
                 let kind = match self.key_type {
                     0 => CoordinatorType::Group,
                     1 => CoordinatorType::Transaction,

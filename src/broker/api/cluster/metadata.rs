@@ -9,11 +9,12 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use uuid::Uuid;
 
-use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
+use crate::broker::api::wire::needs;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, text, topic_name,
 };
 use crate::broker::partition::Partition;
+use crate::model::acl::{CLUSTER, ResourceType};
 use crate::model::kafka::{CLUSTER_ID, ErrorCode, Name};
 
 /// Each topic once: by name, or by an id that is unknown.
@@ -58,6 +59,7 @@ impl Handler for MetadataRequest {
         }
         let topics = if asks_for_all(&self, version) {
             let all = engine.topics().iter();
+            let all = all.filter(|it| call.access.shows(engine, ResourceType::Topic, &it.name));
             all.map(|topic| Ok(topic.name.clone())).collect()
         } else {
             requested(&self, engine)
@@ -65,9 +67,15 @@ impl Handler for MetadataRequest {
         let mut response = MetadataResponse::default()
             .with_cluster_id(Some(text(CLUSTER_ID)))
             .with_controller_id(engine.brokers().controller().into());
+        if self.allow_auto_topic_creation && engine.config().auto_create_topics {
+            let names = topics.iter().flatten();
+            let new = Vec::from_iter(names.filter(|name| engine.topics().get(name).is_none()));
+            call.access.require(engine, needs::AUTO_CREATION, new);
+        }
+        let has_ids = asked.iter().any(by_id);
         for topic in topics {
             response.topics.push(match topic {
-                Ok(name) => describe_topic(&self, &name, engine, call),
+                Ok(name) => describe_topic(&self, &name, has_ids, engine, call),
                 Err(id) => MetadataResponseTopic::default()
                     .with_error_code(ErrorCode::UnknownTopicId.code())
                     .with_topic_id(id)
@@ -79,9 +87,8 @@ impl Handler for MetadataRequest {
             (described.host, described.port, described.rack) = call.address_of(broker);
             response.brokers.push(described);
         }
-        if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
-        }
+        let asked = self.include_cluster_authorized_operations;
+        response.cluster_authorized_operations = call.access.operations(engine, asked, CLUSTER);
         Outcome::Reply(response)
     }
 }
@@ -89,6 +96,7 @@ impl Handler for MetadataRequest {
 fn describe_topic(
     request: &MetadataRequest,
     name: &str,
+    by_id: bool,
     engine: &mut Engine,
     call: &mut Call,
 ) -> MetadataResponseTopic {
@@ -102,8 +110,13 @@ fn describe_topic(
         described.topic_id = Uuid::from_u128(topic.id);
         described.partitions = topic.partitions.iter().map(describe).collect();
     }
-    if request.include_topic_authorized_operations {
-        described.topic_authorized_operations = TOPIC_OPERATIONS;
+    if call.access.check(ResourceType::Topic, name).is_ok() {
+        let asked = request.include_topic_authorized_operations;
+        described.topic_authorized_operations =
+            call.access
+                .operations(engine, asked, (ResourceType::Topic, name));
+    } else if let Some(topic) = engine.topics().get(name).filter(|_| by_id) {
+        (described.name, described.topic_id) = (None, Uuid::from_u128(topic.id));
     }
     call.count(described)
 }

@@ -12,6 +12,7 @@ use super::{ConfigOwner, Resource, TOPIC};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, message, repeated, text,
 };
+use crate::model::acl::Operation;
 use crate::model::config::{Change, Settings, changed_overrides};
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
@@ -88,7 +89,7 @@ impl Alteration<'_> {
         changes: impl Iterator<Item = Result<(&'a str, Change<'a>), Refusal>>,
     ) -> Result<(), Refusal> {
         let broker = call.broker;
-        resource.attempt(call, || {
+        resource.attempt(Operation::AlterConfigs, engine, call, |engine| {
             let invalid = |reason: &str| Err(ErrorCode::InvalidRequest.because(reason));
             if self.repeated.contains(&resource) {
                 return invalid("the resource is named twice");

@@ -13,6 +13,7 @@ use crate::broker::api::topics::LOG_DIR;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, message, text,
 };
+use crate::model::acl::Operation;
 use crate::model::config::{Entry, Settings, Type};
 use crate::model::kafka::{BrokerId, ErrorCode, ListenerId, Refusal};
 use crate::model::limits::CONFIGURED_ENTITIES;
@@ -45,10 +46,11 @@ impl Handler for DescribeConfigsRequest {
             .iter()
             .filter(|given| seen.insert(resource(given)));
         let results = once.map(|given| {
-            let result = resource(given).attempt(call, || {
-                admitted.clone()?;
-                entries(engine, resource(given).owner(broker)?, listener)
-            });
+            let result =
+                resource(given).attempt(Operation::DescribeConfigs, engine, call, |engine| {
+                    admitted.clone()?;
+                    entries(engine, resource(given).owner(broker)?, listener)
+                });
             let answer = DescribeConfigsResult::default()
                 .with_resource_type(given.resource_type)
                 .with_resource_name(given.resource_name.clone())

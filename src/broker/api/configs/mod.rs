@@ -6,8 +6,9 @@ mod describe_client_quotas;
 mod describe_configs;
 mod list_config_resources;
 
-use crate::broker::api::wire::{Call, RequestSummary};
+use crate::broker::api::wire::{Call, Engine, RequestSummary, needs};
 use crate::broker::engine::Topics;
+use crate::model::acl::{CLUSTER_NAME, Operation, ResourceType};
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
 
 const TOPIC: i8 = 2;
@@ -72,9 +73,20 @@ impl<'a> Resource<'a> {
 
     fn attempt<T>(
         self,
+        operation: Operation,
+        engine: &mut Engine,
         call: &mut Call,
-        work: impl FnOnce() -> Result<T, Refusal>,
+        work: impl FnOnce(&mut Engine) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
+        let (on, name) = match self.kind {
+            TOPIC => (ResourceType::Topic, self.name),
+            GROUP => (ResourceType::Group, self.name),
+            _ => (ResourceType::Cluster, CLUSTER_NAME),
+        };
+        call.access
+            .require(engine, needs::configs(operation, on), [name]);
+        let allowed = call.access.check(on, name);
+        let work = || allowed.and_then(|()| work(engine));
         // A rule that selects a topic spares the other resources, as no topic has the empty name.
         call.attempt_topic(if self.kind == TOPIC { self.name } else { "" }, work)
     }

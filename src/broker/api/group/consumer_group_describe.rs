@@ -8,11 +8,14 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 use uuid::Uuid;
 
-use super::{CLIENT_HOST, authorized_operations};
+use super::CLIENT_HOST;
+use crate::broker::api::wire::needs;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, message, text,
 };
 use crate::broker::group::{Consumer, TopicIdPartition};
+use crate::model::acl::ResourceType;
+use crate::model::kafka::Refusal;
 
 /// As opposed to a classic member of a group that is being migrated.
 const CONSUMER_MEMBER: i8 = 1;
@@ -29,13 +32,17 @@ impl Handler for ConsumerGroupDescribeRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
-        let operations = authorized_operations(self.include_authorized_operations);
+        let asked = self.include_authorized_operations;
         let groups = distinct(&self.group_ids).map(|id| {
-            let result = call.attempt(|| {
+            let operations = call
+                .access
+                .operations(engine, asked, (ResourceType::Group, id));
+            let result = call.attempt_on(ResourceType::Group, id, || {
                 engine.check_group(broker, id)?;
                 let described = describe(engine.groups().consumer(id)?, engine);
                 Ok(described.with_authorized_operations(operations))
             });
+            let result = result.and_then(|it| check_topics(&it, engine, call).map(|()| it));
             let code = code(&result);
             let message = message(&result);
             call.count(result.unwrap_or_default())
@@ -45,6 +52,24 @@ impl Handler for ConsumerGroupDescribeRequest {
         });
         Outcome::Reply(ConsumerGroupDescribeResponse::default().with_groups(groups.collect()))
     }
+}
+
+fn check_topics(
+    group: &DescribedGroup,
+    engine: &mut Engine,
+    call: &mut Call,
+) -> Result<(), Refusal> {
+    let assignments = group
+        .members
+        .iter()
+        .flat_map(|it| [&it.assignment, &it.target_assignment]);
+    let mut topics = assignments
+        .flat_map(|it| &it.topic_partitions)
+        .map(|it| it.topic_name.as_str());
+    call.access
+        .require(engine, needs::ASSIGNMENT, topics.clone());
+    let allowed = topics.try_for_each(|topic| call.access.check(ResourceType::Topic, topic));
+    call.after(None, None, allowed)
 }
 
 fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {

@@ -5,6 +5,7 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use uuid::Uuid;
 
 use super::{client, close_if_too_long, identity};
+use crate::broker::api::wire::needs;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, message, text,
 };
@@ -44,10 +45,16 @@ impl Handler for ConsumerGroupHeartbeatRequest {
         if let Some(close) = close_if_too_long(kept) {
             return close;
         }
-        let result = call.attempt(|| {
+        call.access.require(
+            engine,
+            needs::SUBSCRIPTION,
+            beat.topic_names.iter().flatten(),
+        );
+        let result = call.before(None, None).and_then(|()| {
             beat.validate(group, brings_own_id)?;
-            engine.consumer_heartbeat(broker, group, beat)
+            engine.consumer_heartbeat(broker, group, beat, call.access.requester())
         });
+        let result = call.after(None, None, result);
         let response = ConsumerGroupHeartbeatResponse::default()
             .with_error_code(code(&result))
             .with_error_message(message(&result));

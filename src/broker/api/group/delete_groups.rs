@@ -6,6 +6,7 @@ use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, distinct, text,
 };
+use crate::model::acl::ResourceType;
 
 impl Handler for DeleteGroupsRequest {
     type Response = DeleteGroupsResponse;
@@ -19,7 +20,8 @@ impl Handler for DeleteGroupsRequest {
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
         let results = distinct(&self.groups_names).map(|id| {
-            let result = call.attempt(|| engine.delete_group(broker, id));
+            let result =
+                call.attempt_on(ResourceType::Group, id, || engine.delete_group(broker, id));
             DeletableGroupResult::default()
                 .with_group_id(text(id))
                 .with_error_code(code(&result))

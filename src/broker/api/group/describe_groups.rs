@@ -3,11 +3,12 @@
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::{CLIENT_HOST, authorized_operations};
+use super::CLIENT_HOST;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, distinct, message, text,
 };
 use crate::broker::group::Classic;
+use crate::model::acl::ResourceType;
 use crate::model::kafka::ErrorCode;
 
 impl Handler for DescribeGroupsRequest {
@@ -23,9 +24,12 @@ impl Handler for DescribeGroupsRequest {
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
         let version = call.version;
-        let operations = authorized_operations(self.include_authorized_operations);
+        let asked = self.include_authorized_operations;
         let groups = distinct(&self.groups).map(|id| {
-            let result = call.attempt(|| {
+            let operations = call
+                .access
+                .operations(engine, asked, (ResourceType::Group, id));
+            let result = call.attempt_on(ResourceType::Group, id, || {
                 engine.check_group_coordinator(broker, id)?;
                 match engine.groups().classic(id) {
                     Err(_) if version < 6 => Ok(dead()),

@@ -7,6 +7,7 @@ use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, text};
 use crate::broker::group::Membership;
+use crate::model::acl::{CLUSTER, Operation, ResourceType};
 
 impl Handler for ListGroupsRequest {
     type Response = ListGroupsResponse;
@@ -20,8 +21,10 @@ impl Handler for ListGroupsRequest {
             filter.is_empty() || filter.contains(&name.to_lowercase())
         };
         let broker = call.broker;
+        let shows_all = call.access.allows(engine, Operation::Describe, CLUSTER);
         let groups = engine.groups().iter().filter(|group| {
             engine.check_group_coordinator(broker, &group.id).is_ok()
+                && (shows_all || call.access.shows(engine, ResourceType::Group, &group.id))
                 && passes(&states, group.membership.state())
                 && passes(&types, group.membership.protocol())
         });
@@ -35,7 +38,8 @@ impl Handler for ListGroupsRequest {
                 .with_group_state(text(group.membership.state()))
                 .with_group_type(text(group.membership.protocol()))
         });
-        let result = call.attempt(|| Ok(groups.collect()));
+        let groups = groups.collect();
+        let result = call.attempt(|| Ok(groups));
         let response = ListGroupsResponse::default().with_error_code(code(&result));
         Outcome::Reply(response.with_groups(result.unwrap_or_default()))
     }

@@ -38,13 +38,6 @@ fn close_if_too_long<'a, R>(kept: impl IntoIterator<Item = &'a str>) -> Option<O
         .then(|| Outcome::Close(format!("a string field has {length} bytes")))
 }
 
-/// The bits of the operations on a group that a client may carry out, or Kafka's value for "not asked".
-fn authorized_operations(asked: bool) -> i32 {
-    // Read, Delete, Describe, DescribeConfigs and AlterConfigs.
-    let all = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
-    if asked { all } else { i32::MIN }
-}
-
 /// Replies when the promise is filled in.
 fn reply_when_ready<T: Clone + Send + Sync + 'static, R: 'static>(
     group: &str,

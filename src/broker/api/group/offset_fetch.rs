@@ -15,6 +15,7 @@ use super::{close_if_too_long, group_result};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, partitions_of, text,
 };
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{ErrorCode, TopicPartition};
 
 impl Handler for OffsetFetchRequest {
@@ -89,7 +90,8 @@ fn fetch(
 ) -> OffsetFetchResponseGroup {
     let group = asked.group_id.as_str();
     let member = asked.member_id.as_deref();
-    let here = engine.check_group_coordinator(call.broker, group);
+    let allowed = call.access.check(ResourceType::Group, group);
+    let here = allowed.and_then(|()| engine.check_group_coordinator(call.broker, group));
     let offsets =
         here.and_then(|()| Ok(engine.groups().offsets(group, member, asked.member_epoch)?));
     let offsets = group_result(call, offsets);
@@ -100,7 +102,11 @@ fn fetch(
     }
     let partitions: Vec<_> = match (&asked.topics, &offsets) {
         // No list of topics asks for all that the group has committed.
-        (None, Ok(Some(offsets))) => offsets.partitions().cloned().collect(),
+        (None, Ok(Some(offsets))) => {
+            let is_shown =
+                |id: &&TopicPartition| call.access.shows(engine, ResourceType::Topic, &id.topic);
+            offsets.partitions().filter(is_shown).cloned().collect()
+        }
         _ => distinct(named(asked)).collect(),
     };
     let mut unstable = false;

@@ -19,6 +19,7 @@ use crate::broker::api::wire::{
 };
 use crate::broker::outbox::Watch;
 use crate::broker::partition::{Read, Reading};
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{BrokerId, ErrorCode, Isolation, Refusal, TopicPartition};
 use crate::model::limits::ABORTED_TRANSACTIONS;
 use crate::model::time::Time;
@@ -71,7 +72,8 @@ impl Handler for FetchRequest {
                     at_least_one: false,
                 };
                 WantedPartition {
-                    known: engine.topics().contains(&id),
+                    known: engine.topics().contains(&id)
+                        && call.access.check(ResourceType::Topic, &id.topic).is_ok(),
                     follower: engine.preferred_read_replica(
                         &id,
                         call.broker,
@@ -139,7 +141,7 @@ fn merge_repeats(topics: &mut Vec<FetchTopic>) {
 struct WantedPartition {
     id: TopicPartition,
     topic_id: Option<Uuid>,
-    /// Whether it existed on arrival. If not, its error does not cut the wait short.
+    /// Whether it existed on arrival, and may be read. If not, its error does not cut the wait short.
     known: bool,
     /// Where the consumer is sent, instead of being given records.
     follower: Option<BrokerId>,

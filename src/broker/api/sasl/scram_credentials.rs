@@ -25,6 +25,8 @@ impl Handler for DescribeUserScramCredentialsRequest {
         let mut response =
             DescribeUserScramCredentialsResponse::default().with_error_code(code(&result));
         if result.is_err() {
+            let each = DescribeUserScramCredentialsResult::default().with_error_code(code(&result));
+            response.results = vec![each; self.users.map_or(0, |users| users.len())];
             return Outcome::Reply(response.with_error_message(message(&result)));
         }
         let mut names = Vec::from_iter(self.users.iter().flatten().map(|user| &*user.name));

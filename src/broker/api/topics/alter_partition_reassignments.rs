@@ -29,7 +29,7 @@ impl Handler for AlterPartitionReassignmentsRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let mut response = AlterPartitionReassignmentsResponse::default();
-        if self.topics.is_empty() {
+        if self.topics.is_empty() && call.access.check_request().is_ok() {
             return Outcome::Reply(response);
         }
         let admitted = call

@@ -22,6 +22,7 @@ impl Handler for CreatePartitionsRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let twice = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
+        twice.iter().for_each(|name| call.access.waive(name));
         let refused = twice.iter().map(|name| (*name, Err(named_twice())));
         let topics = self.topics.iter();
         let once = topics.filter(|topic| !twice.contains(topic.name.as_str()));

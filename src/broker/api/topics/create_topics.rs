@@ -14,6 +14,7 @@ use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, message, repeated, text,
 };
 use crate::broker::engine::Layout;
+use crate::model::acl::{Operation, ResourceType};
 use crate::model::config::Settings;
 use crate::model::kafka::{ErrorCode, Refusal};
 
@@ -28,6 +29,7 @@ impl Handler for CreateTopicsRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let twice = repeated(self.topics.iter().map(|topic| topic.name.as_str()));
+        twice.iter().for_each(|name| call.access.waive(name));
         let refused = twice.iter().map(|name| (*name, Err(named_twice())));
         let topics = self.topics.iter();
         let once = topics.filter(|topic| !twice.contains(topic.name.as_str()));
@@ -35,9 +37,11 @@ impl Handler for CreateTopicsRequest {
         let version = call.version;
         let work = once.map(|topic| (topic.name.as_str(), Ok(topic)));
         let results = work.chain(refused).map(|(name, topic)| {
+            let resource = (ResourceType::Topic, name);
+            let shows_configs = (call.access).allows(engine, Operation::DescribeConfigs, resource);
             let result = call.attempt_topic(name, || {
                 admitted.clone()?;
-                create(engine, topic?, self.validate_only, version)
+                create(engine, topic?, self.validate_only, version, shows_configs)
             });
             let code = code(&result);
             let message = message(&result);
@@ -72,6 +76,7 @@ fn create(
     topic: &CreatableTopic,
     validate_only: bool,
     version: i16,
+    shows_configs: bool,
 ) -> Result<CreatableTopicResult, Refusal> {
     let name = topic.name.as_str();
     // In Kafka's order, which decides the error of a topic with several faults.
@@ -81,7 +86,9 @@ fn create(
     let assignment = engine.assign(layout(topic)?, 0)?;
 
     let mut result = CreatableTopicResult::default();
-    if version >= 5 {
+    if version >= 5 && !shows_configs {
+        result.topic_config_error_code = ErrorCode::TopicAuthorizationFailed.code();
+    } else if version >= 5 {
         let entries = engine.config().describe_topic(&overrides);
         let configs = entries.into_iter().map(|entry| {
             CreatableTopicConfigs::default()

@@ -7,9 +7,11 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use uuid::Uuid;
 
 use super::{check_timeout, named_twice};
+use crate::broker::api::wire::needs;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, distinct, message, repeated, text,
 };
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{ErrorCode, Name, Refusal};
 
 /// A topic as the request gives it: by name, or by an id other than 0.
@@ -52,7 +54,14 @@ impl Handler for DeleteTopicsRequest {
             (false, ..3) => Err(ErrorCode::InvalidRequest.into()),
             (false, _) => Err(ErrorCode::TopicDeletionDisabled.into()),
         };
+        let existing = given_topics(&self).filter_map(|given| resolve(engine, given).0);
+        let existing = Vec::from_iter(existing.filter(|name| engine.topics().get(name).is_some()));
+        call.access.require(engine, needs::DELETION, existing);
         let twice = repeated(given_topics(&self));
+        twice
+            .iter()
+            .filter_map(|given| given.0)
+            .for_each(|name| call.access.waive(name));
         let verdicts = Vec::from_iter(distinct(given_topics(&self)).map(|given| {
             let checked = check(engine, given, twice.contains(&given));
             match admitted.clone().and(checked) {
@@ -62,6 +71,7 @@ impl Handler for DeleteTopicsRequest {
         }));
         let accepted = verdicts.iter().filter(|(_, verdict)| verdict.is_ok());
         let both_ways = repeated(accepted.map(|(topic, _)| topic));
+        let named = BTreeSet::from_iter(given_topics(&self).map(|(name, _)| name));
         let mut answered = BTreeSet::new();
         let results = verdicts
             .iter()
@@ -76,9 +86,16 @@ impl Handler for DeleteTopicsRequest {
                 }
                 engine.delete_topic(name.unwrap_or_default())
             });
+            // A denial tells nothing more of a topic than the request knew, or may be told.
+            let is_denied = |it: &str| call.access.check(ResourceType::Topic, it).is_err();
+            let (name, id) = match name.filter(|it| is_denied(it)) {
+                Some(_) if named.contains(&name) => (name, 0),
+                Some(it) if !call.access.shows(engine, ResourceType::Topic, it) => (None, *id),
+                _ => (name, *id),
+            };
             DeletableTopicResult::default()
                 .with_name(name.map(text))
-                .with_topic_id(Uuid::from_u128(*id))
+                .with_topic_id(Uuid::from_u128(id))
                 .with_error_code(code(&result))
                 .with_error_message(message(&result))
         });

@@ -28,6 +28,10 @@ impl Handler for DescribeLogDirsRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let result = call.attempt(|| Ok(()));
+        if call.access.check_request().is_err() {
+            let code = if call.version >= 3 { code(&result) } else { 0 };
+            return Outcome::Reply(DescribeLogDirsResponse::default().with_error_code(code));
+        }
         let mut dir = DescribeLogDirsResult::default()
             .with_log_dir(text(LOG_DIR))
             .with_error_code(code(&result));

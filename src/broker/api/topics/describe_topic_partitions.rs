@@ -9,10 +9,10 @@ use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPart
 use uuid::Uuid;
 
 use super::wire_ids;
-use crate::broker::api::cluster::TOPIC_OPERATIONS;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, text};
 use crate::broker::engine::Topics;
 use crate::broker::partition::Partition;
+use crate::model::acl::ResourceType;
 use crate::model::kafka::ErrorCode;
 
 impl Handler for DescribeTopicPartitionsRequest {
@@ -43,12 +43,16 @@ impl Handler for DescribeTopicPartitionsRequest {
             return Outcome::Reply(response);
         }
         if names.is_empty() {
-            names.extend(engine.topics().iter().map(|topic| &*topic.name));
+            let all = engine.topics().iter().map(|topic| &*topic.name);
+            names.extend(all.filter(|name| call.access.shows(engine, ResourceType::Topic, name)));
         }
         let (first_name, first_index) = cursor.unwrap_or_default();
         let limit = self.response_partition_limit.max(1) as usize;
         let mut room = limit.min(engine.config().max_request_partition_size_limit);
-        for &name in names.range(first_name..) {
+        let is_allowed = |name: &&str| call.access.check(ResourceType::Topic, name).is_ok();
+        let (allowed, denied): (Vec<_>, Vec<_>) =
+            names.range(first_name..).copied().partition(is_allowed);
+        for name in allowed {
             if room == 0 {
                 response.next_cursor = Some(cursor_at(name, 0));
                 break;
@@ -58,9 +62,12 @@ impl Handler for DescribeTopicPartitionsRequest {
                 let topic = engine.topics().get(name);
                 topic.ok_or(ErrorCode::UnknownTopicOrPartition.into())
             });
+            let operations = call
+                .access
+                .operations(engine, true, (ResourceType::Topic, name));
             let mut described = topic_named(name)
                 .with_error_code(code(&result))
-                .with_topic_authorized_operations(TOPIC_OPERATIONS);
+                .with_topic_authorized_operations(operations);
             if let Ok(topic) = result {
                 let first = if name == first_name { first_index } else { 0 };
                 let mut partitions = topic.partitions.iter().skip(first as usize);
@@ -74,6 +81,12 @@ impl Handler for DescribeTopicPartitionsRequest {
             if response.next_cursor.is_some() {
                 break;
             }
+        }
+        for name in denied {
+            let result = call.attempt_topic(name, || Ok(()));
+            response
+                .topics
+                .push(topic_named(name).with_error_code(code(&result)));
         }
         Outcome::Reply(response)
     }

@@ -22,7 +22,9 @@ impl Handler for ElectLeadersRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let mut response = ElectLeadersResponse::default();
-        if self.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
+        if self.topic_partitions.as_ref().is_some_and(Vec::is_empty)
+            && call.access.check_request().is_ok()
+        {
             return Outcome::Reply(response);
         }
         let election = call.before(NO_TOPIC, None).and(election_type(&self));

@@ -34,9 +34,6 @@ impl Handler for ListPartitionReassignmentsRequest {
         let response = ListPartitionReassignmentsResponse::default()
             .with_error_code(code(&result))
             .with_error_message(message(&result));
-        if result.is_err() {
-            return Outcome::Reply(response);
-        }
         let named = BTreeSet::from_iter(named(&self));
         let moving = engine
             .topics()
@@ -51,6 +48,15 @@ impl Handler for ListPartitionReassignmentsRequest {
                 .with_removing_replicas(wire_ids(partition.removing()));
             (&*partition.id.topic, row)
         });
+        // Kafka's refusal names the partitions that were asked about.
+        let bare = |index| OngoingPartitionReassignment::default().with_partition_index(index);
+        let rows: Vec<_> = match result {
+            Ok(()) => rows.collect(),
+            Err(_) => named
+                .iter()
+                .map(|id| (&*id.topic, bare(id.partition)))
+                .collect(),
+        };
         let topics = by_topic(rows).map(|(name, rows)| {
             OngoingTopicReassignment::default()
                 .with_name(text(name))

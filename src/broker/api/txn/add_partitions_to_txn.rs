@@ -12,6 +12,7 @@ use super::caller;
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, code, partitions_of,
 };
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{ErrorCode, Producer, TopicPartition};
 
 fn named(
@@ -26,17 +27,20 @@ impl Handler for AddPartitionsToTxnRequest {
     type Response = AddPartitionsToTxnResponse;
 
     fn describe(&self, engine: &Engine, summary: &mut RequestSummary) {
+        let is_old = summary.version < 4;
         let mut note = |id: &str, topics| {
-            if !id.is_empty() {
-                summary.add_transactional_id(id);
-            }
+            summary.add_transactional_id(id);
             summary.add_partitions(named(topics, engine));
         };
         for transaction in &self.transactions {
             note(&transaction.transactional_id, &transaction.topics);
         }
-        let id = &self.v3_and_below_transactional_id;
-        note(id, &self.v3_and_below_topics);
+        if is_old {
+            note(
+                &self.v3_and_below_transactional_id,
+                &self.v3_and_below_topics,
+            );
+        }
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
@@ -48,6 +52,8 @@ impl Handler for AddPartitionsToTxnRequest {
                 .with_producer_epoch(self.v3_and_below_producer_epoch)
                 .with_topics(self.v3_and_below_topics);
             response.results_by_topic_v3_and_below = add(&transaction, engine, call);
+        } else if call.access.check_request().is_err() {
+            return Outcome::Reply(response.with_error_code(code(&call.attempt(|| Ok(())))));
         }
         for transaction in self.transactions {
             let result = AddPartitionsToTxnResult::default()
@@ -67,8 +73,13 @@ fn add(
     let id = transaction.transactional_id.as_str();
     let producer = Producer::new(transaction.producer_id.0, transaction.producer_epoch);
     let partitions = Vec::from_iter(named(&transaction.topics, engine));
-    // One unknown partition keeps all the others from being added.
-    let all_known = partitions.iter().all(|id| engine.topics().contains(id));
+    // One partition that is unknown or denied keeps all the others from being added.
+    let is_allowed =
+        |id: &TopicPartition| call.access.check(ResourceType::Topic, &id.topic).is_ok();
+    let all_known = call.access.check_request().is_ok()
+        && partitions
+            .iter()
+            .all(|id| engine.topics().contains(id) && is_allowed(id));
     let mut wanted = partitions.clone();
     wanted.retain(|partition| call.before_partition(partition).is_ok());
     let added = if !all_known || wanted.is_empty() && !partitions.is_empty() {

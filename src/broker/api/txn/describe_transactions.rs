@@ -7,6 +7,7 @@ use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, text,
 };
 use crate::broker::txn::Transaction;
+use crate::model::acl::ResourceType;
 use crate::model::kafka::ErrorCode;
 
 impl Handler for DescribeTransactionsRequest {
@@ -22,7 +23,7 @@ impl Handler for DescribeTransactionsRequest {
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
         let states = distinct(&self.transactional_ids).map(|id| {
-            let result = call.attempt(|| {
+            let mut result = call.attempt_on(ResourceType::TransactionalId, id, || {
                 engine.check_txn_coordinator(broker, id)?;
                 let found = engine.transactions().get(id);
                 Ok(describe(
@@ -30,6 +31,9 @@ impl Handler for DescribeTransactionsRequest {
                     engine,
                 ))
             });
+            if let Ok(TransactionState { topics, .. }) = &mut result {
+                topics.retain(|it| call.access.shows(engine, ResourceType::Topic, &it.topic));
+            }
             let code = code(&result);
             call.count(result.unwrap_or_default())
                 .with_transactional_id(id.clone())

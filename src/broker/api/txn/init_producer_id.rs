@@ -2,7 +2,9 @@
 
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
+use crate::broker::api::wire::needs;
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code};
+use crate::model::acl::CLUSTER_NAME;
 use crate::model::kafka::Producer;
 
 impl Handler for InitProducerIdRequest {
@@ -20,6 +22,11 @@ impl Handler for InitProducerIdRequest {
         let claimed = Producer::new(self.producer_id.0, self.producer_epoch);
         let timeout_ms = self.transaction_timeout_ms;
         let knows_fenced = call.version >= 4;
+        let limits = call.access.requester().zip(engine.authorizer());
+        if id.is_none() && limits.is_some_and(|(who, acls)| !acls.allows_some_write(who)) {
+            call.access
+                .require(engine, needs::IDEMPOTENCE, [CLUSTER_NAME]);
+        }
         let result = call.attempt(|| {
             engine.init_producer_id(broker, process, id, claimed, timeout_ms, knows_fenced)
         });

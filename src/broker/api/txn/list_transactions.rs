@@ -6,6 +6,7 @@ use kafka_protocol::messages::list_transactions_response::TransactionState;
 use kafka_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse};
 
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, text};
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal, whole_name_regex};
 
 /// All that Kafka knows, some of which last too briefly to be listed.
@@ -26,7 +27,13 @@ impl Handler for ListTransactionsRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let broker = call.broker;
-        let result = call.attempt(|| list(&self, engine, broker));
+        let mut result = call.attempt(|| list(&self, engine, broker));
+        if let Ok(listed) = &mut result {
+            let shows = |id: &str| call.access.shows(engine, ResourceType::TransactionalId, id);
+            listed
+                .transaction_states
+                .retain(|it| shows(&it.transactional_id));
+        }
         let code = code(&result);
         Outcome::Reply(result.unwrap_or_default().with_error_code(code))
     }

@@ -1,10 +1,12 @@
-//! The context in which a request is handled. It is where faults inject their errors, and replies are bounded.
+//! The context in which a request is handled. There faults and denials bring their errors, and replies are bounded.
 
 use kafka_protocol::protocol::{Encodable, StrBytes};
 
+use super::access::Access;
 use super::fields::text;
 use crate::broker::engine::Broker;
 use crate::broker::faults::Injection;
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{
     BrokerId, ErrorCode, ListenerId, Name, ProcessId, Refusal, TopicPartition,
 };
@@ -23,6 +25,7 @@ pub(crate) struct Call {
     pub process: ProcessId,
     pub client_id: Option<Name>,
     pub injection: Option<Injection>,
+    pub access: Access,
     pub throttle_ms: i32,
     /// Whether a Fetch must go by way of a wait, which can be polled again for another reply.
     pub may_be_repeated: bool,
@@ -46,6 +49,7 @@ impl Call {
             process: session.process,
             client_id: session.client_id.clone(),
             injection: None,
+            access: Access::default(),
             throttle_ms: 0,
             may_be_repeated: false,
             tells_of_a_rebalance: false,
@@ -77,13 +81,24 @@ impl Call {
         )
     }
 
-    /// Does work that concerns the whole request, or one of its groups or transactional ids.
+    /// Does work that concerns the whole request.
     pub(crate) fn attempt<T>(
         &mut self,
         work: impl FnOnce() -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let result = self.before(None, None).and_then(|()| work());
         self.after(None, None, result)
+    }
+
+    /// Does work for one of several groups or transactional ids, each of which can be denied by itself.
+    pub(crate) fn attempt_on<T>(
+        &mut self,
+        on: ResourceType,
+        id: &str,
+        work: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let allowed = self.access.check(on, id);
+        self.attempt(|| allowed.and_then(|()| work()))
     }
 
     pub(crate) fn attempt_topic<T>(
@@ -104,12 +119,16 @@ impl Call {
         self.after_partition(id, None, result)
     }
 
-    /// The first half of an attempt, for work that waits between the halves: refuses it under an `error` fault.
+    /// The first half of an attempt, for work that waits between the halves: refuses what is denied or struck.
     pub(crate) fn before(
         &self,
         topic: Option<&str>,
         partition: Option<i32>,
     ) -> Result<(), Refusal> {
+        match topic {
+            Some(topic) => self.access.check(ResourceType::Topic, topic)?,
+            None => self.access.check_request()?,
+        }
         match &self.injection {
             _ if self.is_reply_too_large() => Err(ErrorCode::PolicyViolation.into()),
             Some(injection) if !injection.is_after_apply() => injection.strike(topic, partition),

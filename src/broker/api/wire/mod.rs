@@ -1,15 +1,18 @@
 //! Frames in and out, and the vocabulary that the handlers of all requests share.
 
+mod access;
 mod call;
 mod encode;
 mod fields;
 mod guard;
 mod handler;
+pub(crate) mod needs;
 mod reader;
 mod rows;
 mod sizes;
 mod throttle;
 
+pub(crate) use access::Access;
 pub(crate) use call::Call;
 pub(crate) use encode::{Encoded, Frame, Header, Response, encode};
 pub(crate) use fields::{code, message, text, topic_name};

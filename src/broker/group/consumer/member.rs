@@ -63,8 +63,10 @@ impl ConsumerMember {
     pub(super) fn resolve(&mut self, topics: &[TopicView]) {
         let regex = self.pattern.regex.as_ref();
         let matches = |name: &Name| regex.is_some_and(|regex| regex.is_match(name));
-        let is_wanted = |name: &Name| self.topic_names.contains(name) || matches(name);
-        let wanted = topics.iter().filter(|topic| is_wanted(&topic.name));
+        let is_wanted = |it: &&TopicView| {
+            self.topic_names.contains(&it.name) || !it.is_hidden && matches(&it.name)
+        };
+        let wanted = topics.iter().filter(is_wanted);
         self.topics = wanted.map(|topic| topic.id).collect();
     }
 

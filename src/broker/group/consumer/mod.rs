@@ -25,6 +25,8 @@ pub(crate) struct TopicView {
     pub name: Name,
     pub id: u128,
     pub partitions: i32,
+    /// No pattern matches a topic that the sender of the heartbeat may not describe.
+    pub is_hidden: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

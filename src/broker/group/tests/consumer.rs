@@ -51,6 +51,7 @@ impl Client {
         };
         let topics = (0..).zip(&rig.topic_sizes);
         let views = topics.map(|(id, &partitions)| TopicView {
+            is_hidden: false,
             name: format!("t{id}").into(),
             id,
             partitions,

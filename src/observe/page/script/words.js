@@ -127,6 +127,10 @@ const HAPPENED = {
   "first-fetch": (e) =>
     [`Asks for ${placeOf(e)} from offset ${e.offset}, for the first time on connection ${e.connection}`, "quiet"],
   reject: (e, model) => [`Refuses${e.topic === undefined ? "" : ` a batch for ${placeOf(e)}`}: ${withProducerNames(e.reason, model)}`, "bad"],
+  denial(e) {
+    const acl = `${e.principal} to ${e.operation} the ${e.resource_type} “${e.resource_name}” from ${e.host}`;
+    return [`Refuses its ${e.api}: ${e.explicit ? "an ACL denies" : "no ACL allows"} ${acl}`, "bad"];
+  },
   marker: (e, model) => [
     `Appends ${placeOf(e)} offset ${e.offset}: the ${e.forced ? "forced " : ""}${e.committed ? "commit" : "abort"} marker of ${producer(e.producer_id, model)}`,
   ],
@@ -317,6 +321,7 @@ function actor(e, model) {
   if (e.event.endsWith("fault")) return `fault rule ${e.fault}`;
   if (e.event === "action") return "klamm";
   if (e.event === "process") return e.name;
+  if (e.event === "denial") return "authorizer";
   if (["isr", "replicas", "leader", "delete-partition"].includes(e.event)) return "controller";
   if (e.event.startsWith("follower") || e.event === "truncate") return `broker ${e.broker}, follower`;
   if (e.topic === undefined || e.event === "offset-commit") return "coordinator";
@@ -337,6 +342,7 @@ const CALM_ACTIONS = /^(create|start|step|resume|release|restore|heal|compact|wr
 /** @type {Record<string, (e: TraceEvent, model: Model) => boolean>} */
 const TROUBLE = {
   reject: () => true,
+  denial: () => true,
   duplicate: () => true,
   truncate: () => true,
   "repeated-end": () => true,
