@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from cluster import PATIENCE, wait_for
 from matrix import CLIENTS, Driver
-from toolchains import debian_program, run
+from toolchains import make_certificate
 
 SECURE = ("--tls", "--user=alice:secret", "--topic=orders")
 LOGIN = {"sasl.mechanism": "PLAIN", "sasl.username": "alice", "sasl.password": "secret"}
@@ -110,14 +110,6 @@ def test_a_wrong_setting_is_explained(start_klamm, capfd, flags, settings, told,
 
     wait_for(is_explained, "the explanations")
     assert "guess" not in "".join(log)
-
-
-def make_certificate(folder, name, *options):
-    """Gives its two files."""
-    cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    request = ["req", "-x509", "-nodes", "-subj", f"/CN={name}", "-out", cert, "-keyout", key]
-    run(debian_program("openssl"), *request, "-newkey", "rsa:2048", *options)
-    return cert, key
 
 
 def test_own_certificates_on_both_sides(start_klamm, desk, tmp_path, capfd):

@@ -85,6 +85,14 @@ def node_with_kafkajs(version, *others):
     return ["env", f"NODE_PATH={folder}/node_modules", "node"]
 
 
+def make_certificate(folder, name, *options):
+    """Gives its two files."""
+    cert, key = folder / f"{name}.pem", folder / f"{name}.key"
+    request = ["req", "-x509", "-nodes", "-subj", f"/CN={name}", "-out", cert, "-keyout", key]
+    run(debian_program("openssl"), *request, "-newkey", "rsa:2048", *options)
+    return cert, key
+
+
 class Java:
     """Compiles and runs Java against a classpath."""
 

@@ -1,5 +1,6 @@
 //! klamm at its limits and past them: refusals, hostile input under a cap on memory, and load.
 
+mod acls;
 mod deletion;
 mod hostile;
 mod load;

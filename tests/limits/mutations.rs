@@ -12,7 +12,7 @@ const WORDS: &[&str] = &[
     "drop-response api=Produce topic=t partition=0 times=2 hang=true ms=5",
     "hold-request skip=0 then=release,stop-broker then.2.broker=2 then.failover=false",
     "error-after-apply error=NOT_LEADER_OR_FOLLOWER times=always probability=0.5",
-    "crash-broker down_ms=10 client_id='a b' group=g transactional_id=x",
+    "crash-broker down_ms=10 client_id='a b' user=u group=g transactional_id=x",
     "delay-request ms=7 then=pause-follower,elect-leader then.unclean=true",
     "throttle api=Produce ms=7 times=always then=compact",
     "create-topic topic=u partitions=2 assignment=3,1 config.retention.ms=1",
@@ -162,6 +162,14 @@ fn check(target: fn(&[u8]) -> bool, seeds: &[Vec<u8>], cases: usize) {
 #[test]
 fn the_request_path() {
     check(targets::requests, &requests(), 1500);
+}
+
+#[test]
+fn every_request_ends_under_each_authorizer() {
+    let all = requests().concat();
+    for authorizer in targets::AUTHORIZERS {
+        assert!(targets::requests_under(authorizer, &all));
+    }
 }
 
 #[test]

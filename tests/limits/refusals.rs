@@ -23,7 +23,7 @@ use crate::support::client::{Client, PATIENCE};
 use crate::support::requests;
 use crate::support::wire::{self, text};
 
-fn core(builder: Builder) -> Core {
+pub fn core(builder: Builder) -> Core {
     Core::new(builder.brokers(1).topic("t", 1), 0).unwrap()
 }
 
@@ -35,7 +35,7 @@ fn send(core: &mut Core, frame: Bytes) -> Option<Received> {
     core.received().next().map(|(_, received)| received)
 }
 
-fn call<R: Request>(core: &mut Core, version: i16, request: &R) -> R::Response {
+pub fn call<R: Request>(core: &mut Core, version: i16, request: &R) -> R::Response {
     let Some(Received::Reply(pieces)) = send(core, wire::encode(request, version, 0, "")) else {
         panic!("no reply");
     };

@@ -163,7 +163,7 @@ pub fn repeating(array: usize, times: usize) -> Vec<Vec<Bytes>> {
             with!(describe_user_scram_credentials_request::UserName: name = text("u"))]))]),
         frames(&[with!(DescribeAclsRequest: resource_type_filter = 2, operation = 3, permission_type = 3)]),
         frames(&[with!(CreateAclsRequest: creations = list![
-            with!(create_acls_request::AclCreation: resource_type = 2, operation = 3, permission_type = 3)])]),
+            requests::write_acl("*", "t").with_resource_pattern_type(4)])]),
         frames(&[with!(DeleteAclsRequest: filters = list![
             with!(delete_acls_request::DeleteAclsFilter: resource_type_filter = 2, operation = 3,
                 permission_type = 3)])]),

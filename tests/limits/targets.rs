@@ -13,8 +13,22 @@ const EVER_MS: i64 = 1 << 33;
 const ONE_RECORD: &[u8] = b"\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\
     \xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\0\0\0\x01\x0e\0\0\0\x01\x02v\0";
 
-fn core(brokers: i32, (name, value): (&str, &str)) -> Core {
-    let builder = Cluster::builder().brokers(brokers).set(name, value);
+const AUTHORIZER: (&str, &str) = (
+    "authorizer.class.name",
+    "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+);
+/// No authorizer, one that denies everything, and one that lets a client create ACLs and then meet them.
+pub const AUTHORIZERS: [&[(&str, &str)]; 3] = [
+    &[],
+    &[AUTHORIZER],
+    &[AUTHORIZER, ("allow.everyone.if.no.acl.found", "true")],
+];
+
+fn core(brokers: i32, settings: &[(&str, &str)]) -> Core {
+    let builder = Cluster::builder().brokers(brokers);
+    let builder = settings
+        .iter()
+        .fold(builder, |it, (name, value)| it.set(*name, value));
     Core::new(builder.topic("t", 2), 0).unwrap()
 }
 
@@ -63,8 +77,14 @@ fn produce(batch: &[u8]) -> Vec<u8> {
 }
 
 /// Frames, each after its length in two bytes. Every one must end, in a reply or a close.
-pub fn requests(mut input: &[u8]) -> bool {
-    let (mut core, mut sent) = (core(1, ("num.partitions", "2")), 0);
+/// The input's length picks the authorizer, which half of all inputs do without.
+pub fn requests(input: &[u8]) -> bool {
+    requests_under(AUTHORIZERS[input.len() % 4 % 3], input)
+}
+
+pub fn requests_under(authorizer: &[(&str, &str)], mut input: &[u8]) -> bool {
+    let settings = [authorizer, &[("num.partitions", "2")]].concat();
+    let (mut core, mut sent) = (core(1, &settings), 0);
     while let Some((length, rest)) = input.split_first_chunk() {
         let frame;
         (frame, input) = rest.split_at(rest.len().min(u16::from_be_bytes(*length).into()));
@@ -89,7 +109,7 @@ pub fn records(input: &[u8]) -> bool {
     let Some((choice, rest)) = input.split_first() else {
         return false;
     };
-    let mut core = core(1, settings[usize::from(*choice) % settings.len()]);
+    let mut core = core(1, &[settings[usize::from(*choice) % settings.len()]]);
     send(&mut core, produce(&seal(rest)));
     assert_eq!(finish(&mut core), (1, 1));
     let stored = core.records("t", 0).unwrap().len() as i64;
@@ -158,7 +178,7 @@ pub fn inputs(input: &[u8]) -> bool {
     let files = ["lines.txt", "objects.jsonl", "rows.csv", "events.json"];
     let file = files[usize::from(choice % 2 + choice / 4 % 2 * 2)];
     let policy = ["delete", "compact"][usize::from(choice / 2 % 2)];
-    let mut core = core(1, ("log.cleanup.policy", policy));
+    let mut core = core(1, &[("log.cleanup.policy", policy)]);
     let read = core.write_input("t", file, bytes).unwrap_or(0);
     let stored = [0, 1].map(|partition| core.records("t", partition).unwrap().len());
     assert_eq!(stored[0] + stored[1], read);
@@ -195,7 +215,7 @@ fn apply(fault: Option<Fault>, action: Option<Action>) -> (Option<Fault>, Option
         return (None, None);
     }
     let (mut core, write) = (
-        core(3, ("min.insync.replicas", "2")),
+        core(3, &[("min.insync.replicas", "2")]),
         produce(&seal(ONE_RECORD)),
     );
     let rule = fault.clone().and_then(|fault| core.add_fault(fault).ok());

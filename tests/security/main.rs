@@ -1,5 +1,6 @@
-//! TLS, SASL and racks, at the level of the wire. Real clients meet them in tests/clients.
+//! TLS, SASL, ACLs and racks, at the level of the wire. Real clients meet them in tests/clients.
 
+mod acls;
 mod faults;
 mod flags;
 mod recorded;

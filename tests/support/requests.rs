@@ -1,12 +1,26 @@
 //! The requests that most tests send, for one partition or group.
 
 use bytes::Bytes;
+use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{FetchRequest, JoinGroupRequest, ProduceRequest};
 
 use super::wire::text;
+
+pub const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+
+/// It allows a user to write to a topic, from any host.
+pub fn write_acl(user: &str, topic: &str) -> AclCreation {
+    AclCreation::default()
+        .with_resource_type(2)
+        .with_resource_name(text(topic))
+        .with_principal(text(&format!("User:{user}")))
+        .with_host(text("*"))
+        .with_operation(4)
+        .with_permission_type(3)
+}
 
 /// With acks=all. For versions up to 12.
 pub fn produce(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
