@@ -48,6 +48,7 @@ struct Survey {
 }
 
 const MEND: &str = "Mend that first, or give --rounds 1";
+const AWAIT: &str = "Give --until if those records come late, or else --ignore their topic";
 
 /// Why no further lap can be judged.
 #[derive(Clone)]
@@ -74,14 +75,7 @@ impl Obstacle {
                 .chain(verdict.marks())
                 .cloned(),
         );
-        if let Some(topic) = all.iter().find_map(|it| it.output_if(&[Diverted])) {
-            return Self {
-                why: format!("it wrote to {topic}, which the clean runs left empty"),
-                remedy: Some(
-                    "Give --until if those records come late, or else --ignore that topic",
-                ),
-            };
-        }
+        let is_late = all.iter().any(|it| it.output_if(&[Diverted]).is_some());
         Self {
             why: match all.first() {
                 Some(first) => format!(
@@ -91,7 +85,10 @@ impl Obstacle {
                 ),
                 None => "it did not end with all instances at work and all input committed".into(),
             },
-            remedy: terms.is_beyond_doubt(verdict).then_some(MEND),
+            remedy: terms
+                .is_beyond_doubt(verdict)
+                .then_some(MEND)
+                .or(is_late.then_some(AWAIT)),
         }
     }
 }

@@ -288,7 +288,7 @@ def test_an_output_that_only_a_longer_run_shows_leaves_no_verdict(desk):
 
     why = sweep(desk, 2, RELAYS_LATE, *flags)["no_verdict"]
 
-    assert "invoices, which the clean runs left empty" in why and "--until" in why
+    assert "invoices, which the clean runs leave empty" in why and "--until" in why
 
 
 @full
@@ -301,7 +301,7 @@ def test_what_only_a_fault_sends_to_a_dead_letter_topic_still_passes(desk):
 
     result = sweep(desk, 0, dead_letters, *FAILED_WRITE)
 
-    assert has_note(result, "diverted in dead-letters")
+    assert has_note(result, "went to dead-letters/0")
 
 
 # Only its next start sends what it has put aside. The run of the first order's fault shows nothing.
