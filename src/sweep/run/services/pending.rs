@@ -131,7 +131,8 @@ impl PendingWork<'_> {
     }
 
     fn absentee(&mut self, id: ProcessId) {
-        if self.requests.siblings(id).all(|it| it.started.is_none()) {
+        let is_alone = self.requests.siblings(id).all(|it| it.started.is_none());
+        if is_alone && !self.requests.has_heirs(id) {
             self.add(
                 Milestone::Finished,
                 None,

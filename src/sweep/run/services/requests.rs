@@ -53,6 +53,8 @@ pub(super) struct Cursor {
 pub(super) struct RequestLog {
     pub processes: Vec<Process>,
     pub lives: Vec<Life>,
+    /// The groups that each process has joined in any of its lives.
+    joined: BTreeMap<ProcessId, BTreeSet<Name>>,
     pub habits: Habits,
     /// Each group that a service has had a duty in, with a topic of that duty.
     pub consumed: BTreeSet<(Name, Name)>,
@@ -145,6 +147,16 @@ impl RequestLog {
             .filter_map(move |(id, life)| (self.processes[id].service() == service).then_some(life))
     }
 
+    /// Whether each of its groups has a living member, which may be of another service.
+    pub(super) fn has_heirs(&self, process: ProcessId) -> bool {
+        let has_member = |group: &Name| {
+            let mut duties = self.lives.iter().filter_map(|life| life.duties.get(group));
+            duties.any(|duty| duty.has_joined)
+        };
+        let groups = self.joined.get(&process);
+        groups.is_some_and(|groups| groups.iter().all(has_member))
+    }
+
     pub(super) fn note_progress(&mut self) {
         self.changed = self.now;
         self.progressed = self.changed;
@@ -189,6 +201,10 @@ impl RequestLog {
             Api::JoinGroup | Api::ConsumerGroupHeartbeat => {
                 for group in &request.groups {
                     life.duties.entry(group.clone()).or_default().has_joined = true;
+                    self.joined
+                        .entry(process)
+                        .or_default()
+                        .insert(group.clone());
                 }
                 if life.groups() > habit.groups {
                     self.late_group = request.groups.first().cloned();
