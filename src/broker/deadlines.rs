@@ -34,6 +34,10 @@ impl<K: Ord + Clone> Deadlines<K> {
         }
     }
 
+    pub(crate) fn contains(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
     pub(crate) fn earliest(&self) -> Option<Time> {
         self.queue.first().map(|(due, _)| *due)
     }

@@ -25,6 +25,12 @@ fn groups() {
     compare(12, sequences::groups);
 }
 
+#[test]
+#[ignore = "needs real Kafka"]
+fn migrations() {
+    compare(24, sequences::migrations);
+}
+
 /// `SEQUENCES` of them, with the seeds from `SEED` on.
 fn compare(count: u64, generate: fn(u64) -> Case) {
     let number = |name, default| env::var(name).map_or(default, |value| value.parse().expect(name));

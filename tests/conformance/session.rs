@@ -39,6 +39,8 @@ pub struct Member {
     pub generation: i32,
     /// What the consumer protocol last assigned to it: topic ids, each with its partitions.
     pub assignment: Vec<(Uuid, Vec<i32>)>,
+    /// What its last sync brought.
+    pub synced: Bytes,
 }
 
 /// A request that is ready to send.
@@ -345,6 +347,19 @@ impl<'a> Session<'a> {
                         .push(batch);
                 }
             }
+            "heartbeat" if step.flag("as_client") && number("error_code") == Some(25) => {
+                self.members.remove(step.get("as").expect("as=MEMBER"));
+            }
+            "sync" if succeeded => {
+                let member = step.get("as").and_then(|name| self.members.get_mut(name));
+                if let (Some(member), Node::Struct(fields)) = (member, response) {
+                    for (_, value) in fields {
+                        if let Node::Bytes(assignment) = value {
+                            member.synced = assignment.clone().into();
+                        }
+                    }
+                }
+            }
             "join" | "consumer-heartbeat" => {
                 // With `+as_client`, it forgets an id that it is told is unknown.
                 let forgets = step.flag("as_client");
@@ -361,7 +376,8 @@ impl<'a> Session<'a> {
                     if let Some(topics) = response.list("topic_partitions") {
                         member.assignment = topics.iter().map(assigned).collect();
                     }
-                    if step.verb != "join" {
+                    // A consumer group's ids have no part that tells whose they are.
+                    if step.verb != "join" || id.len() < 36 {
                         self.bind(id.to_owned(), name);
                     }
                 } else if forgets && number("error_code") == Some(25) {

@@ -104,12 +104,10 @@ fn start_kafka(shape: &Shape) -> (String, Handle) {
 }
 
 fn start_klamm(shape: &Shape) -> (String, Handle) {
-    let own = match shape.failing.as_deref() {
-        None => "",
-        Some("failing") => include_str!("failing.properties"),
-        Some("strict") => include_str!("strict.properties"),
-        Some(other) => panic!("no cluster={other}"),
-    };
+    let own = shape.failing.as_ref().map_or(String::new(), |name| {
+        let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/clusters");
+        fs::read_to_string(folder.join(format!("{name}.properties"))).expect(name)
+    });
     let lines = include_str!("settings.properties")
         .lines()
         .chain(own.lines());
@@ -177,6 +175,7 @@ impl Target {
         if self.is_real() {
             // On broker 1, which only one case pauses.
             let layouts = match self.can_fail {
+                true if self.addresses.len() == 1 => ["1".to_owned(), "1".to_owned()],
                 true => ["1:2:3".to_owned(), "1:2:3".to_owned()],
                 false => [["1"; 50].join(","), "1".to_owned()],
             };

@@ -1,6 +1,7 @@
 //! What clients ask of the group coordinator.
 
 use super::Engine;
+use super::topics::Topics;
 use crate::broker::group::{
     AwaitedReply, Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity,
     Position, Sync, SyncReply, TopicView,
@@ -12,7 +13,25 @@ use crate::model::kafka::{
 /// One result for each member or partition that was named, unless all are refused.
 pub(crate) type EachResult = Result<Vec<Result<(), ErrorCode>>, Refusal>;
 
+impl Topics {
+    fn views(&self) -> impl Iterator<Item = TopicView> + Clone {
+        self.iter().map(|topic| TopicView {
+            name: topic.name.clone(),
+            id: topic.id,
+            partitions: topic.partitions.len() as i32,
+        })
+    }
+}
+
 impl Engine {
+    pub(crate) fn check_consumer_protocol(&self) -> Result<(), Refusal> {
+        if !self.config.group.has_consumer_protocol {
+            return Err(ErrorCode::UnsupportedVersion
+                .because("group.coordinator.rebalance.protocols does not list consumer."));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_group_coordinator(
         &self,
         broker: BrokerId,
@@ -44,7 +63,10 @@ impl Engine {
             return Err(ErrorCode::InvalidSessionTimeout.into());
         }
         self.check_group(broker, group)?;
-        Ok(self.groups.join(group, join, &mut self.out))
+        let (version, topics) = (self.topics.version, self.topics.views());
+        Ok(self
+            .groups
+            .join(group, join, version, topics, &mut self.out))
     }
 
     pub(crate) fn sync_group(
@@ -54,7 +76,8 @@ impl Engine {
         sync: &Sync,
     ) -> Result<AwaitedReply<SyncReply>, Refusal> {
         self.check_group(broker, group)?;
-        Ok(self.groups.sync(group, sync, &mut self.out))
+        let exists = |topic| self.topics.by_id(topic).is_some();
+        Ok(self.groups.sync(group, sync, exists, &mut self.out))
     }
 
     pub(crate) fn classic_heartbeat(
@@ -77,12 +100,7 @@ impl Engine {
         beat: Heartbeat,
     ) -> Result<HeartbeatReply, Refusal> {
         self.check_group_coordinator(broker, group)?;
-        let topics = self.topics.iter().map(|topic| TopicView {
-            name: topic.name.clone(),
-            id: topic.id,
-            partitions: topic.partitions.len() as i32,
-        });
-        let version = self.topics.version;
+        let (version, topics) = (self.topics.version, self.topics.views());
         self.groups
             .consumer_heartbeat(group, beat, version, topics, &mut self.out)
     }

@@ -32,7 +32,7 @@ pub(crate) struct Topics {
     partition_count: usize,
     ids: fastrand::Rng,
     /// Rises whenever a topic is created, deleted or grown.
-    pub(super) version: u64,
+    pub version: u64,
 }
 
 fn unknown() -> Refusal {
@@ -56,7 +56,7 @@ impl Topics {
         }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Topic> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Topic> + Clone {
         self.by_name.values()
     }
 

@@ -2,6 +2,7 @@
 
 mod classic;
 mod consumer;
+mod embedded;
 mod offsets;
 mod roster;
 mod state;
@@ -71,7 +72,7 @@ pub(crate) struct Group {
     roster: Roster,
 }
 
-/// A group speaks one protocol at a time, and can change it only while it is empty.
+/// A consumer group may also have classic members, as `group.consumer.migration.policy` allows.
 pub(crate) enum Membership {
     Classic(Classic),
     Consumer(Consumer),
@@ -82,6 +83,9 @@ enum Timer {
     Session(Name),
     /// How long a member of a consumer group may take to give up partitions.
     Revocation(Name),
+    /// How long a classic member of a consumer group may take to join again, and then to sync.
+    Join(Name),
+    Sync(Name),
     /// The end of a classic group's join or sync phase.
     Phase,
     Retention,
@@ -97,6 +101,8 @@ struct Context<'a> {
     instances: usize,
     /// Members and their partitions change only with an event of their group.
     has_recorded: bool,
+    /// What a consumer group has been downgraded to.
+    successor: Option<Classic>,
 }
 
 impl Context<'_> {
@@ -261,8 +267,12 @@ impl GroupCoordinator {
             random: &mut self.random,
             instances: self.instances,
             has_recorded: false,
+            successor: None,
         };
         let result = change(&mut group.membership, &mut group.offsets, &mut cx);
+        if let Some(classic) = cx.successor {
+            group.membership = Membership::Classic(classic);
+        }
         if cx.has_recorded {
             group.record_members(out);
         }

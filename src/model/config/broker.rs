@@ -75,6 +75,10 @@ pub(crate) struct GroupConfig {
     pub consumer_session_timeout_ms: i64,
     pub consumer_heartbeat_interval_ms: i64,
     pub consumer_max_size: i64,
+    pub has_consumer_protocol: bool,
+    /// Whether a group with members may change to the consumer protocol, and from it.
+    pub may_upgrade: bool,
+    pub may_downgrade: bool,
     pub offset_metadata_max_bytes: i64,
     pub offsets_retention_ms: i64,
 }
@@ -88,7 +92,11 @@ impl Default for GroupConfig {
 
 impl GroupConfig {
     fn resolve(read: &mut ConfigReader) -> Self {
+        let policy = read.text("group.consumer.migration.policy").to_lowercase();
         Self {
+            has_consumer_protocol: lists_protocol(read, "consumer"),
+            may_upgrade: matches!(policy.trim(), "bidirectional" | "upgrade"),
+            may_downgrade: matches!(policy.trim(), "bidirectional" | "downgrade"),
             overrides: Settings::new(),
             initial_rebalance_delay_ms: read.number("group.initial.rebalance.delay.ms"),
             min_session_timeout_ms: read.number("group.min.session.timeout.ms"),
@@ -101,6 +109,11 @@ impl GroupConfig {
             offsets_retention_ms: read.number("offsets.retention.minutes") * 60_000,
         }
     }
+}
+
+fn lists_protocol(read: &mut ConfigReader, protocol: &str) -> bool {
+    let listed = read.text("group.coordinator.rebalance.protocols");
+    listed.split(',').any(|it| it.trim() == protocol)
 }
 
 /// The defaults that are not Kafka's. Clients see them as if a properties file had set them.
@@ -247,6 +260,8 @@ pub(super) fn check_together(layers: &Layers) -> Result<(), Refusal> {
         "group.min.session.timeout.ms must not exceed group.max.session.timeout.ms"
     } else if group.consumer_heartbeat_interval_ms >= group.consumer_session_timeout_ms {
         "group.consumer.heartbeat.interval.ms must be below group.consumer.session.timeout.ms"
+    } else if !lists_protocol(&mut read, "classic") {
+        "group.coordinator.rebalance.protocols must list classic"
     } else if read.number("log.retention.ms") == 0 {
         "log.retention.ms, .minutes or .hours must be at least 1, or -1 for no limit"
     } else if read.number("replica.lag.time.max.ms") < 0 {

@@ -95,7 +95,7 @@ impl Members {
     }
 }
 
-fn act_in_consumer_group(
+pub fn act_in_consumer_group(
     rng: &mut Rng,
     who: &str,
     is_static: bool,

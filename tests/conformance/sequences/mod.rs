@@ -1,6 +1,7 @@
 //! Random cases, from a seed.
 
 mod members;
+mod migrants;
 mod producers;
 
 use std::collections::BTreeSet;
@@ -146,6 +147,12 @@ pub fn failovers(seed: u64) -> Case {
         ("broker", "leader"),
     ];
     case("failovers", seed, &axes, steps)
+}
+
+/// Members of both protocols in one group, on one broker.
+pub fn migrations(seed: u64) -> Case {
+    let steps = migrants::steps(&mut Rng::with_seed(seed));
+    case("migrations", seed, &[("tv", "2")], steps)
 }
 
 /// Members of both protocols, on three brokers that fail.

@@ -1,5 +1,7 @@
 //! Requests to the group coordinator. The first word names the group, and `as` the member.
 
+use std::collections::BTreeMap;
+
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::join_group_request::*;
@@ -10,7 +12,7 @@ use kafka_protocol::messages::offset_fetch_request::*;
 use kafka_protocol::messages::sync_group_request::*;
 use kafka_protocol::messages::txn_offset_commit_request::*;
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Encodable, StrBytes};
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 use super::{call, indexes, map, new};
 use crate::script::Step;
@@ -90,16 +92,61 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
     )
 }
 
-/// What a consumer sends as its protocol's metadata.
+/// What a consumer sends as its protocol's metadata, in the version `embedded`.
+/// With `+owns_all` it owns what its last sync brought.
 fn subscription(session: &Session, step: &Step) -> Bytes {
     let topics = step.list::<String>("topics").unwrap_or_default();
-    let mut bytes = Vec::new();
-    bytes.put_i16(0);
+    let version: i16 = step.or("embedded", 0);
+    let member = session.members.get(step.get("as").unwrap());
+    let owns_all = step.flag("owns_all");
+    let synced = member.filter(|it| owns_all && !it.synced.is_empty());
+    let synced = synced.map(|it| ConsumerProtocolAssignment::decode(&mut it.synced.slice(2..), 0));
+    let owned = synced
+        .into_iter()
+        .flat_map(|it| it.unwrap().assigned_partitions);
     let subscription = new!(ConsumerProtocolSubscription {
-        topics: map(topics, |topic| session.name(&topic))
+        topics: map(topics, |topic| session.name(&topic)),
+        owned_partitions: map(owned, |it| new!(consumer_protocol_subscription::TopicPartition {
+            topic: it.topic,
+            partitions: it.partitions,
+        })) => version >= 1,
+        rack_id: step.get("rack").map(text) => version >= 3,
     });
-    subscription.encode(&mut bytes, 0).unwrap();
+    embed(&subscription, version)
+}
+
+fn embed(message: &impl Encodable, version: i16) -> Bytes {
+    let mut bytes = Vec::new();
+    bytes.put_i16(version);
+    message.encode(&mut bytes, version.clamp(0, 3)).unwrap();
     bytes.into()
+}
+
+/// A word for each member in `assign`. Or else the step's partitions, each for the member in `to` or for the sender.
+fn assignments(session: &Session, step: &Step) -> Vec<(String, Bytes)> {
+    if let Some(names) = step.list::<String>("assign") {
+        return map(names, |name| (name.clone(), format!("for {name}").into()));
+    }
+    let owner = || step.get("to").or(step.get("as")).unwrap().to_owned();
+    let mut shares = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for (topic, partitions) in step.partitions(|_, index| (owner(), index)) {
+        for (name, index) in partitions {
+            let share = shares.entry(name).or_default();
+            share.entry(topic.clone()).or_default().push(index);
+        }
+    }
+    map(shares, |(name, share)| {
+        let assignment = new!(ConsumerProtocolAssignment {
+            assigned_partitions: map(share, |(topic, indexes)| {
+                new!(consumer_protocol_assignment::TopicPartition {
+                    topic: session.name(&topic),
+                    partitions: indexes,
+                })
+            }),
+            user_data: step.text("user_data", "null").map(Bytes::from),
+        });
+        (name, embed(&assignment, 0))
+    })
 }
 
 fn membership(session: &mut Session, step: &Step) -> Call {
@@ -136,10 +183,10 @@ fn membership(session: &mut Session, step: &Step) -> Call {
                 group_instance_id: instance => v >= 3,
                 protocol_type: step.text("type", "plain").as_deref().map(text) => v >= 5,
                 protocol_name: step.text("protocol", "range").as_deref().map(text) => v >= 5,
-                assignments: map(step.list::<String>("assign").unwrap_or_default(), |name| {
+                assignments: map(assignments(session, step), |(name, assignment)| {
                     new!(SyncGroupRequestAssignment {
                         member_id: text(session.members.get(&name).map_or(&name, |it| &it.id)),
-                        assignment: format!("for {name}").into(),
+                        assignment: assignment,
                     })
                 }),
             })

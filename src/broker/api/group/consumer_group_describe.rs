@@ -14,9 +14,6 @@ use crate::broker::api::wire::{
 };
 use crate::broker::group::{Consumer, TopicIdPartition};
 
-/// As opposed to a classic member of a group that is being migrated.
-const CONSUMER_MEMBER: i8 = 1;
-
 impl Handler for ConsumerGroupDescribeRequest {
     type Response = ConsumerGroupDescribeResponse;
     const QUIET: bool = true;
@@ -32,6 +29,7 @@ impl Handler for ConsumerGroupDescribeRequest {
         let operations = authorized_operations(self.include_authorized_operations);
         let groups = distinct(&self.group_ids).map(|id| {
             let result = call.attempt(|| {
+                engine.check_consumer_protocol()?;
                 engine.check_group(broker, id)?;
                 let described = describe(engine.groups().consumer(id)?, engine);
                 Ok(described.with_authorized_operations(operations))
@@ -60,7 +58,7 @@ fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {
             .with_subscribed_topic_regex(Some(text(&member.pattern.source)))
             .with_assignment(assignment(&member.held(), engine))
             .with_target_assignment(assignment(&member.target, engine))
-            .with_member_type(CONSUMER_MEMBER)
+            .with_member_type(member.classic.is_none().into())
     });
     DescribedGroup::default()
         .with_group_state(text(group.state()))

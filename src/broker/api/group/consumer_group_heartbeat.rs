@@ -45,6 +45,7 @@ impl Handler for ConsumerGroupHeartbeatRequest {
             return close;
         }
         let result = call.attempt(|| {
+            engine.check_consumer_protocol()?;
             beat.validate(group, brings_own_id)?;
             engine.consumer_heartbeat(broker, group, beat)
         });

@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use super::{Classic, ClassicMember, Phase, Protocol, fulfil, ready};
 use crate::broker::group::{
-    AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer, reason_for,
+    AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer, TopicView,
+    reason_for,
 };
 use crate::broker::outbox::Outbox;
 use crate::model::kafka::{ErrorCode, Name};
@@ -53,11 +54,26 @@ impl JoinReply {
     }
 }
 
+/// Those of `offered` that each of the `members` supports.
+pub(in crate::broker::group) fn common_protocols<'a, 'b>(
+    offered: &'a [Protocol],
+    members: impl Iterator<Item = &'b [Protocol]>,
+) -> BTreeSet<&'a str> {
+    let mut shared = BTreeSet::from_iter(offered.iter().map(|protocol| &*protocol.name));
+    for protocols in members {
+        let own = protocols.iter().map(|protocol| &*protocol.name);
+        shared = own.filter_map(|name| shared.get(name).copied()).collect();
+    }
+    shared
+}
+
 impl GroupCoordinator {
     pub(crate) fn join(
         &mut self,
         id: &str,
         join: Join,
+        topics_version: u64,
+        topics: impl Iterator<Item = TopicView>,
         out: &mut Outbox,
     ) -> AwaitedReply<JoinReply> {
         let member_id = join.who.member_id;
@@ -74,7 +90,13 @@ impl GroupCoordinator {
                 Membership::Consumer(group) if group.members.is_empty() => {
                     Err(ErrorCode::UnknownMemberId)
                 }
-                Membership::Consumer(_) => Err(ErrorCode::InconsistentGroupProtocol),
+                Membership::Consumer(group) => {
+                    let reply =
+                        group.classic_join(join, topics_version, &Vec::from_iter(topics), cx);
+                    Ok(ready(
+                        reply.unwrap_or_else(|error| JoinReply::refused("", error)),
+                    ))
+                }
             }
         });
         result
@@ -139,14 +161,8 @@ impl Classic {
             && !self.common_protocols(&join.protocols).is_empty()
     }
 
-    /// Those of `offered` that every member supports.
     fn common_protocols<'a>(&self, offered: &'a [Protocol]) -> BTreeSet<&'a str> {
-        let mut shared = BTreeSet::from_iter(offered.iter().map(|protocol| &*protocol.name));
-        for member in self.members.values() {
-            let own = member.protocols.iter().map(|protocol| &*protocol.name);
-            shared = own.filter_map(|name| shared.get(name).copied()).collect();
-        }
-        shared
+        common_protocols(offered, self.members.values().map(|own| &*own.protocols))
     }
 
     fn join_without_id(&mut self, join: Join, cx: &mut Context) -> AwaitedReply<JoinReply> {
@@ -260,7 +276,7 @@ impl Classic {
     }
 
     /// The shared protocol that most members prefer.
-    fn vote(&self) -> Name {
+    pub(super) fn vote(&self) -> Name {
         let Some(any) = self.members.values().next() else {
             return Name::default();
         };

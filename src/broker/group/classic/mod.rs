@@ -2,7 +2,6 @@
 //!
 //! What makes a rebalance eager or cooperative is in the clients, so both look the same from here.
 
-mod embedded;
 mod join;
 mod stored;
 
@@ -10,9 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 pub(crate) use join::{Join, JoinReply};
+pub(super) use join::{Joined, common_protocols};
 
 use super::{
-    AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer,
+    AwaitedReply, Client, Context, GroupCoordinator, MemberIdentity, Membership, Timer, embedded,
     not_of_protocol,
 };
 use crate::broker::outbox::{Outbox, Watch};
@@ -25,7 +25,7 @@ pub(crate) struct Classic {
     pub generation: i32,
     /// Empty for a group that has only ever stored offsets.
     pub protocol_type: Name,
-    protocol: Name,
+    pub(super) protocol: Name,
     leader: Name,
     pub members: BTreeMap<Name, ClassicMember>,
     /// Member ids that were handed out and have not joined yet, with their clients.
@@ -59,9 +59,9 @@ pub(crate) struct ClassicMember {
     pub instance_id: Option<Name>,
     pub client: Client,
     pub assignment: Bytes,
-    protocols: Vec<Protocol>,
-    session_timeout_ms: i32,
-    rebalance_timeout_ms: i32,
+    pub(super) protocols: Vec<Protocol>,
+    pub(super) session_timeout_ms: i32,
+    pub(super) rebalance_timeout_ms: i32,
     joining: Option<AwaitedReply<JoinReply>>,
     syncing: Option<AwaitedReply<SyncReply>>,
     /// Not yet part of any generation.
@@ -112,7 +112,7 @@ impl ClassicMember {
         found.map(|own| own.metadata.clone()).unwrap_or_default()
     }
 
-    fn renew_session(&self, id: &Name, cx: &mut Context) {
+    pub(super) fn renew_session(&self, id: &Name, cx: &mut Context) {
         cx.schedule(Timer::Session(id.clone()), self.session_timeout_ms);
     }
 
@@ -131,26 +131,19 @@ impl GroupCoordinator {
         }
     }
 
-    fn update_classic<T>(
-        &mut self,
-        id: &str,
-        out: &mut Outbox,
-        change: impl FnOnce(&mut Classic, &mut Context) -> Result<T, ErrorCode>,
-    ) -> Result<T, ErrorCode> {
-        let result = self.update(id, out, |membership, _, cx| match membership {
-            Membership::Classic(group) => change(group, cx),
-            Membership::Consumer(_) => Err(ErrorCode::UnknownMemberId),
-        });
-        result.unwrap_or(Err(ErrorCode::UnknownMemberId))
-    }
-
     pub(crate) fn sync(
         &mut self,
         id: &str,
         sync: &Sync,
+        topic_exists: impl Fn(u128) -> bool,
         out: &mut Outbox,
     ) -> AwaitedReply<SyncReply> {
-        self.update_classic(id, out, |group, cx| group.sync(sync, cx))
+        let result = self.update(id, out, |membership, _, cx| match membership {
+            Membership::Classic(group) => group.sync(sync, cx),
+            Membership::Consumer(group) => Ok(ready(group.classic_sync(sync, topic_exists, cx))),
+        });
+        result
+            .unwrap_or(Err(ErrorCode::UnknownMemberId))
             .unwrap_or_else(|error| ready(Err(error)))
     }
 
@@ -161,11 +154,15 @@ impl GroupCoordinator {
         generation: i32,
         out: &mut Outbox,
     ) -> Result<(), ErrorCode> {
-        self.update_classic(id, out, |group, cx| {
-            let id = group.check_generation(who, generation)?;
-            group.members[&id].renew_session(&id, cx);
-            group.check_not_joining()
-        })
+        let result = self.update(id, out, |membership, _, cx| match membership {
+            Membership::Classic(group) => {
+                let id = group.check_generation(who, generation)?;
+                group.members[&id].renew_session(&id, cx);
+                group.check_not_joining()
+            }
+            Membership::Consumer(group) => group.classic_heartbeat(who, generation, cx),
+        });
+        result.unwrap_or(Err(ErrorCode::UnknownMemberId))
     }
 }
 
@@ -326,6 +323,31 @@ impl Classic {
         Some(member)
     }
 
+    /// Tells every member whose request is parked to join again.
+    pub(super) fn interrupt(&mut self, cx: &mut Context) {
+        const AGAIN: ErrorCode = ErrorCode::RebalanceInProgress;
+        for (id, member) in &mut self.members {
+            if fulfil(&mut member.joining, JoinReply::refused(id, AGAIN), cx) && !member.new {
+                member.renew_session(id, cx);
+            }
+            member.answer_sync(id, Err(AGAIN), cx);
+        }
+    }
+
+    /// Makes a stable group of the members that a consumer group has left it.
+    /// `assign` is told each one's place among them, and its subscription.
+    pub(super) fn take_over(&mut self, generation: i32, assign: impl Fn(usize, &[u8]) -> Bytes) {
+        self.phase = Phase::Stable;
+        self.generation = generation;
+        self.protocol_type = embedded::CONSUMER.into();
+        self.protocol = self.vote();
+        self.leader = self.members.keys().next().cloned().unwrap_or_default();
+        for (place, member) in self.members.values_mut().enumerate() {
+            member.assignment = assign(place, &member.metadata(&self.protocol));
+        }
+        self.store();
+    }
+
     /// Removes members, and rebalances without them.
     pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) {
         let mut gone = ids.to_vec();
@@ -359,7 +381,7 @@ impl Classic {
                 }
             }
             Timer::Phase => self.phase_timed_out(cx),
-            Timer::Revocation(_) | Timer::Retention => {}
+            Timer::Revocation(_) | Timer::Join(_) | Timer::Sync(_) | Timer::Retention => {}
         }
     }
 
@@ -383,7 +405,7 @@ impl Classic {
     }
 
     fn has_consumers(&self) -> bool {
-        &*self.protocol_type == "consumer"
+        &*self.protocol_type == embedded::CONSUMER
     }
 
     /// The topics that members read, or `None` if their metadata does not tell.
@@ -391,7 +413,7 @@ impl Classic {
         let mut topics = BTreeSet::new();
         for member in self.members.values() {
             let metadata = member.metadata(&self.protocol);
-            topics.extend(embedded::subscription(&metadata).filter(|_| self.has_consumers())?);
+            topics.extend(embedded::topics(&metadata).filter(|_| self.has_consumers())?);
         }
         Some(topics)
     }
@@ -402,6 +424,6 @@ impl Classic {
     }
 
     pub(super) fn assigned(&self, member: &ClassicMember) -> Option<Vec<TopicPartition>> {
-        embedded::assignment(&member.assignment).filter(|_| self.has_consumers())
+        embedded::assigned(&member.assignment).filter(|_| self.has_consumers())
     }
 }

@@ -102,7 +102,7 @@ impl GroupCoordinator {
         id: &str,
         beat: Heartbeat,
         topics_version: u64,
-        topics: impl Iterator<Item = TopicView>,
+        topics: impl Iterator<Item = TopicView> + Clone,
         out: &mut Outbox,
     ) -> Result<HeartbeatReply, Refusal> {
         let epoch = beat.epoch;
@@ -112,20 +112,18 @@ impl GroupCoordinator {
             self.create_if_absent(id, out.now);
         }
         let result = self.update(id, out, |membership, _, cx| {
-            let convertible = epoch == JOIN && membership.is_empty();
-            if convertible && matches!(membership, Membership::Classic(_)) {
-                *membership = Membership::Consumer(Consumer::default());
+            if let (JOIN, Membership::Classic(classic)) = (epoch, &mut *membership) {
+                *membership = Membership::Consumer(if classic.state() == "Empty" {
+                    Consumer::default()
+                } else {
+                    let topics = Vec::from_iter(topics.clone());
+                    Consumer::upgrade(classic, beat.who.member_id, topics_version, &topics, cx)?
+                });
             }
             match membership {
                 Membership::Consumer(group) if epoch < JOIN => group.leave(&beat, cx),
                 Membership::Consumer(group) => {
                     group.heartbeat(beat, pattern, topics_version, topics, cx)
-                }
-                Membership::Classic(_) if epoch == JOIN => {
-                    Err(ErrorCode::GroupIdNotFound.because(format!(
-                        "Cannot upgrade classic group {id} to consumer group \
-                         because online upgrade is disabled."
-                    )))
                 }
                 Membership::Classic(_) => Err(not_of_protocol(id, "consumer")),
             }
@@ -160,43 +158,74 @@ impl Consumer {
         })
     }
 
-    /// Finds or adds the member that a heartbeat is from.
-    fn admit(&mut self, beat: &Heartbeat, cx: &mut Context) -> Result<Name, Refusal> {
+    pub(super) fn check_room(&self, member_id: &str, cx: &Context) -> Result<(), Refusal> {
         let max_size = cx.config.consumer_max_size;
-        if self.members.len() as i64 >= max_size && !self.members.contains_key(beat.who.member_id) {
+        if self.members.len() as i64 >= max_size && !self.members.contains_key(member_id) {
             return Err(ErrorCode::GroupMaxSizeReached.because(format!(
                 "The consumer group has reached its maximum capacity of {max_size} members."
             )));
         }
+        Ok(())
+    }
+
+    pub(super) fn member_id(who: MemberIdentity, cx: &mut Context) -> Name {
+        match who.member_id {
+            "" => BASE64_URL_SAFE_NO_PAD.encode(cx.uuid()).into(),
+            own => own.into(),
+        }
+    }
+
+    /// Finds or adds the member that a heartbeat is from.
+    fn admit(&mut self, beat: &Heartbeat, cx: &mut Context) -> Result<Name, Refusal> {
+        self.check_room(beat.who.member_id, cx)?;
         if beat.epoch != JOIN {
             let id = self.check_member(beat.who, cx.group)?;
             self.members[&id].check_epoch(beat.epoch, beat.owned.as_ref())?;
             return Ok(id);
         }
-        let id: Name = match beat.who.member_id {
-            "" => BASE64_URL_SAFE_NO_PAD.encode(cx.uuid()).into(),
-            own => own.into(),
-        };
+        let id = Self::member_id(beat.who, cx);
         if let Some(instance) = beat.who.instance_id
             && let Some((old, member)) = self.static_member(instance)
         {
-            if member.epoch != STATIC_LEAVE {
+            // A classic member has no way to say that it will come back.
+            if member.epoch != STATIC_LEAVE && member.classic.is_none() {
                 return Err(ErrorCode::UnreleasedInstanceId.because(format!(
                     "Static member {id} with instance id {instance} cannot join the group because \
                      the instance id is owned by {old} member."
                 )));
             }
-            let old = old.clone();
-            if id != old {
-                let why = "lost its id to a static member";
-                self.evict(std::slice::from_ref(&id), why, cx);
-            }
-            let mut member = self.remove(&old, cx).expect("found by its instance id");
-            member.epoch = JOIN;
-            self.members.insert(id.clone(), member);
+            self.replace(&old.clone(), &id, cx);
         }
         self.members.entry(id.clone()).or_default();
         Ok(id)
+    }
+
+    /// A static member has restarted, and takes its old place under a new id.
+    pub(super) fn replace(&mut self, old: &Name, id: &Name, cx: &mut Context) {
+        if id != old && self.remove(id, cx).is_some() {
+            self.shrink(format!("{id} lost its id to a static member"), cx);
+        }
+        let mut member = self.remove(old, cx).expect("found by its instance id");
+        member.epoch = JOIN;
+        self.members.insert(id.clone(), member);
+    }
+
+    /// Takes in what a member says. Tells whether its subscription changed, and whether the group's topics did.
+    pub(super) fn subscribe(
+        &mut self,
+        id: &Name,
+        beat: Heartbeat,
+        pattern: Option<Pattern>,
+        topics_version: u64,
+        topics: impl Iterator<Item = TopicView>,
+    ) -> (bool, bool) {
+        let resubscribed = beat.apply_to(self.member(id), pattern);
+        let topics_changed = (resubscribed || topics_version != self.topics_version)
+            && self.resolve(id, topics_version, &Vec::from_iter(topics));
+        if resubscribed || topics_changed || self.is_vacated() {
+            self.raise_epoch();
+        }
+        (resubscribed, topics_changed)
     }
 
     fn heartbeat(
@@ -217,17 +246,10 @@ impl Consumer {
         let member = self.member(&id);
         let epoch_before = member.epoch;
         member.assignor = assignor.or(member.assignor);
-        let resubscribed = beat.apply_to(member, pattern);
-
-        let topics_changed = (resubscribed || topics_version != self.topics_version)
-            && self.resolve(&id, topics_version, &Vec::from_iter(topics));
-        if resubscribed || topics_changed || self.is_vacated() {
-            self.raise_epoch();
-        }
-        let reassigned = self.epoch != self.assignment_epoch;
-        if reassigned {
-            self.assign();
-        }
+        member.classic = None;
+        let (resubscribed, topics_changed) =
+            self.subscribe(&id, beat, pattern, topics_version, topics);
+        let reassigned = self.assign_if_stale();
         let moved = self.reconcile(&id, owned.as_ref(), cx);
         let session_ms = cx.config.consumer_session_timeout_ms;
         cx.schedule(Timer::Session(id.clone()), session_ms);
@@ -258,10 +280,10 @@ impl Consumer {
     }
 
     /// Matches subscriptions to topics: one member's, or all if the topics are new. True if the group's topics changed.
-    fn resolve(&mut self, id: &Name, version: u64, topics: &[TopicView]) -> bool {
+    pub(super) fn resolve(&mut self, id: &str, version: u64, topics: &[TopicView]) -> bool {
         let mut subscribed = BTreeSet::<u128>::new();
         for (member_id, member) in &mut self.members {
-            if member_id == id || version != self.topics_version {
+            if **member_id == *id || version != self.topics_version {
                 member.resolve(topics);
             }
             subscribed.extend(&member.topics);
@@ -273,20 +295,19 @@ impl Consumer {
     }
 
     /// Moves a member towards its target. True if its assigned partitions changed.
-    fn reconcile(&mut self, id: &Name, owned: Owned, cx: &mut Context) -> bool {
+    pub(super) fn reconcile(&mut self, id: &Name, owned: Owned, cx: &mut Context) -> bool {
         if self.members[id].is_reconciled(self.assignment_epoch) {
             return false;
         }
         let mut member = std::mem::take(self.member(id));
         let before = Vec::from_iter(member.assigned.keys().copied());
         member.reconcile(self.assignment_epoch, owned, &self.topics, |partition| {
-            let mut others = self.members.values();
-            others.all(|other| other.held_since(partition).is_none())
+            self.is_free(partition)
         });
         let moved = !member.assigned.keys().eq(&before);
         if member.revoking.is_empty() {
             cx.cancel(Timer::Revocation(id.clone()));
-        } else if moved {
+        } else if moved && member.classic.is_none() {
             cx.schedule(Timer::Revocation(id.clone()), member.rebalance_timeout_ms);
         }
         *self.member(id) = member;

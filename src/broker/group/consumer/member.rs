@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex_lite::Regex;
 
 use super::{Assignor, TopicIdPartition, TopicView};
-use crate::broker::group::Client;
+use crate::broker::group::{Client, Protocol};
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition, whole_name_regex};
 
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub(crate) struct ConsumerMember {
     pub topic_names: BTreeSet<Name>,
     pub pattern: Pattern,
     pub target: BTreeSet<TopicIdPartition>,
+    /// Set if it speaks the classic protocol.
+    pub classic: Option<ClassicMetadata>,
     pub(super) previous_epoch: i32,
     pub(super) rebalance_timeout_ms: i32,
     pub(super) assignor: Option<Assignor>,
@@ -26,13 +28,19 @@ pub(crate) struct ConsumerMember {
     /// Taken from it, but nobody else's until it says that it has let go.
     pub(super) revoking: BTreeMap<TopicIdPartition, Holding>,
     /// Some of its target is still another member's.
-    waiting: bool,
+    pub(super) waiting: bool,
+}
+
+pub(crate) struct ClassicMetadata {
+    pub(super) session_timeout_ms: i32,
+    /// Never empty. The member is told that the group has chosen the first.
+    pub(super) protocols: Vec<Protocol>,
 }
 
 pub(super) struct Holding {
-    topic: Name,
+    pub topic: Name,
     /// The member epoch at which it got the partition.
-    since: i32,
+    pub since: i32,
 }
 
 /// A regular expression that a topic's whole name must match. The empty one matches nothing.
@@ -86,6 +94,14 @@ impl ConsumerMember {
 
     pub(super) fn is_reconciled(&self, assignment_epoch: i32) -> bool {
         self.epoch == assignment_epoch && self.revoking.is_empty() && !self.waiting
+    }
+
+    /// For a request with another epoch than its own.
+    pub(super) fn epoch_error(&self) -> ErrorCode {
+        match self.classic {
+            Some(_) => ErrorCode::IllegalGeneration,
+            None => ErrorCode::StaleMemberEpoch,
+        }
     }
 
     pub(super) fn check_epoch(&self, epoch: i32, owned: Owned) -> Result<(), Refusal> {
@@ -145,9 +161,12 @@ impl ConsumerMember {
         self.revoking.clear();
         self.epoch = assignment_epoch;
         for &partition in &self.target {
-            if !self.assigned.contains_key(&partition) && is_free(partition) {
+            if !self.assigned.contains_key(&partition)
+                && is_free(partition)
+                && let Some(topic) = topics.get(&partition.0)
+            {
                 let holding = Holding {
-                    topic: topics[&partition.0].name.clone(),
+                    topic: topic.name.clone(),
                     since: assignment_epoch,
                 };
                 self.assigned.insert(partition, holding);

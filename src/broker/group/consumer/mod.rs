@@ -1,8 +1,10 @@
 //! The consumer protocol (KIP-848): the coordinator assigns, and heartbeats carry each member to its target.
 
 mod assignor;
+mod classic_members;
 mod heartbeat;
 mod member;
+mod migration;
 
 use std::collections::BTreeMap;
 
@@ -14,7 +16,7 @@ use super::{
     Client, Context, GroupCoordinator, MemberIdentity, Membership, SESSION_EXPIRED, Timer,
     not_of_protocol, reason_for,
 };
-use crate::model::kafka::{ErrorCode, Name, Refusal};
+use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
 
 /// A topic id and a partition index.
 pub(crate) type TopicIdPartition = (u128, i32);
@@ -25,6 +27,19 @@ pub(crate) struct TopicView {
     pub name: Name,
     pub id: u128,
     pub partitions: i32,
+}
+
+/// Those of the partitions that exist, each with its topic's name.
+fn existing(
+    partitions: &[TopicPartition],
+    topics: &[TopicView],
+) -> impl Iterator<Item = (TopicIdPartition, Name)> {
+    let topics = BTreeMap::from_iter(topics.iter().map(|topic| (&topic.name, topic)));
+    partitions.iter().filter_map(move |it| {
+        let topic = topics.get(&it.topic)?;
+        let exists = (0..topic.partitions).contains(&it.partition);
+        exists.then(|| ((topic.id, it.partition), topic.name.clone()))
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,8 +129,11 @@ impl Consumer {
         }
     }
 
-    /// Sets each member's target for the current group epoch.
-    fn assign(&mut self) {
+    /// Sets each member's target for the current group epoch. False if they have it.
+    fn assign_if_stale(&mut self) -> bool {
+        if self.epoch == self.assignment_epoch {
+            return false;
+        }
         let assign = match self.assignor() {
             Assignor::Uniform => assignor::uniform,
             Assignor::Range => assignor::range,
@@ -123,6 +141,7 @@ impl Consumer {
         assign(&mut Vec::from_iter(self.members.values_mut()), &self.topics);
         self.assignment_epoch = self.epoch;
         self.displaced = false;
+        true
     }
 
     /// Each member must give up its partitions, and gets them back once all have.
@@ -136,6 +155,11 @@ impl Consumer {
 
     fn is_vacated(&self) -> bool {
         self.displaced && self.members.values().all(|own| own.held().is_empty())
+    }
+
+    fn is_free(&self, partition: TopicIdPartition) -> bool {
+        let mut members = self.members.values();
+        members.all(|own| own.held_since(partition).is_none())
     }
 
     fn record(&self, reason: String, cx: &mut Context) {
@@ -187,8 +211,9 @@ impl Consumer {
     }
 
     fn remove(&mut self, id: &Name, cx: &mut Context) -> Option<ConsumerMember> {
-        cx.cancel(Timer::Session(id.clone()));
-        cx.cancel(Timer::Revocation(id.clone()));
+        for timer in [Timer::Session, Timer::Revocation, Timer::Join, Timer::Sync] {
+            cx.cancel(timer(id.clone()));
+        }
         self.members.remove(id)
     }
 
@@ -196,14 +221,20 @@ impl Consumer {
     pub(super) fn evict(&mut self, ids: &[Name], why: &str, cx: &mut Context) {
         let mut gone = ids.to_vec();
         gone.retain(|id| self.remove(id, cx).is_some());
-        if gone.is_empty() {
-            return;
+        match reason_for(&gone, why) {
+            _ if gone.is_empty() => {}
+            reason if self.can_downgrade(cx) => self.downgrade(&reason, true, cx),
+            reason => self.shrink(reason, cx),
         }
+    }
+
+    /// After members were removed.
+    fn shrink(&mut self, reason: String, cx: &mut Context) {
         let members = &self.members;
         let subscribed = |topic: &u128| members.values().any(|own| own.topics.contains(topic));
         self.topics.retain(|topic, _| subscribed(topic));
         self.raise_epoch();
-        self.record(reason_for(&gone, why), cx);
+        self.record(reason, cx);
     }
 
     pub(super) fn load(&self, cx: &mut Context) {
@@ -222,6 +253,8 @@ impl Consumer {
         let (id, why) = match timer {
             Timer::Session(id) => (id, SESSION_EXPIRED),
             Timer::Revocation(id) => (id, "kept partitions past its rebalance timeout"),
+            Timer::Join(id) => (id, "did not join again within its rebalance timeout"),
+            Timer::Sync(id) => (id, "did not sync within its rebalance timeout"),
             Timer::Phase | Timer::Retention => return,
         };
         self.evict(&[id], why, cx);
@@ -246,7 +279,7 @@ impl Consumer {
         }
         let member = self.members.get(by.who.member_id);
         let member = member.ok_or(ErrorCode::UnknownMemberId)?;
-        if !transactional && !by.knows_epochs {
+        if !transactional && !by.knows_epochs && member.classic.is_none() {
             return Err(ErrorCode::UnsupportedVersion);
         }
         // An older epoch still serves for partitions that the member has held ever since (KIP-1251).
@@ -259,7 +292,7 @@ impl Consumer {
         } else if transactional {
             Err(ErrorCode::IllegalGeneration)
         } else {
-            Err(ErrorCode::StaleMemberEpoch)
+            Err(member.epoch_error())
         }
     }
 
@@ -268,7 +301,7 @@ impl Consumer {
             None if member_id.is_none() && epoch < 0 => Ok(()),
             None => Err(ErrorCode::UnknownMemberId),
             Some(member) if member.epoch == epoch => Ok(()),
-            Some(_) => Err(ErrorCode::StaleMemberEpoch),
+            Some(member) => Err(member.epoch_error()),
         }
     }
 }

@@ -28,10 +28,20 @@ impl Rig {
         protocols: &[&str],
         two_steps: bool,
     ) -> AwaitedReply<JoinReply> {
+        let subscription_to_t0 = Bytes::from_static(b"\0\0\0\0\0\x01\0\x02t0");
+        self.join_with(who, protocols, two_steps, subscription_to_t0)
+    }
+
+    pub(super) fn join_with(
+        &mut self,
+        who: MemberIdentity,
+        protocols: &[&str],
+        two_steps: bool,
+        metadata: Bytes,
+    ) -> AwaitedReply<JoinReply> {
         let protocols = protocols.iter().map(|name| Protocol {
             name: (*name).into(),
-            // A subscription to t0.
-            metadata: Bytes::from_static(b"\0\0\0\0\0\x01\0\x02t0"),
+            metadata: metadata.clone(),
         });
         let join = Join {
             who,
@@ -46,7 +56,9 @@ impl Rig {
             two_steps,
             can_skip_assignment: true,
         };
-        self.groups.join(GROUP, join, &mut self.out)
+        let (version, topics) = (self.topics_version, self.views());
+        self.groups
+            .join(GROUP, join, version, topics, &mut self.out)
     }
 
     fn rejoin(&mut self, who: MemberIdentity) -> AwaitedReply<JoinReply> {
@@ -65,10 +77,14 @@ impl Rig {
             protocol: None,
             assignments: ids.iter().map(|id| (&**id, id.as_bytes())).collect(),
         };
-        self.groups.sync(GROUP, &sync, &mut self.out)
+        self.groups.sync(GROUP, &sync, |_| true, &mut self.out)
     }
 
-    fn heartbeat(&mut self, who: MemberIdentity, generation: i32) -> Result<(), ErrorCode> {
+    pub(super) fn heartbeat(
+        &mut self,
+        who: MemberIdentity,
+        generation: i32,
+    ) -> Result<(), ErrorCode> {
         self.groups
             .classic_heartbeat(GROUP, who, generation, &mut self.out)
     }

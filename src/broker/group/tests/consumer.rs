@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 
 impl Rig {
-    fn with_topics(sizes: &[i32]) -> Self {
+    pub(super) fn with_topics(sizes: &[i32]) -> Self {
         Self {
             topic_sizes: sizes.into(),
             ..Self::new()
@@ -13,8 +13,8 @@ impl Rig {
 
 /// A well-behaved client, which owns what it was last told and says so in its next heartbeat.
 #[derive(Default)]
-struct Client {
-    id: String,
+pub(super) struct Client {
+    pub id: String,
     instance_id: Option<&'static str>,
     regex: &'static str,
     assignor: Option<&'static str>,
@@ -22,7 +22,7 @@ struct Client {
     owned: BTreeSet<TopicIdPartition>,
 }
 
-fn client(id: &str) -> Client {
+pub(super) fn client(id: &str) -> Client {
     Client {
         id: id.into(),
         regex: "t.",
@@ -49,12 +49,7 @@ impl Client {
             assignor: self.assignor,
             owned: Some(self.owned.clone()),
         };
-        let topics = (0..).zip(&rig.topic_sizes);
-        let views = topics.map(|(id, &partitions)| TopicView {
-            name: format!("t{id}").into(),
-            id,
-            partitions,
-        });
+        let views = rig.views();
         let reply =
             rig.groups
                 .consumer_heartbeat(GROUP, beat, rig.topics_version, views, &mut rig.out);
@@ -62,7 +57,7 @@ impl Client {
         Ok((reply.epoch, reply.assignment.unwrap_or_default()))
     }
 
-    fn beat(&mut self, rig: &mut Rig) -> Vec<i32> {
+    pub(super) fn beat(&mut self, rig: &mut Rig) -> Vec<i32> {
         let reply = self.send(rig).ok().filter(|(epoch, _)| *epoch > 0);
         (self.epoch, self.owned) = reply.unwrap_or_default();
         self.owned.iter().map(|(_, index)| *index).collect()
@@ -167,8 +162,10 @@ fn a_pattern_matches_whole_names_and_a_bad_one_makes_no_group() {
 }
 
 #[test]
-fn only_an_empty_group_changes_protocol_and_it_keeps_its_offsets() {
+fn without_migration_only_an_empty_group_changes_protocol_and_it_keeps_its_offsets() {
     let mut rig = Rig::with_topics(&[1]);
+    rig.groups.defaults.may_upgrade = false;
+    rig.groups.defaults.may_downgrade = false;
     let classic = rig.stable_member(who(""));
     rig.commit((&classic, 1), None, 0, 7).unwrap();
     let mut a = client("a");

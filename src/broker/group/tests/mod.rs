@@ -2,6 +2,7 @@
 
 mod classic;
 mod consumer;
+mod migration;
 mod offsets;
 
 use super::*;
@@ -38,6 +39,9 @@ impl Rig {
             consumer_session_timeout_ms: 45_000,
             consumer_heartbeat_interval_ms: 500,
             consumer_max_size: 100,
+            has_consumer_protocol: true,
+            may_upgrade: true,
+            may_downgrade: true,
             offset_metadata_max_bytes: 4096,
             offsets_retention_ms: 3_600_000,
         };
@@ -50,6 +54,15 @@ impl Rig {
             topic_sizes: Vec::new(),
             topics_version: 1,
         }
+    }
+
+    fn views(&self) -> impl Iterator<Item = TopicView> + Clone + use<> {
+        let topics = (0..).zip(self.topic_sizes.clone());
+        topics.map(|(id, partitions)| TopicView {
+            name: format!("t{id}").into(),
+            id,
+            partitions,
+        })
     }
 
     fn pass(&mut self, ms: i64) {
