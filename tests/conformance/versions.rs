@@ -43,8 +43,6 @@ fn every_advertised_version_is_one_that_kafka_has() {
 
     let mut expected = kafkas();
     for one_behind in [
-        ApiKey::DescribeLogDirs,
-        ApiKey::ListOffsets,
         ApiKey::OffsetCommit,
         ApiKey::OffsetFetch,
         ApiKey::WriteTxnMarkers,

@@ -83,6 +83,8 @@ pub fn repeating(array: usize, times: usize) -> Vec<Vec<Bytes>> {
         frames(&[with!(MetadataRequest: topics = Some(list![with!(metadata_request::MetadataRequestTopic: name = Some(text("t")))]))]),
         frames(&[with!(ApiVersionsRequest: client_software_name = text("c"), client_software_version = text("1"))]),
         frames(&[DescribeClusterRequest::default()]),
+        frames(&[with!(DescribeQuorumRequest: topics = list![with!(describe_quorum_request::TopicData:
+            topic_name = text("__cluster_metadata"), partitions = list![Default::default()])])]),
         frames(&[with!(FindCoordinatorRequest: key = text("g")), with!(FindCoordinatorRequest: coordinator_keys = list![text("g")])]),
         frames(&[with!(JoinGroupRequest: group_id = text("g"), session_timeout_ms = 6000, protocol_type = text("consumer"), protocols = list![
             with!(join_group_request::JoinGroupRequestProtocol: name = text("range"), metadata = bytes.clone())])]),

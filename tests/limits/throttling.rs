@@ -53,8 +53,13 @@ fn a_reply_gains_the_throttle_time_and_is_otherwise_the_same() {
             without_the_field.push(api);
         }
     }
-    use ApiKey::{SaslAuthenticate, SaslHandshake, WriteTxnMarkers};
-    let expected = [WriteTxnMarkers, SaslHandshake, SaslAuthenticate];
+    use ApiKey::{DescribeQuorum, SaslAuthenticate, SaslHandshake, WriteTxnMarkers};
+    let expected = [
+        WriteTxnMarkers,
+        DescribeQuorum,
+        SaslHandshake,
+        SaslAuthenticate,
+    ];
     assert_eq!(without_the_field, expected);
 }
 

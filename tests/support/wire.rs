@@ -17,8 +17,6 @@ pub fn newest<R: Request>() -> i16 {
         ApiKey::DeleteGroups => 2,
         ApiKey::TxnOffsetCommit => 5,
         // These are departures.
-        ApiKey::DescribeLogDirs => 4,
-        ApiKey::ListOffsets => 10,
         ApiKey::OffsetCommit | ApiKey::OffsetFetch => 9,
         ApiKey::WriteTxnMarkers => 1,
         _ => R::VERSIONS.max,

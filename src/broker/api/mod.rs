@@ -42,7 +42,7 @@ macro_rules! served {
 served! {
     Produce: ProduceRequest, 13;
     Fetch: FetchRequest, 18;
-    ListOffsets: ListOffsetsRequest, 10;
+    ListOffsets: ListOffsetsRequest, 11;
     Metadata: MetadataRequest, 13;
     FindCoordinator: FindCoordinatorRequest, 6;
     ApiVersions: ApiVersionsRequest, 4;
@@ -87,7 +87,8 @@ served! {
     CreateAcls: CreateAclsRequest, 3;
     DeleteAcls: DeleteAclsRequest, 3;
     DescribeCluster: DescribeClusterRequest, 2;
-    DescribeLogDirs: DescribeLogDirsRequest, 4;
+    DescribeQuorum: DescribeQuorumRequest, 2, unthrottled;
+    DescribeLogDirs: DescribeLogDirsRequest, 5;
     DescribeProducers: DescribeProducersRequest, 0;
     DescribeTransactions: DescribeTransactionsRequest, 0;
     ListTransactions: ListTransactionsRequest, 2;

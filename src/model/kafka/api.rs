@@ -87,6 +87,7 @@ apis! {
     AlterClientQuotas = 49, [], ADMIN;
     DescribeUserScramCredentials = 50, [], ADMIN;
     AlterUserScramCredentials = 51, [], ADMIN;
+    DescribeQuorum = 55, [], ADMIN;
     DescribeCluster = 60, [], ADMIN;
     DescribeProducers = 61, [topic partition], LEADER | PARTITION;
     DescribeTransactions = 65, [transactional_id], COORDINATOR | TXN;

@@ -79,6 +79,21 @@ pub fn build(session: &mut Session, step: &Step) -> Option<Call> {
                 include_fenced_brokers: step.flag("fenced") => v >= 2,
             })
         }),
+        "describe-quorum" => call(step, |_| {
+            let partitions = step.partitions(|_, index| {
+                new!(describe_quorum_request::PartitionData {
+                    partition_index: index
+                })
+            });
+            new!(DescribeQuorumRequest {
+                topics: map(partitions, |(topic, partitions)| new!(
+                    describe_quorum_request::TopicData {
+                        topic_name: session.name(&topic),
+                        partitions: partitions,
+                    }
+                )),
+            })
+        }),
         "describe-log-dirs" => call(step, |_| {
             new!(DescribeLogDirsRequest {
                 topics: (!step.flag("all")).then(|| map(indexes(step), |(topic, indexes)| {

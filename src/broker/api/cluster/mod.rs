@@ -3,6 +3,7 @@
 mod acls;
 pub(super) mod api_versions;
 mod describe_cluster;
+mod describe_quorum;
 mod find_coordinator;
 mod metadata;
 

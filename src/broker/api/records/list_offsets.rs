@@ -83,6 +83,7 @@ fn first_version_with(timestamp: i64) -> i16 {
         -3 => 7,
         -4 => 8,
         -5 => 9,
+        -6 => 11,
         _ => i16::MAX,
     }
 }

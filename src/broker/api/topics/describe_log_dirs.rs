@@ -1,4 +1,4 @@
-//! DescribeLogDirs v1-4. Each broker has one directory, whose volume is `--max-memory`.
+//! DescribeLogDirs v1-5. Each broker has one directory, whose volume is `--max-memory`.
 
 use std::collections::BTreeSet;
 
