@@ -1,6 +1,7 @@
 //! What clients ask of the group coordinator.
 
 use super::Engine;
+use super::topics::Topics;
 use crate::broker::group::{
     AwaitedReply, Commit, Committer, Heartbeat, HeartbeatReply, Join, JoinReply, MemberIdentity,
     Position, Sync, SyncReply, TopicView,
@@ -13,7 +14,26 @@ use crate::model::kafka::{
 /// One result for each member or partition that was named, unless all are refused.
 pub(crate) type EachResult = Result<Vec<Result<(), ErrorCode>>, Refusal>;
 
+impl Topics {
+    fn views(&self) -> impl Iterator<Item = TopicView> + Clone {
+        self.iter().map(|topic| TopicView {
+            name: topic.name.clone(),
+            id: topic.id,
+            partitions: topic.partitions.len() as i32,
+            is_hidden: false,
+        })
+    }
+}
+
 impl Engine {
+    pub(crate) fn check_consumer_protocol(&self) -> Result<(), Refusal> {
+        if !self.config.group.has_consumer_protocol {
+            return Err(ErrorCode::UnsupportedVersion
+                .because("group.coordinator.rebalance.protocols does not list consumer."));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_group_coordinator(
         &self,
         broker: BrokerId,
@@ -45,7 +65,10 @@ impl Engine {
             return Err(ErrorCode::InvalidSessionTimeout.into());
         }
         self.check_group(broker, group)?;
-        Ok(self.groups.join(group, join, &mut self.out))
+        let (version, topics) = (self.topics.version, self.topics.views());
+        Ok(self
+            .groups
+            .join(group, join, version, topics, &mut self.out))
     }
 
     pub(crate) fn sync_group(
@@ -55,7 +78,8 @@ impl Engine {
         sync: &Sync,
     ) -> Result<AwaitedReply<SyncReply>, Refusal> {
         self.check_group(broker, group)?;
-        Ok(self.groups.sync(group, sync, &mut self.out))
+        let exists = |topic| self.topics.by_id(topic).is_some();
+        Ok(self.groups.sync(group, sync, exists, &mut self.out))
     }
 
     pub(crate) fn classic_heartbeat(
@@ -79,13 +103,7 @@ impl Engine {
         limited: Option<&Requester>,
     ) -> Result<HeartbeatReply, Refusal> {
         self.check_group_coordinator(broker, group)?;
-        let topics = self.topics.iter().map(|topic| TopicView {
-            name: topic.name.clone(),
-            id: topic.id,
-            partitions: topic.partitions.len() as i32,
-            is_hidden: false,
-        });
-        let version = self.topics.version;
+        let (version, topics) = (self.topics.version, self.topics.views());
         let limits = self.authorizer.as_ref().zip(limited);
         let topics = topics.map(|topic| TopicView {
             is_hidden: limits.is_some_and(|(acls, who)| acls.hides_topic(who, &topic.name)),

@@ -17,9 +17,6 @@ use crate::broker::group::{Consumer, TopicIdPartition};
 use crate::model::acl::ResourceType;
 use crate::model::kafka::Refusal;
 
-/// As opposed to a classic member of a group that is being migrated.
-const CONSUMER_MEMBER: i8 = 1;
-
 impl Handler for ConsumerGroupDescribeRequest {
     type Response = ConsumerGroupDescribeResponse;
     const QUIET: bool = true;
@@ -38,6 +35,7 @@ impl Handler for ConsumerGroupDescribeRequest {
                 .access
                 .operations(engine, asked, (ResourceType::Group, id));
             let result = call.attempt_on(ResourceType::Group, id, || {
+                engine.check_consumer_protocol()?;
                 engine.check_group(broker, id)?;
                 let described = describe(engine.groups().consumer(id)?, engine);
                 Ok(described.with_authorized_operations(operations))
@@ -85,7 +83,7 @@ fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {
             .with_subscribed_topic_regex(Some(text(&member.pattern.source)))
             .with_assignment(assignment(&member.held(), engine))
             .with_target_assignment(assignment(&member.target, engine))
-            .with_member_type(CONSUMER_MEMBER)
+            .with_member_type(member.classic.is_none().into())
     });
     DescribedGroup::default()
         .with_group_state(text(group.state()))

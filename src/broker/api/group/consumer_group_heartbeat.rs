@@ -51,6 +51,7 @@ impl Handler for ConsumerGroupHeartbeatRequest {
             beat.topic_names.iter().flatten(),
         );
         let result = call.before(None, None).and_then(|()| {
+            engine.check_consumer_protocol()?;
             beat.validate(group, brings_own_id)?;
             engine.consumer_heartbeat(broker, group, beat, call.access.requester())
         });

@@ -80,7 +80,7 @@ table! { request:
     CreatePartitions => [each(Alter, Topic)],
     DeleteTopics => [each(Describe, Topic).unless(Delete)],
     DescribeAcls | DescribeLogDirs | ListPartitionReassignments => [all(Describe, Cluster)],
-    DescribeUserScramCredentials => [all(Describe, Cluster)],
+    DescribeUserScramCredentials | DescribeQuorum => [all(Describe, Cluster)],
     CreateAcls | DeleteAcls | AlterUserScramCredentials => [all(Alter, Cluster)],
     ElectLeaders | AlterPartitionReassignments | AlterReplicaLogDirs => [all(Alter, Cluster)],
     DescribeClientQuotas | ListConfigResources => [all(Operation::DescribeConfigs, Cluster)],
