@@ -156,7 +156,7 @@ impl Membership {
         }
     }
 
-    /// Ends the sessions of the members that are `chosen`, by their client and whether a successor could take their place.
+    /// Ends the sessions of the members that are `chosen`, by their client and whether they can be replaced.
     /// False if there are none.
     fn expire_members(
         &mut self,
