@@ -6,9 +6,7 @@ use kafka_protocol::messages::describe_quorum_response::{
 use kafka_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 
 use crate::broker::api::wire::{Call, Engine, Handler, Outcome, code, message, text};
-use crate::model::kafka::ErrorCode;
-
-const METADATA_TOPIC: &str = "__cluster_metadata";
+use crate::model::kafka::{ErrorCode, METADATA_TOPIC};
 
 impl Handler for DescribeQuorumRequest {
     type Response = DescribeQuorumResponse;
