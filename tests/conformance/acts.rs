@@ -67,6 +67,16 @@ impl Target {
                 self.clean(session, step);
                 return true;
             }
+            "disconnect" => {
+                let member = argument("as");
+                session.disconnect(member);
+                // No session has this epoch, so the question changes nothing.
+                session.ask(&format!(
+                    "share-ack {word} as={member} epoch=999999 await=NotFound"
+                ));
+                self.await_share_state(session, word);
+                return true;
+            }
             "forget-producer" => (
                 format!("forget-producers {partition}"),
                 vec![format!(

@@ -31,6 +31,12 @@ fn migrations() {
     compare(24, sequences::migrations);
 }
 
+#[test]
+#[ignore = "needs real Kafka"]
+fn shares() {
+    compare(24, sequences::shares);
+}
+
 /// `SEQUENCES` of them, with the seeds from `SEED` on.
 fn compare(count: u64, generate: fn(u64) -> Case) {
     let number = |name, default| env::var(name).map_or(default, |value| value.parse().expect(name));

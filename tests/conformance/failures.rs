@@ -4,7 +4,7 @@ use klamm::Action;
 
 use crate::script::Step;
 use crate::session::Session;
-use crate::target::{Handle, Target, run_script};
+use crate::target::{Handle, INTERNAL_TOPICS, Target, run_script};
 
 const VERBS: [&str; 7] = [
     "kill",
@@ -64,7 +64,7 @@ impl Target {
     pub fn move_coordinators(&self, session: &mut Session, broker: usize) {
         let Handle::Klamm(cluster) = &self.handle else {
             let replicas = [0, 1, 2].map(|step| ((broker + step - 1) % 3 + 1).to_string());
-            for topic in ["__consumer_offsets", "__transaction_state"] {
+            for topic in INTERNAL_TOPICS {
                 session.ask(&format!(
                     "reassign !{topic}/0 replicas={}",
                     replicas.join(":")

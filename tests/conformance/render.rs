@@ -15,6 +15,7 @@ pub const NO_UUID: &str = "00000000-0000-0000-0000-000000000000";
 /// Free text, and the throttle, which follows load.
 const IGNORED: &[&str] = &[
     "error_message",
+    "acknowledge_error_message",
     "batch_index_error_message",
     "documentation",
     "throttle_time_ms",
@@ -144,6 +145,14 @@ impl<'a> Renderer<'a> {
                     .map(|batch| self.batch(batch))
                     .collect();
                 batches.join(" ")
+            }
+            Node::List(ranges) if key == "acquired_records" => {
+                let shown = ranges.iter().map(|range| {
+                    let [first, last, count] = ["first_offset", "last_offset", "delivery_count"]
+                        .map(|key| range.find(key).unwrap());
+                    format!("{first}..{last}#{count}")
+                });
+                format!("[{}]", Vec::from_iter(shown).join(" "))
             }
             Node::Bytes(bytes) => quoted(Some(bytes)),
             Node::Struct(fields) => format!("{{{}}}", self.fields(fields)),

@@ -18,7 +18,7 @@ use crate::support::client::Client;
 use crate::support::wire::{self, text};
 use crate::target::Target;
 use crate::tree::Node;
-use crate::verbs;
+use crate::verbs::{self, shares};
 
 /// How long before a run its time `T` lies, which tells its timestamps from the broker's.
 pub const AGE_MS: i64 = 600_000;
@@ -103,6 +103,7 @@ pub struct Session<'a> {
     pub time: i64,
     pub producers: BTreeMap<String, Producer>,
     pub members: BTreeMap<String, Member>,
+    pub shares: shares::ShareSessions,
     /// Numbers the values of records.
     pub written: u32,
     variant: &'a Variant,
@@ -139,6 +140,7 @@ impl<'a> Session<'a> {
             time: now_ms() - AGE_MS,
             producers: BTreeMap::new(),
             members: BTreeMap::new(),
+            shares: BTreeMap::new(),
             written: 0,
             variant,
             topic_ids: BTreeMap::new(),
@@ -156,12 +158,22 @@ impl<'a> Session<'a> {
         }
         let answer = self.ask_as(line, self.variant);
         target.settle(self, &step);
+        target.settle_shares(self, &step, &answer);
         answer
     }
 
-    /// After a broker has gone. The requests that wait keep their connections.
+    /// After a broker has gone. The requests that wait keep their connections, and so do share sessions elsewhere.
     pub fn reconnect(&mut self) {
-        self.connections.clear();
+        let stopped = self.target.absences().stopped.clone();
+        self.connections.retain(|(broker, member, _), _| {
+            !stopped.contains(broker) && self.shares.contains_key(&(*broker, member.clone()))
+        });
+    }
+
+    pub fn disconnect(&mut self, member: &str) {
+        self.connections.retain(|(_, name, _), _| name != member);
+        self.pending
+            .retain(|_, (step, ..)| step.get("as") != Some(member));
     }
 
     /// Runs a step of the harness's own, at the newest version.
@@ -197,7 +209,13 @@ impl<'a> Session<'a> {
                 .pending
                 .remove(&step.words[0])
                 .expect("a step with `later`");
-            return self.read(&step, &call, &mut client).unwrap_or_else(lost);
+            let answer = self.read(&step, &call, &mut client);
+            // A share session would end with its connection.
+            if step.verb == "share-fetch" && answer.is_ok() {
+                let key = self.connection(&step, &call);
+                self.connections.insert(key, client);
+            }
+            return answer.unwrap_or_else(lost);
         }
         if step.verb == "collect" {
             return self.collect();
@@ -206,11 +224,7 @@ impl<'a> Session<'a> {
             self.pending.remove(name);
         }
         let call = verbs::build(self, &step);
-        let key = (
-            self.route(&step, &call),
-            step.get("as").unwrap_or_default().to_owned(),
-            step.get("user").map(String::from),
-        );
+        let key = self.connection(&step, &call);
         let Some(mut client) = self
             .connections
             .remove(&key)
@@ -248,6 +262,14 @@ impl<'a> Session<'a> {
             self.connections.insert(key, client);
         }
         answer.unwrap_or_else(lost)
+    }
+
+    fn connection(&mut self, step: &Step, call: &Call) -> (usize, String, Option<String>) {
+        (
+            self.route(step, call),
+            step.get("as").unwrap_or_default().to_owned(),
+            step.get("user").map(String::from),
+        )
     }
 
     fn connect(&self, broker: usize) -> Option<Client> {
@@ -363,7 +385,8 @@ impl<'a> Session<'a> {
                     }
                 }
             }
-            "join" | "consumer-heartbeat" => {
+            "share-fetch" | "share-ack" => shares::learn(&mut self.shares, step, response),
+            "join" | "consumer-heartbeat" | "share-heartbeat" => {
                 // With `+as_client`, it forgets an id that it is told is unknown.
                 let forgets = step.flag("as_client");
                 let name = step.get("as").expect("as=MEMBER");

@@ -53,6 +53,53 @@ impl Target {
         }
     }
 
+    pub fn settle_shares(&self, session: &mut Session, step: &Step, answer: &str) {
+        match step.verb.as_str() {
+            "share-heartbeat" if self.is_real() && answer.starts_with("member_id") => {
+                // One that leaves sets nothing going.
+                if step.get("generation") != Some("-1") {
+                    self.await_initialization(session, &step.words[0]);
+                }
+            }
+            "share-fetch" | "share-ack" if step.get("epoch") == Some("-1") => {
+                self.await_share_state(session, &step.words[0]);
+            }
+            _ => {}
+        }
+    }
+
+    /// Until the group has state for each partition that a member subscribes to.
+    fn await_initialization(&self, session: &mut Session, group: &str) {
+        let members = session.ask(&format!("share-describe {group}"));
+        let lists = members.split("subscribed_topic_names=[").skip(1);
+        for topic in lists.flat_map(|rest| rest.split(']').next().unwrap().split(' ')) {
+            let count = session
+                .ask(&format!("metadata {topic}"))
+                .matches("replica_nodes")
+                .count();
+            let started = Instant::now();
+            loop {
+                let offsets = session.ask(&format!("share-offsets {group}"));
+                let own = offsets.split_once(&format!("topic_name={topic} "));
+                let own = own.map_or("", |(_, rest)| rest.split_inclusive("}}").next().unwrap());
+                if own.matches('{').count() >= count {
+                    break;
+                }
+                assert!(
+                    self.wait_to_retry(started.elapsed(), false),
+                    "still {offsets}"
+                );
+            }
+        }
+    }
+
+    /// The records of a closed session are free once that is stored. These reads queue behind the write.
+    pub fn await_share_state(&self, session: &mut Session, group: &str) {
+        for _ in 0..if self.is_real() { 3 } else { 0 } {
+            session.ask(&format!("share-offsets {group}"));
+        }
+    }
+
     /// Asks until the answer names no transaction that is being completed.
     fn await_markers(&self, session: &mut Session, question: &str) {
         let started = Instant::now();

@@ -55,6 +55,13 @@ impl Shape {
     }
 }
 
+/// Their leaders are Kafka's coordinators.
+pub const INTERNAL_TOPICS: [&str; 3] = [
+    "__consumer_offsets",
+    "__transaction_state",
+    "__share_group_state",
+];
+
 /// Those of a cluster with an authorizer. Each has its name for a password.
 const USERS: [&str; 3] = ["a", "b", "root"];
 
@@ -214,15 +221,12 @@ impl Target {
         let mut session = Session::new(self, &variant);
         if self.is_real() {
             // On broker 1, which only one case pauses.
-            let layouts = match self.can_fail {
+            let [offsets, others] = &match self.can_fail {
                 true if self.addresses.len() == 1 => ["1".to_owned(), "1".to_owned()],
                 true => ["1:2:3".to_owned(), "1:2:3".to_owned()],
                 false => [["1"; 50].join(","), "1".to_owned()],
             };
-            for (topic, replicas) in ["__consumer_offsets", "__transaction_state"]
-                .iter()
-                .zip(layouts)
-            {
+            for (topic, replicas) in INTERNAL_TOPICS.iter().zip([offsets, others, others]) {
                 session.run(&format!(
                     "topic !{topic} replicas={replicas} cleanup.policy=compact"
                 ));

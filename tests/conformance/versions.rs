@@ -10,8 +10,9 @@ use regex_lite::Regex;
 
 use crate::support::wire;
 
-const RECORDED: [&str; 3] = [
+const RECORDED: [&str; 4] = [
     include_str!("../../fixtures/conformance/connections.txt"),
+    include_str!("../../fixtures/conformance/share-groups.txt"),
     include_str!("../../fixtures/conformance/tools.txt"),
     include_str!("../../fixtures/security.txt"),
 ];

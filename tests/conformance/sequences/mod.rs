@@ -3,6 +3,7 @@
 mod members;
 mod migrants;
 mod producers;
+mod sharers;
 
 use std::collections::BTreeSet;
 
@@ -153,6 +154,12 @@ pub fn failovers(seed: u64) -> Case {
 pub fn migrations(seed: u64) -> Case {
     let steps = migrants::steps(&mut Rng::with_seed(seed));
     case("migrations", seed, &[("tv", "2")], steps)
+}
+
+/// Members of a share group, on one broker.
+pub fn shares(seed: u64) -> Case {
+    let steps = sharers::steps(&mut Rng::with_seed(seed));
+    case("shares", seed, &[("tv", "2")], steps)
 }
 
 /// Members of both protocols, on three brokers that fail.

@@ -6,6 +6,7 @@ mod framings;
 mod groups;
 mod leadership;
 mod records;
+pub mod shares;
 mod transactions;
 
 use kafka_protocol::messages::ApiKey;
@@ -37,6 +38,7 @@ pub fn build(session: &mut Session, step: &Step) -> Call {
         records::build,
         transactions::build,
         groups::build,
+        shares::build,
         admin::build,
         leadership::build,
         access::build,
