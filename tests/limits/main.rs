@@ -9,6 +9,7 @@ mod process;
 mod refusals;
 mod replies;
 mod samples;
+mod shares;
 mod soak;
 mod stalls;
 mod stock;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use crate::support::batch::{Batch, CODECS};
+use crate::support::wire;
 use crate::{samples, targets};
 
 const WORDS: &[&str] = &[
@@ -95,14 +96,32 @@ fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
 
 /// Every request alone, and runs of six neighbours, which build on each other's state.
 fn requests() -> Vec<Vec<u8>> {
-    let framed = |frame: &Bytes| [&(frame.len() as u16).to_be_bytes(), &frame[..]].concat();
     let all = samples::all();
     let runs = all.windows(6).map(|run| {
         run.iter()
             .flat_map(|versions| framed(&versions[versions.len() / 2]))
             .collect()
     });
-    all.iter().flatten().map(framed).chain(runs).collect()
+    all.iter()
+        .flatten()
+        .map(framed)
+        .chain(runs)
+        .chain([share_dialog()])
+        .collect()
+}
+
+fn framed(frame: &Bytes) -> Vec<u8> {
+    [&(frame.len() as u16).to_be_bytes(), &frame[..]].concat()
+}
+
+/// A write, and a member of a share group that acquires it, releases it, and accepts it.
+fn share_dialog() -> Vec<u8> {
+    let produce =
+        crate::support::requests::produce("t", 0, Batch::of(["a", "b", "c"]).at(0).encode());
+    let all = samples::all().into_iter().flatten();
+    let own = all.filter(|frame| matches!(frame[1], 76..=79 | 90..=92));
+    let frames = [wire::encode(&produce, 9, 0, "")].into_iter().chain(own);
+    frames.flat_map(|frame| framed(&frame)).collect()
 }
 
 fn records() -> Vec<Vec<u8>> {
@@ -162,6 +181,11 @@ fn check(target: fn(&[u8]) -> bool, seeds: &[Vec<u8>], cases: usize) {
 #[test]
 fn the_request_path() {
     check(targets::requests, &requests(), 1500);
+}
+
+#[test]
+fn the_requests_of_a_share_group() {
+    check(targets::requests, &[share_dialog()], 1500);
 }
 
 #[test]

@@ -35,6 +35,9 @@ fn reply_size(frame: &Bytes) -> usize {
     stock::aborted_transactions(&mut core, 1, 15);
     stock::committed_offset(&mut core, "g");
     match api_of(frame) {
+        ApiKey::ShareGroupDescribe | ApiKey::DescribeShareGroupOffsets => {
+            stock::share_group(&mut core)
+        }
         ApiKey::ConsumerGroupDescribe => stock::consumer_group(&mut core, "g"),
         _ => stock::classic_group(&mut core, "g", 4096),
     }

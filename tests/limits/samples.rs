@@ -4,6 +4,7 @@ use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
 
+use crate::stock;
 use crate::support::batch::Batch;
 use crate::support::requests;
 use crate::support::wire::{self, text};
@@ -30,7 +31,7 @@ fn frames<R: Request>(forms: &[R]) -> Vec<Bytes> {
     (R::VERSIONS.min..=wire::newest::<R>()).map(frame).collect()
 }
 
-/// By API, then by version. They name the topic `t`, the group `g` and the transactional id `x`.
+/// By API, then by version. They name the topic `t`, the groups `g` and `s`, and the transactional id `x`.
 pub fn all() -> Vec<Vec<Bytes>> {
     repeating(0, 1)
 }
@@ -52,6 +53,20 @@ pub fn repeating(array: usize, times: usize) -> Vec<Vec<Bytes>> {
     let mut fetch = requests::fetch("t", 0, 0, 1000);
     fetch.topics[0].partitions = list![fetch.topics[0].partitions[0].clone()];
     fetch.topics = list![fetch.topics[0].clone()];
+    let mut open = stock::share_fetch();
+    open.topics[0].partitions = list![Default::default()];
+    open.topics = list![open.topics[0].clone()];
+    let mut next = stock::share_fetch().with_share_session_epoch(1);
+    next.topics[0].partitions[0].acknowledgement_batches = list![
+        with!(share_fetch_request::AcknowledgementBatch: acknowledge_types = list![2])];
+    next.forgotten_topics_data = list![with!(share_fetch_request::ForgottenTopic: partitions = list![0])];
+    let mut start = stock::share_start(0);
+    start.topics[0].partitions = list![Default::default()];
+    start.topics = list![start.topics[0].clone()];
+    let all_offsets = stock::share_offsets().groups.remove(0);
+    let some_offsets = all_offsets.clone().with_topics(Some(list![
+        with!(describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestTopic: topic_name = text("t"),
+            partitions = list![0])]));
     let bytes = Bytes::from_static(b"\0\0\0\0\0\x01\0\x01t\0\0\0\0");
     let txn_topics = list![with!(add_partitions_to_txn_request::AddPartitionsToTxnTopic: name = text("t"), partitions = list![0])];
     vec![
@@ -109,6 +124,20 @@ pub fn repeating(array: usize, times: usize) -> Vec<Vec<Bytes>> {
         frames(&[with!(OffsetDeleteRequest: group_id = text("g"), topics = list![
             with!(offset_delete_request::OffsetDeleteRequestTopic: name = text("t"), partitions = list![Default::default()])])]),
         frames(&[with!(DeleteGroupsRequest: groups_names = list![text("g")])]),
+        frames(&[start]),
+        frames(&[with!(ShareGroupHeartbeatRequest: group_id = text("s"), member_id = text("m"),
+            subscribed_topic_names = Some(list![text("t")]))]),
+        // A session's first request can acknowledge nothing.
+        vec![wire::encode(&open, 1, 1, "c"), wire::encode(&next, 2, 1, "c")],
+        frames(&[with!(ShareAcknowledgeRequest: group_id = Some(text("s")), member_id = Some(text("m")),
+            share_session_epoch = 2, topics = list![
+            with!(share_acknowledge_request::AcknowledgeTopic: topic_id = stock::topic_id(), partitions = list![
+                with!(share_acknowledge_request::AcknowledgePartition: acknowledgement_batches = list![
+                    with!(share_acknowledge_request::AcknowledgementBatch: acknowledge_types = list![1])])])])]),
+        frames(&[with!(ShareGroupDescribeRequest: group_ids = list![text("s")])]),
+        frames(&[with!(DescribeShareGroupOffsetsRequest: groups = list![all_offsets, some_offsets])]),
+        frames(&[with!(DeleteShareGroupOffsetsRequest: group_id = text("s"), topics = list![
+            with!(delete_share_group_offsets_request::DeleteShareGroupOffsetsRequestTopic: topic_name = text("t"))])]),
         frames(&[with!(CreateTopicsRequest: topics = list![with!(create_topics_request::CreatableTopic: name = text("u"),
             num_partitions = -1, replication_factor = -1,
             assignments = list![with!(create_topics_request::CreatableReplicaAssignment: broker_ids = list![1.into()])],

@@ -1,7 +1,13 @@
 //! Requests that give a cluster much to tell of the topic `t`, of a group, and of the transactional id `x`.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::alter_share_group_offsets_request::{
+    AlterShareGroupOffsetsRequestPartition, AlterShareGroupOffsetsRequestTopic,
+};
+use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -10,11 +16,15 @@ use kafka_protocol::messages::write_txn_markers_request::{
     WritableTxnMarker, WritableTxnMarkerTopic,
 };
 use kafka_protocol::messages::{
-    AddPartitionsToTxnRequest, ConsumerGroupHeartbeatRequest, InitProducerIdRequest,
-    OffsetCommitRequest, SyncGroupRequest, WriteTxnMarkersRequest,
+    AddPartitionsToTxnRequest, AlterShareGroupOffsetsRequest, ConsumerGroupHeartbeatRequest,
+    DescribeShareGroupOffsetsRequest, InitProducerIdRequest, MetadataRequest, OffsetCommitRequest,
+    ShareFetchRequest, ShareGroupHeartbeatRequest, SyncGroupRequest, WriteTxnMarkersRequest,
+    share_fetch_request,
 };
 use kafka_protocol::protocol::Request;
+use klamm::Cluster;
 use klamm::internals::{Core, Received};
+use uuid::Uuid;
 
 use crate::support::batch::Batch;
 use crate::support::client::Client;
@@ -133,4 +143,64 @@ pub fn consumer_group(broker: &mut impl Broker, group: &str) {
         .with_subscribed_topic_names(Some(vec![text("t")]))
         .with_topic_partitions(Some(Vec::new()));
     assert_eq!(broker.ask(1, &join).error_code, 0);
+}
+
+/// That of the first topic of a cluster with the default seed.
+pub fn topic_id() -> Uuid {
+    static ID: LazyLock<Uuid> = LazyLock::new(|| {
+        let mut core = Core::new(Cluster::builder().brokers(1).topic("t", 1), 0).unwrap();
+        core.ask(12, &MetadataRequest::default().with_topics(None))
+            .topics[0]
+            .topic_id
+    });
+    *ID
+}
+
+/// Sets where the share group `s` begins in `t/0`.
+pub fn share_start(offset: i64) -> AlterShareGroupOffsetsRequest {
+    let partition = AlterShareGroupOffsetsRequestPartition::default().with_start_offset(offset);
+    let topic = AlterShareGroupOffsetsRequestTopic::default()
+        .with_topic_name(text("t"))
+        .with_partitions(vec![partition]);
+    AlterShareGroupOffsetsRequest::default()
+        .with_group_id(text("s"))
+        .with_topics(vec![topic])
+}
+
+/// Opens a session of `s` for `t/0`.
+pub fn share_fetch() -> ShareFetchRequest {
+    let topic = share_fetch_request::FetchTopic::default()
+        .with_topic_id(topic_id())
+        .with_partitions(vec![Default::default()]);
+    ShareFetchRequest::default()
+        .with_group_id(Some(text("s")))
+        .with_member_id(Some(text("m")))
+        .with_max_records(500)
+        .with_batch_size(500)
+        .with_topics(vec![topic])
+}
+
+/// Asks for all those of `s`.
+pub fn share_offsets() -> DescribeShareGroupOffsetsRequest {
+    let group = DescribeShareGroupOffsetsRequestGroup::default()
+        .with_group_id(text("s"))
+        .with_topics(None);
+    DescribeShareGroupOffsetsRequest::default().with_groups(vec![group])
+}
+
+/// The one member of `s` reads all of `t`.
+pub fn share_group(broker: &mut impl Broker) {
+    let join = ShareGroupHeartbeatRequest::default()
+        .with_group_id(text("s"))
+        .with_member_id(text("member"))
+        .with_subscribed_topic_names(Some(vec![text("t")]));
+    broker.ask(1, &join);
+    assert!(
+        !broker
+            .ask(1, &join)
+            .assignment
+            .unwrap()
+            .topic_partitions
+            .is_empty()
+    );
 }
