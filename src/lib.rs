@@ -59,7 +59,7 @@ pub use model::state::{
 pub use observe::counts::Counts;
 pub use observe::finding::{Finding, FindingKind};
 pub use observe::report::{Identity, Report};
-pub use observe::trace::{Answer, Event, EventKind, Payload};
+pub use observe::trace::{Answer, Event, EventKind, Payload, Unlocking};
 pub use shell::cluster::{Builder, Cluster};
 
 /// So that `cargo test` runs the manual's example.

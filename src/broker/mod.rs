@@ -11,5 +11,6 @@ mod outbox;
 mod partition;
 pub(crate) mod sasl;
 pub(crate) mod server;
+mod share;
 mod txn;
 mod warnings;

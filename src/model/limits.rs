@@ -3,6 +3,8 @@
 pub(crate) const BROKERS: i32 = 100;
 /// Over all topics.
 pub(crate) const PARTITIONS: usize = 100_000;
+/// Over all share groups, and likewise over all share sessions.
+pub(crate) const SHARE_PARTITIONS: usize = 2 * PARTITIONS;
 /// Groups that have configs of their own, and likewise entities that have quotas.
 pub(crate) const CONFIGURED_ENTITIES: usize = 10_000;
 /// The names and values of one of those.

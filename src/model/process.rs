@@ -115,7 +115,10 @@ pub(crate) struct GroupStanding {
     /// Each member's process, and its partitions.
     pub members: Vec<(ProcessId, Vec<TopicPartition>)>,
     pub subscriptions: BTreeSet<Name>,
+    /// Of a share group: below these, all is acknowledged.
     pub offsets: BTreeMap<TopicPartition, Offset>,
+    /// Only of a share group: below these, no record waits for a member.
+    pub handed_out: BTreeMap<TopicPartition, Offset>,
 }
 
 impl Standing {

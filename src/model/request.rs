@@ -62,12 +62,13 @@ impl Session {
 pub(crate) enum GroupProtocol {
     Classic,
     Consumer,
+    Share,
 }
 
 /// A moment that rules can select as if it were a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cue {
-    /// The reply to a Fetch brings records.
+    /// The reply to a Fetch or a ShareFetch brings records.
     Delivery,
     /// The reply to a heartbeat tells a member of a rebalance.
     Rebalance,
@@ -89,11 +90,13 @@ pub(crate) struct RequestSummary {
     pub groups: Vec<Name>,
     /// A topic that is named without partitions has `None`.
     pub partitions: Vec<(Name, Option<i32>)>,
-    /// Only for Fetch and OffsetCommit: the offset that goes with each of the partitions.
+    /// Only for the fetches and OffsetCommit: the offset that goes with each of the partitions.
     pub offsets: Vec<Offset>,
     /// Only for Produce.
     pub acks: Option<i16>,
-    /// Only for a commit of offsets or a delivery: how its sender is a member of its group, if it is one.
+    /// Whether it acknowledges records of a share group, as a ShareFetch can too.
+    pub acknowledges: bool,
+    /// Only for a commit, an acknowledgement or a delivery: how its sender is a member of its group, if it is one.
     pub member: Option<GroupProtocol>,
     /// Set if it stands for that, and not for a request.
     pub cue: Option<Cue>,
@@ -119,6 +122,7 @@ impl RequestSummary {
             partitions: Vec::new(),
             offsets: Vec::new(),
             acks: None,
+            acknowledges: false,
             member: None,
             cue: None,
             callee: None,
@@ -126,6 +130,20 @@ impl RequestSummary {
             asks_for_more: false,
             quiet: false,
         }
+    }
+
+    /// Whether a rule for that API selects it. A client chooses which request carries its acknowledgements.
+    pub(crate) fn counts_as(&self, api: Api) -> bool {
+        match api {
+            Api::ShareAcknowledge => self.acknowledges,
+            Api::Fetch if self.is_delivery() => true,
+            _ => api == self.api,
+        }
+    }
+
+    /// Whether it makes a consumer's progress last.
+    pub(crate) fn commits(&self) -> bool {
+        self.acknowledges || matches!(self.api, Api::OffsetCommit | Api::EndTxn)
     }
 
     pub(crate) fn is_delivery(&self) -> bool {
@@ -162,9 +180,10 @@ impl RequestSummary {
     /// Whether Kafka could answer it with this error, and its reply has a place for one.
     pub(crate) fn can_get(&self, error: ErrorCode) -> bool {
         let has_place = match self.api {
-            Api::DescribeGroups | Api::DeleteGroups | Api::ConsumerGroupDescribe => {
-                !self.groups.is_empty()
-            }
+            Api::DescribeGroups
+            | Api::DeleteGroups
+            | Api::ConsumerGroupDescribe
+            | Api::ShareGroupDescribe => !self.groups.is_empty(),
             Api::DescribeTransactions => !self.transactional_ids.is_empty(),
             Api::OffsetFetch | Api::OffsetDelete | Api::DescribeLogDirs => true,
             // The others that name topics have their errors on those.

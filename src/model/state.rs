@@ -164,13 +164,13 @@ pub enum Status {
     Committed,
 }
 
-/// A consumer group.
+/// A consumer group or a share group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GroupState {
     /// The group id.
     pub group: String,
-    /// `classic`, or `consumer` for the protocol of KIP-848.
+    /// `classic`, `consumer` for the protocol of KIP-848, or `share`.
     pub protocol: String,
     /// Kafka's name for its state, such as `Stable`, `PreparingRebalance` or `Reconciling`.
     pub state: String,
@@ -180,7 +180,7 @@ pub struct GroupState {
     pub coordinator: i32,
     /// Its members, in the order of their ids.
     pub members: Vec<MemberState>,
-    /// Its committed offsets.
+    /// Its committed offsets or, for a share group, those below which every record is acknowledged or archived.
     pub offsets: Vec<GroupOffset>,
     /// The offsets that will be committed if their transactions are.
     pub pending_offsets: Vec<GroupOffset>,
@@ -229,4 +229,14 @@ pub struct GroupOffset {
     pub partition: i32,
     /// The next offset that the group will read.
     pub offset: i64,
+}
+
+impl GroupOffset {
+    pub(crate) fn of(id: &TopicPartition, offset: i64) -> Self {
+        Self {
+            topic: id.topic.to_string(),
+            partition: id.partition,
+            offset,
+        }
+    }
 }

@@ -77,8 +77,8 @@ pub(crate) fn decode(
     };
     let mut summary = RequestSummary::new(api, session.clone());
     summary.version = version;
-    summary.quiet = job.is_quiet();
     job.describe(engine, &mut summary);
+    summary.quiet = job.is_quiet() && !summary.acknowledges;
     check_names(&summary)?;
     let size = size + fields * FIELD_BYTES;
     Ok(Request { job, summary, size })

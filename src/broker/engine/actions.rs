@@ -70,6 +70,7 @@ impl Engine {
                     .transpose()?;
                 self.groups
                     .expire_members(group, client_id, process, &mut self.out)?;
+                self.hurry_locks(|own, _, is_member| **own == *group && !is_member);
             }
             Verb::Rebalance => {
                 let group = action.needs("group", action.group.as_deref())?;

@@ -15,7 +15,7 @@ use crate::model::kafka::{
 pub(crate) type EachResult = Result<Vec<Result<(), ErrorCode>>, Refusal>;
 
 impl Topics {
-    fn views(&self) -> impl Iterator<Item = TopicView> + Clone {
+    pub(super) fn views(&self) -> impl Iterator<Item = TopicView> + Clone {
         self.iter().map(|topic| TopicView {
             name: topic.name.clone(),
             id: topic.id,
@@ -125,7 +125,9 @@ impl Engine {
 
     pub(crate) fn delete_group(&mut self, broker: BrokerId, group: &str) -> Result<(), Refusal> {
         self.check_group_coordinator(broker, group)?;
-        self.groups.delete(group, &mut self.out)
+        self.groups.delete(group, &mut self.out)?;
+        self.shares.remove(&group.into(), None);
+        Ok(())
     }
 
     pub(crate) fn commit_offsets(

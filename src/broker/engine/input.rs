@@ -26,6 +26,7 @@ pub(crate) struct InputBatch {
 impl Engine {
     /// Creates its topic if need be, and refuses the first record that the topic would.
     pub(crate) fn prepare_input(&mut self, input: &Input) -> Result<(), Error> {
+        self.has_input = true;
         if self.topics.get(&input.topic).is_none() {
             self.act(&Action::create_topic().topic(&*input.topic))?;
         }

@@ -13,6 +13,7 @@ mod processes;
 mod racks;
 mod reassignments;
 mod records;
+mod shares;
 mod topics;
 mod transactions;
 mod view;
@@ -33,6 +34,7 @@ use crate::broker::group::GroupCoordinator;
 use crate::broker::outbox::{Outbox, Watch};
 use crate::broker::partition::Partition;
 use crate::broker::sasl::Logins;
+use crate::broker::share::Shares;
 use crate::broker::txn::TxnCoordinator;
 use crate::model::config::{BrokerConfig, Entity, Quotas};
 use crate::model::kafka::{Address, Name, Refusal, TopicPartition};
@@ -60,6 +62,7 @@ pub(crate) struct Engine {
     topics: Topics,
     transactions: TxnCoordinator,
     groups: GroupCoordinator,
+    shares: Shares,
     quotas: BTreeMap<Entity, Quotas>,
     processes: Processes,
     logins: Logins,
@@ -69,6 +72,8 @@ pub(crate) struct Engine {
     replicating: bool,
     /// Set for one clean run of a sweep, whose program is to get its input slowly.
     pub rations_fetches: bool,
+    /// Whether `--input` is given.
+    has_input: bool,
     /// Why a write was refused for want of room, if one was.
     pub overflow: Option<String>,
     markers: markers::Markers,
@@ -100,12 +105,14 @@ impl Engine {
             authorizer: config.authorizer.clone().map(Authorizer::new),
             config,
             topics: Topics::new(seed),
+            shares: Shares::default(),
             quotas: BTreeMap::new(),
             processes: Processes::new(site.processes),
             logins: Logins::new(site.users, seed),
             out,
             replicating: true,
             rations_fetches: false,
+            has_input: false,
             overflow: None,
             partition_deadlines: Deadlines::default(),
             last_producer_sweep: now.time,
@@ -225,6 +232,7 @@ impl Engine {
             self.partition_deadlines.earliest(),
             self.transactions.next_deadline(),
             self.groups.next_deadline(),
+            self.shares.next_deadline(),
             self.brokers.next_deadline(),
             self.next_markers(),
         ];
@@ -246,6 +254,7 @@ impl Engine {
         }
         self.transactions.expire(&mut self.out);
         self.groups.expire(&mut self.out);
+        self.expire_locks();
     }
 
     /// Does the periodic work that is due.

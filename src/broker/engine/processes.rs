@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use super::Engine;
-use crate::broker::group::Client;
+use crate::broker::group::{Client, Group};
 use crate::model::error::Error;
 use crate::model::fault::{Action, Verb};
 use crate::model::kafka::ProcessId;
-use crate::model::process::{Condition, GRACE_MS, Process, Standing};
+use crate::model::process::{Condition, GRACE_MS, GroupStanding, Process, Standing};
 use crate::model::wording::joined;
 use crate::observe::trace::EventKind;
 
@@ -217,6 +217,7 @@ impl Engine {
         let chosen =
             |client: &Client, is_static: bool| client.process == id && (even_static || !is_static);
         self.groups.expire_all_members(chosen, why, &mut self.out);
+        self.hurry_locks(|_, process, _| process == id);
     }
 
     /// The program has ended, and what comes next is its check.
@@ -232,6 +233,17 @@ impl Engine {
         let mut conditions = self.processes.conditions.iter();
         self.brokers.next_deadline().is_some()
             || conditions.any(|it| matches!(it, Condition::Stopping { .. }))
+    }
+
+    fn standing_of(&self, group: &Group) -> GroupStanding {
+        let mut standing = group.standing();
+        for (id, share) in self.shares.of(&group.id) {
+            standing
+                .offsets
+                .extend(share.start().map(|start| (id.clone(), start)));
+            standing.handed_out.insert(id.clone(), share.next_offset());
+        }
+        standing
     }
 
     pub(crate) fn standing(&self) -> Standing {
@@ -251,7 +263,7 @@ impl Engine {
             groups: self
                 .groups
                 .iter()
-                .map(|it| (it.id.clone(), it.standing()))
+                .map(|it| (it.id.clone(), self.standing_of(it)))
                 .collect(),
             transactions: live.map(|it| (it.id.clone(), it.process)).collect(),
             can_lose_a_broker: self.can_lose_a_broker(),

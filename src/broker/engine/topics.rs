@@ -283,6 +283,9 @@ impl Engine {
         self.topics.partition_count -= topic.partitions.len();
         self.topics.version += 1;
         self.groups.topic_deleted(name);
+        for group in Vec::from_iter(self.shares.groups().cloned()) {
+            self.shares.remove(&group, Some(name));
+        }
         for partition in topic.partitions {
             self.memory -= partition.log().memory();
             self.partition_deadlines.set(&partition.id, None);

@@ -9,7 +9,7 @@ use crate::model::kafka::{CoordinatorType, Offset};
 use crate::model::limits::SHOWN_HEADERS;
 use crate::model::records::batch::Batch;
 use crate::model::state::{
-    BrokerState, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
+    BrokerState, GroupOffset, OpenTransaction, PartitionState, Record, ReplicaState, State, Status,
     TransactionState,
 };
 
@@ -32,6 +32,10 @@ impl Engine {
         for group in &mut groups {
             let kind = CoordinatorType::Group;
             group.coordinator = self.brokers.coordinator(kind, &group.group).broker;
+            let shares = self.shares.of(&group.group);
+            group
+                .offsets
+                .extend(shares.filter_map(|(id, it)| Some(GroupOffset::of(id, it.start()?))));
         }
         let brokers = self.brokers.iter().map(|broker| BrokerState {
             id: broker.id,

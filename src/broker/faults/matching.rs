@@ -27,7 +27,9 @@ pub(super) fn matches(fault: &Fault, request: &RequestSummary) -> bool {
     let spared = api.opens_a_connection() || matches!(api, Api::Metadata | Api::FindCoordinator);
     let any_partition = fault.topic.is_none() && fault.partition.is_none();
     let mut partitions = request.partitions.iter();
-    fault.api.map_or(!spared, |wanted| wanted == *api)
+    fault
+        .api
+        .map_or(!spared, |wanted| request.counts_as(wanted))
         && fault.cue() == request.cue
         && fault.error.is_none_or(|error| request.can_get(error))
         && fault.broker.is_none_or(|broker| broker == session.broker)

@@ -1,10 +1,11 @@
-//! The group coordinator: membership under both protocols, and committed offsets.
+//! The group coordinator: membership under three protocols, and committed offsets.
 
 mod classic;
 mod consumer;
 mod embedded;
 mod offsets;
 mod roster;
+mod share;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub(crate) use consumer::{Consumer, Heartbeat, HeartbeatReply, TopicIdPartition,
 use offsets::Offsets;
 pub(crate) use offsets::{Commit, Committer, Position};
 use roster::Roster;
+pub(crate) use share::{ShareGroup, ShareHeartbeat};
 
 use crate::broker::deadlines::Deadlines;
 use crate::broker::outbox::Outbox;
@@ -76,6 +78,7 @@ pub(crate) struct Group {
 pub(crate) enum Membership {
     Classic(Classic),
     Consumer(Consumer),
+    Share(ShareGroup),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -135,6 +138,7 @@ impl Membership {
         match self {
             Self::Classic(_) => "classic",
             Self::Consumer(_) => "consumer",
+            Self::Share(_) => "share",
         }
     }
 
@@ -142,6 +146,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.state(),
             Self::Consumer(group) => group.state(),
+            Self::Share(group) => group.state(),
         }
     }
 
@@ -153,6 +158,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.generation,
             Self::Consumer(group) => group.epoch,
+            Self::Share(group) => group.epoch,
         }
     }
 
@@ -167,10 +173,12 @@ impl Membership {
         let ids = match self {
             Self::Classic(group) => group.members_of(chosen),
             Self::Consumer(group) => group.members_of(chosen),
+            Self::Share(group) => group.members_of(chosen),
         };
         match self {
             Self::Classic(group) => group.evict(&ids, why, cx),
             Self::Consumer(group) => group.evict(&ids, why, cx),
+            Self::Share(group) => group.evict(&ids, why, cx),
         }
         !ids.is_empty()
     }
@@ -212,6 +220,10 @@ impl GroupCoordinator {
 
     pub(crate) fn configs(&self) -> &BTreeMap<Name, GroupConfig> {
         &self.configs
+    }
+
+    pub(crate) fn config(&self, id: &str) -> &GroupConfig {
+        self.configs.get(id).unwrap_or(&self.defaults)
     }
 
     /// Each member meets it with its next heartbeat.
@@ -298,6 +310,7 @@ impl GroupCoordinator {
                 match membership {
                     Membership::Classic(group) => group.load(cx),
                     Membership::Consumer(group) => group.load(cx),
+                    Membership::Share(group) => group.load(cx),
                 }
             });
         }
@@ -316,6 +329,7 @@ impl GroupCoordinator {
                 let member = match &*membership {
                     Membership::Classic(group) => group.leaving_member(*who)?,
                     Membership::Consumer(group) => group.leaving_member(*who)?,
+                    Membership::Share(_) => return Err(ErrorCode::UnknownMemberId),
                 };
                 let first = leaving.insert(member);
                 first.then_some(()).ok_or(ErrorCode::UnknownMemberId)
@@ -325,6 +339,7 @@ impl GroupCoordinator {
             match membership {
                 Membership::Classic(group) => group.leave(&leaving, cx),
                 Membership::Consumer(group) => group.evict(&leaving, "left", cx),
+                Membership::Share(_) => {}
             }
             results
         });
@@ -362,7 +377,7 @@ impl GroupCoordinator {
         while let Some(id) = self.deadlines.pop_due(out.now) {
             let unused = self.update(&id, out, |membership, offsets, cx| {
                 match (cx.timers.pop_due(cx.out.now), membership) {
-                    (None, _) => {}
+                    (None, _) | (Some(Timer::Retention), Membership::Share(_)) => {}
                     (Some(Timer::Retention), membership) => {
                         offsets.expire(membership, retention_ms, cx.out.now);
                         // Each member has a timer, even one that has only asked for an id.
@@ -372,6 +387,7 @@ impl GroupCoordinator {
                     }
                     (Some(timer), Membership::Classic(group)) => group.on_timer(timer, cx),
                     (Some(timer), Membership::Consumer(group)) => group.on_timer(timer, cx),
+                    (Some(timer), Membership::Share(group)) => group.on_timer(timer, cx),
                 }
                 false
             });
@@ -420,6 +436,7 @@ impl GroupCoordinator {
                 _ if membership.is_empty() => return false,
                 Membership::Classic(group) => group.rebalance(WHY.into(), cx),
                 Membership::Consumer(group) => group.displace(WHY.into(), cx),
+                Membership::Share(group) => group.raise_epoch(WHY.into(), cx),
             }
             true
         });

@@ -94,7 +94,7 @@ impl Offsets {
         let is_read = membership.reads();
         let emptied = match membership {
             Membership::Classic(group) => group.emptied,
-            Membership::Consumer(_) => None,
+            _ => None,
         };
         let mut committed = std::mem::take(&mut self.committed);
         committed.retain(|partition, stored| {
@@ -114,6 +114,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.subscriptions(),
             Self::Consumer(group) => Some(group.subscriptions().collect()),
+            Self::Share(group) => Some(group.subscriptions()),
         }
     }
 
@@ -156,6 +157,7 @@ impl GroupCoordinator {
                 Membership::Consumer(group) => {
                     group.admit_commit(by, commits.iter().filter(|commit| fits(commit)))?;
                 }
+                Membership::Share(_) => return Err(ErrorCode::GroupIdNotFound),
             }
             if !can_store {
                 return Err(ErrorCode::CoordinatorNotAvailable);
@@ -226,8 +228,10 @@ impl GroupCoordinator {
         member_epoch: i32,
     ) -> Result<Option<&Offsets>, ErrorCode> {
         let group = self.groups.get(id);
-        if let Some(Membership::Consumer(group)) = group.map(|group| &group.membership) {
-            group.admit_fetch(member_id, member_epoch)?;
+        match group.map(|group| &group.membership) {
+            Some(Membership::Consumer(group)) => group.admit_fetch(member_id, member_epoch)?,
+            Some(Membership::Share(_)) => return Err(ErrorCode::GroupIdNotFound),
+            _ => {}
         }
         Ok(group.map(|group| &group.offsets))
     }
@@ -236,7 +240,7 @@ impl GroupCoordinator {
         match self.groups.get(id).map(|group| &group.membership) {
             Some(Membership::Classic(group)) => group.check_offset_delete(),
             Some(Membership::Consumer(_)) => Ok(()),
-            None => Err(ErrorCode::GroupIdNotFound),
+            Some(Membership::Share(_)) | None => Err(ErrorCode::GroupIdNotFound),
         }
     }
 

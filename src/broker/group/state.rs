@@ -42,11 +42,14 @@ impl GroupCoordinator {
                 && member.client.process == session.process
                 && member.partitions.iter().any(|id| partitions.contains(id))
         };
-        self.iter().filter(move |group| group.seats().any(reads))
+        let fetches = |group: &&Group| group.protocol() != GroupProtocol::Share;
+        self.iter()
+            .filter(fetches)
+            .filter(move |group| group.seats().any(reads))
     }
 }
 
-/// A member under either protocol.
+/// A member under any protocol.
 pub(super) struct Seat<'a> {
     pub id: &'a Name,
     pub client: &'a Client,
@@ -70,6 +73,12 @@ impl Group {
                 instance_id: own.instance_id.as_deref(),
                 partitions: own.held_by_name(),
             })),
+            Membership::Share(group) => Box::new(group.members.iter().map(|(id, own)| Seat {
+                id,
+                client: &own.client,
+                instance_id: None,
+                partitions: own.partitions().collect(),
+            })),
         }
     }
 
@@ -77,7 +86,11 @@ impl Group {
         let members = self.seats().map(|it| (it.client.process, it.partitions));
         let offsets = self.offsets.committed.iter();
         GroupStanding {
-            is_stable: self.membership.state() == "Stable",
+            is_stable: match &self.membership {
+                Membership::Share(group) => group.is_settled(),
+                other => other.state() == "Stable",
+            },
+            handed_out: Default::default(),
             generation: self.membership.generation(),
             members: members.collect(),
             subscriptions: self.membership.subscriptions().unwrap_or_default(),
@@ -91,15 +104,14 @@ impl Group {
         match self.membership {
             Membership::Classic(_) => GroupProtocol::Classic,
             Membership::Consumer(_) => GroupProtocol::Consumer,
+            Membership::Share(_) => GroupProtocol::Share,
         }
     }
 }
 
 fn group_state(group: &Group) -> GroupState {
-    let offset = |(id, stored): (&TopicPartition, &StoredOffset)| GroupOffset {
-        topic: id.topic.to_string(),
-        partition: id.partition,
-        offset: stored.position.offset,
+    let offset = |(id, stored): (&TopicPartition, &StoredOffset)| {
+        GroupOffset::of(id, stored.position.offset)
     };
     let pending = group.offsets.pending.values().flatten();
     GroupState {

@@ -1,6 +1,7 @@
 //! What consumers may see: Fetch, ListOffsets and OffsetForLeaderEpoch.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 
@@ -150,21 +151,31 @@ impl Partition {
         read.size = slice.size;
         read.end_offset = slice.end_offset;
         let reached = slice.end_offset.unwrap_or(offset);
-        let aborted = self.log.aborted(offset, reached);
-        let mut aborted = aborted.take_while(|_| reached > offset);
         if reading.isolation == Isolation::ReadCommitted {
+            let aborted = self.log.aborted(offset, reached);
+            let aborted = aborted.take_while(|_| reached > offset);
             read.stalled = (last_stable_offset..high_watermark).contains(&offset);
             read.aborted = Some(
                 aborted
                     .map(|it| (it.producer_id, it.first_offset))
                     .collect(),
             );
-        } else if offset < self.log.first_dirty_offset() {
-            // The cleaner has left only committed records there.
-        } else if reached > last_stable_offset || aborted.next().is_some() {
+        } else if self.has_uncommitted(&(offset..reached)) {
             read.uncommitted_end = slice.end_offset;
         }
         Ok(read)
+    }
+
+    /// Whether a transaction is open or aborted there. The cleaner leaves only committed records.
+    pub(crate) fn has_uncommitted(&self, offsets: &Range<Offset>) -> bool {
+        let is_aborted = || {
+            self.log
+                .aborted(offsets.start, offsets.end)
+                .next()
+                .is_some()
+        };
+        (self.log.first_dirty_offset()..offsets.end).contains(&offsets.start)
+            && (offsets.end > self.last_stable_offset() || is_aborted())
     }
 
     /// The offset, timestamp and leader epoch for a timestamp or one of Kafka's negative stand-ins for it.

@@ -96,7 +96,7 @@ impl Server {
     pub(super) fn follow_process(&mut self, exchange: &Exchange) {
         let process = exchange.call.process;
         match exchange.summary.api {
-            Api::OffsetCommit | Api::EndTxn if exchange.call.error.is_none() => {
+            _ if exchange.summary.commits() && exchange.call.error.is_none() => {
                 let mut due = Vec::new();
                 self.agenda.waiting.retain(|_, waiting| {
                     let is_due = waiting.0.at_commit == Some(true)
@@ -108,7 +108,7 @@ impl Server {
                     self.perform_unattended(&action, rule);
                 }
             }
-            Api::Fetch | Api::Produce | Api::Heartbeat | Api::ConsumerGroupHeartbeat => {
+            api if api.is_fetch() || api.is_heartbeat() || api == Api::Produce => {
                 if let Some(stop) = self.engine.next_in_rollout(process) {
                     self.perform_unattended(&stop, None);
                 }

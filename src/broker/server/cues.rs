@@ -18,7 +18,7 @@ impl Server {
     ) -> Option<Encoded> {
         let cue = match exchange.summary.api {
             _ if exchange.is_unanswered() => return None,
-            Api::Fetch if self.faults.heeds(Cue::Delivery) => self.delivery(exchange)?,
+            api if api.is_fetch() && self.faults.heeds(Cue::Delivery) => self.delivery(exchange)?,
             _ if exchange.call.tells_of_a_rebalance && self.faults.heeds(Cue::Rebalance) => {
                 RequestSummary {
                     cue: Some(Cue::Rebalance),
@@ -49,9 +49,13 @@ impl Server {
         );
         partitions.first()?;
         let session = &exchange.summary.session;
-        let mut delivery = RequestSummary::new(Api::Fetch, session.clone());
+        let mut delivery = RequestSummary::new(exchange.summary.api, session.clone());
         (delivery.cue, delivery.version) = (Some(Cue::Delivery), exchange.summary.version);
-        for group in self.engine.groups().reading(session, &partitions) {
+        (delivery.groups, delivery.member) =
+            (exchange.summary.groups.clone(), exchange.summary.member);
+        let readers = self.engine.groups().reading(session, &partitions);
+        // A Fetch names no group.
+        for group in readers.filter(|_| exchange.summary.api == Api::Fetch) {
             delivery.groups.push(group.id.clone());
             delivery.member = Some(group.protocol());
         }

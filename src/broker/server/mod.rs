@@ -231,11 +231,16 @@ impl Server {
             .filter(is_supervised)
             .filter(|it| self.newest_connection(*it) == 0);
         self.signed_off.extend(last);
+        // Its records may have been released.
+        if !self.engine.outbox().woken.is_empty() {
+            self.settle();
+        }
     }
 
     /// That undoes nothing: a write that is in progress goes on, and only an idle poll is dropped.
     fn forget_connection(&mut self, id: ConnectionId) {
         self.engine.close_login(id);
+        self.engine.disconnect_shares(id);
         if let Some(request) = self.connections.remove(&id).and_then(|gone| gone.request) {
             self.parked.abandon(request, self.engine.outbox().now);
         }

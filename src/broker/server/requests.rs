@@ -7,7 +7,6 @@ use crate::broker::api::{Access, Call, Encoded, Frame, Job, Outcome, Request, Wa
 use crate::broker::engine::Shutdown;
 use crate::broker::faults::Injection;
 use crate::model::fault::{Action, Effect, Rule};
-use crate::model::kafka::Api;
 use crate::model::limits::{HELD_BYTES, HELD_REQUESTS, READY_REPLY_BYTES, SMALL_REPLY_BYTES};
 use crate::model::process::Condition;
 use crate::model::request::RequestSummary;
@@ -172,8 +171,7 @@ impl Server {
         if exchange.effect() == Effect::CrashBroker {
             return self.apply_and_crash(exchange, job);
         }
-        let may_be_repeated =
-            exchange.summary.api == Api::Fetch && self.faults.may_spoil_deliveries();
+        let may_be_repeated = exchange.summary.api.is_fetch() && self.faults.may_spoil_deliveries();
         exchange.call.may_be_repeated = may_be_repeated;
         match job.handle(&mut self.engine, &mut exchange.call) {
             Outcome::Wait(wait) => {

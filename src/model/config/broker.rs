@@ -4,6 +4,7 @@ use super::Settings;
 use super::authorizer::AuthorizerConfig;
 use super::layers::{ConfigReader, Layers};
 use super::sasl::SaslConfig;
+use super::share::ShareConfig;
 use super::table::{BROKER, TOPIC};
 use crate::model::error::Error;
 use crate::model::kafka::{BrokerId, ErrorCode, Refusal};
@@ -83,6 +84,7 @@ pub(crate) struct GroupConfig {
     pub may_downgrade: bool,
     pub offset_metadata_max_bytes: i64,
     pub offsets_retention_ms: i64,
+    pub share: ShareConfig,
 }
 
 #[cfg(test)]
@@ -109,6 +111,7 @@ impl GroupConfig {
             consumer_max_size: read.number("group.consumer.max.size"),
             offset_metadata_max_bytes: read.number("offset.metadata.max.bytes"),
             offsets_retention_ms: read.number("offsets.retention.minutes") * 60_000,
+            share: ShareConfig::resolve(read),
         }
     }
 }
@@ -127,6 +130,7 @@ pub(super) fn klamm_defaults(brokers: i32, timing: Timing) -> Layers {
     ];
     if timing == Timing::Prompt {
         fixed.push(("group.consumer.heartbeat.interval.ms", 100));
+        fixed.push(("group.share.heartbeat.interval.ms", 100));
         fixed.push(("group.initial.rebalance.delay.ms", 0));
     }
     let setting = |(name, value): (&str, i32)| (name.to_owned(), value.to_string());

@@ -7,13 +7,31 @@ use super::table::{BROKER, GROUP};
 use crate::model::kafka::{ErrorCode, Refusal};
 
 /// The group configs that have an effect, and the broker configs that bound them.
-pub(super) const EFFECTIVE: [&str; 6] = [
+pub(super) const EFFECTIVE: [&str; 24] = [
     "consumer.heartbeat.interval.ms",
     "consumer.session.timeout.ms",
     "group.consumer.max.heartbeat.interval.ms",
     "group.consumer.max.session.timeout.ms",
     "group.consumer.min.heartbeat.interval.ms",
     "group.consumer.min.session.timeout.ms",
+    "share.auto.offset.reset",
+    "share.isolation.level",
+    "share.renew.acknowledge.enable",
+    "share.session.timeout.ms",
+    "group.share.min.session.timeout.ms",
+    "group.share.max.session.timeout.ms",
+    "share.heartbeat.interval.ms",
+    "group.share.min.heartbeat.interval.ms",
+    "group.share.max.heartbeat.interval.ms",
+    "share.record.lock.duration.ms",
+    "group.share.min.record.lock.duration.ms",
+    "group.share.max.record.lock.duration.ms",
+    "share.delivery.count.limit",
+    "group.share.min.delivery.count.limit",
+    "group.share.max.delivery.count.limit",
+    "share.partition.max.record.locks",
+    "group.share.min.partition.max.record.locks",
+    "group.share.max.partition.max.record.locks",
 ];
 
 impl BrokerConfig {
@@ -24,10 +42,13 @@ impl BrokerConfig {
         changes: &[(&str, Change)],
     ) -> Result<GroupConfig, Refusal> {
         let overrides = apply(GROUP, base, changes)?;
+        let mut share = self.group.share.clone();
         for (name, value) in &overrides {
-            if let Ok(number) = GROUP.find(name)?.check(value)?.parse() {
+            let value = GROUP.find(name)?.check(value)?;
+            if let Ok(number) = value.parse() {
                 self.check_bounds(name, number)?;
             }
+            share.set(name, &value)?;
         }
         let number = |name: &str| {
             let value = GROUP
@@ -48,6 +69,7 @@ impl BrokerConfig {
             consumer_session_timeout_ms: number("consumer.session.timeout.ms"),
             consumer_heartbeat_interval_ms: number("consumer.heartbeat.interval.ms"),
             overrides,
+            share,
             ..self.group.clone()
         })
     }

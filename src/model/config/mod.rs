@@ -8,6 +8,7 @@ mod group;
 mod layers;
 mod quotas;
 mod sasl;
+mod share;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ pub(crate) use broker::{
 pub(crate) use describe::Entry;
 pub(crate) use quotas::{Entity, EntityFilter, NameFilter, Quotas, changed_quotas};
 pub(crate) use sasl::{SASL_MECHANISMS, SaslConfig};
+pub(crate) use share::{ShareConfig, ShareStart};
 pub(crate) use table::Type;
 pub(crate) use table::is_secret;
 pub(crate) use topic::TopicConfig;

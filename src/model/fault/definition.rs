@@ -205,20 +205,18 @@ impl Fault {
 
     fn check_cue(&self) -> Result<(), Error> {
         use Effect::{DelayResponse, DropResponse, Observe};
-        let (effect, is_heartbeat) = (self.effect, |api| {
-            matches!(api, Api::Heartbeat | Api::ConsumerGroupHeartbeat)
-        });
+        let effect = self.effect;
         let strikes_reply = matches!(effect, Observe | DelayResponse | DropResponse);
         let problem = match (self.cue(), self.api) {
             _ if self.cues().count() > 1 => "give only one of delivery, rebalance, input and proxy or call".into(),
             (Some(Cue::Call), _) => return self.check_call(),
-            (Some(Cue::Delivery), Some(api)) if api != Api::Fetch => {
-                format!("only Fetch has deliveries, and {api} has none")
+            (Some(Cue::Delivery), Some(api)) if !api.is_fetch() => {
+                format!("only Fetch and ShareFetch have deliveries, and {api} has none")
             }
             (Some(Cue::Delivery), _) if !strikes_reply && effect != Effect::Error => format!(
                 "a delivery is too late for {effect}; use observe, error, delay-response or drop-response"
             ),
-            (Some(Cue::Rebalance), Some(api)) if !is_heartbeat(api) => {
+            (Some(Cue::Rebalance), Some(api)) if !api.is_heartbeat() => {
                 format!("rebalance=true selects heartbeats, and not {api}")
             }
             (Some(Cue::Rebalance), _) if !strikes_reply => format!(

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::error_code::{
-    ADMIN, COORDINATOR, ErrorCode, GROUP, LEADER, LOGIN, PARTITION, READ, TXN, WRITE,
+    ADMIN, COORDINATOR, ErrorCode, GROUP, LEADER, LOGIN, PARTITION, READ, SHARE, TXN, WRITE,
 };
 use crate::model::error::Error;
 use crate::model::spelling;
@@ -96,9 +96,36 @@ apis! {
     ConsumerGroupDescribe = 69, [group], COORDINATOR | GROUP;
     ListConfigResources = 74, [], ADMIN;
     DescribeTopicPartitions = 75, [topic], PARTITION | ADMIN;
+    ShareGroupHeartbeat = 76, [group], COORDINATOR | GROUP | PARTITION;
+    ShareGroupDescribe = 77, [group], COORDINATOR | GROUP;
+    ShareFetch = 78, [topic partition group], SHARE | LEADER | PARTITION | READ;
+    ShareAcknowledge = 79, [topic partition group], SHARE | LEADER | PARTITION;
+    DescribeShareGroupOffsets = 90, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    AlterShareGroupOffsets = 91, [topic partition group], COORDINATOR | GROUP | PARTITION;
+    DeleteShareGroupOffsets = 92, [topic group], COORDINATOR | GROUP | PARTITION;
 }
 
 impl Api {
+    /// Whether its reply can bring records.
+    pub(crate) fn is_fetch(self) -> bool {
+        matches!(self, Self::Fetch | Self::ShareFetch)
+    }
+
+    pub(crate) fn is_heartbeat(self) -> bool {
+        matches!(
+            self,
+            Self::Heartbeat | Self::ConsumerGroupHeartbeat | Self::ShareGroupHeartbeat
+        )
+    }
+
+    /// Whether its sender is, or wants to be, a member of the group that it names.
+    pub(crate) fn joins_a_group(self) -> bool {
+        matches!(
+            self,
+            Self::JoinGroup | Self::ConsumerGroupHeartbeat | Self::ShareGroupHeartbeat
+        )
+    }
+
     /// Whether a client may send it before it has logged in.
     pub(crate) fn opens_a_connection(self) -> bool {
         matches!(

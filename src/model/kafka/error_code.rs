@@ -17,6 +17,7 @@ pub(super) const GROUP: u16 = 1 << 5;
 pub(super) const ADMIN: u16 = 1 << 6;
 pub(super) const LEADER: u16 = 1 << 7;
 pub(super) const LOGIN: u16 = 1 << 8;
+pub(super) const SHARE: u16 = 1 << 9;
 const ANY: u16 = u16::MAX;
 
 macro_rules! error_codes {
@@ -57,7 +58,7 @@ error_codes! {
     OffsetMetadataTooLarge = 12, GROUP;
     NetworkException = 13, ANY;
     CoordinatorLoadInProgress = 14, COORDINATOR;
-    CoordinatorNotAvailable = 15, COORDINATOR;
+    CoordinatorNotAvailable = 15, COORDINATOR | SHARE;
     NotCoordinator = 16, COORDINATOR;
     InvalidTopicException = 17, PARTITION;
     RecordListTooLarge = 18, WRITE;
@@ -72,7 +73,7 @@ error_codes! {
     RebalanceInProgress = 27, GROUP;
     InvalidCommitOffsetSize = 28, GROUP;
     TopicAuthorizationFailed = 29, PARTITION;
-    GroupAuthorizationFailed = 30, COORDINATOR;
+    GroupAuthorizationFailed = 30, COORDINATOR | SHARE;
     ClusterAuthorizationFailed = 31, ANY;
     InvalidTimestamp = 32, WRITE;
     UnsupportedSaslMechanism = 33, LOGIN | ADMIN;
@@ -136,7 +137,11 @@ error_codes! {
     MismatchedEndpointType = 114, ADMIN;
     UnsupportedEndpointType = 115, ADMIN;
     TransactionAbortable = 120, TXN;
+    InvalidRecordState = 121, SHARE;
+    ShareSessionNotFound = 122, SHARE;
+    InvalidShareSessionEpoch = 123, SHARE;
     InvalidRegularExpression = 128, GROUP;
+    ShareSessionLimitReached = 133, SHARE;
 }
 
 impl ErrorCode {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::block::Block;
-use super::{Event, EventKind};
+use super::{Event, EventKind, Unlocking};
 use crate::model::call::CallOutcome;
 
 const MAX_MEMORY: usize = 16 << 20;
@@ -38,6 +38,10 @@ impl Weight {
             | EventKind::HighWatermark { .. }
             | EventKind::OffsetCommit { .. }
             | EventKind::UncommittedRead { .. }
+            | EventKind::Unlock {
+                how: Unlocking::Accepted | Unlocking::Gap,
+                ..
+            }
             | EventKind::Call {
                 outcome: CallOutcome::Answered,
                 ..

@@ -236,6 +236,9 @@ fn names(event: &mut Event) -> impl Iterator<Item = &mut Name> {
         EventKind::OffsetCommit {
             group, member_id, ..
         } => [Some(group), member_id.as_mut()],
+        EventKind::Unlock {
+            group, member_id, ..
+        } => [Some(group), Some(member_id)],
         EventKind::Response {
             transactional_id,
             group,
@@ -304,7 +307,10 @@ pub(super) fn swap_numbers(kind: &mut EventKind, mut swap: impl FnMut(i64) -> i6
         } => swap!(high_watermark, last_stable_offset),
         EventKind::Transaction { producer_epoch, .. } => swap!(producer_epoch),
         EventKind::OffsetCommit { offset, .. } => swap!(offset),
-        EventKind::UncommittedRead { offset, end_offset } => swap!(offset, end_offset),
+        EventKind::UncommittedRead { offset, end_offset }
+        | EventKind::Unlock {
+            offset, end_offset, ..
+        } => swap!(offset, end_offset),
         EventKind::Response {
             partitions,
             connection,

@@ -169,6 +169,7 @@ pub enum EventKind {
     /// A group's offset for a partition was committed, or is `pending` until its transaction ends.
     /// `generation` is the one that the request named, or its member epoch, or -1. A transaction's end has none.
     /// `member_id` is the one that the request named, if any, and `producer_id` that of its transaction.
+    /// For a share group, every record below `offset` is now acknowledged or archived.
     #[non_exhaustive]
     OffsetCommit {
         group: Arc<str>,
@@ -275,6 +276,44 @@ pub enum EventKind {
         resource_name: Arc<str>,
         explicit: bool,
     },
+    /// A member of a share group no longer holds the records from `offset` up to `end_offset`, which had been delivered
+    /// `delivery_count` times. Without `comes_again`, the group is done with them.
+    #[non_exhaustive]
+    Unlock {
+        group: Arc<str>,
+        member_id: Arc<str>,
+        offset: i64,
+        end_offset: i64,
+        delivery_count: i16,
+        how: Unlocking,
+        comes_again: bool,
+    },
+}
+
+/// How a lock on the records of a share group has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Unlocking {
+    /// The member has acknowledged them as done.
+    Accepted,
+    /// It has acknowledged that they cannot be done.
+    Rejected,
+    /// It has found no records at those offsets, or only markers.
+    Gap,
+    /// It has given them back.
+    Released,
+    /// It has not acknowledged them in time.
+    TimedOut,
+    /// Its share session has ended, or its connection.
+    SessionClosed,
+}
+
+impl Unlocking {
+    /// Whether they come again, unless they have reached the group's limit of deliveries.
+    pub(crate) fn gives_back(self) -> bool {
+        matches!(self, Self::Released | Self::TimedOut | Self::SessionClosed)
+    }
 }
 
 impl EventKind {

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use archive::Excerpt;
-pub use event::{Answer, Event, EventKind};
+pub use event::{Answer, Event, EventKind, Unlocking};
 pub use payload::Payload;
 
 use self::archive::{Archive, Weight};
@@ -218,6 +218,7 @@ fn memory_of_parts(kind: &EventKind) -> usize {
             partitions.capacity() * size_of::<Answer>() + topics
         }
         EventKind::Group { reason, .. } => reason.len(),
+        EventKind::Unlock { member_id, .. } => member_id.len(),
         EventKind::Denial {
             principal,
             resource_name,

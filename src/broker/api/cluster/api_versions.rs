@@ -43,6 +43,7 @@ impl Handler for ApiVersionsRequest {
             ("group.version", 0..=1, 1),
             // From 3.3-IV3 to 4.3-IV0.
             ("metadata.version", 7..=30, 30),
+            ("share.version", 0..=1, 1),
             (
                 "transaction.version",
                 0..=2,

@@ -4,8 +4,10 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::broker::api::wire::{Call, Engine, Handler, Outcome, RequestSummary, code, message};
-use crate::model::acl::ResourceType;
+use crate::broker::api::wire::{
+    Call, Engine, Handler, Outcome, RequestSummary, code, message, needs,
+};
+use crate::model::acl::{CLUSTER_NAME, ResourceType};
 use crate::model::kafka::{CoordinatorType, ErrorCode};
 
 impl Handler for FindCoordinatorRequest {
@@ -17,6 +19,7 @@ impl Handler for FindCoordinatorRequest {
         for key in self.coordinator_keys.iter().chain(only) {
             match self.key_type {
                 0 => summary.add_group(key),
+                2 => summary.asks_for_more = true,
                 _ => summary.add_transactional_id(key),
             }
         }
@@ -24,6 +27,10 @@ impl Handler for FindCoordinatorRequest {
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
         let version = call.version;
+        if self.key_type == 2 && version >= 6 {
+            call.access
+                .require(engine, needs::SHARE_COORDINATOR, [CLUSTER_NAME]);
+        }
         let on = match self.key_type {
             0 => ResourceType::Group,
             _ => ResourceType::TransactionalId,

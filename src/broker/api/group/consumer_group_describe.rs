@@ -8,8 +8,7 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 use uuid::Uuid;
 
-use super::CLIENT_HOST;
-use crate::broker::api::wire::needs;
+use super::{CLIENT_HOST, check_assigned};
 use crate::broker::api::wire::{
     Call, Engine, Handler, Outcome, RequestSummary, by_topic, code, distinct, message, text,
 };
@@ -61,13 +60,8 @@ fn check_topics(
         .members
         .iter()
         .flat_map(|it| [&it.assignment, &it.target_assignment]);
-    let mut topics = assignments
-        .flat_map(|it| &it.topic_partitions)
-        .map(|it| it.topic_name.as_str());
-    call.access
-        .require(engine, needs::ASSIGNMENT, topics.clone());
-    let allowed = topics.try_for_each(|topic| call.access.check(ResourceType::Topic, topic));
-    call.after(None, None, allowed)
+    let topics = assignments.flat_map(|it| &it.topic_partitions);
+    check_assigned(topics.map(|it| it.topic_name.as_str()), engine, call)
 }
 
 fn describe(group: &Consumer, engine: &Engine) -> DescribedGroup {

@@ -33,7 +33,7 @@ impl Handler for ListGroupsRequest {
                 .with_group_id(text(&group.id))
                 .with_protocol_type(text(match &group.membership {
                     Membership::Classic(group) => &group.protocol_type,
-                    Membership::Consumer(_) => "consumer",
+                    other => other.protocol(),
                 }))
                 .with_group_state(text(group.membership.state()))
                 .with_group_type(text(group.membership.protocol()))

@@ -15,14 +15,15 @@ mod sync_group;
 
 use kafka_protocol::protocol::StrBytes;
 
-use crate::broker::api::wire::{Call, Engine, Outcome, by_topic, code};
+use crate::broker::api::wire::{Call, Engine, Outcome, by_topic, code, needs};
 use crate::broker::engine::EachResult;
 use crate::broker::group::{AwaitedReply, Client, MemberIdentity};
 use crate::broker::outbox::Watch;
+use crate::model::acl::ResourceType;
 use crate::model::kafka::{ErrorCode, Name, Refusal, TopicPartition};
 
 /// Every client is said to be here, as the core knows no sockets.
-const CLIENT_HOST: &str = "/127.0.0.1";
+pub(super) const CLIENT_HOST: &str = "/127.0.0.1";
 
 fn identity<'a>(member_id: &'a str, instance_id: &'a Option<StrBytes>) -> MemberIdentity<'a> {
     MemberIdentity {
@@ -32,7 +33,9 @@ fn identity<'a>(member_id: &'a str, instance_id: &'a Option<StrBytes>) -> Member
 }
 
 /// Kafka cannot parse a string that an older version could not carry, and one that we kept would spoil later replies.
-fn close_if_too_long<'a, R>(kept: impl IntoIterator<Item = &'a str>) -> Option<Outcome<R>> {
+pub(super) fn close_if_too_long<'a, R>(
+    kept: impl IntoIterator<Item = &'a str>,
+) -> Option<Outcome<R>> {
     let length = kept.into_iter().map(str::len).max()?;
     (length > i16::MAX as usize)
         .then(|| Outcome::Close(format!("a string field has {length} bytes")))
@@ -55,7 +58,10 @@ fn reply_when_ready<T: Clone + Send + Sync + 'static, R: 'static>(
 }
 
 /// What the reply says of the group as a whole.
-fn group_result<T: Clone>(call: &mut Call, own: Result<T, Refusal>) -> Result<T, Refusal> {
+pub(super) fn group_result<T: Clone>(
+    call: &mut Call,
+    own: Result<T, Refusal>,
+) -> Result<T, Refusal> {
     let result = call.attempt(|| own.clone());
     match result.as_ref().map_err(|refusal| refusal.error) {
         // Clients understand these errors only on a partition, so a fault injects them only there.
@@ -112,9 +118,21 @@ macro_rules! topics_of {
 }
 use topics_of;
 
-fn client(call: &Call) -> Client {
+pub(super) fn client(call: &Call) -> Client {
     Client {
         id: call.client_id.clone().unwrap_or_default(),
         process: call.process,
     }
+}
+
+/// A group is described only to those who may describe all the topics that its members are assigned.
+pub(super) fn check_assigned<'a>(
+    mut topics: impl Iterator<Item = &'a str> + Clone,
+    engine: &mut Engine,
+    call: &mut Call,
+) -> Result<(), Refusal> {
+    call.access
+        .require(engine, needs::ASSIGNMENT, topics.clone());
+    let allowed = topics.try_for_each(|topic| call.access.check(ResourceType::Topic, topic));
+    call.after(None, None, allowed)
 }

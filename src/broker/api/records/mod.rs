@@ -6,3 +6,5 @@ mod list_offsets;
 mod offset_for_leader_epoch;
 mod produce;
 mod redirect;
+
+pub(super) use redirect::Redirects;

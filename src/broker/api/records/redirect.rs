@@ -1,10 +1,10 @@
-//! Tells a client that has come to the wrong broker where the leader is, as Produce and Fetch both do.
+//! Tells a client that has come to the wrong broker where the leader is, as Produce and the fetches do.
 
 use crate::broker::engine::{Broker, Engine};
 use crate::model::kafka::ErrorCode::{FencedLeaderEpoch, NotLeaderOrFollower};
 use crate::model::kafka::{BrokerId, LeaderEpoch, Refusal, TopicPartition};
 
-pub(super) struct Redirects<'a> {
+pub(crate) struct Redirects<'a> {
     engine: &'a Engine,
     /// Whether the reply's version has the fields.
     supported: bool,
@@ -13,7 +13,7 @@ pub(super) struct Redirects<'a> {
 }
 
 impl<'a> Redirects<'a> {
-    pub(super) fn new(engine: &'a Engine, supported: bool) -> Self {
+    pub(crate) fn new(engine: &'a Engine, supported: bool) -> Self {
         Self {
             engine,
             supported,
@@ -22,7 +22,7 @@ impl<'a> Redirects<'a> {
     }
 
     /// The leader, or -1, and its epoch, for the errors that send a client elsewhere.
-    pub(super) fn current_leader<T>(
+    pub(crate) fn current_leader<T>(
         &mut self,
         id: &TopicPartition,
         result: &Result<T, Refusal>,

@@ -1,5 +1,7 @@
 //! The context in which a request is handled. There faults and denials bring their errors, and replies are bounded.
 
+use std::ops::Range;
+
 use kafka_protocol::protocol::{Encodable, StrBytes};
 
 use super::access::Access;
@@ -144,6 +146,26 @@ impl Call {
     pub(crate) fn note_end_offset(&mut self, end: Option<i64>) {
         if let Some(answer) = self.answers.last_mut() {
             answer.end_offset = end;
+        }
+    }
+
+    /// The last partition's records are these, and its answer is repeated after each gap.
+    pub(crate) fn note_ranges(&mut self, ranges: impl Iterator<Item = Range<i64>>) {
+        for Range { start, end } in ranges {
+            match self.answers.last_mut() {
+                Some(last) if last.end_offset.is_none_or(|it| it == start) => {
+                    last.end_offset = Some(end)
+                }
+                last => {
+                    let (offset, end_offset) = (Some(start), Some(end));
+                    let next = last.map(|it| Answer {
+                        offset,
+                        end_offset,
+                        ..it.clone()
+                    });
+                    self.answers.extend(next)
+                }
+            }
         }
     }
 

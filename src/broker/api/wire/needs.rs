@@ -68,6 +68,12 @@ table! { request:
     OffsetFetch => [each(Describe, Group), each(Describe, Topic)],
     OffsetDelete => [all(Delete, Group), each(Read, Topic)],
 
+    ShareGroupHeartbeat => [all(Read, Group)],
+    ShareFetch | ShareAcknowledge | AlterShareGroupOffsets => [all(Read, Group), each(Read, Topic)],
+    ShareGroupDescribe => [each(Describe, Group)],
+    DescribeShareGroupOffsets => [each(Describe, Group), each(Describe, Topic)],
+    DeleteShareGroupOffsets => [all(Delete, Group), each(Read, Topic)],
+
     InitProducerId | EndTxn => [all(Write, TransactionalId)],
     AddPartitionsToTxn if request.version >= 4 => [all(ClusterAction, Cluster)],
     AddPartitionsToTxn => [all(Write, TransactionalId), each(Write, Topic)],
@@ -102,6 +108,8 @@ pub(crate) const DELETION: Need = each(Delete, Topic).unless(Delete);
 pub(crate) const SUBSCRIPTION: Need = all(Describe, Topic);
 /// The description of a group, for the topics that its members are assigned.
 pub(crate) const ASSIGNMENT: Need = each(Describe, Topic);
+/// FindCoordinator for a share partition, which only brokers ask for.
+pub(crate) const SHARE_COORDINATOR: Need = all(ClusterAction, Cluster);
 /// InitProducerId without a transactional id, from one who may write to no topic.
 pub(crate) const IDEMPOTENCE: Need = all(IdempotentWrite, Cluster);
 

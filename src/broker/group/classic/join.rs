@@ -87,6 +87,7 @@ impl GroupCoordinator {
             }
             match membership {
                 Membership::Classic(group) => group.join(join, cx),
+                Membership::Share(_) => Err(ErrorCode::InconsistentGroupProtocol),
                 Membership::Consumer(group) if group.members.is_empty() => {
                     Err(ErrorCode::UnknownMemberId)
                 }

@@ -127,7 +127,7 @@ impl GroupCoordinator {
     pub(crate) fn classic(&self, id: &str) -> Result<&Classic, Refusal> {
         match &self.get(id)?.membership {
             Membership::Classic(group) => Ok(group),
-            Membership::Consumer(_) => Err(not_of_protocol(id, "classic")),
+            _ => Err(not_of_protocol(id, "classic")),
         }
     }
 
@@ -141,6 +141,7 @@ impl GroupCoordinator {
         let result = self.update(id, out, |membership, _, cx| match membership {
             Membership::Classic(group) => group.sync(sync, cx),
             Membership::Consumer(group) => Ok(ready(group.classic_sync(sync, topic_exists, cx))),
+            Membership::Share(_) => Err(ErrorCode::UnknownMemberId),
         });
         result
             .unwrap_or(Err(ErrorCode::UnknownMemberId))
@@ -161,6 +162,7 @@ impl GroupCoordinator {
                 group.check_not_joining()
             }
             Membership::Consumer(group) => group.classic_heartbeat(who, generation, cx),
+            Membership::Share(_) => Err(ErrorCode::UnknownMemberId),
         });
         result.unwrap_or(Err(ErrorCode::UnknownMemberId))
     }

@@ -125,7 +125,7 @@ impl GroupCoordinator {
                 Membership::Consumer(group) => {
                     group.heartbeat(beat, pattern, topics_version, topics, cx)
                 }
-                Membership::Classic(_) => Err(not_of_protocol(id, "consumer")),
+                _ => Err(not_of_protocol(id, "consumer")),
             }
         });
         result.unwrap_or_else(|| match epoch {

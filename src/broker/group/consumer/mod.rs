@@ -99,7 +99,7 @@ impl GroupCoordinator {
     pub(crate) fn consumer(&self, id: &str) -> Result<&Consumer, Refusal> {
         match &self.get(id)?.membership {
             Membership::Consumer(group) => Ok(group),
-            Membership::Classic(_) => Err(not_of_protocol(id, "consumer")),
+            _ => Err(not_of_protocol(id, "consumer")),
         }
     }
 }
