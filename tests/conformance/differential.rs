@@ -92,9 +92,15 @@ fn shrink(case: &Case, why: &str) -> (Case, String) {
     if case.axes.iter().any(|(key, _)| key == "cluster") {
         return smallest;
     }
+    // Up to there, the steps only keep Kafka from racing.
+    let kept = case
+        .steps
+        .iter()
+        .position(|it| it.ends_with("as=idle"))
+        .unwrap_or(0);
     for size in [16, 8, 4, 2, 1, 1] {
         let mut end = smallest.0.steps.len();
-        while end > size {
+        while end > size + kept {
             let mut smaller = smallest.0.clone();
             smaller.steps.drain(end - size..end);
             if let Some(why) = disagreements(std::slice::from_ref(&smaller)).remove(0) {

@@ -64,7 +64,7 @@ pub fn repeating(array: usize, times: usize) -> Vec<Vec<Bytes>> {
     start.topics[0].partitions = list![Default::default()];
     start.topics = list![start.topics[0].clone()];
     let all_offsets = stock::share_offsets().groups.remove(0);
-    let some_offsets = all_offsets.clone().with_topics(Some(list![
+    let some_offsets = all_offsets.clone().with_group_id(text("g")).with_topics(Some(list![
         with!(describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestTopic: topic_name = text("t"),
             partitions = list![0])]));
     let bytes = Bytes::from_static(b"\0\0\0\0\0\x01\0\x01t\0\0\0\0");

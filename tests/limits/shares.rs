@@ -45,7 +45,7 @@ impl Member {
         core.request(self.connection, wire::encode(&self.request, 2, 0, ""));
         self.request.share_session_epoch += 1;
         let Some((_, Received::Reply(pieces))) = core.received().last() else {
-            panic!("no reply to {:?}", self.request);
+            panic!("no reply");
         };
         wire::decode::<ShareFetchRequest>(bytes::Bytes::from(pieces.concat()).slice(4..), 2).1
     }
@@ -139,7 +139,11 @@ fn share_sessions_hold_only_so_many_partitions() {
     let mut core = core(1, 1);
     let mut member = Member::new(&mut core);
     let unknown = |index| FetchPartition::default().with_partition_index(index);
-    member.request.topics[0].partitions = (0..200_001).map(unknown).collect();
+    for first in [0, 100_000] {
+        member.request.topics[0].partitions = (first..first + 100_000).map(unknown).collect();
+        assert_eq!(member.fetch(&mut core, Vec::new()).error_code, 0);
+    }
+    member.request.topics[0].partitions = vec![unknown(200_000)];
 
     let refused = member.fetch(&mut core, Vec::new());
 
@@ -147,6 +151,7 @@ fn share_sessions_hold_only_so_many_partitions() {
         refused.error_code,
         ErrorCode::ShareSessionLimitReached.code()
     );
+    core.disconnect(member.connection);
     assert_eq!(
         acquired(&Member::new(&mut core).fetch(&mut core, Vec::new())),
         [(0, 0)]

@@ -228,10 +228,8 @@ impl GroupCoordinator {
         member_epoch: i32,
     ) -> Result<Option<&Offsets>, ErrorCode> {
         let group = self.groups.get(id);
-        match group.map(|group| &group.membership) {
-            Some(Membership::Consumer(group)) => group.admit_fetch(member_id, member_epoch)?,
-            Some(Membership::Share(_)) => return Err(ErrorCode::GroupIdNotFound),
-            _ => {}
+        if let Some(Membership::Consumer(group)) = group.map(|group| &group.membership) {
+            group.admit_fetch(member_id, member_epoch)?;
         }
         Ok(group.map(|group| &group.offsets))
     }

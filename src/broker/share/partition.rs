@@ -71,7 +71,6 @@ impl SharePartition {
         Self {
             start,
             stored: Some((start, 0)).filter(|_| start != -1),
-            leader_epoch: -1,
             ..Self::default()
         }
     }

@@ -21,6 +21,8 @@ struct ShareSession {
     connection: u64,
     /// Each with whether the next reply must mention it, even without records.
     partitions: Vec<(TopicIdPartition, bool)>,
+    /// Those that had records in the last reply.
+    served: BTreeSet<TopicIdPartition>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,7 @@ impl ShareSessions {
             epoch: 1,
             connection,
             partitions: Vec::new(),
+            served: BTreeSet::new(),
         };
         self.sessions.insert(key.clone(), session);
         self.opened.insert(connection, key.clone());
@@ -118,6 +121,15 @@ impl ShareSessions {
         own.flat_map(|it| &it.partitions).map(|(id, _)| *id)
     }
 
+    /// In the order in which the fetch with this epoch reads them.
+    pub(crate) fn in_turn(&self, key: &SessionKey, epoch: i32) -> Vec<TopicIdPartition> {
+        let mut all = Vec::from_iter(self.partitions(key));
+        let turn = epoch.max(0) as usize % all.len().max(1);
+        all.rotate_left(turn);
+        all.sort_by_key(|id| self.sessions[key].served.contains(id));
+        all
+    }
+
     /// Takes whether each partition that was read has failed, and whether it has records.
     /// Gives those that the reply need not mention.
     pub(crate) fn note_reply(
@@ -126,7 +138,10 @@ impl ShareSessions {
         news: &BTreeMap<TopicIdPartition, (bool, bool)>,
     ) -> BTreeSet<TopicIdPartition> {
         let mut silent = BTreeSet::new();
-        if let Some(ShareSession { partitions, .. }) = self.sessions.get_mut(key) {
+        if let Some(ShareSession {
+            partitions, served, ..
+        }) = self.sessions.get_mut(key)
+        {
             for (id, is_due) in partitions.iter_mut() {
                 if let Some(&(has_failed, has_records)) = news.get(id)
                     && !(std::mem::replace(is_due, has_failed) || has_failed || has_records)
@@ -135,7 +150,12 @@ impl ShareSessions {
                 }
             }
             // The others get the first turn next time.
-            partitions.sort_by_key(|(id, _)| news.get(id).is_some_and(|it| it.1));
+            *served = news
+                .iter()
+                .filter(|(_, it)| it.1)
+                .map(|(id, _)| *id)
+                .collect();
+            partitions.sort_by_key(|(id, _)| served.contains(id));
         }
         silent
     }

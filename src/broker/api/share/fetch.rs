@@ -110,10 +110,8 @@ impl Handler for ShareFetchRequest {
         if epoch == CLOSE {
             engine.close_share_session(&key);
         }
-        let wanted = engine.shares().sessions.partitions(&key);
-        let mut wanted = Vec::from_iter(wanted.filter(|_| !self.is_renew_ack));
-        let turn = epoch.max(0) as usize % wanted.len().max(1);
-        wanted.rotate_left(turn);
+        let mut wanted = engine.shares().sessions.in_turn(&key, epoch);
+        wanted.retain(|_| !self.is_renew_ack);
         let max_bytes = (self.max_bytes.max(0) as usize).min(engine.config().fetch_max_bytes);
         let watch = wanted.iter().filter_map(|id| named(engine, *id).ok());
         let watch = watch.map(Watch::Partition).collect();

@@ -141,7 +141,10 @@ fn acknowledge(
         };
         call.after_partition(&id, None, result)
     };
+    // Kafka is silent on a request that acknowledges nothing.
+    let has_any = all.values().any(|own| !own.is_empty());
     all.into_iter()
         .map(|(id, own)| (id, acknowledge(id, own)))
+        .filter(|(_, result)| has_any || result.is_err())
         .collect()
 }

@@ -1,5 +1,7 @@
 //! DescribeShareGroupOffsets v0-1, AlterShareGroupOffsets v0 and DeleteShareGroupOffsets v0.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::messages::alter_share_group_offsets_response as altered;
 use kafka_protocol::messages::delete_share_group_offsets_response::DeleteShareGroupOffsetsResponseTopic;
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
@@ -41,43 +43,49 @@ impl Handler for DescribeShareGroupOffsetsRequest {
     }
 
     fn handle(self, engine: &mut Engine, call: &mut Call) -> Outcome<Self::Response> {
-        let groups = self.groups.iter().map(|group| {
-            let id = group.group_id.as_str();
-            // Only the coordinator knows all of a group's topics.
-            let result = call
-                .access
-                .check(Group, id)
-                .and_then(|()| match group.topics {
-                    None => engine.check_group_coordinator(call.broker, id),
-                    Some(_) => Ok(()),
+        // A group is answered once, since its answer can be long.
+        let mut seen = BTreeSet::new();
+        let groups = self
+            .groups
+            .iter()
+            .filter(|it| seen.insert(&it.group_id))
+            .map(|group| {
+                let id = group.group_id.as_str();
+                // Only the coordinator knows all of a group's topics.
+                let result = call
+                    .access
+                    .check(Group, id)
+                    .and_then(|()| match group.topics {
+                        None => engine.check_group_coordinator(call.broker, id),
+                        Some(_) => Ok(()),
+                    });
+                let result = group_result(call, result);
+                let mut ids = Vec::new();
+                if result.is_ok() && group.topics.is_none() {
+                    let all = engine.shares().of(id).map(|(id, _)| id.clone());
+                    ids.extend(all.filter(|id| call.access.shows(engine, Topic, &id.topic)));
+                }
+                ids.extend(asked(group).filter(|_| result.is_ok()));
+                let rows = ids
+                    .into_iter()
+                    .map(|it| (it.topic.clone(), offset(engine, call, id, &it)));
+                let topics = by_topic(Vec::from_iter(rows)).map(|(name, partitions)| {
+                    let is_shown = call.access.check(Topic, &name).is_ok();
+                    described::DescribeShareGroupOffsetsResponseTopic::default()
+                        .with_topic_name(text(&name))
+                        .with_topic_id(if is_shown {
+                            topic_id(engine, &name)
+                        } else {
+                            Uuid::nil()
+                        })
+                        .with_partitions(partitions)
                 });
-            let result = group_result(call, result);
-            let mut ids = Vec::new();
-            if result.is_ok() && group.topics.is_none() {
-                let all = engine.shares().of(id).map(|(id, _)| id.clone());
-                ids.extend(all.filter(|id| call.access.shows(engine, Topic, &id.topic)));
-            }
-            ids.extend(asked(group).filter(|_| result.is_ok()));
-            let rows = ids
-                .into_iter()
-                .map(|it| (it.topic.clone(), offset(engine, call, id, &it)));
-            let topics = by_topic(Vec::from_iter(rows)).map(|(name, partitions)| {
-                let is_shown = call.access.check(Topic, &name).is_ok();
-                described::DescribeShareGroupOffsetsResponseTopic::default()
-                    .with_topic_name(text(&name))
-                    .with_topic_id(if is_shown {
-                        topic_id(engine, &name)
-                    } else {
-                        Uuid::nil()
-                    })
-                    .with_partitions(partitions)
+                described::DescribeShareGroupOffsetsResponseGroup::default()
+                    .with_topics(topics.collect())
+                    .with_group_id(text(id))
+                    .with_error_code(code(&result))
+                    .with_error_message(message(&result))
             });
-            described::DescribeShareGroupOffsetsResponseGroup::default()
-                .with_topics(topics.collect())
-                .with_group_id(text(id))
-                .with_error_code(code(&result))
-                .with_error_message(message(&result))
-        });
         Outcome::Reply(DescribeShareGroupOffsetsResponse::default().with_groups(groups.collect()))
     }
 }
