@@ -132,13 +132,19 @@ impl RequestSummary {
         }
     }
 
-    /// Whether a rule for that API selects it. A client chooses which request carries its acknowledgements.
-    pub(crate) fn counts_as(&self, api: Api) -> bool {
-        match api {
-            Api::ShareAcknowledge => self.acknowledges,
-            Api::Fetch if self.is_delivery() => true,
-            _ => api == self.api,
+    /// The API that it also stands for. A client chooses which request carries its acknowledgements.
+    pub(crate) fn role(&self) -> Api {
+        match self.api {
+            Api::ShareFetch if self.is_delivery() => Api::Fetch,
+            Api::ShareFetch if self.acknowledges => Api::ShareAcknowledge,
+            api => api,
         }
+    }
+
+    /// Whether a rule for that API selects it. A ShareAcknowledge that only closes its session is no acknowledgement.
+    pub(crate) fn counts_as(&self, api: Api) -> bool {
+        (api == self.api || api == self.role())
+            && (api != Api::ShareAcknowledge || self.acknowledges)
     }
 
     /// Whether it makes a consumer's progress last.

@@ -242,6 +242,7 @@ impl Engine {
                 .offsets
                 .extend(share.start().map(|start| (id.clone(), start)));
             standing.handed_out.insert(id.clone(), share.next_offset());
+            standing.unlocks += share.unlocks;
         }
         standing
     }

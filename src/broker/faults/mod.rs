@@ -10,7 +10,7 @@ pub(crate) use matching::complete;
 
 use crate::model::error::{Error, ErrorKind};
 use crate::model::fault::{Effect, Fault, Rule, Times};
-use crate::model::kafka::{ErrorCode, Refusal};
+use crate::model::kafka::{Api, ErrorCode, Refusal};
 use crate::model::limits::FAULT_RULES;
 use crate::model::request::{Cue, RequestSummary};
 
@@ -33,6 +33,11 @@ impl Injection {
             (fault.topic, fault.partition) = (Some(topic.to_string()), *index);
         }
         Some(Self { rule, error })
+    }
+
+    /// If so, it spares the rest of a ShareFetch.
+    pub(crate) fn is_for_acknowledgements(&self) -> bool {
+        self.rule.fault.api == Some(Api::ShareAcknowledge)
     }
 
     pub(crate) fn is_after_apply(&self) -> bool {

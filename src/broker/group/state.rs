@@ -91,6 +91,7 @@ impl Group {
                 other => other.state() == "Stable",
             },
             handed_out: Default::default(),
+            unlocks: 0,
             generation: self.membership.generation(),
             members: members.collect(),
             subscriptions: self.membership.subscriptions().unwrap_or_default(),

@@ -64,6 +64,8 @@ pub(crate) struct SharePartition {
     pub stored: Option<(Offset, i64)>,
     /// That of the last leader to load it.
     pub leader_epoch: LeaderEpoch,
+    /// How often records were given back.
+    pub unlocks: u64,
 }
 
 impl SharePartition {
@@ -247,6 +249,8 @@ impl SharePartition {
             return;
         }
         for event in events {
+            self.unlocks +=
+                u64::from(matches!(event, EventKind::Unlock { how, .. } if how.gives_back()));
             turn.out.record_on(turn.id, event);
         }
         let is_done = |it: &Stretch| it.state == RecordState::Done;

@@ -118,7 +118,7 @@ impl Ledger {
                 }
             }
             EventKind::Response {
-                api: Api::Produce | Api::EndTxn | Api::Fetch,
+                api: Api::Produce | Api::EndTxn | Api::Fetch | Api::ShareFetch,
                 sent,
                 error,
                 partitions,

@@ -8,12 +8,13 @@ use super::inputs::Inputs;
 use crate::model::kafka::TopicPartition;
 use crate::model::records::parts::hash;
 use crate::observe::report::Stored;
-use crate::sweep::run::recording::Recording;
+use crate::sweep::run::recording::{RecordedLog, Recording};
 
 /// Records that first appear in this order, by their places among the owed.
 pub(super) type Lane = Vec<usize>;
 
 /// Kafka orders only what one writer sends under one key, and a program only what it has from one partition.
+/// A share group keeps no order at all.
 /// With `is_promised`, the user has said that there is an order, so what has no key takes that of its input.
 pub(super) fn lanes<'a>(
     owed: impl Iterator<Item = (usize, &'a Owed)>,
@@ -31,12 +32,19 @@ pub(super) fn lanes<'a>(
         .iter()
         .flat_map(|log| log.shared.iter().map(|index| (&log.name, *index)));
     let shared = BTreeSet::from_iter(shared);
+    let queues = &run.reads.shared;
+    let is_relayed = |log: &RecordedLog| queues.contains(&log.name) && !log.records.is_empty();
+    let passes_a_queue = run.logs.iter().any(is_relayed);
     let mut lanes = BTreeMap::<u64, Lane>::new();
     for (place, Owed { example, input, .. }) in owed {
         let input = input.map(|id| &inputs.records[id as usize]);
         let (id, writer) = (&example.partition, example.producer_id());
         let lane = match (example.raw().key, input) {
             (Some(key), _) if is_promised => hash((&id.topic, key)),
+            (Some(_), Some(input)) if passes_a_queue || queues.contains(&input.partition.topic) => {
+                continue;
+            }
+            (Some(_), None) if !queues.is_empty() => continue,
             (Some(key), Some(input)) => hash((&id.topic, key, writer, &input.partition)),
             (Some(key), None) => {
                 let has_one_writer =

@@ -11,7 +11,7 @@ use crate::model::state::Status;
 use crate::model::wording::{joined, quoted};
 use crate::observe::finding::{Finding, FindingKind};
 use crate::observe::report::Stored;
-use crate::observe::trace::{Answer, Event, EventKind};
+use crate::observe::trace::{Answer, Event, EventKind, Unlocking};
 use crate::sweep::run::recording::Recording;
 
 /// Failures of one kind and one cause are one group, in whichever outputs they are.
@@ -77,7 +77,7 @@ pub(super) fn answers(
                 sent: true,
                 partitions,
                 ..
-            } if *api == wanted => &partitions[..],
+            } if *api == wanted || api.is_fetch() && wanted.is_fetch() => &partitions[..],
             _ => &[],
         };
         answers.iter().map(|answer| (event.seq, answer))
@@ -177,6 +177,38 @@ fn committed((seq, group, id, offset): (u64, &str, TopicPartition, Offset)) -> I
     )
 }
 
+/// How a share group came to be done with this input.
+fn last_unlock(run: &Recording, input: &Stored) -> Option<(Unlocking, Incident)> {
+    let TopicPartition { topic, partition } = &input.partition;
+    let events = run.events.iter();
+    let mut own =
+        events.filter(|it| it.topic.as_ref() == Some(topic) && it.partition == Some(*partition));
+    own.find_map(|event| match &event.kind {
+        EventKind::Unlock {
+            group,
+            offset,
+            end_offset,
+            delivery_count,
+            how,
+            comes_again: false,
+            ..
+        } if (*offset..*end_offset).contains(&input.offset) => {
+            let what = match how {
+                Unlocking::Rejected => "rejected that input".into(),
+                _ if how.gives_back() => {
+                    format!("dropped that input at its limit of {delivery_count} deliveries")
+                }
+                _ => "acknowledged that input".into(),
+            };
+            Some((
+                *how,
+                (event.seq, format!("share group {} {what}", quoted(group))),
+            ))
+        }
+        _ => None,
+    })
+}
+
 /// The first time among these events that a process lost what it held.
 fn upset(run: &Recording, between: Range<u64>) -> Option<Incident> {
     let words = |event: &Event| match &event.kind {
@@ -247,9 +279,9 @@ pub(super) fn why_missing(
     let passes = |id: &TopicPartition, offset| {
         input.is_some_and(|it| it.partition == *id && it.offset < offset)
     };
-    let past = commits(run)
-        .find(|(_, _, id, offset)| passes(id, *offset))
-        .map(committed);
+    let (how, unlocked) = input.and_then(|it| last_unlock(run, it)).unzip();
+    let past = commits(run).find(|(_, _, id, offset)| passes(id, *offset));
+    let past = unlocked.or(past.map(committed));
     if let Some(record) = undone {
         let later = commits(run).find(|it| it.0 > record.seq()).map(committed);
         let words = unfinished(run, record) + &told([if input.is_some() { past } else { later }]);
@@ -294,8 +326,10 @@ pub(super) fn why_missing(
         .copied());
     let had_offset =
         commits(run).any(|it| it.2 == *id && resumed.as_ref().is_none_or(|next| it.0 < next.seq));
-    let is_skipped =
-        !had_offset && run.reads.is_in_a_group && (upset.is_some() || handout.is_none());
+    let is_skipped = how.is_none()
+        && !had_offset
+        && run.reads.is_in_a_group
+        && (upset.is_some() || handout.is_none());
     let (origin, seq, conclusion) = match position.filter(|it| is_skipped && *it > input.offset) {
         Some(position) => (
             FailureOrigin::Skipped,
@@ -314,6 +348,11 @@ pub(super) fn why_missing(
             FailureOrigin::Unknown,
             seq_of(&refusal),
             " That input is not committed.".into(),
+        ),
+        None if how.is_some_and(|it| it != Unlocking::Accepted) => (
+            refusal.as_ref().map_or(FailureOrigin::Unknown, |_| refused),
+            past_at,
+            " That input is never delivered again.".into(),
         ),
         None if past_at < upset_at && refusal.is_none() || past_at < seq_of(&refusal) => (
             FailureOrigin::CommittedFirst,
@@ -457,7 +496,7 @@ pub(super) fn cleaned_input(run: &Recording) -> Option<u64> {
                 }
             }
             EventKind::Response {
-                api: Api::Fetch,
+                api: Api::Fetch | Api::ShareFetch,
                 partitions,
                 ..
             } => {

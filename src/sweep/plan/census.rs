@@ -99,7 +99,7 @@ impl Census {
     /// `ms` is the time since the run began.
     pub(in crate::sweep) fn note(&mut self, request: &RequestSummary, ms: u32) {
         self.topology.note(request);
-        let api = request.api;
+        let api = request.role();
         let first = |ids: &[Name], subject: fn(Name) -> Subject| {
             BTreeSet::from([ids.first().cloned().map_or(Subject::Any, subject)])
         };
@@ -115,7 +115,9 @@ impl Census {
                     .map(|topic| Subject::Partition(Some(topic), None))
                     .collect()
             }
-            Api::OffsetCommit => first(&request.groups, Subject::Group),
+            Api::OffsetCommit | Api::ShareAcknowledge if request.commits() => {
+                first(&request.groups, Subject::Group)
+            }
             _ if TRANSACTIONAL.contains(&api) => {
                 first(&request.transactional_ids, Subject::Transaction)
             }

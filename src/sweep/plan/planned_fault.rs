@@ -52,7 +52,9 @@ impl FaultKind {
             | GarbageValue | MissingField => Vec::new(),
             CallLost | CallReplyLost | CallFails | CallKeepsFailing | CallLate | DependencyDown
             | FrozenAfter => Vec::new(),
-            Rebalance | MemberEvicted => those(&|step| step.member.is_some()),
+            // A share group takes no records from a member when it rebalances.
+            Rebalance => those(&|step| step.member.is_some_and(|it| it != GroupProtocol::Share)),
+            MemberEvicted => those(&|step| step.member.is_some()),
             KilledWhileWorking if census.shows_all_state() => those(&|_| is_delivery),
             KilledWhileWorking => those(&|_| is_delivery || target.is_commit()),
             FrozenWhileWorking => {
@@ -63,6 +65,8 @@ impl FaultKind {
             // Only a write that waits for followers can fail once it is in the log.
             Deposed => those(&awaits_followers),
             ErrorAfterApply if api == Api::Produce => those(&awaits_followers),
+            // A leader that cannot store an acknowledgement takes it back.
+            ErrorAfterApply if api == Api::ShareAcknowledge => Vec::new(),
             // Until a transaction ends, a kill leaves the same behind wherever it comes.
             KilledBefore | KilledAfter if !census.services.is_empty() => {
                 those(&|step| !step.is_pending || self == KilledBefore && !step.follows_pending)

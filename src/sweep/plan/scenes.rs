@@ -154,6 +154,8 @@ impl Scenes<'_> {
             (Api::OffsetCommit, KilledAfter),
             (Api::OffsetCommit, Stopped),
             (Api::OffsetCommit, MemberEvicted),
+            (Api::ShareAcknowledge, KilledAfter),
+            (Api::ShareAcknowledge, Stopped),
             (Api::EndTxn, KilledAfter),
             (Api::EndTxn, Stopped),
             (Api::TxnOffsetCommit, MemberEvicted),
@@ -164,7 +166,7 @@ impl Scenes<'_> {
                 MemberEvicted => first.member.is_some(),
                 _ => true,
             });
-            if fits && (api == Api::OffsetCommit || is_transactional) {
+            if fits && (is_transactional || !matches!(api, Api::EndTxn | Api::TxnOffsetCommit)) {
                 let mut ordinals = vec![1, commits.len() as u64 / 2 + 1];
                 ordinals.dedup();
                 let target = Target {

@@ -52,12 +52,15 @@ impl Target {
         matches!(self.subject, Subject::Input(_))
     }
 
-    /// Polls do not repeat from run to run, so only those that deliver records are counted.
     /// Whether it makes a consumer's progress last.
     pub(super) fn is_commit(&self) -> bool {
-        matches!(self.api, Api::OffsetCommit | Api::EndTxn)
+        matches!(
+            self.api,
+            Api::OffsetCommit | Api::EndTxn | Api::ShareAcknowledge
+        )
     }
 
+    /// Polls do not repeat from run to run, so only those that deliver records are counted.
     pub(super) fn is_delivery(&self) -> bool {
         self.api == Api::Fetch
     }

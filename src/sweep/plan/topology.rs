@@ -43,7 +43,7 @@ impl Topology {
         match api {
             Api::Metadata => self.looked_up.extend(topics),
             Api::CreateTopics => self.created.extend(topics),
-            Api::JoinGroup | Api::ConsumerGroupHeartbeat => groups.for_each(|group| {
+            _ if api.joins_a_group() => groups.for_each(|group| {
                 self.members
                     .entry(group)
                     .or_default()

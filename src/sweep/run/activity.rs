@@ -11,7 +11,7 @@ use crate::observe::page::Page;
 use crate::observe::trace::{Event, EventKind};
 
 /// A client sends these whether or not its application is getting anywhere.
-const ROUTINE: [Api; 10] = [
+const ROUTINE: [Api; 12] = [
     Api::Fetch,
     Api::ListOffsets,
     Api::Metadata,
@@ -22,6 +22,8 @@ const ROUTINE: [Api; 10] = [
     Api::SaslHandshake,
     Api::SaslAuthenticate,
     Api::ConsumerGroupHeartbeat,
+    Api::ShareGroupHeartbeat,
+    Api::ShareFetch,
 ];
 
 /// The library of so many is remembered.

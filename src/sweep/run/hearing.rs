@@ -30,7 +30,7 @@ pub(in crate::sweep) fn has_heard(events: &[Event], id: u64) -> bool {
         } => match &**action {
             _ if is_about_a_group => group.is_some(),
             "expire-transaction" => transactional_id.is_some(),
-            _ => *api == Api::Fetch,
+            _ => api.is_fetch(),
         },
         // It has the news from Metadata.
         EventKind::Response {

@@ -42,14 +42,20 @@ impl Recorder {
         }
         self.activity.note(request, now);
         match request.api {
-            Api::Fetch => reads
-                .positions
-                .extend(partitions.zip(request.offsets.iter().copied())),
+            Api::Fetch | Api::ShareFetch => {
+                if request.api == Api::ShareFetch {
+                    reads.fetches_offsets = true;
+                    reads
+                        .shared
+                        .extend(request.partitions.iter().map(|(topic, _)| topic.clone()));
+                }
+                reads
+                    .positions
+                    .extend(partitions.zip(request.offsets.iter().copied()))
+            }
             Api::OffsetFetch => reads.fetches_offsets = true,
-            Api::JoinGroup
-            | Api::ConsumerGroupHeartbeat
-            | Api::OffsetCommit
-            | Api::TxnOffsetCommit => reads.is_in_a_group = true,
+            Api::OffsetCommit | Api::TxnOffsetCommit => reads.is_in_a_group = true,
+            api if api.joins_a_group() => reads.is_in_a_group = true,
             Api::Produce => {
                 let connection = request.session.connection;
                 let writers = &mut self.writers;

@@ -79,6 +79,8 @@ pub(crate) struct Reads {
     /// The offset of its last Fetch from each partition.
     pub positions: BTreeMap<TopicPartition, Offset>,
     pub is_in_a_group: bool,
+    /// The topics that it reads in a share group.
+    pub shared: BTreeSet<Name>,
     /// Whether it asks Kafka where to begin.
     pub fetches_offsets: bool,
     /// By group.

@@ -107,6 +107,7 @@ impl Handler for ShareFetchRequest {
                 self.is_renew_ack,
             );
         }
+        call.injection.take_if(|it| it.is_for_acknowledgements());
         if epoch == CLOSE {
             engine.close_share_session(&key);
         }

@@ -266,4 +266,4 @@ class Readers {
 
 /** @type {(e: TraceEvent) => TraceEvent[]} The answers in which a step brings records. */
 const delivered = (e) =>
-  (e.sent ? e.partitions.filter((answer) => !answer.error && answer.end_offset !== undefined) : []);
+  (e.sent && e.api === "Fetch" ? e.partitions.filter((answer) => !answer.error && answer.end_offset !== undefined) : []);

@@ -99,6 +99,15 @@ const CALL_OUTCOMES = {
   "reply-lost": ["It was carried out all the same", "notable"],
 };
 
+const UNLOCKS = {
+  accepted: "accepts",
+  rejected: "rejects",
+  gap: "finds no record at",
+  released: "releases",
+  "timed-out": "runs out of time for",
+  "session-closed": "ends its session, and gives back",
+};
+
 const TRANSACTION_STATES = {
   Empty: "is ready",
   Ongoing: "begins",
@@ -202,6 +211,12 @@ const HAPPENED = {
     const notes = [...doubts, ...(isUnfenced ? ["the commit names no generation, so the group cannot refuse it"] : [])];
     return [[`Group “${e.group}” ${words}`, ...notes].join("; "), doubts.length ? "notable" : ""];
   },
+  unlock(e, { clients }) {
+    const records = `${placeOf(e)} ${offsets(e.offset, e.end_offset)}`;
+    const dropped = isDropped(e) ? `, which group “${e.group}” drops at its limit of deliveries` : "";
+    const words = `${clients.member(e)?.name ?? e.member_id} ${UNLOCKS[e.how]} ${records}${dropped} (delivery ${e.delivery_count})`;
+    return [words, dropped ? "bad" : { accepted: "", gap: "quiet" }[e.how] ?? "notable"];
+  },
   fault: (e) => [`${e.effect}: this ${e.api} ${EFFECTS[e.effect]}`, "injected"],
   "call-fault": (e) => [`${e.effect}: this ${callOf(e)} ${EFFECTS[e.effect]}`, "injected"],
   call: (e) => CALL_OUTCOMES[e.outcome],
@@ -295,7 +310,7 @@ function told(e, model) {
   if (e.event !== "response") return [""];
   if (wantsNoReply(e, model)) return ["Nothing: it sent with acks=0", "quiet"];
   // A consumer that closes leaves its last poll behind.
-  if (!e.sent && e.api === "Fetch" && !model.requests.get(e.request).fault) return ["No reply to its Fetch: the connection had closed", "quiet"];
+  if (!e.sent && isFetch(e) && !model.requests.get(e.request).fault) return [`No reply to its ${e.api}: the connection had closed`, "quiet"];
   if (!e.sent) return [`✕ No reply to its ${e.api}`, "bad"];
   const prompt = !model.requests.get(e.request).fault?.effect.startsWith("error") && GROUP_PROMPTS[`${e.api} ${e.error}`];
   if (prompt) return [`${prompt} (${e.error})`, "quiet"];
@@ -307,7 +322,7 @@ function told(e, model) {
   if (e.error) return [`✕ ${e.api}: ${e.error}`, "bad"];
   const where = few(e.partitions.filter((p) => p.offset !== undefined).map((p) => `${placeOf(p)} ${offsets(p.offset, p.end_offset ?? p.offset + 1)}`));
   if (e.api === "Produce") return [`✓ Stored at ${where}`, "good"];
-  if (e.api === "Fetch" && where) return [`✓ Given ${where}`];
+  if (isFetch(e) && where) return [`✓ Given ${where}`];
   const decision = e.api === "EndTxn" && model.requests.get(e.request)?.decision;
   if (decision) return [`✓ ${decision.committed || decision.state === "PrepareCommit" ? "Committed" : "Aborted"}`, "good"];
   return [`✓ ${e.api} succeeded`, "quiet"];
@@ -329,6 +344,12 @@ function actor(e, model) {
   const leader = model.logs.state(placeOf(e), e.seq)?.leader;
   return leader != null ? `broker ${leader}, leader` : "leader";
 }
+
+/** @type {(e: TraceEvent) => boolean} */
+const isFetch = (e) => e.api === "Fetch" || e.api === "ShareFetch";
+
+/** @type {(e: TraceEvent) => boolean} */
+const isDropped = (e) => !e.comes_again && !["accepted", "rejected", "gap"].includes(e.how);
 
 /** @type {(e: TraceEvent) => boolean} */
 const isEviction = (e) => / (session|rebalance) timeout| was expired | was frozen/.test(e.reason);
@@ -353,6 +374,7 @@ const TROUBLE = {
   leader: (e) => e.leader_epoch > 0,
   transaction: (e) => e.state === "PrepareAbort",
   group: isEviction,
+  unlock: (e) => e.how === "timed-out" || isDropped(e),
   "offset-commit": (e, model) => doubtsOfCommit(e, model).length > 0,
   process: (e) => e.state === "frozen" || isDeath(e),
   response: (e, model) => told(e, model)[1] === "bad",

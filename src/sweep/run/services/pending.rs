@@ -276,7 +276,10 @@ impl PendingWork<'_> {
     fn assigned(&mut self, name: &str, group: &GroupStanding, id: &TopicPartition, end: Offset) {
         let owner = group.members.iter().find(|(_, owned)| owned.contains(id));
         match owner.filter(|(process, _)| *process < self.requests.lives.len()) {
-            Some((process, _)) => self.partition(*process, id, end),
+            Some((process, _)) => match group.handed_out.get(id) {
+                Some(next) => self.shared(name, *process, id, *next, end),
+                None => self.partition(*process, id, end),
+            },
             None => {
                 // Such a group may have served for one look at the topic.
                 let is_abandoned = group.members.is_empty()
@@ -290,6 +293,26 @@ impl PendingWork<'_> {
                     format!("No member of group {} has {id}", quoted(name)),
                 );
             }
+        }
+    }
+
+    /// A share group has to acknowledge up to `end`, by this member or any other. `next` is its first unlocked offset.
+    fn shared(
+        &mut self,
+        name: &str,
+        member: ProcessId,
+        id: &TopicPartition,
+        next: Offset,
+        end: Offset,
+    ) {
+        let name = quoted(name);
+        if next < end || !self.requests.lives[member].cursors.contains_key(id) {
+            let words = format!("Group {name} has not fetched to the end of {id}");
+            self.add(Milestone::Fetched, None, None, words);
+        } else if end > 0 {
+            // No commit is left for later here: what is not acknowledged is worked on, or comes again.
+            let words = format!("Group {name} has not acknowledged all of {id}");
+            self.add(Milestone::Finished, None, None, words);
         }
     }
 

@@ -65,6 +65,7 @@ pub(super) struct RequestLog {
     /// The highest of each log's end (without a group), and of each group's offset.
     furthest: BTreeMap<(Option<Name>, TopicPartition), Offset>,
     furthest_fetches: BTreeMap<(Option<usize>, TopicPartition), Offset>,
+    unlocks: u64,
     generations: Vec<(i32, bool)>,
     conditions: Vec<Condition>,
     ignore: Vec<String>,
@@ -182,6 +183,13 @@ impl RequestLog {
         let habit = self.habits.each.entry(service).or_default();
         match request.api {
             Api::Fetch => self.note_fetch(request),
+            Api::ShareFetch => {
+                habit.uses_offsets = true;
+                self.habits
+                    .committing
+                    .extend(request.groups.iter().cloned());
+                self.note_fetch(request)
+            }
             Api::Produce => self.note_write(request),
             Api::OffsetCommit | Api::TxnOffsetCommit => {
                 habit.uses_offsets = true;
@@ -195,7 +203,7 @@ impl RequestLog {
                     .extend(request.partitions.iter().map(|(topic, _)| topic.clone()));
             }
             Api::OffsetFetch => habit.uses_offsets = true,
-            Api::JoinGroup | Api::ConsumerGroupHeartbeat => {
+            api if api.joins_a_group() => {
                 for group in &request.groups {
                     life.duties.entry(group.clone()).or_default().has_joined = true;
                     self.joined
@@ -260,7 +268,10 @@ impl RequestLog {
         let groups = standing.groups.iter();
         let offsets =
             groups.flat_map(|(name, group)| group.offsets.iter().map(move |it| (Some(name), it)));
-        let mut has_progressed = standing.is_disturbed;
+        let unlocks = standing.groups.values().map(|it| it.unlocks).sum();
+        // Each brings a record nearer to its limit of deliveries, so this is no endless loop.
+        let mut has_progressed = std::mem::replace(&mut self.unlocks, unlocks) < unlocks;
+        has_progressed |= standing.is_disturbed;
         for (group, (id, &offset)) in ends.chain(offsets) {
             let is_news = !self.ignores(&id.topic)
                 && raise(&mut self.furthest, (group.cloned(), id.clone()), offset);
