@@ -109,7 +109,7 @@ fn a_mistaken_rule_is_refused_with_its_cause() {
         ("observe api=EndTxn then=rebalance", "needs group"),
         (
             "observe api=Produce delivery=true",
-            "only Fetch has deliveries",
+            "only Fetch and ShareFetch have deliveries",
         ),
         ("drop-request delivery=true", "a delivery is too late"),
         ("observe after_ms=5", "write then.after_ms"),

@@ -132,7 +132,10 @@ fn kafkas_numbers_of_configs_are_described() {
 
 #[test]
 fn the_manual_lists_every_config_that_has_an_effect() {
-    let manual = std::fs::read_to_string("docs/configuration.md").unwrap();
+    let pages = ["docs/configuration.md", "docs/share-groups.md"];
+    let manual = pages
+        .map(|it| std::fs::read_to_string(it).unwrap())
+        .concat();
     let has_own_row =
         |name: &&&str| !name.starts_with("log.retention.") && !name.starts_with("log.roll.");
     for name in warnings::EFFECTIVE.iter().filter(has_own_row) {

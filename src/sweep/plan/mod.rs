@@ -170,11 +170,14 @@ fn thinning(thinned: &[(Target, u64)], cases: &[Case]) -> Option<String> {
         untouched += count - struck;
         (struck < *count).then(|| format!("{struck} of {count} for {target}"))
     }));
+    let advice = match thinned.iter().any(|(_, count)| *count > MANY as u64) {
+        true => format!(" Put each kind of record into an input of at most {MANY}."),
+        false => String::new(),
+    };
     (!shares.is_empty()).then(|| {
         format!(
             "Where a point repeats often, most faults are tried at only a handful of its repeats. Those that get \
-             any fault are {}. That leaves {} without any, and a bug that only their records meet would pass. Put \
-             each kind of record into an input of at most {MANY}.",
+             any fault are {}. That leaves {} without any, and a bug that only their records meet would pass.{advice}",
             listed(shares.iter(), shares.len()),
             counted(untouched, "repeat")
         )

@@ -327,6 +327,10 @@ impl Classic {
 
     /// Tells every member whose request is parked to join again.
     pub(super) fn interrupt(&mut self, cx: &mut Context) {
+        // That delay is klamm's own, and Kafka cannot upgrade a group during it.
+        if cx.instances > 1 && matches!(self.phase, Phase::InitialDelay { .. }) {
+            return self.complete_join(cx);
+        }
         const AGAIN: ErrorCode = ErrorCode::RebalanceInProgress;
         for (id, member) in &mut self.members {
             if fulfil(&mut member.joining, JoinReply::refused(id, AGAIN), cx) && !member.new {

@@ -100,6 +100,28 @@ fn mixed() -> (Rig, OldClient, super::consumer::Client) {
 }
 
 #[test]
+fn the_wait_for_a_services_instances_keeps_no_consumer_out() {
+    let mut rig = Rig::with_topics(&[4]);
+    (
+        rig.groups.instances,
+        rig.groups.defaults.initial_rebalance_delay_ms,
+    ) = (2, 250);
+    let (mut old, mut new) = (OldClient::default(), client("new"));
+    (0..3).for_each(|_| old.step(&mut rig));
+    assert_eq!(rig.summary(), "PreparingRebalance 0 1");
+    new.beat(&mut rig);
+    assert_eq!(rig.state().members.len(), 2);
+    for _ in 0..8 {
+        new.beat(&mut rig);
+        old.step(&mut rig);
+    }
+    assert_eq!(
+        (rig.state().state, shares(&rig)),
+        ("Stable".into(), vec![2, 2])
+    );
+}
+
+#[test]
 fn a_forced_rebalance_takes_the_partitions_of_both_kinds_and_gives_them_back() {
     let (mut rig, mut old, mut new) = mixed();
     rig.groups.rebalance(GROUP, &mut rig.out).unwrap();

@@ -4,6 +4,7 @@ mod classic;
 mod consumer;
 mod migration;
 mod offsets;
+mod share;
 
 use super::*;
 use crate::model::kafka::ErrorCode::*;
@@ -44,6 +45,7 @@ impl Rig {
             may_downgrade: true,
             offset_metadata_max_bytes: 4096,
             offsets_retention_ms: 3_600_000,
+            ..GroupConfig::default()
         };
         Self {
             groups: GroupCoordinator::new(defaults, 0, 0),

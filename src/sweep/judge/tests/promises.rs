@@ -52,6 +52,25 @@ fn the_older_flags_are_other_words_for_the_same_terms() {
 }
 
 #[test]
+fn a_share_group_has_no_order_unless_one_is_promised() {
+    let swapped = |flags, shared: &str| {
+        let run = |records| {
+            let mut run = out(records);
+            run.reads.shared.insert(shared.into());
+            run
+        };
+        let terms = terms(flags, &twice(|| run(["k => apples", "k => pears"])));
+        verdict(&terms, &run(["k => pears", "k => apples"]))
+    };
+    assert_eq!(swapped("", "orders"), "");
+    assert_eq!(swapped("", "others"), "reordered in out");
+    assert_eq!(
+        swapped("promise exactly-once,ordered", "orders"),
+        "reordered in out"
+    );
+}
+
+#[test]
 fn order_is_judged_where_there_is_a_key_or_a_promise_of_it() {
     let swapped = |flags, make: &dyn Fn(&str, &str) -> RecordedLog| {
         let run = |a, b| run_on(["k => apples", "k => pears"], [make(a, b)]);

@@ -57,6 +57,38 @@ fn a_loss_is_laid_to_the_commit_that_passed_its_input_and_to_no_later_one() {
 }
 
 #[test]
+fn a_loss_in_a_share_group_is_laid_to_the_end_of_its_last_lock() {
+    use FailureOrigin::{CommittedFirst, Unknown};
+    for (how, origin, words) in [
+        ("accepted", CommittedFirst, "acknowledged that input"),
+        ("rejected", Unknown, "rejected that input"),
+        (
+            "released",
+            Unknown,
+            "dropped that input at its limit of 5 deliveries",
+        ),
+    ] {
+        let unlock = |how, comes_again| {
+            json!({"event": "unlock", "topic": "orders", "partition": 0, "group": "app", "member_id": "m",
+                "offset": 1, "end_offset": 2, "delivery_count": 5, "how": how, "comes_again": comes_again})
+        };
+        let mut delivery = fetch(0, 3);
+        delivery["api"] = "ShareFetch".into();
+        let events = [
+            unlock("released", true),
+            delivery,
+            unlock(how, false),
+            kill(),
+        ];
+        let parts = [
+            "At step 2, the program was given",
+            &format!("At step 3, share group \"app\" {words}"),
+        ];
+        assert_story(&run(&["apples", "plums"], events), origin, &parts);
+    }
+}
+
+#[test]
 fn a_write_error_that_is_ignored_is_named() {
     let run = run(
         &["apples", "plums"],

@@ -11,6 +11,8 @@ use crate::model::request::{Cue, RequestSummary, Session};
 #[derive(Default)]
 struct Scene {
     committed: i64,
+    /// Set for a share group.
+    handed_out: Option<i64>,
     owes: bool,
     has_files: bool,
     /// Those beside its reading.
@@ -54,6 +56,12 @@ impl Scene {
             members: vec![(0, vec![id.clone()])],
             subscriptions: [id.topic.clone()].into(),
             offsets: [(id.clone(), self.committed)].into(),
+            handed_out: self
+                .handed_out
+                .iter()
+                .map(|next| (id.clone(), *next))
+                .collect(),
+            unlocks: 0,
         };
         let standing = Standing {
             conditions: vec![Condition::Running],
@@ -96,6 +104,22 @@ fn a_run_ends_when_nothing_is_owed_and_otherwise_at_a_deadline() {
             end_of(later(knows_debts), committed, owes),
             (Ok(step), seconds)
         );
+    }
+}
+
+#[test]
+fn a_share_group_is_done_only_when_all_is_acknowledged() {
+    for (handed_out, committed, step, seconds) in [
+        (2, 2, NextStep::Done, 0),
+        (2, 1, NextStep::Stalled, 120),
+        (1, 1, NextStep::Stalled, 120),
+    ] {
+        let scene = Scene {
+            committed,
+            handed_out: Some(handed_out),
+            ..Scene::default()
+        };
+        assert_eq!(scene.end(later()), (Ok(step), seconds));
     }
 }
 
