@@ -1,13 +1,24 @@
-"""A real broker behind a proxy that can lose a response, to tell a client's fault from klamm's."""
+"""A real broker behind a proxy that can lose a frame, to tell a client's fault from klamm's."""
 
 import contextlib
+import math
 import socket
 import socketserver
 import threading
 
 from toolchains import BROKER, run
 
-API_KEYS = {"Produce": 0, "EndTxn": 26}
+API_KEYS = {"Produce": 0, "EndTxn": 26, "ShareFetch": 78, "ShareAcknowledge": 79}
+SHARE_GROUPS = (
+    "share.coordinator.state.topic.min.isr=1",
+    "share.coordinator.state.topic.num.partitions=1",
+    "group.share.min.record.lock.duration.ms=1000",
+    # A new member gets its partitions with a later heartbeat.
+    "group.share.min.heartbeat.interval.ms=200",
+    "group.share.heartbeat.interval.ms=200",
+)
+SMALLEST_DELIVERY = 120
+"""Bytes. A ShareFetch response for one partition is shorter unless it has a batch."""
 
 
 def frames(connection):
@@ -18,11 +29,12 @@ def frames(connection):
 
 class Relay(socketserver.BaseRequestHandler):
     def handle(self):
-        self.doomed = set()
+        self.apis = {}
         with socket.create_connection(self.server.broker) as broker:
             threading.Thread(target=self.pass_requests, args=[broker], daemon=True).start()
             for response in frames(broker):
-                if response[4:8] in self.doomed:
+                api_key = self.apis.pop(response[4:8])
+                if self.strikes("drop-response", api_key, len(response)):
                     break
                 with contextlib.suppress(OSError):
                     self.request.sendall(response)
@@ -33,16 +45,21 @@ class Relay(socketserver.BaseRequestHandler):
         with contextlib.suppress(OSError):
             for request in frames(self.request):
                 api_key, correlation_id = int.from_bytes(request[4:6]), request[8:12]
-                if self.server.armed.pop(api_key, None):
-                    self.doomed.add(correlation_id)
+                if self.strikes("drop-request", api_key, len(request)):
+                    break
+                self.apis[correlation_id] = api_key
                 broker.sendall(request)
             broker.shutdown(socket.SHUT_WR)
+
+    def strikes(self, effect, api_key, size):
+        fault, armed = (effect, api_key), self.server.armed
+        return size >= armed.get(fault, math.inf) and armed.pop(fault, None) is not None
 
 
 class RealKafka:
     """Has what the client matrix uses of `Klamm`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *settings):
         self.folder = folder
         self.proxy = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)
         self.proxy.daemon_threads = True
@@ -50,7 +67,8 @@ class RealKafka:
         self.bootstrap = f"127.0.0.1:{self.proxy.server_address[1]}"
         self.env = {"KAFKA_BOOTSTRAP_SERVERS": self.bootstrap}
         advertised = f"advertised.listeners=PLAINTEXT://{self.bootstrap}"
-        host, port = run(BROKER, "start", folder, "--set", advertised).split(":")
+        flags = [word for one in (advertised, *SHARE_GROUPS, *settings) for word in ("--set", one)]
+        host, port = run(BROKER, "start", folder, *flags).split(":")
         self.proxy.broker = host, int(port)
         threading.Thread(target=self.proxy.serve_forever, daemon=True).start()
 
@@ -59,10 +77,11 @@ class RealKafka:
         self.proxy.shutdown()
         self.proxy.server_close()
 
-    def fault(self, effect, api):
-        assert effect == "drop-response"
-        self.proxy.armed[API_KEYS[api]] = True
-        return API_KEYS[api]
+    def fault(self, effect, api, delivery=False):
+        assert effect in ("drop-request", "drop-response")
+        fault = effect, API_KEYS[api]
+        self.proxy.armed[fault] = SMALLEST_DELIVERY if delivery else 0
+        return fault
 
     def hits(self, fault):
         return 0 if fault in self.proxy.armed else 1

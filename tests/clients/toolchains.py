@@ -15,6 +15,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "klam
 
 KAFKA_VERSION = "4.3.1"
 KAFKA_CLIENTS = f"org.apache.kafka:kafka-clients:{KAFKA_VERSION}"
+NEWEST_KAFKA_CLIENTS = "org.apache.kafka:kafka-clients:4.4.0"
 
 
 def run(*command, env=None, status=0, timeout=1500, **options):

@@ -35,6 +35,13 @@ class Topic:
         assert [error for error, _ in reports] == [None] * len(values)
         return [message for _, message in reports]
 
+    def produce_batch(self, values):
+        """Writes the values as one batch."""
+        producer = Producer(self.client | {"batch.num.messages": len(values), "linger.ms": 10_000})
+        # Records that wait for the topic's metadata can be sent before the last is added.
+        producer.list_topics(self.name, PATIENCE)
+        self.produce(values, producer)
+
     def begin_transaction(self, values):
         """Writes the values with the topic's name as transactional id, and returns the producer."""
         producer = Producer(
