@@ -1,6 +1,7 @@
 """The command line tools that ship with Kafka."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -54,6 +55,48 @@ def test_console_producer_console_consumer_and_consumer_groups(cluster, tool):
     assert topic.committed("readers") == [1]
     assert "successful" in tool(groups, "--delete --group readers")
     assert topic.committed("readers") == [0]
+
+
+@pytest.mark.full
+def test_console_share_consumer_and_share_groups(cluster, tool):
+    topic, group = Topic(cluster), "--group workers"
+    topic.produce(["one", "two", "three"])
+
+    def groups(words):
+        said = tool("consumer.group.ShareGroupCommand", words)
+        return said[said.index("GROUP") :] if "GROUP" in said else said
+
+    def offsets():
+        return rows(groups(f"--describe --offsets {group}"), "TOPIC", "START-OFFSET", "LAG")
+
+    # A group starts at the end of a topic unless it is told otherwise.
+    reset = f"--reset-offsets {group} --topic {topic} --to-earliest --execute"
+    assert rows(groups(reset), "TOPIC", "NEW-OFFSET") == [(topic.name, "0")]
+    assert offsets() == [(topic.name, "0", "3")]
+    consume = f"--topic {topic} {group} --max-messages 3 --formatter-property print.delivery=true"
+    for flags, count in ("--release", 1), ("", 2):
+        printed = tool("consumer.ConsoleShareConsumer", f"{consume} {flags}").splitlines()
+        assert printed == [f"Delivery:{count}\t{value}" for value in ("one", "two", "three")]
+    # Kafka shows the start offset that it last stored, which may be an older one.
+    assert [lag for _, _, lag in offsets()] == ["0"]
+
+    assert "workers" in groups("--list").split()
+    assert ("workers", "Empty") in rows(groups("--list --state"), "GROUP", "STATE")
+    groups(reset)
+    reader = ["--bootstrap-server", cluster.bootstrap, "--topic", topic.name, *group.split()]
+    command = [BROKER, "tool", "consumer.ConsoleShareConsumer", *reader]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as member:
+        try:
+            assert member.stdout.readline() == "one\n"
+            members = rows(groups(f"--describe --members {group}"), "CLIENT-ID", "ASSIGNMENT")
+            assert members == [("console-share-consumer", f"{topic}:0")]
+            state = groups(f"--describe --state {group}")
+            assert re.search(r"workers\s+127\.0\.0\.1:\d+\s+\(\d\)\s+Stable\s+1\b", state)
+        finally:
+            member.terminate()
+
+    assert "successful" in groups(f"--delete {group}")
+    assert "workers" not in groups("--list").split()
 
 
 @pytest.mark.full
