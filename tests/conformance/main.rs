@@ -84,6 +84,7 @@ fn record_fixtures() {
 
 /// A file of cases.
 struct Suite {
+    name: String,
     cases: Vec<Case>,
     fixture: PathBuf,
 }
@@ -91,12 +92,20 @@ struct Suite {
 impl Suite {
     fn all() -> Vec<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let files = fs::read_dir(root.join("tests/conformance/cases"))
-            .unwrap()
-            .map(Result::unwrap);
-        let suite = |file: fs::DirEntry| Self {
-            cases: Case::parse_all(&fs::read_to_string(file.path()).unwrap()),
-            fixture: root.join("fixtures/conformance").join(file.file_name()),
+        let cases = root.join("tests/conformance/cases");
+        let entries = [cases.clone(), cases.join("share")]
+            .into_iter()
+            .flat_map(|it| fs::read_dir(it).unwrap());
+        let files = entries
+            .map(|it| it.unwrap().path())
+            .filter(|it| it.is_file());
+        let suite = |file: PathBuf| {
+            let name = file.strip_prefix(&cases).unwrap();
+            Self {
+                name: name.display().to_string(),
+                cases: Case::parse_all(&fs::read_to_string(&file).unwrap()),
+                fixture: root.join("fixtures/conformance").join(name),
+            }
         };
         files.map(suite).collect()
     }
@@ -118,12 +127,7 @@ impl Suite {
 fn transcripts<'a>(broker: Broker, suites: &'a [Suite]) -> BTreeMap<String, String> {
     let wanted = env::var("CASES").unwrap_or_default();
     let cases = suites.iter().flat_map(|suite| {
-        let whole = suite
-            .fixture
-            .file_name()
-            .unwrap()
-            .to_string_lossy()
-            .contains(&wanted);
+        let whole = suite.name.contains(&wanted);
         let wanted = &wanted;
         suite
             .cases

@@ -12,7 +12,7 @@ use crate::support::wire;
 
 const RECORDED: [&str; 4] = [
     include_str!("../../fixtures/conformance/connections.txt"),
-    include_str!("../../fixtures/conformance/share-groups.txt"),
+    include_str!("../../fixtures/conformance/share/groups.txt"),
     include_str!("../../fixtures/conformance/tools.txt"),
     include_str!("../../fixtures/security.txt"),
 ];

@@ -164,7 +164,7 @@ fn a_selector_is_called_futile_only_where_it_could_never_fire() {
     let selectors: [&[&str]; 4] = [
         &["topic=t", "topic=u"],
         &["partition=0"],
-        &["group=g"],
+        &["group=g", "group=s"],
         &["transactional_id=x"],
     ];
     for frames in samples::all() {

@@ -44,6 +44,7 @@ impl Member {
         self.request.topics[0].partitions[0].acknowledgement_batches = acknowledgements;
         core.request(self.connection, wire::encode(&self.request, 2, 0, ""));
         self.request.share_session_epoch += 1;
+        core.advance(0);
         let Some((_, Received::Reply(pieces))) = core.received().last() else {
             panic!("no reply");
         };
@@ -139,8 +140,8 @@ fn share_sessions_hold_only_so_many_partitions() {
     let mut core = core(1, 1);
     let mut member = Member::new(&mut core);
     let unknown = |index| FetchPartition::default().with_partition_index(index);
-    for first in [0, 100_000] {
-        member.request.topics[0].partitions = (first..first + 100_000).map(unknown).collect();
+    for first in (0..200_000).step_by(50_000) {
+        member.request.topics[0].partitions = (first..first + 50_000).map(unknown).collect();
         assert_eq!(member.fetch(&mut core, Vec::new()).error_code, 0);
     }
     member.request.topics[0].partitions = vec![unknown(200_000)];
