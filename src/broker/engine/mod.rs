@@ -72,7 +72,7 @@ pub(crate) struct Engine {
     replicating: bool,
     /// Set for one clean run of a sweep, whose program is to get its input slowly.
     pub rations_fetches: bool,
-    /// Whether `--input` is given.
+    /// Whether it has `--input` or services, whose share groups then begin at the start by default.
     has_input: bool,
     /// Why a write was refused for want of room, if one was.
     pub overflow: Option<String>,
@@ -112,7 +112,7 @@ impl Engine {
             out,
             replicating: true,
             rations_fetches: false,
-            has_input: false,
+            has_input: site.processes.iter().any(|it| it.instance.is_some()),
             overflow: None,
             partition_deadlines: Deadlines::default(),
             last_producer_sweep: now.time,

@@ -68,6 +68,30 @@ fn the_three_spellings_are_one_fault() {
 }
 
 #[test]
+fn a_rule_for_acknowledgements_selects_whichever_request_carries_them() {
+    for (api, acknowledges, ids) in [
+        (Api::ShareFetch, true, &[1, 2][..]),
+        (Api::ShareFetch, false, &[2]),
+        (Api::ShareAcknowledge, true, &[1]),
+        (Api::ShareAcknowledge, false, &[]),
+    ] {
+        let mut faults = faults(
+            0,
+            &[
+                "observe api=ShareAcknowledge",
+                "observe api=ShareFetch",
+                "observe api=Fetch",
+            ],
+        );
+        let fired = faults.fire(&RequestSummary {
+            acknowledges,
+            ..request(api)
+        });
+        assert_eq!(Vec::from_iter(fired.iter().map(|rule| rule.id)), ids);
+    }
+}
+
+#[test]
 fn a_mistaken_rule_is_refused_with_its_cause() {
     for (words, cause) in [
         ("drop-respons", r#"did you mean "drop-response"?"#),

@@ -88,10 +88,18 @@ fn transaction_table(transactions: &[TransactionState]) -> String {
 }
 
 fn group_table(groups: &[GroupState]) -> String {
-    let header = ["GROUP", "STATE", "GENERATION", "COORDINATOR", "MEMBERS"];
+    let header = [
+        "GROUP",
+        "PROTOCOL",
+        "STATE",
+        "GENERATION",
+        "COORDINATOR",
+        "MEMBERS",
+    ];
     let rows = groups.iter().map(|group| {
         [
             group.group.clone(),
+            group.protocol.clone(),
             group.state.clone(),
             group.generation.to_string(),
             group.coordinator.to_string(),

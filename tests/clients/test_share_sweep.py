@@ -1,0 +1,104 @@
+"""Sweeps and the timeline of queue workers, with librdkafka's share consumer."""
+
+import json
+import shlex
+
+import pytest
+from confluent_kafka import AcknowledgeType, ShareConsumer
+
+from cluster import PATIENCE, wait_for
+from timeline import producer, send, story, troubles
+
+full = pytest.mark.full
+
+# It acknowledges with its next poll, and gives each job to `work`.
+WORKER = """
+    from confluent_kafka import ShareConsumer
+
+    consumer = ShareConsumer({**KAFKA, "group.id": "workers"})
+    producer = Producer(SAFE)
+
+    def write(job):
+        errors = []
+        producer.produce("done", job.value(), key="k", on_delivery=lambda error, _: errors.append(error))
+        producer.flush()
+        assert errors == [None]
+
+    %s
+
+    consumer.subscribe(["jobs"])
+    while True:
+        for job in consumer.poll(0.1):
+            if not job.error():
+                work(job)
+"""
+CAREFUL = WORKER % "work = write"
+HASTY = WORKER % "def work(job): consumer.commit_sync(); write(job)"
+FRAGILE = WORKER % "def work(job): job.value().decode(); write(job)"
+
+
+def sweep(desk, status, source, *flags):
+    (desk.folder / "jobs.txt").write_text("".join(f"job-{n}\n" for n in range(6)))
+    words = ["sweep", "--json", "--jobs=3", "--topic=done", "--input=jobs=jobs.txt", *flags]
+    words += ["--service", shlex.join(desk.program(source))]
+    return json.loads(desk.shell(shlex.join([desk.binary, *words]), status).stdout)
+
+
+def test_an_acknowledgement_in_a_fetch_is_a_point_at_which_a_kill_doubles_a_job(desk):
+    only = "--only=ShareAcknowledge #1, client killed before"
+
+    (failure,) = sweep(desk, 3, CAREFUL, only)["failures"]
+
+    assert "duplicate" in failure["reason"]
+
+
+@full
+def test_a_worker_that_acknowledges_first_loses_a_job_and_a_careful_one_none(desk):
+    flags = ["--promise=at-least-once", "--try=client-killed-before,request-lost,member-evicted"]
+
+    right = sweep(desk, 0, CAREFUL, *flags, "--instances=2")
+    wrong = sweep(desk, 3, HASTY, *flags, "--fail-fast")
+
+    assert right["runs"] > right["not_reached"]
+    assert 'share group "workers" acknowledged that input' in json.dumps(wrong).replace('\\"', '"')
+
+
+@full
+def test_a_job_that_kills_its_worker_is_dropped_at_the_limit_and_the_others_are_done(desk):
+    result = sweep(desk, 0, FRAGILE, "--promise=at-least-once", "--try=tombstone")
+
+    assert result["runs"] == 1 > result["not_reached"]
+
+
+def test_the_timeline_tells_how_each_lock_ends(start_klamm, visit, tmp_path):
+    (tmp_path / "jobs.txt").write_text("first\n")
+    klamm = start_klamm(
+        f"--input=jobs={tmp_path}/jobs.txt", "--set=group.share.delivery.count.limit=2"
+    )
+    settings = {
+        "group.id": "workers",
+        "client.id": "worker",
+        "share.acknowledgement.mode": "explicit",
+    }
+    worker = ShareConsumer({"bootstrap.servers": klamm.bootstrap} | settings)
+    worker.subscribe(["jobs"])
+
+    def answer(how):
+        (job,) = wait_for(lambda: list(worker.poll(0.1)), "a job")
+        worker.acknowledge(job, how)
+        worker.commit_sync(PATIENCE)
+
+    answer(AcknowledgeType.RELEASE)
+    answer(AcknowledgeType.RELEASE)
+    send(producer(klamm), "second", topic="jobs")
+    answer(AcknowledgeType.ACCEPT)
+    worker.close()
+    page = visit(klamm.control)
+
+    steps = "\n".join(story(page))
+    assert "worker releases jobs/0 offset 0 (delivery 1)" in steps
+    assert "✓ Given jobs/0 offset 1" in steps
+    assert "worker accepts jobs/0 offset 1 (delivery 1)" in steps
+    assert troubles(page) == [
+        "worker releases jobs/0 offset 0, which group “workers” drops at its limit of deliveries (delivery 2) | "
+    ]
