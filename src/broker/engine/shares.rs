@@ -11,7 +11,7 @@ use crate::broker::outbox::Watch;
 use crate::broker::partition::{Asker, Partition, Read, Reading};
 use crate::broker::share::{
     Acknowledgement, Acquired, CLOSE, Claim, LockHolder, OPEN, SessionKey, SharePartition,
-    ShareSessions, Shares, Turn,
+    ShareSessions, ShareTurn, Shares,
 };
 use crate::model::config::ShareStart;
 use crate::model::kafka::{
@@ -34,7 +34,7 @@ impl Engine {
         &mut self,
         group: &Name,
         id: &TopicPartition,
-        change: impl FnOnce(&mut SharePartition, &Partition, &mut Turn) -> T,
+        change: impl FnOnce(&mut SharePartition, &Partition, &mut ShareTurn) -> T,
     ) -> Option<T> {
         let partition = self.topics.partition(id).ok()?;
         let leader = partition
@@ -48,7 +48,7 @@ impl Engine {
             change(
                 share,
                 partition,
-                &mut Turn {
+                &mut ShareTurn {
                     group,
                     id,
                     config,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::partition::{LockHolder, RecordState, SharePartition, Stretch, Turn};
+use super::partition::{LockHolder, RecordState, SharePartition, ShareTurn, Stretch};
 use crate::broker::log::Log;
 use crate::model::config::ShareConfig;
 use crate::model::kafka::{Isolation, Offset};
@@ -43,7 +43,7 @@ impl SharePartition {
         claim: &Claim,
         log: &Log,
         mut end: Offset,
-        turn: &Turn,
+        turn: &ShareTurn,
     ) -> Vec<Acquired> {
         let (next, config) = (self.next_offset(), turn.config);
         let first = log.batches_from(next).next().map(Batch::base_offset);

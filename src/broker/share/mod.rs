@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub(crate) use acquire::{Acquired, Claim};
-pub(crate) use partition::{Acknowledgement, LockHolder, RENEW, SharePartition, Turn};
+pub(crate) use partition::{Acknowledgement, LockHolder, RENEW, SharePartition, ShareTurn};
 pub(crate) use sessions::{CLOSE, OPEN, SessionKey, ShareSessions};
 
 use crate::broker::deadlines::Deadlines;

@@ -45,7 +45,7 @@ pub(crate) struct Acknowledgement {
 }
 
 /// What a change works with, besides the state.
-pub(crate) struct Turn<'a> {
+pub(crate) struct ShareTurn<'a> {
     pub group: &'a Name,
     pub id: &'a TopicPartition,
     pub config: &'a ShareConfig,
@@ -176,7 +176,7 @@ impl SharePartition {
         &mut self,
         member: &str,
         acknowledgements: &[Acknowledgement],
-        turn: &mut Turn,
+        turn: &mut ShareTurn,
     ) -> Result<(), Refusal> {
         let refuse = |why: &str| Err(ErrorCode::InvalidRecordState.because(why));
         let mut next = self.clone();
@@ -233,7 +233,7 @@ impl SharePartition {
         &mut self,
         chosen: impl Fn(&LockHolder, Time) -> bool,
         how: Unlocking,
-        turn: &mut Turn,
+        turn: &mut ShareTurn,
     ) {
         let stretches = self.in_flight.iter_mut().filter(|(_, it)| {
             matches!(&it.state, RecordState::Acquired(holder, until) if chosen(holder, *until))
@@ -243,7 +243,7 @@ impl SharePartition {
         self.store(events, turn);
     }
 
-    fn store(&mut self, events: Vec<EventKind>, turn: &mut Turn) {
+    fn store(&mut self, events: Vec<EventKind>, turn: &mut ShareTurn) {
         if events.is_empty() {
             return;
         }
@@ -275,7 +275,7 @@ impl SharePartition {
 }
 
 impl Stretch {
-    fn unlock(&mut self, offset: Offset, how: Unlocking, turn: &Turn) -> Option<EventKind> {
+    fn unlock(&mut self, offset: Offset, how: Unlocking, turn: &ShareTurn) -> Option<EventKind> {
         let RecordState::Acquired(holder, _) = self.state.clone() else {
             return None;
         };

@@ -32,7 +32,7 @@ proptest! {
         steps in prop::collection::vec((0..8, 0..2usize, 1..8i64, any::<bool>()), 0..60),
     ) {
         let (log, config) = (log_of(&sizes), GroupConfig::default().share);
-        let turn = &mut Turn {
+        let turn = &mut ShareTurn {
             group: &"g".into(),
             id: &TopicPartition::new("t", 0),
             config: &config,
@@ -51,7 +51,8 @@ proptest! {
                     let claim = Claim { holder, max_records: number, is_strict: flag, batch_size: 2 };
                     let acquired = share.acquire(&claim, &log, log.end_offset(), turn);
                     prop_assert!(!flag || Acquired::count(&acquired) <= number);
-                    for (offset, count) in acquired.iter().flat_map(|it| it.offsets.clone().map(|own| (own, it.deliveries))) {
+                    let each = acquired.iter().flat_map(|it| it.offsets.clone().map(|own| (own, it.deliveries)));
+                    for (offset, count) in each {
                         prop_assert!(!held[1 - process].contains(&offset) && !done.contains(&offset));
                         prop_assert!(held[process].insert(offset));
                         deliveries[offset as usize] += 1;
