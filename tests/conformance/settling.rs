@@ -55,11 +55,9 @@ impl Target {
 
     pub fn settle_shares(&self, session: &mut Session, step: &Step, answer: &str) {
         match step.verb.as_str() {
-            "share-heartbeat" if self.is_real() && answer.starts_with("member_id") => {
-                // One that leaves sets nothing going.
-                if step.get("generation") != Some("-1") {
-                    self.await_initialization(session, &step.words[0]);
-                }
+            // One that fails or leaves has no interval, and sets nothing going.
+            "share-heartbeat" if self.is_real() && !answer.contains("interval_ms=0") => {
+                self.await_initialization(session, &step.words[0]);
             }
             "share-fetch" | "share-ack" if step.get("epoch") == Some("-1") => {
                 self.await_share_state(session, &step.words[0]);
