@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from bugs import environment, load
+from bugs import CORPUS, environment, load
 
 from desk import Desk
 from toolchains import HERE, cached, run
@@ -43,6 +43,22 @@ def test_the_fault_that_convicts_a_wrong_form_acquits_the_right_one(sweep, name,
     right = sweep(0, [*bug.sweep, f"--try={fault}", "--max-runs=2"], bug.command("right"))
 
     assert wrong["runs"] <= 10
+    assert right["runs"] > right["not_reached"]
+
+
+@pytest.mark.full
+def test_a_kill_loses_the_jobs_of_a_queue_worker_that_accepts_them_first(klamm_binary):
+    (bug,) = load("java/accept-before-work")
+
+    def sweep(status, form):
+        flags = ["--json", "--fail-fast", "--try=client-killed-before", *bug.sweep]
+        words = [klamm_binary, "sweep", *flags, *bug.program(form)]
+        return json.loads(run(*words, env=environment(), cwd=CORPUS, status=status))
+
+    reason = sweep(3, "wrong")["failures"][0]["reason"]
+    assert reason.startswith("missing in shipments")
+    assert 'share group "shipping" acknowledged that input' in reason
+    right = sweep(0, "right")
     assert right["runs"] > right["not_reached"]
 
 

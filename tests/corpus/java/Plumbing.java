@@ -17,6 +17,8 @@ import java.util.regex.Pattern;
 import org.apache.kafka.clients.consumer.Consumer;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
+import org.apache.kafka.clients.consumer.ShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -50,6 +52,12 @@ final class Plumbing {
         config.put("group.id", "shipping");
         config.put("auto.offset.reset", "earliest");
         return new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
+    }
+
+    /** A member of the share group `shipping`. */
+    static ShareConsumer<String, String> shareConsumer() {
+        var config = withBrokers(Map.of("group.id", "shipping"));
+        return new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer());
     }
 
     private static Map<String, Object> withBrokers(Map<String, Object> settings) {
