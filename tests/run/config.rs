@@ -34,6 +34,18 @@ fn a_failure_of_a_file_is_repeated_by_its_name_alone() {
 }
 
 #[test]
+fn a_topic_may_have_the_name_of_a_flag() {
+    for topics in [
+        "topic.a = 1\ntopic.jobs = 2",
+        "topic = {a = 1, jobs = 2}",
+        "[topic]\njobs = 2\na = 1",
+    ] {
+        let desk = desk(&format!("command = ['klamm', 'log', 'jobs/1']\n{topics}"));
+        desk.expect(0, "klamm run");
+    }
+}
+
+#[test]
 fn the_line_wins_and_a_program_on_it_leaves_the_file_unread() {
     let desk = desk(
         "brokers = 2\nfail_fast = true\ncommand = ['klamm', 'state', '--json']\n\
@@ -73,7 +85,7 @@ fn a_mistake_is_refused_by_its_line() {
         ("command = './app'", "line 1: command takes a list of words"),
         (
             "[output]\nrows = 'x'\nproxy = 'URL'",
-            "line 1: output has a flag's name among its own keys",
+            "line 1: proxy is a flag's name, but stands under [output]",
         ),
         ("\nuser = app:sesame", "line 2: "),
     ] {

@@ -114,8 +114,18 @@ impl Expanded {
             else {
                 continue;
             };
-            let added = words_of(arg, value.get_ref(), &known)
-                .map_err(|why| refuse(format!("{key} {why}")))?;
+            // After a heading such as [output], TOML takes all the keys that follow for its own.
+            if let DeValue::Table(table) = value.get_ref()
+                && text[value.span().start..].starts_with('[')
+                && let Some(stray) = stray_key(table, &known)
+            {
+                return Err(refuse(format!(
+                    "{stray} is a flag's name, but stands under [{key}]: move it above the first [heading], or \
+                     write {key}.{stray} there"
+                )));
+            }
+            let added =
+                words_of(arg, value.get_ref()).map_err(|why| refuse(format!("{key} {why}")))?;
             match key {
                 COMMAND => expanded.words.extend(added.into_iter().map(OsString::from)),
                 _ => flags.extend(added),
@@ -141,8 +151,16 @@ impl Expanded {
     }
 }
 
+/// The first key is surely meant for its heading.
+fn stray_key<'a>(table: &'a DeTable<'_>, flags: &[&str]) -> Option<&'a str> {
+    let mut keys = Vec::from_iter(table.keys());
+    keys.sort_by_key(|key| key.span().start);
+    let mut later = keys.into_iter().skip(1).map(|key| &**key.get_ref());
+    later.find(|key| flags.contains(key))
+}
+
 /// The error goes on from the key.
-fn words_of(arg: &Arg, value: &DeValue<'_>, keys: &[&str]) -> Result<Vec<String>, String> {
+fn words_of(arg: &Arg, value: &DeValue<'_>) -> Result<Vec<String>, String> {
     let key = key_of(arg);
     match (value, arg.get_action()) {
         (DeValue::Array(_), _) if key == COMMAND => {
@@ -154,11 +172,6 @@ fn words_of(arg: &Arg, value: &DeValue<'_>, keys: &[&str]) -> Result<Vec<String>
         }
         (_, ArgAction::SetTrue) => Err("takes true or false".into()),
         (DeValue::Array(_) | DeValue::Table(_), ArgAction::Set) => Err("takes one value".into()),
-        // After a heading such as [output], TOML takes all the keys that follow for its own.
-        (DeValue::Table(table), _) if table.keys().any(|it| keys.contains(&&**it.get_ref())) => {
-            let why = "has a flag's name among its own keys: move that above the first [heading], or write \"NAME=…\"";
-            Err(why.into())
-        }
         _ => {
             let mut forms = arg.get_value_names().into_iter().flatten();
             let link = if forms.any(|it| it.contains('=')) {
