@@ -17,10 +17,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use klamm::{
-    Action, Answer, Api, AssignedPartition, BrokerState, Builder, Cluster, Counts, Error,
-    ErrorCode, ErrorKind, Event, EventKind, Fault, Finding, FindingKind, GroupOffset, GroupState,
-    Identity, MemberState, OpenTransaction, PartitionState, Payload, Record, ReplicaState, Report,
-    Rule, State, Status, TransactionState,
+    Action, Answer, Api, AssignedPartition, BrokerState, Builder, CallOutcome, Cluster, Counts,
+    Error, ErrorCode, ErrorKind, Event, EventKind, Fault, Finding, FindingKind, GroupOffset,
+    GroupState, Identity, MemberState, OpenTransaction, PartitionState, Payload, Record,
+    ReplicaState, Report, Rule, State, Status, Sweep, Timing, TransactionState, Unlocking,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -126,12 +126,12 @@ fields! {
     }
     TransactionState {
         transactional_id: String, state: String, producer_id: i64, producer_epoch: i16, coordinator: i32,
-        partitions: Vec<String>, markers_held: bool,
+        partitions: Vec<String>, markers_held: bool, timeout_ms: i32,
     }
-    Answer { topic: Arc<str>, partition: i32, error: Option<ErrorCode>, offset: Option<i64> }
+    Answer { topic: Arc<str>, partition: i32, error: Option<ErrorCode>, offset: Option<i64>, end_offset: Option<i64> }
     Event {
         seq: u64, time_ms: i64, request: Option<u64>, client_id: Option<Arc<str>>, topic: Option<Arc<str>>,
-        partition: Option<i32>, kind: EventKind,
+        partition: Option<i32>, process: Option<Arc<str>>, kind: EventKind,
     }
     Payload { key: Option<String>, value: Option<String>, headers: Vec<(String, Option<String>)> }
 }
@@ -141,7 +141,9 @@ events! {
         broker: i32, leader_epoch: i32, offset: i64, records: i32, acks: i16, producer_id: Option<i64>,
         producer_epoch: Option<i16>, sequence: Option<i32>, transactional: bool, payloads: Option<Box<[Payload]>>,
     }
-    Duplicate { broker: i32, offset: i64, records: i32, producer_id: i64, producer_epoch: i16, sequence: i32 }
+    Duplicate {
+        broker: i32, offset: i64, records: i32, producer_id: i64, producer_epoch: i16, sequence: i32, mistaken: bool,
+    }
     Reject { error: ErrorCode, reason: String }
     Marker {
         broker: i32, leader_epoch: i32, offset: i64, producer_id: i64, producer_epoch: i16, committed: bool,
@@ -164,12 +166,34 @@ events! {
     }
     RepeatedEnd { transactional_id: Arc<str>, committed: bool }
     Group { group: Arc<str>, state: Arc<str>, generation: i32, members: u32, reason: String }
-    OffsetCommit { group: Arc<str>, offset: i64, pending: bool }
+    OffsetCommit {
+        group: Arc<str>, offset: i64, pending: bool, generation: Option<i32>, member_id: Option<Arc<str>>,
+        producer_id: Option<i64>,
+    }
     Fault { fault: u64, effect: String, api: Api, broker: i32 }
     Action { action: String, words: String, refused: Option<String> }
     Response {
         api: Api, broker: i32, sent: bool, error: Option<ErrorCode>, transactional_id: Option<Arc<str>>,
-        group: Option<Arc<str>>, partitions: Vec<Answer>,
+        group: Option<Arc<str>>, partitions: Vec<Answer>, connection: Option<u64>,
+    }
+    Replicas { replicas: Vec<i32>, reason: String }
+    UncommittedRead { offset: i64, end_offset: i64 }
+    Compact { end_offset: i64, removed: u64, removed_ranges: Vec<[i64; 2]>, reason: String }
+    Member {
+        group: Arc<str>, member_id: Arc<str>, member_client_id: Arc<str>, member_process: Option<Arc<str>>,
+        partitions: Box<[AssignedPartition]>, left: bool,
+    }
+    Process { name: Arc<str>, state: Arc<str>, reason: String }
+    FirstFetch { connection: u64, offset: i64 }
+    CallFault { fault: u64, effect: String, proxy: Arc<str>, call: Option<Arc<str>> }
+    Call { proxy: Arc<str>, call: Option<Arc<str>>, outcome: CallOutcome }
+    Denial {
+        api: Api, principal: Arc<str>, host: Arc<str>, operation: Arc<str>, resource_type: Arc<str>,
+        resource_name: Arc<str>, explicit: bool,
+    }
+    Unlock {
+        group: Arc<str>, member_id: Arc<str>, offset: i64, end_offset: i64, delivery_count: i16, how: Unlocking,
+        comes_again: bool,
     }
 }
 
@@ -181,6 +205,17 @@ const _: [ErrorKind; 5] = [
     ErrorKind::Io,
     ErrorKind::Failed,
 ];
+const _: [Timing; 2] = [Timing::Prompt, Timing::Kafka];
+const _: [CallOutcome; 5] = {
+    use CallOutcome::*;
+    [Answered, Lost, Refused, Unanswered, ReplyLost]
+};
+const _: [Unlocking; 6] = {
+    use Unlocking::*;
+    [Accepted, Rejected, Gap, Released, TimedOut, SessionClosed]
+};
+
+type Failure = Box<dyn std::error::Error>;
 
 const _: () = {
     signatures! {
@@ -200,41 +235,64 @@ const _: () = {
         Cluster::trace => fn(&Cluster, u64) -> Vec<Event>;
         Cluster::report => fn(&Cluster) -> Report;
         Cluster::report_with => fn(&Cluster, Identity) -> Report;
+        Cluster::listener => for<'a> fn(&'a Cluster, &str) -> Option<&'a str>;
+        Cluster::ca_pem => fn(&Cluster) -> Option<&str>;
+
+        Report::assert_clean => fn(&Report) -> &Report;
+        Report::assert_no => fn(&Report, FindingKind) -> &Report;
+        Report::assert_operations => for<'a> fn(&'a Report, &str, u64) -> &'a Report;
+
+        Sweep::new => fn() -> Sweep;
+        Sweep::cluster => fn(Sweep, Builder) -> Sweep;
+        Sweep::before => fn(Sweep, fn(&Cluster) -> Result<(), Failure>) -> Sweep;
+        Sweep::faults => fn(Sweep, &str) -> Sweep;
+        Sweep::deny => fn(Sweep, [FindingKind; 2]) -> Sweep;
+        Sweep::deny_giving_up, Sweep::fail_fast => fn(Sweep) -> Sweep;
+        Sweep::identity => fn(Sweep, Identity) -> Sweep;
+        Sweep::stall, Sweep::timeout, Sweep::budget => fn(Sweep, Duration) -> Sweep;
+        Sweep::depth => fn(Sweep, u8) -> Sweep;
+        Sweep::jobs => fn(Sweep, usize) -> Sweep;
+        Sweep::run => fn(Sweep, fn(&Cluster) -> Result<(), Failure>);
 
         Builder::brokers => fn(Builder, i32) -> Builder;
         Builder::port, Builder::control_port => fn(Builder, u16) -> Builder;
         Builder::fault => fn(Builder, Fault) -> Builder;
         Builder::seed => fn(Builder, u64) -> Builder;
         Builder::max_memory => fn(Builder, usize) -> Builder;
-        Builder::payloads => fn(Builder, bool) -> Builder;
+        Builder::payloads, Builder::tls => fn(Builder, bool) -> Builder;
+        Builder::timing => fn(Builder, Timing) -> Builder;
         Builder::start => fn(Builder) -> Result<Cluster, Error>;
 
         Fault::drop_request, Fault::drop_response, Fault::hold_request, Fault::delay_request, Fault::delay_response,
-        Fault::error, Fault::error_after_apply, Fault::crash_broker, Fault::observe => fn() -> Fault;
+        Fault::error, Fault::error_after_apply, Fault::crash_broker, Fault::observe, Fault::throttle => fn() -> Fault;
         Fault::api => fn(Fault, Api) -> Fault;
         Fault::partition, Fault::broker => fn(Fault, i32) -> Fault;
-        Fault::skip, Fault::times => fn(Fault, u64) -> Fault;
+        Fault::after, Fault::skip, Fault::times => fn(Fault, u64) -> Fault;
         Fault::always => fn(Fault) -> Fault;
         Fault::probability => fn(Fault, f64) -> Fault;
         Fault::code => fn(Fault, ErrorCode) -> Fault;
         Fault::ms, Fault::down_ms => fn(Fault, u32) -> Fault;
-        Fault::hang => fn(Fault, bool) -> Fault;
+        Fault::hang, Fault::delivery, Fault::rebalance, Fault::input => fn(Fault, bool) -> Fault;
         Fault::then => fn(Fault, Action) -> Fault;
 
         Action::create_topic, Action::stop_broker, Action::start_broker, Action::pause_follower,
         Action::resume_follower, Action::step_follower, Action::set_isr, Action::elect_leader,
         Action::move_coordinator, Action::hold_markers, Action::release_markers, Action::release,
-        Action::expire_transaction, Action::expire_members, Action::forget_producers,
-        Action::crash_client => fn() -> Action;
+        Action::expire_transaction, Action::expire_members, Action::forget_producers, Action::remove_leader,
+        Action::restore_leaders, Action::add_partition, Action::rebalance, Action::compact, Action::crash_client,
+        Action::stop_client, Action::start_client, Action::freeze_client, Action::thaw_client, Action::write_input,
+        Action::write_bad_record, Action::stop_dependency, Action::start_dependency, Action::heal => fn() -> Action;
         Action::partition, Action::partitions, Action::replicas, Action::broker => fn(Action, i32) -> Action;
-        Action::failover, Action::unclean => fn(Action, bool) -> Action;
+        Action::failover, Action::unclean, Action::zombie, Action::restart, Action::at_commit, Action::all,
+        Action::same => fn(Action, bool) -> Action;
+        Action::grace_ms, Action::failover_ms, Action::after_ms => fn(Action, u32) -> Action;
         Action::fault => fn(Action, u64) -> Action;
 
         State::partition => for<'a> fn(&'a State, &str, i32) -> Option<&'a PartitionState>;
         State::transaction => for<'a> fn(&'a State, &str) -> Option<&'a TransactionState>;
         Error::kind => fn(&Error) -> ErrorKind;
         ErrorCode::code => fn(ErrorCode) -> i16;
-        Identity::Header => fn(String) -> Identity;
+        Identity::Header, Identity::Json => fn(String) -> Identity;
     }
 };
 
@@ -248,6 +306,16 @@ const fn take_text<T: Into<String>, V: ToString>() {
         Fault::topic, Fault::client_id, Fault::transactional_id, Fault::group => fn(Fault, T) -> Fault;
         Action::topic, Action::client_id, Action::transactional_id, Action::group => fn(Action, T) -> Action;
         Action::config => fn(Action, T, V) -> Action;
+        Builder::allow_host, Builder::listener => fn(Builder, T) -> Builder;
+        Builder::user => fn(Builder, T, T) -> Builder;
+        Builder::racks => fn(Builder, Vec<T>) -> Builder;
+        Fault::user, Fault::proxy, Fault::call => fn(Fault, T) -> Fault;
+        Action::process, Action::proxy => fn(Action, T) -> Action;
+        Sweep::promise, Sweep::ignore => fn(Sweep, T) -> Sweep;
+        Sweep::output => fn(Sweep, T, fn(&Cluster) -> Result<String, Failure>) -> Sweep;
+        Sweep::allow => fn(Sweep, FindingKind, T, u64) -> Sweep;
+        Sweep::expect => fn(Sweep, T, u64) -> Sweep;
+        Sweep::identity_of => fn(Sweep, T, Identity) -> Sweep;
     }
 }
 
@@ -261,7 +329,8 @@ const fn take_address<T: Into<IpAddr>>() {
 
 const fn take_paths<Owned: Into<PathBuf>, Borrowed: AsRef<Path>>() {
     signatures! {
-        Builder::trace => fn(Builder, Owned) -> Builder;
+        Builder::trace, Builder::tls_client_ca => fn(Builder, Owned) -> Builder;
+        Builder::tls_cert => fn(Builder, Owned, Owned) -> Builder;
         Cluster::save_trace => fn(&Cluster, Borrowed) -> Result<(), Error>;
     }
 }

@@ -1,4 +1,4 @@
-//! What release 0.1.0 made public, which every later release must keep: Rust items, flags, exit codes, routes and
+//! What the releases have made public, which every later one must keep: Rust items, flags, exit codes, routes and
 //! JSON fields. An addition or a change of wording fails nothing here.
 //!
 //! If a test here fails or does not compile, a user's program would too, so restore what has changed. At each release,
@@ -16,4 +16,5 @@ mod story;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
+mod vocabulary;
 mod words;

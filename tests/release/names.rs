@@ -23,12 +23,17 @@ macro_rules! errors {
 apis! {
     Produce = 0, Fetch = 1, ListOffsets = 2, Metadata = 3, OffsetCommit = 8, OffsetFetch = 9, FindCoordinator = 10,
     JoinGroup = 11, Heartbeat = 12, LeaveGroup = 13, SyncGroup = 14, DescribeGroups = 15, ListGroups = 16,
-    ApiVersions = 18, CreateTopics = 19, DeleteTopics = 20, DeleteRecords = 21, InitProducerId = 22,
+    SaslHandshake = 17, ApiVersions = 18, CreateTopics = 19, DeleteTopics = 20, DeleteRecords = 21, InitProducerId = 22,
     OffsetForLeaderEpoch = 23, AddPartitionsToTxn = 24, AddOffsetsToTxn = 25, EndTxn = 26, WriteTxnMarkers = 27,
-    TxnOffsetCommit = 28, DescribeConfigs = 32, AlterConfigs = 33, DescribeLogDirs = 35, CreatePartitions = 37,
-    DeleteGroups = 42, IncrementalAlterConfigs = 44, OffsetDelete = 47, DescribeCluster = 60,
-    DescribeProducers = 61, DescribeTransactions = 65, ListTransactions = 66, ConsumerGroupHeartbeat = 68,
-    ConsumerGroupDescribe = 69,
+    TxnOffsetCommit = 28, DescribeAcls = 29, CreateAcls = 30, DeleteAcls = 31, DescribeConfigs = 32, AlterConfigs = 33,
+    AlterReplicaLogDirs = 34, DescribeLogDirs = 35, SaslAuthenticate = 36, CreatePartitions = 37, DeleteGroups = 42,
+    ElectLeaders = 43, IncrementalAlterConfigs = 44, AlterPartitionReassignments = 45, ListPartitionReassignments = 46,
+    OffsetDelete = 47, DescribeClientQuotas = 48, AlterClientQuotas = 49, DescribeUserScramCredentials = 50,
+    AlterUserScramCredentials = 51, DescribeQuorum = 55, DescribeCluster = 60, DescribeProducers = 61,
+    DescribeTransactions = 65, ListTransactions = 66, ConsumerGroupHeartbeat = 68, ConsumerGroupDescribe = 69,
+    ListConfigResources = 74, DescribeTopicPartitions = 75, ShareGroupHeartbeat = 76, ShareGroupDescribe = 77,
+    ShareFetch = 78, ShareAcknowledge = 79, DescribeShareGroupOffsets = 90, AlterShareGroupOffsets = 91,
+    DeleteShareGroupOffsets = 92,
 }
 
 errors! {
@@ -64,6 +69,8 @@ errors! {
     GroupAuthorizationFailed = 30 GROUP_AUTHORIZATION_FAILED,
     ClusterAuthorizationFailed = 31 CLUSTER_AUTHORIZATION_FAILED,
     InvalidTimestamp = 32 INVALID_TIMESTAMP,
+    UnsupportedSaslMechanism = 33 UNSUPPORTED_SASL_MECHANISM,
+    IllegalSaslState = 34 ILLEGAL_SASL_STATE,
     UnsupportedVersion = 35 UNSUPPORTED_VERSION,
     TopicAlreadyExists = 36 TOPIC_ALREADY_EXISTS,
     InvalidPartitions = 37 INVALID_PARTITIONS,
@@ -83,8 +90,11 @@ errors! {
     ConcurrentTransactions = 51 CONCURRENT_TRANSACTIONS,
     TransactionCoordinatorFenced = 52 TRANSACTION_COORDINATOR_FENCED,
     TransactionalIdAuthorizationFailed = 53 TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    SecurityDisabled = 54 SECURITY_DISABLED,
     OperationNotAttempted = 55 OPERATION_NOT_ATTEMPTED,
     KafkaStorageError = 56 KAFKA_STORAGE_ERROR,
+    LogDirNotFound = 57 LOG_DIR_NOT_FOUND,
+    SaslAuthenticationFailed = 58 SASL_AUTHENTICATION_FAILED,
     UnknownProducerId = 59 UNKNOWN_PRODUCER_ID,
     NonEmptyGroup = 68 NON_EMPTY_GROUP,
     GroupIdNotFound = 69 GROUP_ID_NOT_FOUND,
@@ -96,13 +106,20 @@ errors! {
     UnsupportedCompressionType = 76 UNSUPPORTED_COMPRESSION_TYPE,
     OffsetNotAvailable = 78 OFFSET_NOT_AVAILABLE,
     MemberIdRequired = 79 MEMBER_ID_REQUIRED,
+    PreferredLeaderNotAvailable = 80 PREFERRED_LEADER_NOT_AVAILABLE,
     GroupMaxSizeReached = 81 GROUP_MAX_SIZE_REACHED,
     FencedInstanceId = 82 FENCED_INSTANCE_ID,
+    EligibleLeadersNotAvailable = 83 ELIGIBLE_LEADERS_NOT_AVAILABLE,
+    ElectionNotNeeded = 84 ELECTION_NOT_NEEDED,
+    NoReassignmentInProgress = 85 NO_REASSIGNMENT_IN_PROGRESS,
     GroupSubscribedToTopic = 86 GROUP_SUBSCRIBED_TO_TOPIC,
     InvalidRecord = 87 INVALID_RECORD,
     UnstableOffsetCommit = 88 UNSTABLE_OFFSET_COMMIT,
     ThrottlingQuotaExceeded = 89 THROTTLING_QUOTA_EXCEEDED,
     ProducerFenced = 90 PRODUCER_FENCED,
+    ResourceNotFound = 91 RESOURCE_NOT_FOUND,
+    DuplicateResource = 92 DUPLICATE_RESOURCE,
+    UnacceptableCredential = 93 UNACCEPTABLE_CREDENTIAL,
     UnknownTopicId = 100 UNKNOWN_TOPIC_ID,
     InconsistentTopicId = 103 INCONSISTENT_TOPIC_ID,
     TransactionalIdNotFound = 105 TRANSACTIONAL_ID_NOT_FOUND,
@@ -113,7 +130,11 @@ errors! {
     MismatchedEndpointType = 114 MISMATCHED_ENDPOINT_TYPE,
     UnsupportedEndpointType = 115 UNSUPPORTED_ENDPOINT_TYPE,
     TransactionAbortable = 120 TRANSACTION_ABORTABLE,
+    InvalidRecordState = 121 INVALID_RECORD_STATE,
+    ShareSessionNotFound = 122 SHARE_SESSION_NOT_FOUND,
+    InvalidShareSessionEpoch = 123 INVALID_SHARE_SESSION_EPOCH,
     InvalidRegularExpression = 128 INVALID_REGULAR_EXPRESSION,
+    ShareSessionLimitReached = 133 SHARE_SESSION_LIMIT_REACHED,
 }
 
 /// It prints as `name`, and is read from that in any letter case, with or without `-` and `_`.
@@ -181,6 +202,13 @@ fn finding_kinds() {
         (FindingKind::Missing, "missing"),
         (FindingKind::UnfiredFault, "unfired-fault"),
         (FindingKind::BrokenInvariant, "broken-invariant"),
+        (FindingKind::DirtyRead, "dirty-read"),
+        (FindingKind::Reordered, "reordered"),
+        (FindingKind::Extra, "extra"),
+        (FindingKind::Changed, "changed"),
+        (FindingKind::Stuck, "stuck"),
+        (FindingKind::Diverted, "diverted"),
+        (FindingKind::Rewound, "rewound"),
     ];
     for (kind, name) in kinds {
         assert_named(kind, name);
@@ -209,6 +237,7 @@ fn identities() {
         (Identity::Key, "key"),
         (Identity::Value, "value"),
         (Identity::Header("id".into()), "header:id"),
+        (Identity::Json("order.id".into()), "json:order.id"),
     ] {
         assert_eq!(identity.to_string(), name);
         assert_eq!(name.parse(), Ok(identity));
