@@ -18,6 +18,8 @@ use super::run::services::{LONG_PATIENCE, Patience};
 use super::tally::SweepTally;
 use crate::model::config::first_broker;
 use crate::model::fault::Rule;
+use crate::model::glob;
+use crate::observe::finding::FindingKind::Missing;
 
 pub(super) struct SweepContext {
     pub setup: Setup,
@@ -108,15 +110,28 @@ impl SweepContext {
         lock(&self.tally)
     }
 
+    /// Whether these faults are known to lose records, in whichever lap.
+    fn accepts_a_loss(&self, case: &Case) -> bool {
+        let mut case = case.clone();
+        case.0.iter_mut().for_each(|it| it.lap = None);
+        self.setup.terms.outputs.iter().any(|output| {
+            let failure = format!("{case}: {Missing} in {}", output.name);
+            self.accepted
+                .iter()
+                .any(|it| glob::matches(it.trim(), &failure))
+        })
+    }
+
     /// Turns the stint into that of these faults. Its set-up gains their rules.
     fn enter(&self, stint: &mut Stint, case: &Case, lap: Option<&Lap>) {
         let setup = &mut stint.setup;
         if !case.0.is_empty() {
             setup.name = case.to_string();
         }
-        let waits = case.waits_ms(self.stall_ms, setup.cluster.processes.len());
-        setup.timeout =
-            Some(self.setup.timeout.unwrap_or(self.timeout) + Duration::from_millis(waits));
+        let waits =
+            Duration::from_millis(case.waits_ms(self.stall_ms, setup.cluster.processes.len()));
+        setup.timeout = Some(self.setup.timeout.unwrap_or(self.timeout) + waits);
+        setup.suspect_after = (!self.accepts_a_loss(case)).then_some(self.timeout * 2 / 3 + waits);
         let first_id = setup.cluster.faults.len() as u64 + 1;
         stint.rules = case.rules(
             self.stall_ms,

@@ -423,6 +423,7 @@ impl Trials {
             cut: cut
                 .map(|number| self.worklist.case(*number).to_string())
                 .collect(),
+            suspect: setup.lookout.suspect().map(|it| setup.secrets.mask(&it)),
             fails_only_together: self.fails_alone == Some(false),
             stop: self.stop,
             failure_in_a_longer_run: failure.map(|it| setup.secrets.mask(&it)),

@@ -321,6 +321,32 @@ def test_output_that_follows_its_commit_is_waited_for(desk):
     assert any("writes after it has committed" in note for note in result["notes"])
 
 
+@pytest.mark.full
+def test_a_budget_that_ends_the_wait_for_lost_records_gives_no_verdict(desk):
+    # Its file is a sign of a store, so a loss is waited for long.
+    source = """
+        open(os.environ["KLAMM_TMP"] + "/store", "w")
+        producer = Producer(SAFE)
+        consumer = Consumer(READER)
+        consumer.subscribe(["orders"])
+        while True:
+            if (order := consumer.poll(1)) and not order.error():
+                consumer.commit(order, asynchronous=False)
+                send(producer, "invoices", order.value())
+    """
+    (desk.folder / "one.txt").write_text("apples")
+    flags = ["--input=orders=one.txt", service(desk, source), "--jobs=4", "--json", "--budget=35s"]
+    flags += ["--promise=at-least-once", "--try=client-killed-before"]
+
+    result = json.loads(klamm(desk, 2, "sweep", *flags).stdout)
+    known = json.loads(klamm(desk, 0, "sweep", *flags, "--accept=*: missing in *").stdout)
+
+    assert result["runs"] > 0
+    assert "--budget ended a run that may be failing" in result["no_verdict"]
+    assert "invoices lacks" in result["no_verdict"]
+    assert known["cut"] == result["cut"] != []
+
+
 def test_a_failed_write_that_is_sent_again_after_a_pause_is_waited_for(desk):
     source = """
         def retry(error, message):

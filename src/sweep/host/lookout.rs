@@ -15,6 +15,8 @@ use crate::sweep::run::services::words;
 /// A sweep says how it stands at least every 15 s.
 pub(in crate::sweep) const SILENCE: Duration = Duration::from_secs(14);
 const TICK: Duration = Duration::from_millis(250);
+/// So long before the budget ends, each tick notes how the runs stand. After that, they are being killed.
+const LAST_MOMENTS: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Lookout {
@@ -22,6 +24,15 @@ pub(crate) struct Lookout {
     deadline: Option<Instant>,
     is_halted: AtomicBool,
     runs: Mutex<Vec<Weak<Probe>>>,
+    suspect: Mutex<Option<String>>,
+}
+
+/// A run, or its latest lap.
+pub(super) struct Outing {
+    /// What people call it.
+    pub name: String,
+    pub since: Instant,
+    pub suspect_after: Option<Duration>,
 }
 
 /// A way into one run, from another thread.
@@ -76,13 +87,32 @@ impl Lookout {
         runs.push(Arc::downgrade(probe));
     }
 
+    /// How a run stood that looked like failing when the budget ended. Such runs are the slow ones, so a budget
+    /// would leave just those out.
+    pub(in crate::sweep) fn suspect(&self) -> Option<String> {
+        lock(&self.suspect).clone().filter(|_| self.is_overdue())
+    }
+
+    fn note_suspect(&self) {
+        if self.time_left() < LAST_MOMENTS {
+            let oldest = self.oldest(Probe::is_suspect);
+            let words = oldest.and_then(|(age, probe)| probe.standing(age));
+            if !self.is_overdue() {
+                *lock(&self.suspect) = words;
+            }
+        }
+    }
+
     /// With its age. A run of several laps is as old as its latest.
-    fn oldest(&self) -> Option<(Duration, Arc<Probe>)> {
+    fn oldest(&self, is_wanted: impl Fn(&Probe) -> bool) -> Option<(Duration, Arc<Probe>)> {
         let runs = Vec::from_iter(lock(&self.runs).iter().filter_map(Weak::upgrade));
-        let aged = runs.into_iter().filter_map(|probe| {
-            let since = lock(&probe.observations).errand.as_ref()?.1;
-            Some((since.elapsed(), probe))
-        });
+        let aged = runs
+            .into_iter()
+            .filter(|it| is_wanted(it))
+            .filter_map(|probe| {
+                let since = lock(&probe.observations).outing.as_ref()?.since;
+                Some((since.elapsed(), probe))
+            });
         aged.max_by_key(|(age, _)| *age)
     }
 
@@ -99,8 +129,9 @@ impl Lookout {
             scope.spawn(move || {
                 let (mut said, mut overdue) = (Instant::now(), overdue);
                 while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                    self.note_suspect();
                     let due = self
-                        .oldest()
+                        .oldest(|_| true)
                         .filter(|(age, _)| *age >= overdue || said.elapsed() >= silence);
                     if let Some(line) = due.and_then(|(age, probe)| probe.standing(age)) {
                         say(&escape(&line));
@@ -115,10 +146,24 @@ impl Lookout {
 }
 
 impl Probe {
+    fn is_suspect(&self) -> bool {
+        let seen = lock(&self.observations);
+        let Some(Outing {
+            since,
+            suspect_after: Some(limit),
+            ..
+        }) = &seen.outing
+        else {
+            return false;
+        };
+        let mut work = seen.work.iter();
+        since.elapsed() >= *limit || work.any(|it| it.looks_bad(self.started.elapsed()))
+    }
+
     fn standing(&self, age: Duration) -> Option<String> {
         let (page, standing) = (self.cluster.page().ok()?, self.cluster.standing().ok()?);
         let seen = lock(&self.observations);
-        let (name, _) = seen.errand.as_ref()?;
+        let name = &seen.outing.as_ref()?.name;
         let requests = || seen.recorder.standing(&page, self.started.elapsed());
         let news = match (&seen.work, seen.recorder.spells.last()) {
             (_, None) => "Its set-up is still running.".into(),

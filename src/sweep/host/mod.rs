@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use self::lookout::Probe;
+use self::lookout::{Outing, Probe};
 use self::services::Relay;
 use self::setup::Setup;
 use super::judge::judging::{Restart, restart};
@@ -62,8 +62,8 @@ pub(crate) trait Program: Send {
 /// The cluster locks this while it holds its own lock, so no call to the cluster may hold this one.
 #[derive(Default)]
 struct Observations {
-    /// What people call the run or its lap, and when that began. `None` while it waits for its next lap.
-    errand: Option<(String, Instant)>,
+    /// `None` while it waits for its next lap.
+    outing: Option<Outing>,
     /// Whether it has no time-out.
     is_unlimited: bool,
     recorder: Recorder,
@@ -329,7 +329,7 @@ impl Run {
         setup.lookout.go_on()?;
         let cluster = setup.cluster.clone().start()?;
         let mut seen = Observations {
-            errand: Some(setup.errand()),
+            outing: Some(setup.outing()),
             is_unlimited: setup.timeout.is_none(),
             work: setup.work(),
             ..Observations::default()

@@ -126,9 +126,9 @@ impl<'a> ServiceHost<'a> {
             return Ok(None);
         }
         host.observed().recorder.note_offsets(&standing);
-        let (errand, mut census) = {
+        let (outing, mut census) = {
             let mut seen = host.observed();
-            (seen.errand.take(), std::mem::take(&mut seen.census))
+            (seen.outing.take(), std::mem::take(&mut seen.census))
         };
         census.note_processes(host.processes());
         let next = relay(LapEnd {
@@ -137,7 +137,7 @@ impl<'a> ServiceHost<'a> {
             rules: cluster.rules()?,
             check,
         });
-        host.observed().errand = next.as_ref().map(Setup::errand).or(errand);
+        host.observed().outing = next.as_ref().map(Setup::outing).or(outing);
         let Some(lap) = next else {
             return Ok(None);
         };

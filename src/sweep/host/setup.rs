@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::lookout::Lookout;
+use super::lookout::{Lookout, Outing};
 use crate::model::input::{Portion, Supply};
 use crate::model::quoting::quote;
 use crate::model::secrets::Secrets;
@@ -29,6 +29,8 @@ pub(crate) struct Setup {
     pub secrets: Secrets,
     pub terms: Arc<Terms>,
     pub timeout: Option<Duration>,
+    /// After how long its run is likely to hang. `None` if the budget may end that however it stands.
+    pub suspect_after: Option<Duration>,
     pub supply: Supply,
     pub input: Portion,
     pub feeding: Feeding,
@@ -56,6 +58,7 @@ impl Setup {
             cluster,
             terms: Terms::of(demands).into(),
             timeout: None,
+            suspect_after: None,
             supply: Supply::default(),
             input: Portion::default(),
             feeding: Feeding::AsUsual,
@@ -74,14 +77,18 @@ impl Setup {
         self.services.is_some() && !self.input.inputs.is_empty()
     }
 
-    /// What people call its run, and the time.
-    pub(super) fn errand(&self) -> (String, Instant) {
+    /// One that begins now.
+    pub(super) fn outing(&self) -> Outing {
         let name = match self.name.as_str() {
             CLEAN_RUN if self.terms.is_learnt && self.cluster.faults.is_empty() => CLEAN_RUN.into(),
             CLEAN_RUN => "run".into(),
             name => format!("run of {}", quote(name)),
         };
-        (name, Instant::now())
+        Outing {
+            name,
+            since: Instant::now(),
+            suspect_after: self.suspect_after,
+        }
     }
 
     pub(super) fn work(&self) -> Option<Work> {

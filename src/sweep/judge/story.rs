@@ -177,10 +177,29 @@ fn committed((seq, group, id, offset): (u64, &str, TopicPartition, Offset)) -> I
     )
 }
 
+/// Where several services read an input, the steps of those that do not write the output. They tell nothing of it.
+fn bystanders(run: &Recording, is_own: &dyn Fn(&str) -> bool, input: &Stored) -> BTreeSet<u64> {
+    let services = BTreeMap::from_iter(run.events.iter().filter_map(|event| {
+        let service = event.process.as_ref()?.split('/').next()?;
+        Some((event.seq, service))
+    }));
+    let writes = answers(run, Api::Produce).filter(|(_, it)| is_own(&it.topic));
+    let writers = BTreeSet::from_iter(writes.filter_map(|(seq, _)| services.get(&seq)));
+    let mut given = handouts(run).filter(|it| it.partition.topic == input.partition.topic);
+    // A writer that does not read it has its work from one of the others.
+    let is_direct = given.any(|it| services.get(&it.seq).is_some_and(|it| writers.contains(it)));
+    let others = services
+        .iter()
+        .filter(|(_, it)| is_direct && !writers.contains(it));
+    others.map(|(seq, _)| *seq).collect()
+}
+
 /// How a share group came to be done with this input.
-fn last_unlock(run: &Recording, input: &Stored) -> Option<(Unlocking, Incident)> {
+fn last_unlock<'a>(
+    events: impl Iterator<Item = &'a Event>,
+    input: &Stored,
+) -> Option<(Unlocking, Incident)> {
     let TopicPartition { topic, partition } = &input.partition;
-    let events = run.events.iter();
     let mut own =
         events.filter(|it| it.topic.as_ref() == Some(topic) && it.partition == Some(*partition));
     own.find_map(|event| match &event.kind {
@@ -274,12 +293,18 @@ pub(super) fn why_missing(
     let written = written_topics(run);
     let is_relay = |topic: &str| written.contains(topic) && !is_own(topic);
     let input = input.filter(|_| !commits(run).any(|it| is_relay(&it.2.topic)));
+    let others = input
+        .map(|it| bystanders(run, is_own, it))
+        .unwrap_or_default();
+    let handouts = |run| handouts(run).filter(|it| !others.contains(&it.seq));
+    let commits = |run| commits(run).filter(|it| !others.contains(&it.0));
     let handout = input.and_then(|input| handouts(run).filter(|it| it.has(input)).last());
     let since = handout.as_ref().map_or(0, |it| it.seq);
     let passes = |id: &TopicPartition, offset| {
         input.is_some_and(|it| it.partition == *id && it.offset < offset)
     };
-    let (how, unlocked) = input.and_then(|it| last_unlock(run, it)).unzip();
+    let events = run.events.iter().filter(|it| !others.contains(&it.seq));
+    let (how, unlocked) = input.and_then(|it| last_unlock(events, it)).unzip();
     let past = commits(run).find(|(_, _, id, offset)| passes(id, *offset));
     let past = unlocked.or(past.map(committed));
     if let Some(record) = undone {

@@ -49,6 +49,8 @@ pub(crate) struct Summary {
     pub(super) packed_into: Option<usize>,
     /// The cases whose runs the budget has ended.
     pub(super) cut: Vec<String>,
+    /// How one of them stood, if it looked like failing.
+    pub(super) suspect: Option<String>,
     pub(super) stop: Option<Stop>,
     /// How a run without faults broke the terms, if one did.
     pub(super) own_cause: Option<String>,
@@ -147,6 +149,10 @@ impl Summary {
                 "no verdict: {} failed with {}, and --budget ran out before that was confirmed",
                 result.case,
                 failure.cause()
+            )
+        } else if let Some(words) = &self.suspect {
+            format!(
+                "no verdict: --budget ended a run that may be failing. {words} Give a longer budget"
             )
         } else if self.points == 0 && self.planned == 0 {
             format!(

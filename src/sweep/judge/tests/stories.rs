@@ -57,6 +57,31 @@ fn a_loss_is_laid_to_the_commit_that_passed_its_input_and_to_no_later_one() {
 }
 
 #[test]
+fn a_loss_is_not_laid_to_another_service_that_reads_the_same_input() {
+    let by = |process: &str, mut event: Value| {
+        event["process"] = process.into();
+        event["group"] = process[..8].into();
+        event
+    };
+    let events = [
+        by("service1/0", fetch(0, 3)),
+        by("service1/0", commit(3)),
+        by("service2/1", fetch(0, 3)),
+        by("service2/1", commit(3)),
+        by("service2/0", refusal("INVALID_RECORD")),
+    ];
+    let parts = [
+        "At step 3, the program was given",
+        "At step 4, group \"service2\" committed",
+    ];
+    assert_story(
+        &run(&["apples", "plums"], events),
+        FailureOrigin::CommittedFirst,
+        &parts,
+    );
+}
+
+#[test]
 fn a_loss_in_a_share_group_is_laid_to_the_end_of_its_last_lock() {
     use FailureOrigin::{CommittedFirst, Unknown};
     for (how, origin, words) in [

@@ -94,7 +94,7 @@ fn next_step(work: &Work, standing: &Standing, is_struck: bool) -> NextStep {
         return NextStep::Look;
     };
     let habits = &work.requests.habits;
-    let has_caught_up = services.has_until || has_tried(work);
+    let has_caught_up = services.has_until || work.has_tried();
     let wait = match (&look.debts, has_caught_up) {
         (Some(_), false) if work.has_failed => commit_wait(work),
         (Some(_), true) if work.has_failed => habits
@@ -145,17 +145,12 @@ fn waits_for_stored_work(work: &Work) -> bool {
     }
 }
 
-/// Whether each commit that is still due has been sent. One that has failed need not be sent again.
-fn has_tried(work: &Work) -> bool {
-    work.pending.iter().all(|it| it.deadline.is_some())
-}
-
 /// After how much quiet a commit is no longer waited for. Many right services commit again only with their next record.
 fn commit_wait(work: &Work) -> Duration {
     let services = &work.services;
     match services.habits {
         _ if work.pending.is_empty() => SETTLE_TIME,
-        _ if has_tried(work) => PATIENCE,
+        _ if work.has_tried() => PATIENCE,
         _ if services.is_first => SLOW_TIMER,
         Some(_) if services.knows_debts => {
             PATIENCE + 2 * work.requests.habits.commit_pause.min(SLOW_TIMER)

@@ -33,6 +33,14 @@ fn end_of(services: Services, committed: i64, owes: bool) -> (Result<NextStep, S
 impl Scene {
     /// Gives the last step, and after how many whole seconds it came.
     fn end(self, services: Services) -> (Result<NextStep, String>, u64) {
+        self.watch(services, |_, _| ())
+    }
+
+    fn watch(
+        self,
+        services: Services,
+        mut see: impl FnMut(&Work, Duration),
+    ) -> (Result<NextStep, String>, u64) {
         let id = TopicPartition::new("orders", 0);
         let mut work = Work::new(services, &[Process::of_service(0, 0)], Feeding::AsUsual);
         work.note_start(0);
@@ -71,6 +79,7 @@ impl Scene {
             ..Standing::default()
         };
         for time in (0..2000).map(|tick| Duration::from_millis(100 * tick)) {
+            see(&work, time);
             match advance(work.at(time), &standing, self.is_struck == Some(true)) {
                 Ok(NextStep::Wait) => {}
                 Ok(NextStep::Look) => work.note_look(Look {
@@ -104,6 +113,28 @@ fn a_run_ends_when_nothing_is_owed_and_otherwise_at_a_deadline() {
             end_of(later(knows_debts), committed, owes),
             (Ok(step), seconds)
         );
+    }
+}
+
+#[test]
+fn a_run_looks_bad_long_before_it_has_waited_out_a_loss_or_a_hang() {
+    for (committed, owes, since) in [
+        (2, false, None),
+        (1, false, None),
+        (2, true, Some(10)),
+        (1, true, Some(60)),
+    ] {
+        let scene = Scene {
+            committed,
+            owes,
+            has_files: true,
+            ..Scene::default()
+        };
+        let mut first = None;
+        _ = scene.watch(later(), |work, now| {
+            first = first.or(work.looks_bad(now).then_some(now.as_secs()))
+        });
+        assert_eq!(first, since, "{committed} {owes}");
     }
 }
 

@@ -7,7 +7,7 @@ use super::deaths::Deaths;
 use super::habits::Habits;
 use super::pending::{Milestone, Pending};
 use super::requests::{Life, RequestLog};
-use super::{Feeding, Services};
+use super::{Feeding, PATIENCE, PROGRESS_TIMEOUT, Services};
 use crate::model::kafka::{Name, ProcessId};
 use crate::model::process::{Condition, Process, Standing};
 use crate::model::request::RequestSummary;
@@ -104,6 +104,20 @@ impl Work {
     /// For how long nothing has happened.
     pub(in crate::sweep) fn quiet(&self) -> Duration {
         self.requests.now - self.requests.changed
+    }
+
+    /// Whether the run is slow in the way of one that is going to fail.
+    pub(in crate::sweep) fn looks_bad(&self, now: Duration) -> bool {
+        let idle = now.saturating_sub(self.requests.progressed);
+        let owes = self.look.as_ref().is_some_and(|it| it.debts.is_some());
+        self.has_failed
+            || idle >= PROGRESS_TIMEOUT / 2
+            || owes && self.has_tried() && idle >= PATIENCE
+    }
+
+    /// Whether each commit that is still due has been sent. One that has failed need not be sent again.
+    pub(super) fn has_tried(&self) -> bool {
+        self.pending.iter().all(|it| it.deadline.is_some())
     }
 
     pub(super) fn has_passed(&self, milestone: Milestone) -> bool {
