@@ -322,6 +322,29 @@ def test_output_that_follows_its_commit_is_waited_for(desk):
 
 
 @pytest.mark.full
+def test_the_first_rebalance_under_kip_848_does_not_meet_librdkafkas_query_for_its_start(desk):
+    source = """
+        def note(_, partitions):
+            open("revoked", "w")
+
+        sys.stderr = open("log", "a")
+        os.dup2(sys.stderr.fileno(), 2)
+        consumer = Consumer({**READER, "group.protocol": "consumer", "debug": "topic"})
+        consumer.subscribe(["orders"], on_revoke=note)
+        while True:
+            if (order := consumer.poll(0.1)) and not order.error():
+                consumer.commit(order, asynchronous=False)
+    """
+    for _ in range(4):
+        klamm(desk, 0, "run", *TWO, service(desk, source))
+
+    log = (desk.folder / "log").read_text()
+    assert (desk.folder / "revoked").exists()
+    assert "querying for logical offset" in log
+    assert "outdated offset response" not in log
+
+
+@pytest.mark.full
 def test_a_budget_that_ends_the_wait_for_lost_records_gives_no_verdict(desk):
     # Its file is a sign of a store, so a loss is waited for long.
     source = """

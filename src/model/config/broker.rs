@@ -129,7 +129,9 @@ pub(super) fn klamm_defaults(brokers: i32, timing: Timing) -> Layers {
         ("transaction.state.log.min.isr", 1),
     ];
     if timing == Timing::Prompt {
-        fixed.push(("group.consumer.heartbeat.interval.ms", 100));
+        // librdkafka asks where to begin 100 ms after an assignment. If a rebalance meets that request, it later
+        // rewinds the partition. So the next heartbeat comes well after.
+        fixed.push(("group.consumer.heartbeat.interval.ms", 300));
         fixed.push(("group.share.heartbeat.interval.ms", 100));
         fixed.push(("group.initial.rebalance.delay.ms", 0));
     }

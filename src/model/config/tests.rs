@@ -37,7 +37,7 @@ fn defaults_are_kafkas_but_for_those_that_would_slow_a_test() {
     assert_eq!(config.max_connections, 10_000);
     assert_eq!(config.group, GroupConfig::default());
     assert_eq!(config.group.initial_rebalance_delay_ms, 0);
-    assert_eq!(config.group.consumer_heartbeat_interval_ms, 100);
+    assert_eq!(config.group.consumer_heartbeat_interval_ms, 300);
     assert_eq!(config.group.offsets_retention_ms, 604_800_000);
     let topic = config.topic(Settings::new()).unwrap();
     assert_eq!(topic.max_message_bytes, 1_048_588);
