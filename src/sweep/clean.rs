@@ -169,12 +169,7 @@ fn make<P: Program>(
         .clone(),
         census,
         took: typical.took,
-        caveats: runs[0]
-            .caveats
-            .iter()
-            .cloned()
-            .chain(denial(&runs[0]))
-            .collect(),
+        caveats: runs[0].caveats.clone(),
     })
 }
 
@@ -221,16 +216,6 @@ fn first_run<P: Program>(program: &mut P, setup: &mut Setup) -> Result<Run, P::A
     Ok(run)
 }
 
-/// A test may mean to be denied, so that alone fails no run.
-fn denial(run: &Run) -> Option<String> {
-    let first = run
-        .recording
-        .events
-        .iter()
-        .find_map(|it| it.kind.denial())?;
-    Some(format!("A run without faults was denied {first}."))
-}
-
 fn require_pass(
     run: &Run,
     setup: &Setup,
@@ -246,7 +231,9 @@ fn require_pass(
     format!("{output}{}", verdict.report).lines().for_each(say);
     let unexplained = verdict.offences.iter().filter(|it| it.is_untold());
     unexplained.for_each(|offence| say(&offence.explanation));
-    denial(run).inspect(|line| say(line));
+    if let Some(first) = run.recording.events.iter().find_map(|it| it.kind.denial()) {
+        say(&format!("A run without faults was denied {first}."));
+    }
     Err(Error::invalid(format!(
         "{news}: {}{advice}",
         cause(&verdict.offences)

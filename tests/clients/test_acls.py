@@ -105,7 +105,7 @@ def test_a_sweep_says_that_a_failed_clean_run_was_denied(desk):
     assert denial in desk.klamm(2, "sweep", source, *GUARDED).stderr
 
 
-def test_a_sweep_goes_on_if_its_program_expects_a_denial(desk):
+def test_a_sweep_goes_on_after_a_denial_only_if_that_is_meant(desk):
     login = """
         LOGIN = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
         LOGIN |= {"sasl.username": "%s", "sasl.password": "secret"}
@@ -122,9 +122,9 @@ def test_a_sweep_goes_on_if_its_program_expects_a_denial(desk):
     """
     flags = ["--user=root:secret", "--user=app:secret", "--set=super.users=User:root"]
     flags += ["--before", shlex.join(desk.program(login % "root" + grant, "grant.py"))]
+    words = ["sweep", login % "app" + source, *GUARDED, *flags, "--try=response-lost"]
 
-    done = desk.klamm(0, "sweep", login % "app" + source, *GUARDED, *flags, "--try=response-lost")
+    said = " ".join(desk.klamm(2, *words).stderr.split())
 
-    said = " ".join(done.stdout.split())
     assert 'denied Metadata: no ACL allows "User:app" to Describe the Topic "payroll".' in said
-    assert "2 passed" in said
+    assert "2 passed" in desk.klamm(0, *words, "--ignore=payroll").stdout

@@ -7,6 +7,7 @@ use super::story::{answers, expired_input, was_given};
 use crate::model::kafka::{Api, ErrorCode};
 use crate::model::wording::joined;
 use crate::observe::report::Identity;
+use crate::observe::trace::EventKind;
 use crate::sweep::run::recording::{RecordedLog, Recording};
 
 /// No client sends a record again after one of these.
@@ -22,6 +23,11 @@ pub(super) fn require_whole(demands: &Demands, run: &Recording) -> Result<(), St
     if let Some(name) = expired_input(demands, run) {
         return Err(format!(
             "in a run without faults, retention deleted input from {name}. Keep it longer, or give --ignore {name}"
+        ));
+    }
+    if let Some((name, words)) = denied_work(demands, run) {
+        return Err(format!(
+            "a run without faults was denied {words}. Allow that, or if it is meant, give --ignore {name:.250}"
         ));
     }
     for log in &run.logs {
@@ -66,6 +72,27 @@ pub(super) fn require_whole(demands: &Demands, run: &Recording) -> Result<(), St
         )),
         None => Ok(()),
     }
+}
+
+/// The first denial that kept records from being read or written. A service may well be denied an admin call.
+fn denied_work<'a>(demands: &Demands, run: &'a Recording) -> Option<(&'a str, String)> {
+    run.events.iter().find_map(|event| match &event.kind {
+        EventKind::Denial {
+            api,
+            operation,
+            resource_name,
+            ..
+        } if matches!(api, Api::Metadata | Api::FindCoordinator)
+            || matches!(&**operation, "Read" | "Write") =>
+        {
+            let words = event
+                .kind
+                .denial()
+                .filter(|_| !demands.ignores(resource_name))?;
+            Some((&**resource_name, words))
+        }
+        _ => None,
+    })
 }
 
 /// Refuses an identity that no record has.

@@ -218,6 +218,24 @@ fn a_clean_run_that_has_a_write_refused_for_good_gives_no_terms() {
 }
 
 #[test]
+fn a_clean_run_that_is_denied_records_gives_no_terms_unless_that_is_meant() {
+    let clean = |api: &str, operation: &str| {
+        let denial = json!({"event": "denial", "api": api, "principal": "User:app", "host": "127.0.0.1",
+            "operation": operation, "resource_type": "Topic", "resource_name": "dlq", "explicit": false});
+        [out(ORDERS), run(&ORDERS, [denial])]
+    };
+    for (api, operation) in [
+        ("Metadata", "Create"),
+        ("Produce", "Write"),
+        ("Fetch", "Read"),
+    ] {
+        assert_unsettled("", &clean(api, operation), "give --ignore dlq");
+        terms("ignore dlq", &clean(api, operation));
+    }
+    terms("", &clean("CreateTopics", "Create"));
+}
+
+#[test]
 fn a_finding_links_its_input_and_each_copy_of_it() {
     let terms = terms("", &[out(ORDERS), out(ORDERS)]);
     let links = |records: &[&str]| {
