@@ -32,7 +32,8 @@ pub(super) fn lanes<'a>(
         .iter()
         .flat_map(|log| log.shared.iter().map(|index| (&log.name, *index)));
     let shared = BTreeSet::from_iter(shared);
-    let queues = &run.reads.shared;
+    let mut queues = run.reads.shared.clone();
+    queues.retain(|_| !run.reads.unqueued.contains(&first.example.partition.topic));
     let is_relayed = |log: &RecordedLog| queues.contains(&log.name) && !log.records.is_empty();
     let passes_a_queue = run.logs.iter().any(is_relayed);
     let mut lanes = BTreeMap::<u64, Lane>::new();

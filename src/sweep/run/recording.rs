@@ -81,6 +81,8 @@ pub(crate) struct Reads {
     pub is_in_a_group: bool,
     /// The topics that it reads in a share group.
     pub shared: BTreeSet<Name>,
+    /// The topics that it writes and that no share group feeds.
+    pub unqueued: BTreeSet<Name>,
     /// Whether it asks Kafka where to begin.
     pub fetches_offsets: bool,
     /// By group.

@@ -71,6 +71,19 @@ fn a_share_group_has_no_order_unless_one_is_promised() {
 }
 
 #[test]
+fn an_output_that_no_share_group_feeds_keeps_its_order_beside_one() {
+    let run = |records| {
+        let mut run = out(records);
+        run.reads.shared.insert("orders".into());
+        run.reads.unqueued.insert("out".into());
+        run
+    };
+    let terms = terms("", &twice(|| run(["k => apples", "k => pears"])));
+    let swapped = run(["k => pears", "k => apples"]);
+    assert_eq!(verdict(&terms, &swapped), "reordered in out");
+}
+
+#[test]
 fn order_is_judged_where_there_is_a_key_or_a_promise_of_it() {
     let swapped = |flags, make: &dyn Fn(&str, &str) -> RecordedLog| {
         let run = |a, b| run_on(["k => apples", "k => pears"], [make(a, b)]);
