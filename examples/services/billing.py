@@ -6,6 +6,7 @@ klamm sweep --topic orders:2 --input orders=examples/services/orders.txt --insta
 
 import json
 import os
+import signal
 import time
 import uuid
 
@@ -14,8 +15,7 @@ from confluent_kafka import Producer, TopicPartition
 
 right = is_right()
 name = f"billing-{os.environ['KLAMM_INSTANCE']}"
-# Without the limit, librdkafka hangs for ten minutes when a group's coordinator crashes.
-producer = Producer({**CLUSTER, "transactional.id": name, "connections.max.idle.ms": 10_000})
+producer = Producer({**CLUSTER, "transactional.id": name})
 producer.init_transactions()
 consumer = subscribe("billing", "orders")
 # The consumer has not joined yet, so this has no generation.
@@ -29,5 +29,8 @@ for order in records(consumer):
     invoice = {"id": str(uuid.uuid4()), "item": item, "at": time.time()}
     producer.produce("invoices", json.dumps(invoice))
     done = TopicPartition("orders", order.partition() or 0, (order.offset() or 0) + 1)
+    # librdkafka can hang here for good when the group's coordinator is lost. The alarm then ends the process.
+    signal.alarm(10)
     producer.send_offsets_to_transaction([done], group)
+    signal.alarm(0)
     producer.commit_transaction()

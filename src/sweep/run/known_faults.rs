@@ -14,8 +14,8 @@ const REUSED_SEQUENCE: &str = "after an abort that cuts a retry short, it uses t
 const OVERTAKEN_BATCH: &str = "when the first batch of a new producer is refused and the next are stored, \
     it reports all as delivered. Workaround: set max.in.flight.requests.per.connection=1.";
 const SENDING_OFFSETS: &str = "send_offsets_to_transaction ignores its time-out once the group's coordinator has \
-    left the cluster, until a connection closes. Workaround: give the producer a connections.max.idle.ms that is \
-    just longer than its slowest response.";
+    left the cluster, until a connection closes. Workaround: end the process if the call overruns, as with an \
+    alarm. A connections.max.idle.ms that is just longer than the slowest response helps in most cases.";
 const FETCHING_OFFSETS: &str = "a consumer whose first OffsetFetch gets NOT_COORDINATOR does not ask again. \
     Workaround: on that error, assign it its own partitions again.";
 const CLOSING: &str = "if the program is inside close(), a KIP-848 consumer can hang there while a rebalance \
