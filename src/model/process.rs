@@ -119,6 +119,8 @@ pub(crate) struct GroupStanding {
     pub offsets: BTreeMap<TopicPartition, Offset>,
     /// Only of a share group: below these, no record waits for a member.
     pub handed_out: BTreeMap<TopicPartition, Offset>,
+    /// The processes that hold a share group's locks.
+    pub holders: BTreeSet<ProcessId>,
     /// How often a share group's member has given records back.
     pub unlocks: u64,
 }

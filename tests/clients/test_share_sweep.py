@@ -34,12 +34,36 @@ WORKER = """
 """
 CAREFUL = WORKER % "work = write"
 HASTY = WORKER % "def work(job): consumer.commit_sync(); write(job)"
+# As a worker for an ordinary group may, it takes an offset below the highest for a repeat.
+COUNTING = (
+    WORKER
+    % """def work(job):
+        mark = pathlib.Path(os.environ["KLAMM_TMP"], f"highest-{job.partition()}")
+        if job.offset() > int(mark.exists() and mark.read_text() or -1):
+            write(job)
+            mark.write_text(str(job.offset()))"""
+)
+# Its transactions leave markers among the jobs.
+CLERK = """
+    from confluent_kafka import Consumer
+
+    consumer = Consumer({**KAFKA, "group.id": "clerks", "auto.offset.reset": "earliest", "enable.auto.commit": False})
+    producer = Producer({**KAFKA, "transactional.id": "clerk"})
+    producer.init_transactions()
+    consumer.subscribe(["orders"])
+    while True:
+        if (order := consumer.poll(0.1)) and not order.error():
+            producer.begin_transaction()
+            producer.produce("jobs", order.value(), key="k")
+            producer.commit_transaction()
+            consumer.commit(asynchronous=False)
+"""
 FRAGILE = WORKER % "def work(job): job.value().decode(); write(job)"
 
 
-def sweep(desk, status, source, *flags):
+def sweep(desk, status, source, *flags, topic="jobs"):
     (desk.folder / "jobs.txt").write_text("".join(f"job-{n}\n" for n in range(6)))
-    words = ["sweep", "--json", "--jobs=3", "--topic=done", "--input=jobs=jobs.txt", *flags]
+    words = ["sweep", "--json", "--jobs=3", "--topic=done", f"--input={topic}=jobs.txt", *flags]
     words += ["--service", shlex.join(desk.program(source))]
     return json.loads(desk.shell(shlex.join([desk.binary, *words]), status).stdout)
 
@@ -66,6 +90,26 @@ def test_a_worker_that_acknowledges_first_loses_a_job_and_a_careful_one_none(des
 @full
 def test_a_job_that_kills_its_worker_is_dropped_at_the_limit_and_the_others_are_done(desk):
     result = sweep(desk, 0, FRAGILE, "--promise=at-least-once", "--try=tombstone")
+
+    assert result["runs"] == 1 > result["not_reached"]
+
+
+@full
+def test_a_zombie_s_jobs_are_overtaken_which_convicts_a_worker_that_counts_on_offsets(desk):
+    flags = ["--promise=at-least-once", "--try=zombie", "--instances=2"]
+
+    wrong = sweep(desk, 3, "\n    import os, pathlib" + COUNTING, *flags, "--fail-fast")
+    right = sweep(desk, 0, CAREFUL, *flags)
+
+    assert "missing" in wrong["failures"][0]["reason"]
+    assert right["runs"] > right["not_reached"]
+
+
+def test_a_run_ends_though_no_worker_acknowledges_a_transaction_s_marker(desk):
+    clerk = shlex.join(desk.program(CLERK, "clerk.py"))
+    flags = ["--topic=jobs", "--service", clerk, "--only=ShareAcknowledge #1, request lost"]
+
+    result = sweep(desk, 0, CAREFUL, "--promise=at-least-once", *flags, topic="orders")
 
     assert result["runs"] == 1 > result["not_reached"]
 

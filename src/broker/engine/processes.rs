@@ -143,7 +143,12 @@ impl Engine {
             self.processes.plan_rollout(id, action);
         }
         if condition == Condition::Zombie {
-            self.end_sessions(id, "was frozen", true);
+            // Its locks stay for now, so that later records overtake those.
+            self.groups.expire_all_members(
+                |client, _| client.process == id,
+                "was frozen",
+                &mut self.out,
+            );
         }
         Ok(())
     }
@@ -238,9 +243,14 @@ impl Engine {
     fn standing_of(&self, group: &Group) -> GroupStanding {
         let mut standing = group.standing();
         for (id, share) in self.shares.of(&group.id) {
+            if let Some(partition) = share.start().and(self.topics.partition(id).ok()) {
+                standing
+                    .offsets
+                    .insert(id.clone(), share.first_undone(partition.log()));
+            }
             standing
-                .offsets
-                .extend(share.start().map(|start| (id.clone(), start)));
+                .holders
+                .extend(share.locks().map(|(holder, _)| holder.process));
             standing.handed_out.insert(id.clone(), share.next_offset());
             standing.unlocks += share.unlocks;
         }

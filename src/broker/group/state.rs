@@ -91,6 +91,7 @@ impl Group {
                 other => other.state() == "Stable",
             },
             handed_out: Default::default(),
+            holders: Default::default(),
             unlocks: 0,
             generation: self.membership.generation(),
             members: members.collect(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::broker::log::Log;
 use crate::broker::outbox::{Outbox, Watch};
 use crate::model::config::ShareConfig;
 use crate::model::kafka::{
@@ -92,6 +93,26 @@ impl SharePartition {
         let mut all = self.in_flight.iter();
         let available = all.find(|(_, it)| it.state == RecordState::Available);
         available.map_or(self.end(), |(first, _)| *first)
+    }
+
+    /// The first that may be work for a member. librdkafka leaves a transaction's marker unacknowledged.
+    pub(crate) fn first_undone(&self, log: &Log) -> Offset {
+        let mut undone = self
+            .in_flight
+            .iter()
+            .filter(|(_, it)| it.state != RecordState::Done);
+        let first = undone.find_map(|(first, stretch)| {
+            let mut batches = log
+                .batches_from(*first)
+                .take_while(|it| it.base_offset() < stretch.end);
+            Some(
+                batches
+                    .find(|it| !it.is_control())?
+                    .base_offset()
+                    .max(*first),
+            )
+        });
+        first.unwrap_or(self.end())
     }
 
     pub(crate) fn locks(&self) -> impl Iterator<Item = (&LockHolder, Time)> {

@@ -61,9 +61,18 @@ pub(super) fn feed_or_thaw(work: &Work, standing: &Standing) -> Option<NextStep>
     };
     let due = standing.feeds.iter().enumerate().filter(is_due);
     let due = Vec::from_iter(due.map(|(input, _)| input));
-    match due.is_empty() {
-        true => zombie.filter(|_| wants_more).map(NextStep::Thaw),
-        false => Some(NextStep::Feed(due)),
+    if !due.is_empty() {
+        return Some(NextStep::Feed(due));
+    }
+    // The others are given what it has locked only now, after later records.
+    let zombie = zombie.filter(|_| wants_more)?;
+    match standing
+        .groups
+        .values()
+        .any(|it| it.holders.contains(&zombie))
+    {
+        true => Some(NextStep::EndSessions(zombie)),
+        false => Some(NextStep::Thaw(zombie)),
     }
 }
 

@@ -69,6 +69,7 @@ impl Scene {
                 .iter()
                 .map(|next| (id.clone(), *next))
                 .collect(),
+            holders: [].into(),
             unlocks: 0,
         };
         let standing = Standing {

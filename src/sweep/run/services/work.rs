@@ -25,7 +25,7 @@ pub(crate) enum NextStep {
     Thaw(ProcessId),
     /// Restart each instance of this process's service.
     Redeploy(ProcessId),
-    /// End this process's dynamic memberships.
+    /// End this process's dynamic memberships, and its locks.
     EndSessions(ProcessId),
     /// Run `--until`.
     Ask,
