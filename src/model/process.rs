@@ -119,6 +119,8 @@ pub(crate) struct GroupStanding {
     pub offsets: BTreeMap<TopicPartition, Offset>,
     /// Only of a share group: below these, no record waits for a member.
     pub handed_out: BTreeMap<TopicPartition, Offset>,
+    /// Whether it is a share group that klamm, and no config, lets begin at the start.
+    pub is_start_assumed: bool,
     /// The processes that hold a share group's locks.
     pub holders: BTreeSet<ProcessId>,
     /// How often a share group's member has given records back.

@@ -13,6 +13,7 @@ full = pytest.mark.full
 
 # It acknowledges with its next poll, and gives each job to `work`.
 WORKER = """
+    import os, pathlib
     from confluent_kafka import ShareConsumer
 
     consumer = ShareConsumer({**KAFKA, "group.id": "workers"})
@@ -98,7 +99,7 @@ def test_a_job_that_kills_its_worker_is_dropped_at_the_limit_and_the_others_are_
 def test_a_zombie_s_jobs_are_overtaken_which_convicts_a_worker_that_counts_on_offsets(desk):
     flags = ["--promise=at-least-once", "--try=zombie", "--instances=2"]
 
-    wrong = sweep(desk, 3, "\n    import os, pathlib" + COUNTING, *flags, "--fail-fast")
+    wrong = sweep(desk, 3, COUNTING, *flags, "--fail-fast")
     right = sweep(desk, 0, CAREFUL, *flags)
 
     assert "missing" in wrong["failures"][0]["reason"]
@@ -112,6 +113,16 @@ def test_a_run_ends_though_no_worker_acknowledges_a_transaction_s_marker(desk):
     result = sweep(desk, 0, CAREFUL, "--promise=at-least-once", *flags, topic="orders")
 
     assert result["runs"] == 1 > result["not_reached"]
+
+
+def test_a_group_with_a_new_name_at_each_start_gets_no_verdict(desk):
+    worker = shlex.join(desk.program(CAREFUL.replace('"workers"', 'f"workers-{os.getpid()}"')))
+    (desk.folder / "jobs.txt").write_text("job\n")
+    words = ["sweep", "--topic=done", "--input=jobs=jobs.txt", "--service", worker]
+
+    said = desk.shell(shlex.join([desk.binary, *words]), 2).stderr
+
+    assert "has another name in the next run" in " ".join(said.split())
 
 
 def test_the_timeline_tells_how_each_lock_ends(start_klamm, visit, tmp_path):

@@ -253,6 +253,8 @@ impl Engine {
                 .extend(share.locks().map(|(holder, _)| holder.process));
             standing.handed_out.insert(id.clone(), share.next_offset());
             standing.unlocks += share.unlocks;
+            standing.is_start_assumed =
+                self.has_input && self.groups.config(&group.id).share.start.is_none();
         }
         standing
     }

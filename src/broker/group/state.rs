@@ -91,6 +91,7 @@ impl Group {
                 other => other.state() == "Stable",
             },
             handed_out: Default::default(),
+            is_start_assumed: false,
             holders: Default::default(),
             unlocks: 0,
             generation: self.membership.generation(),

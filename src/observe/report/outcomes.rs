@@ -265,7 +265,8 @@ pub(super) fn dirty_reads(log: &PartitionView<'_>, findings: &mut Findings) {
                 };
                 let words = format!(
                     "{} is aborted, but {reader} was given it, and may have acted on it. \
-                 Set isolation.level=read_committed; Java's default is read_uncommitted.",
+                 Set isolation.level=read_committed, or a share group's share.isolation.level; \
+                 Java's default is read_uncommitted.",
                     describe(history, write, &range)
                 );
                 finding(words).at(id, [range.clone()], write.seq)

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::demands::Demands;
 use super::story::{answers, expired_input, was_given};
-use crate::model::kafka::{Api, ErrorCode};
-use crate::model::wording::joined;
+use crate::model::kafka::{Api, ErrorCode, Name};
+use crate::model::wording::{joined, quoted};
 use crate::observe::report::Identity;
 use crate::observe::trace::EventKind;
 use crate::sweep::run::recording::{RecordedLog, Recording};
@@ -74,15 +74,17 @@ pub(super) fn require_whole(demands: &Demands, run: &Recording) -> Result<(), St
     }
 }
 
-/// The first denial that kept records from being read or written. A service may well be denied an admin call.
+/// The first denial that kept records from being read or written. A service need not be let manage its topics.
 fn denied_work<'a>(demands: &Demands, run: &'a Recording) -> Option<(&'a str, String)> {
     run.events.iter().find_map(|event| match &event.kind {
         EventKind::Denial {
             api,
             operation,
+            resource_type,
             resource_name,
             ..
-        } if matches!(api, Api::Metadata | Api::FindCoordinator)
+        } if *api == Api::Metadata
+            || matches!(&**resource_type, "Group" | "TransactionalId")
             || matches!(&**operation, "Read" | "Write") =>
         {
             let words = event
@@ -93,6 +95,23 @@ fn denied_work<'a>(demands: &Demands, run: &'a Recording) -> Option<(&'a str, St
         }
         _ => None,
     })
+}
+
+/// klamm takes a share group for configured to begin at the start. Nobody can have done that for a name drawn anew.
+pub(super) fn require_lasting_groups(clean: &[&Recording]) -> Result<(), String> {
+    let is_new = |name: &&Name| {
+        clean[1..]
+            .iter()
+            .any(|run| !run.reads.assumed.contains(*name))
+    };
+    match clean[0].reads.assumed.iter().find(is_new) {
+        Some(name) => Err(format!(
+            "the share group {} has another name in the next run. On Kafka each new group begins at the end, and \
+             skips what waits. Give it a fixed name, or have the program set its share.auto.offset.reset",
+            quoted(name)
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Refuses an identity that no record has.

@@ -8,7 +8,7 @@ use super::inputs::Inputs;
 use super::names::TopicNames;
 use super::order::swaps;
 use super::output::{CleanOutput, OutputTerms, Unsettled};
-use super::requirements::{require_identities, require_whole};
+use super::requirements::{require_identities, require_lasting_groups, require_whole};
 use super::story::{answers, cleaned_input, replays};
 use crate::model::glob::matches;
 use crate::model::kafka::{Api, Name, TopicPartition};
@@ -68,6 +68,7 @@ impl Terms {
         clean
             .iter()
             .try_for_each(|run| require_whole(demands, run))?;
+        require_lasting_groups(clean)?;
         terms.inputs = Inputs::of(clean[0]);
         terms.learn_reading(clean);
         let written = |run: &Recording| {

@@ -90,6 +90,9 @@ impl Recorder {
             let offsets = group.offsets.iter();
             let offsets = offsets.map(|(id, offset)| ((name.clone(), id.clone()), *offset));
             self.reads.committed.extend(offsets);
+            if group.is_start_assumed {
+                self.reads.assumed.insert(name.clone());
+            }
         }
     }
 

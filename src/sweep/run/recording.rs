@@ -81,6 +81,8 @@ pub(crate) struct Reads {
     pub is_in_a_group: bool,
     /// The topics that it reads in a share group.
     pub shared: BTreeSet<Name>,
+    /// Its share groups that begin at the start without a config.
+    pub assumed: BTreeSet<Name>,
     /// The topics that it writes and that no share group feeds.
     pub unqueued: BTreeSet<Name>,
     /// Whether it asks Kafka where to begin.

@@ -71,6 +71,17 @@ fn a_share_group_has_no_order_unless_one_is_promised() {
 }
 
 #[test]
+fn a_share_group_that_is_drawn_anew_and_has_no_config_gives_no_terms() {
+    let run = |group: &str| {
+        let mut run = out(ORDERS);
+        run.reads.assumed.insert(group.into());
+        run
+    };
+    assert_unsettled("", &[run("mailer-7"), run("mailer-9")], "begins at the end");
+    terms("", &[run("mailer"), run("mailer")]);
+}
+
+#[test]
 fn an_output_that_no_share_group_feeds_keeps_its_order_beside_one() {
     let run = |records| {
         let mut run = out(records);

@@ -305,11 +305,16 @@ impl PendingWork<'_> {
         next: Offset,
         end: Offset,
     ) {
+        let holders = &self.standing.groups[name].holders;
+        let is_zombie =
+            |id: &ProcessId| self.standing.conditions.get(*id) == Some(&Condition::Zombie);
+        // Nothing comes of waiting for a zombie's locks.
+        let is_stuck = !holders.is_empty() && holders.iter().all(is_zombie);
         let name = quoted(name);
         if next < end || !self.requests.lives[member].cursors.contains_key(id) {
             let words = format!("Group {name} has not fetched to the end of {id}");
             self.add(Milestone::Fetched, None, None, words);
-        } else if end > 0 {
+        } else if end > 0 && !is_stuck {
             // No commit is left for later here: what is not acknowledged is worked on, or comes again.
             let words = format!("Group {name} has not acknowledged all of {id}");
             self.add(Milestone::Finished, None, None, words);

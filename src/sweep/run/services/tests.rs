@@ -69,6 +69,7 @@ impl Scene {
                 .iter()
                 .map(|next| (id.clone(), *next))
                 .collect(),
+            is_start_assumed: false,
             holders: [].into(),
             unlocks: 0,
         };
