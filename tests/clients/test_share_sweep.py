@@ -98,6 +98,8 @@ def test_a_job_that_kills_its_worker_is_dropped_at_the_limit_and_the_others_are_
 @full
 def test_a_zombie_s_jobs_are_overtaken_which_convicts_a_worker_that_counts_on_offsets(desk):
     flags = ["--promise=at-least-once", "--try=zombie", "--instances=2"]
+    # No run may wait for a lock to time out.
+    flags += [f"--set=group.share.{it}record.lock.duration.ms=3600000" for it in ("", "max.")]
 
     wrong = sweep(desk, 3, COUNTING, *flags, "--fail-fast")
     right = sweep(desk, 0, CAREFUL, *flags)

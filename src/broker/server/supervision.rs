@@ -120,9 +120,10 @@ impl Server {
         self.settle();
     }
 
-    /// Ends the sessions of a process that has signed off, as their time-outs would.
+    /// Ends the sessions of a process that has signed off, or the locks of a zombie, as their time-outs would.
     pub(crate) fn end_sessions(&mut self, process: ProcessId) {
-        if self.signed_off.remove(&process) {
+        let is_zombie = self.engine.processes().condition(process) == Condition::Zombie;
+        if self.signed_off.remove(&process) || is_zombie {
             self.engine
                 .end_sessions(process, "had closed all its connections", false);
             self.settle();
