@@ -349,7 +349,8 @@ def test_a_budget_that_ends_the_wait_for_lost_records_gives_no_verdict(desk):
     # Its file is a sign of a store, so a loss is waited for long.
     source = """
         open(os.environ["KLAMM_TMP"] + "/store", "w")
-        producer = Producer(SAFE)
+        # An idempotent one asks for its id before or after the commit, as it happens.
+        producer = Producer(QUICK)
         consumer = Consumer(READER)
         consumer.subscribe(["orders"])
         while True:
