@@ -387,7 +387,7 @@ RIGHT_AND_WRONG = """
     def test_fails(klamm):
         raise KeyError
 """
-OTHERS_TOO_NEW = "-p no:asyncio -p no:xdist -p no:xdist.looponfail -p no:timeout"
+OTHERS_TOO_NEW = "-p no:anyio -p no:asyncio -p no:xdist -p no:xdist.looponfail -p no:timeout"
 PYTEST_6 = "pytest==6.2.5 pluggy==0.13.1 py==1.11.0 toml==0.10.2 attrs==22.2.0"
 PYTEST_7 = "pytest==7.2.1 pluggy==1.0.0 attrs==22.2.0"
 # It cannot run any test under pytest 9.2.
