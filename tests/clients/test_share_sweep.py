@@ -127,6 +127,18 @@ def test_a_group_with_a_new_name_at_each_start_gets_no_verdict(desk):
     assert "has another name in the next run" in " ".join(said.split())
 
 
+def test_a_topic_that_a_worker_and_an_ordinary_consumer_both_write_needs_a_word_on_order(desk):
+    clerk = CLERK.replace('"jobs", order.value()', '"done", b"filed " + order.value()')
+    clerk = desk.program(clerk.replace('"orders"', '"jobs"'), "clerk.py")
+    (desk.folder / "jobs.txt").write_text("first\nsecond\n")
+    words = ["sweep", "--topic=done", "--input=jobs=jobs.txt", "--service", shlex.join(clerk)]
+    words += ["--service", shlex.join(desk.program(CAREFUL))]
+
+    said = desk.shell(shlex.join([desk.binary, *words]), 2).stderr
+
+    assert "Say whether each key's order matters" in " ".join(said.split())
+
+
 def test_the_timeline_tells_how_each_lock_ends(start_klamm, visit, tmp_path):
     (tmp_path / "jobs.txt").write_text("first\n")
     klamm = start_klamm(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::ByHash;
 use super::holdings::Owed;
 use super::inputs::Inputs;
-use crate::model::kafka::TopicPartition;
+use crate::model::kafka::{Name, TopicPartition};
 use crate::model::records::parts::hash;
 use crate::observe::report::Stored;
 use crate::sweep::run::recording::{RecordedLog, Recording};
@@ -16,15 +16,16 @@ pub(super) type Lane = Vec<usize>;
 /// Kafka orders only what one writer sends under one key, and a program only what it has from one partition.
 /// A share group keeps no order at all.
 /// With `is_promised`, the user has said that there is an order, so what has no key takes that of its input.
+/// `None` if it cannot be told whether they have passed a share group.
 pub(super) fn lanes<'a>(
     owed: impl Iterator<Item = (usize, &'a Owed)>,
     is_promised: bool,
     run: &Recording,
     inputs: &Inputs,
-) -> Vec<Lane> {
+) -> Option<Vec<Lane>> {
     let mut owed = owed.peekable();
     let Some((_, first)) = owed.peek() else {
-        return Vec::new();
+        return Some(Vec::new());
     };
     let homes = homes(run, &first.example.partition.topic);
     let shared = run
@@ -33,19 +34,20 @@ pub(super) fn lanes<'a>(
         .flat_map(|log| log.shared.iter().map(|index| (&log.name, *index)));
     let shared = BTreeSet::from_iter(shared);
     let mut queues = run.reads.shared.clone();
-    queues.retain(|_| !run.reads.unqueued.contains(&first.example.partition.topic));
+    let origin = run.reads.origins.get(&first.example.partition.topic);
+    queues.retain(|_| origin.is_none_or(|it| it.is_queued));
+    let is_fetched = |topic: &Name| origin.is_some_and(|it| it.fetched.contains(topic));
+    let mut input_logs = run.logs.iter().filter(|log| !log.inputs.is_empty());
+    let fetches_input = input_logs.any(|log| is_fetched(&log.name));
     let is_relayed = |log: &RecordedLog| queues.contains(&log.name) && !log.records.is_empty();
     let passes_a_queue = run.logs.iter().any(is_relayed);
     let mut lanes = BTreeMap::<u64, Lane>::new();
+    let mut doubtful = BTreeSet::new();
     for (place, Owed { example, input, .. }) in owed {
         let input = input.map(|id| &inputs.records[id as usize]);
         let (id, writer) = (&example.partition, example.producer_id());
         let lane = match (example.raw().key, input) {
             (Some(key), _) if is_promised => hash((&id.topic, key)),
-            (Some(_), Some(input)) if passes_a_queue || queues.contains(&input.partition.topic) => {
-                continue;
-            }
-            (Some(_), None) if !queues.is_empty() => continue,
             (Some(key), Some(input)) => hash((&id.topic, key, writer, &input.partition)),
             (Some(key), None) => {
                 let has_one_writer =
@@ -61,9 +63,21 @@ pub(super) fn lanes<'a>(
             (None, _) if is_promised => hash(input.map(|it| (it.raw().key, &it.partition))),
             (None, _) => continue,
         };
+        let (may_be_queued, may_be_fetched) = match input.map(|it| &it.partition.topic) {
+            Some(topic) => (passes_a_queue || queues.contains(topic), is_fetched(topic)),
+            None => (!queues.is_empty(), fetches_input),
+        };
+        if may_be_queued && !is_promised {
+            if !may_be_fetched {
+                continue;
+            }
+            doubtful.insert(lane);
+        }
         lanes.entry(lane).or_default().push(place);
     }
-    lanes.into_values().filter(|lane| lane.len() > 1).collect()
+    lanes.retain(|_, lane| lane.len() > 1);
+    let is_clear = !doubtful.iter().any(|it| lanes.contains_key(it));
+    is_clear.then(|| lanes.into_values().collect())
 }
 
 /// For each key that the program reads, its partition if it has only one. `None` if it reads only one in all.

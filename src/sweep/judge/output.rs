@@ -162,7 +162,15 @@ impl OutputTerms {
             let ordered = terms
                 .work()
                 .filter(|(_, owed)| !terms.holdings.is_counted(owed));
-            terms.lanes = lanes(ordered, is_promised, clean[0].run, clean[0].inputs);
+            let lanes = lanes(ordered, is_promised, clean[0].run, clean[0].inputs);
+            terms.lanes = lanes.ok_or_else(|| {
+                format!(
+                    "the records in {name} may come from a share group, which keeps no order, or from an ordinary \
+                     consumer, which does. Say whether each key's order matters, with --promise '{name}={0},ordered' \
+                     or --promise '{name}={0},unordered'",
+                    terms.promise
+                )
+            })?;
         }
         Ok(terms)
     }

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::activity::Activity;
+use super::flows::Flows;
 use super::recording::{Reads, RecordedLog, Recording, Trouble};
 use super::{Form, Printed, known_faults};
-use crate::model::kafka::{Api, Name, ProcessId, TopicPartition};
+use crate::model::kafka::{Api, TopicPartition};
 use crate::model::process::Standing;
 use crate::model::request::RequestSummary;
 use crate::model::state::{Status, TransactionState};
@@ -29,18 +30,10 @@ pub(in crate::sweep) struct Recorder {
     pub orphans: Vec<TransactionState>,
     activity: Activity,
     reads: Reads,
-    flows: BTreeMap<ProcessId, Flow>,
+    flows: Flows,
     /// The connection that first wrote to each partition, and the partitions that others wrote to as well.
     writers: BTreeMap<TopicPartition, u64>,
     shared: BTreeSet<TopicPartition>,
-}
-
-/// The topics of one process.
-#[derive(Default)]
-struct Flow {
-    fetched: BTreeSet<Name>,
-    written: BTreeSet<Name>,
-    shares: bool,
 }
 
 impl Recorder {
@@ -50,13 +43,7 @@ impl Recorder {
             return reads.given.extend(partitions);
         }
         self.activity.note(request, now);
-        let flow = self.flows.entry(request.session.process).or_default();
-        let topics = request.partitions.iter().map(|(topic, _)| topic.clone());
-        match request.api {
-            Api::Fetch => flow.fetched.extend(topics),
-            Api::Produce => flow.written.extend(topics),
-            api => flow.shares |= api == Api::ShareFetch,
-        }
+        self.flows.note(request);
         match request.api {
             Api::Fetch | Api::ShareFetch => {
                 if request.api == Api::ShareFetch {
@@ -116,24 +103,6 @@ impl Recorder {
         }
     }
 
-    /// The topics that no share group feeds, even through others. A process that reads nothing may have its records
-    /// from anywhere.
-    fn unqueued(&self) -> BTreeSet<Name> {
-        let flows = self.flows.values();
-        let mut queued = BTreeSet::new();
-        for _ in 0..flows.len() {
-            for flow in flows.clone() {
-                if flow.shares || flow.fetched.is_empty() || !flow.fetched.is_disjoint(&queued) {
-                    queued.extend(flow.written.iter().cloned());
-                }
-            }
-        }
-        flows
-            .flat_map(|it| it.written.difference(&queued))
-            .cloned()
-            .collect()
-    }
-
     fn is_own(&self, seq: u64) -> bool {
         self.spells.iter().any(|spell| spell.contains(&seq))
     }
@@ -164,7 +133,7 @@ impl Recorder {
             gave_up: self.gave_up,
             trouble: self.trouble.clone(),
             reads: Reads {
-                unqueued: self.unqueued(),
+                origins: self.flows.origins(),
                 ..self.reads.clone()
             },
             software: self.activity.software.clone(),

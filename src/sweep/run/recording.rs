@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
+use super::flows::Origin;
 use super::{Ending, Endings, Form, Printed};
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::process::InputChanges;
@@ -83,8 +84,8 @@ pub(crate) struct Reads {
     pub shared: BTreeSet<Name>,
     /// Its share groups that begin at the start without a config.
     pub assumed: BTreeSet<Name>,
-    /// The topics that it writes and that no share group feeds.
-    pub unqueued: BTreeSet<Name>,
+    /// For each topic that it writes.
+    pub origins: BTreeMap<Name, Origin>,
     /// Whether it asks Kafka where to begin.
     pub fetches_offsets: bool,
     /// By group.

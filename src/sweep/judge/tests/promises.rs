@@ -86,12 +86,36 @@ fn an_output_that_no_share_group_feeds_keeps_its_order_beside_one() {
     let run = |records| {
         let mut run = out(records);
         run.reads.shared.insert("orders".into());
-        run.reads.unqueued.insert("out".into());
+        run.reads.origins.entry("out".into()).or_default();
         run
     };
     let terms = terms("", &twice(|| run(["k => apples", "k => pears"])));
     let swapped = run(["k => pears", "k => apples"]);
     assert_eq!(verdict(&terms, &swapped), "reordered in out");
+}
+
+#[test]
+fn an_output_that_either_kind_of_group_may_feed_needs_a_word_on_its_order() {
+    let run = |fetched: &str, records| {
+        let mut run = out(records);
+        run.reads.shared.insert("orders".into());
+        let origin = run.reads.origins.entry("out".into()).or_default();
+        origin.is_queued = true;
+        origin.fetched.insert(fetched.into());
+        run
+    };
+    let (traced, untraced) = (["k => apples", "k => pears"], ["k => 1", "k => 2"]);
+    for records in [traced, untraced] {
+        let clean = twice(|| run("orders", records));
+        assert_unsettled("", &clean, "--promise 'out=exactly-once,ordered'");
+        let swapped = run("orders", [records[1], records[0]]);
+        let judged = |flags| verdict(&terms(flags, &clean), &swapped);
+        assert_eq!(judged("promise exactly-once,ordered"), "reordered in out");
+        assert_eq!(judged("promise exactly-once,unordered"), "");
+        // What it reads in the ordinary way is not the input.
+        terms("", &twice(|| run("prices", records)));
+    }
+    terms("", &twice(|| run("orders", ["a => apples", "b => pears"])));
 }
 
 #[test]
