@@ -34,9 +34,9 @@ pub(super) fn lanes<'a>(
         .flat_map(|log| log.shared.iter().map(|index| (&log.name, *index)));
     let shared = BTreeSet::from_iter(shared);
     let mut queues = run.reads.shared.clone();
-    let origin = run.reads.origins.get(&first.example.partition.topic);
-    queues.retain(|_| origin.is_none_or(|it| it.is_queued));
-    let is_fetched = |topic: &Name| origin.is_some_and(|it| it.fetched.contains(topic));
+    let lineage = run.reads.lineages.get(&first.example.partition.topic);
+    queues.retain(|_| lineage.is_none_or(|it| it.is_queued));
+    let is_fetched = |topic: &Name| lineage.is_some_and(|it| it.fetched.contains(topic));
     let mut input_logs = run.logs.iter().filter(|log| !log.inputs.is_empty());
     let fetches_input = input_logs.any(|log| is_fetched(&log.name));
     let is_relayed = |log: &RecordedLog| queues.contains(&log.name) && !log.records.is_empty();

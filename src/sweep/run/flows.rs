@@ -18,7 +18,7 @@ struct Flow {
 
 /// Where a topic's records can come from, even through other topics.
 #[derive(Clone, Default)]
-pub(crate) struct Origin {
+pub(crate) struct Lineage {
     /// Whether a share group can be on their way.
     pub is_queued: bool,
     /// The topics from which ordinary consumers alone lead here.
@@ -37,25 +37,25 @@ impl Flows {
     }
 
     /// For each topic that is written.
-    pub(super) fn origins(&self) -> BTreeMap<Name, Origin> {
+    pub(super) fn lineages(&self) -> BTreeMap<Name, Lineage> {
         let flows = self.0.values();
         let all = BTreeSet::from_iter(flows.clone().flat_map(|it| it.fetched.iter().cloned()));
-        let mut origins = BTreeMap::<Name, Origin>::new();
+        let mut lineages = BTreeMap::<Name, Lineage>::new();
         for flow in flows.clone().cycle().take(flows.len().pow(2)) {
             // A process that reads nothing may have its records from anywhere.
             let reads = flow.shares || !flow.fetched.is_empty();
             let mut is_queued = flow.shares || !reads;
             let mut fetched = if reads { &flow.fetched } else { &all }.clone();
-            for earlier in flow.fetched.iter().filter_map(|it| origins.get(it)) {
+            for earlier in flow.fetched.iter().filter_map(|it| lineages.get(it)) {
                 is_queued |= earlier.is_queued;
                 fetched.extend(earlier.fetched.iter().cloned());
             }
             for topic in &flow.written {
-                let origin = origins.entry(topic.clone()).or_default();
-                origin.is_queued |= is_queued;
-                origin.fetched.extend(fetched.iter().cloned());
+                let lineage = lineages.entry(topic.clone()).or_default();
+                lineage.is_queued |= is_queued;
+                lineage.fetched.extend(fetched.iter().cloned());
             }
         }
-        origins
+        lineages
     }
 }

@@ -133,7 +133,7 @@ impl Recorder {
             gave_up: self.gave_up,
             trouble: self.trouble.clone(),
             reads: Reads {
-                origins: self.flows.origins(),
+                lineages: self.flows.lineages(),
                 ..self.reads.clone()
             },
             software: self.activity.software.clone(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::flows::Origin;
+use super::flows::Lineage;
 use super::{Ending, Endings, Form, Printed};
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::process::InputChanges;
@@ -85,7 +85,7 @@ pub(crate) struct Reads {
     /// Its share groups that begin at the start without a config.
     pub assumed: BTreeSet<Name>,
     /// For each topic that it writes.
-    pub origins: BTreeMap<Name, Origin>,
+    pub lineages: BTreeMap<Name, Lineage>,
     /// Whether it asks Kafka where to begin.
     pub fetches_offsets: bool,
     /// By group.

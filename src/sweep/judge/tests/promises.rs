@@ -86,7 +86,7 @@ fn an_output_that_no_share_group_feeds_keeps_its_order_beside_one() {
     let run = |records| {
         let mut run = out(records);
         run.reads.shared.insert("orders".into());
-        run.reads.origins.entry("out".into()).or_default();
+        run.reads.lineages.entry("out".into()).or_default();
         run
     };
     let terms = terms("", &twice(|| run(["k => apples", "k => pears"])));
@@ -99,9 +99,9 @@ fn an_output_that_either_kind_of_group_may_feed_needs_a_word_on_its_order() {
     let run = |fetched: &str, records| {
         let mut run = out(records);
         run.reads.shared.insert("orders".into());
-        let origin = run.reads.origins.entry("out".into()).or_default();
-        origin.is_queued = true;
-        origin.fetched.insert(fetched.into());
+        let lineage = run.reads.lineages.entry("out".into()).or_default();
+        lineage.is_queued = true;
+        lineage.fetched.insert(fetched.into());
         run
     };
     let (traced, untraced) = (["k => apples", "k => pears"], ["k => 1", "k => 2"]);
