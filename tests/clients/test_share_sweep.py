@@ -111,8 +111,9 @@ def test_a_zombie_s_jobs_are_overtaken_which_convicts_a_worker_that_counts_on_of
 def test_a_run_ends_though_no_worker_acknowledges_a_transaction_s_marker(desk):
     clerk = shlex.join(desk.program(CLERK, "clerk.py"))
     flags = ["--topic=jobs", "--service", clerk, "--only=ShareAcknowledge #1, request lost"]
+    flags += ["--promise=at-least-once", "--promise=done=at-least-once,unordered"]
 
-    result = sweep(desk, 0, CAREFUL, "--promise=at-least-once", *flags, topic="orders")
+    result = sweep(desk, 0, CAREFUL, *flags, topic="orders")
 
     assert result["runs"] == 1 > result["not_reached"]
 

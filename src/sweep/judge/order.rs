@@ -16,7 +16,8 @@ pub(super) type Lane = Vec<usize>;
 /// Kafka orders only what one writer sends under one key, and a program only what it has from one partition.
 /// A share group keeps no order at all.
 /// With `is_promised`, the user has said that there is an order, so what has no key takes that of its input.
-/// `None` if it cannot be told whether they have passed a share group.
+/// `None` if it cannot be told whether they have passed a share group. What the writer's process reads does not tell,
+/// since an outbox takes records from one process to another.
 pub(super) fn lanes<'a>(
     owed: impl Iterator<Item = (usize, &'a Owed)>,
     is_promised: bool,
@@ -27,19 +28,18 @@ pub(super) fn lanes<'a>(
     let Some((_, first)) = owed.peek() else {
         return Some(Vec::new());
     };
-    let homes = homes(run, &first.example.partition.topic);
+    let output = &first.example.partition.topic;
+    let homes = homes(run, output);
     let shared = run
         .logs
         .iter()
         .flat_map(|log| log.shared.iter().map(|index| (&log.name, *index)));
     let shared = BTreeSet::from_iter(shared);
-    let mut queues = run.reads.shared.clone();
-    let lineage = run.reads.lineages.get(&first.example.partition.topic);
-    queues.retain(|_| lineage.is_none_or(|it| it.is_queued));
-    let is_fetched = |topic: &Name| lineage.is_some_and(|it| it.fetched.contains(topic));
-    let mut input_logs = run.logs.iter().filter(|log| !log.inputs.is_empty());
-    let fetches_input = input_logs.any(|log| is_fetched(&log.name));
-    let is_relayed = |log: &RecordedLog| queues.contains(&log.name) && !log.records.is_empty();
+    let (queues, fetched) = (&run.reads.shared, &run.reads.fetched);
+    let has_source = |topics: &BTreeSet<Name>| topics.iter().any(|it| it != output);
+    let is_relayed = |log: &RecordedLog| {
+        log.name != *output && queues.contains(&log.name) && !log.records.is_empty()
+    };
     let passes_a_queue = run.logs.iter().any(is_relayed);
     let mut lanes = BTreeMap::<u64, Lane>::new();
     let mut doubtful = BTreeSet::new();
@@ -64,8 +64,11 @@ pub(super) fn lanes<'a>(
             (None, _) => continue,
         };
         let (may_be_queued, may_be_fetched) = match input.map(|it| &it.partition.topic) {
-            Some(topic) => (passes_a_queue || queues.contains(topic), is_fetched(topic)),
-            None => (!queues.is_empty(), fetches_input),
+            Some(topic) => (
+                passes_a_queue || queues.contains(topic),
+                fetched.contains(topic),
+            ),
+            None => (has_source(queues), has_source(fetched)),
         };
         if may_be_queued && !is_promised {
             if !may_be_fetched {

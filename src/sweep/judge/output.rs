@@ -167,7 +167,7 @@ impl OutputTerms {
                 format!(
                     "the records in {name} may come from a share group, which keeps no order, or from an ordinary \
                      consumer, which does. Say whether each key's order matters, with --promise '{name}={0},ordered' \
-                     or --promise '{name}={0},unordered'",
+                     or --promise '{name}={0},unordered', and likewise for each other output with keys",
                     terms.promise
                 )
             })?;

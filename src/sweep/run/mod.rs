@@ -2,7 +2,6 @@
 //! Nothing here has a cluster or a clock. Each time is told to it, as the time since the run began.
 
 mod activity;
-pub(super) mod flows;
 pub(super) mod hearing;
 pub(super) mod known_faults;
 pub(super) mod recorder;

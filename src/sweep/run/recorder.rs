@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::activity::Activity;
-use super::flows::Flows;
 use super::recording::{Reads, RecordedLog, Recording, Trouble};
 use super::{Form, Printed, known_faults};
 use crate::model::kafka::{Api, TopicPartition};
@@ -30,7 +29,6 @@ pub(in crate::sweep) struct Recorder {
     pub orphans: Vec<TransactionState>,
     activity: Activity,
     reads: Reads,
-    flows: Flows,
     /// The connection that first wrote to each partition, and the partitions that others wrote to as well.
     writers: BTreeMap<TopicPartition, u64>,
     shared: BTreeSet<TopicPartition>,
@@ -43,14 +41,14 @@ impl Recorder {
             return reads.given.extend(partitions);
         }
         self.activity.note(request, now);
-        self.flows.note(request);
         match request.api {
             Api::Fetch | Api::ShareFetch => {
+                let topics = request.partitions.iter().map(|(topic, _)| topic.clone());
                 if request.api == Api::ShareFetch {
                     reads.fetches_offsets = true;
-                    reads
-                        .shared
-                        .extend(request.partitions.iter().map(|(topic, _)| topic.clone()));
+                    reads.shared.extend(topics);
+                } else {
+                    reads.fetched.extend(topics);
                 }
                 reads
                     .positions
@@ -132,10 +130,7 @@ impl Recorder {
             events,
             gave_up: self.gave_up,
             trouble: self.trouble.clone(),
-            reads: Reads {
-                lineages: self.flows.lineages(),
-                ..self.reads.clone()
-            },
+            reads: self.reads.clone(),
             software: self.activity.software.clone(),
             ..Recording::default()
         }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::flows::Lineage;
 use super::{Ending, Endings, Form, Printed};
 use crate::model::kafka::{Name, Offset, TopicPartition};
 use crate::model::process::InputChanges;
@@ -82,10 +81,10 @@ pub(crate) struct Reads {
     pub is_in_a_group: bool,
     /// The topics that it reads in a share group.
     pub shared: BTreeSet<Name>,
+    /// The topics that it reads with an ordinary consumer.
+    pub fetched: BTreeSet<Name>,
     /// Its share groups that begin at the start without a config.
     pub assumed: BTreeSet<Name>,
-    /// For each topic that it writes.
-    pub lineages: BTreeMap<Name, Lineage>,
     /// Whether it asks Kafka where to begin.
     pub fetches_offsets: bool,
     /// By group.

@@ -82,11 +82,11 @@ fn a_share_group_that_is_drawn_anew_and_has_no_config_gives_no_terms() {
 }
 
 #[test]
-fn an_output_that_no_share_group_feeds_keeps_its_order_beside_one() {
+fn an_output_keeps_its_order_on_the_way_to_a_share_group() {
     let run = |records| {
         let mut run = out(records);
-        run.reads.shared.insert("orders".into());
-        run.reads.lineages.entry("out".into()).or_default();
+        run.reads.fetched.insert("orders".into());
+        run.reads.shared.insert("out".into());
         run
     };
     let terms = terms("", &twice(|| run(["k => apples", "k => pears"])));
@@ -99,9 +99,7 @@ fn an_output_that_either_kind_of_group_may_feed_needs_a_word_on_its_order() {
     let run = |fetched: &str, records| {
         let mut run = out(records);
         run.reads.shared.insert("orders".into());
-        let lineage = run.reads.lineages.entry("out".into()).or_default();
-        lineage.is_queued = true;
-        lineage.fetched.insert(fetched.into());
+        run.reads.fetched.insert(fetched.into());
         run
     };
     let (traced, untraced) = (["k => apples", "k => pears"], ["k => 1", "k => 2"]);
@@ -112,9 +110,10 @@ fn an_output_that_either_kind_of_group_may_feed_needs_a_word_on_its_order() {
         let judged = |flags| verdict(&terms(flags, &clean), &swapped);
         assert_eq!(judged("promise exactly-once,ordered"), "reordered in out");
         assert_eq!(judged("promise exactly-once,unordered"), "");
-        // What it reads in the ordinary way is not the input.
-        terms("", &twice(|| run("prices", records)));
+        // Only a later stage reads in the ordinary way.
+        terms("", &twice(|| run("out", records)));
     }
+    terms("", &twice(|| run("prices", traced)));
     terms("", &twice(|| run("orders", ["a => apples", "b => pears"])));
 }
 
