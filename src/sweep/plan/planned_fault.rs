@@ -60,6 +60,10 @@ impl FaultKind {
             FrozenWhileWorking => {
                 those(&|step| is_a_services(step) && (is_delivery || target.is_commit()))
             }
+            // It then holds locks on records that it has not looked at. A timed freeze can come too late for that.
+            FrozenBefore if is_delivery => {
+                those(&|step| is_a_services(step) && step.member == Some(GroupProtocol::Share))
+            }
             _ if is_delivery => Vec::new(),
             FrozenBefore => those(&|step| is_a_services(step) && api != Api::InitProducerId),
             // Only a write that waits for followers can fail once it is in the log.

@@ -270,6 +270,10 @@ impl PlannedFault {
             EmptyValue => bad_record(Flaw::EmptyValue),
             GarbageValue => bad_record(Flaw::GarbageValue),
             MissingField => bad_record(Flaw::MissingField),
+            // The records must not outrun the signal.
+            FrozenBefore if self.target.is_delivery() => Fault::delay_response()
+                .ms(REFUSAL_MS)
+                .then(Action::freeze_client().zombie(true)),
             FrozenBefore => first(Action::freeze_client().zombie(true)),
             FrozenAfter | FrozenWhileWorking => later(Action::freeze_client().zombie(true)),
             LoneLeaderLost => first(Action::set_isr())
