@@ -59,6 +59,23 @@ CLERK = """
             producer.commit_transaction()
             consumer.commit(asynchronous=False)
 """
+# It files a job whose write has failed only after the next.
+FILER = """
+    from confluent_kafka import Consumer
+
+    consumer = Consumer({**KAFKA, "group.id": "filers", "auto.offset.reset": "earliest"})
+    producer, failed = Producer(SAFE), []
+
+    def file(value):
+        producer.produce("filed", value, key="k", on_delivery=lambda error, _: error and failed.append(value))
+        producer.flush()
+
+    consumer.subscribe(["jobs"])
+    while True:
+        if (job := consumer.poll(0.1)) and not job.error():
+            for value in [job.value(), *(failed.pop() for _ in list(failed))]:
+                file(value)
+"""
 FRAGILE = WORKER % "def work(job): job.value().decode(); write(job)"
 
 
@@ -101,7 +118,7 @@ def test_a_zombie_s_jobs_are_overtaken_which_convicts_a_worker_that_counts_on_of
     # No run may wait for a lock to time out.
     flags += [f"--set=group.share.{it}record.lock.duration.ms=3600000" for it in ("", "max.")]
 
-    wrong = sweep(desk, 3, COUNTING, *flags, "--fail-fast")
+    wrong = sweep(desk, 3, COUNTING, *flags, "--only=Delivery jobs #1, client frozen before")
     right = sweep(desk, 0, CAREFUL, *flags)
 
     assert "missing" in wrong["failures"][0]["reason"]
@@ -111,9 +128,8 @@ def test_a_zombie_s_jobs_are_overtaken_which_convicts_a_worker_that_counts_on_of
 def test_a_run_ends_though_no_worker_acknowledges_a_transaction_s_marker(desk):
     clerk = shlex.join(desk.program(CLERK, "clerk.py"))
     flags = ["--topic=jobs", "--service", clerk, "--only=ShareAcknowledge #1, request lost"]
-    flags += ["--promise=at-least-once", "--promise=done=at-least-once,unordered"]
 
-    result = sweep(desk, 0, CAREFUL, *flags, topic="orders")
+    result = sweep(desk, 0, CAREFUL, "--promise=at-least-once", *flags, topic="orders")
 
     assert result["runs"] == 1 > result["not_reached"]
 
@@ -128,16 +144,15 @@ def test_a_group_with_a_new_name_at_each_start_gets_no_verdict(desk):
     assert "has another name in the next run" in " ".join(said.split())
 
 
-def test_a_topic_that_a_worker_and_an_ordinary_consumer_both_write_needs_a_word_on_order(desk):
-    clerk = CLERK.replace('"jobs", order.value()', '"done", b"filed " + order.value()')
-    clerk = desk.program(clerk.replace('"orders"', '"jobs"'), "clerk.py")
-    (desk.folder / "jobs.txt").write_text("first\nsecond\n")
-    words = ["sweep", "--topic=done", "--input=jobs=jobs.txt", "--service", shlex.join(clerk)]
-    words += ["--service", shlex.join(desk.program(CAREFUL))]
+def test_a_reordering_consumer_beside_a_worker_needs_a_word_on_order(desk):
+    filer = shlex.join(desk.program(FILER, "filer.py"))
+    flags = ["--topic=filed", "--service", filer, "--only=Produce filed/0 #1, write fails"]
 
-    said = desk.shell(shlex.join([desk.binary, *words]), 2).stderr
+    open_ = sweep(desk, 2, CAREFUL, *flags)
+    wrong = sweep(desk, 3, CAREFUL, *flags, "--promise=filed=exactly-once,ordered")
 
-    assert "Say whether each key's order matters" in " ".join(said.split())
+    assert "add ,ordered or ,unordered" in json.dumps(open_)
+    assert wrong["failures"][0]["reason"].startswith("reordered in filed")
 
 
 def test_the_timeline_tells_how_each_lock_ends(start_klamm, visit, tmp_path):

@@ -29,6 +29,8 @@ pub(super) struct Differences<'a> {
     pub extra: Vec<(&'a Stored, Option<&'a Owed>)>,
     pub changed: Vec<(&'a Stored, &'a Owed)>,
     pub swaps: Vec<[&'a Stored; 2]>,
+    /// So many of them, which come first, are in lanes that are not doubtful.
+    pub sure_swaps: u64,
     /// Where each of the owed first appears.
     pub firsts: Vec<Option<&'a Stored>>,
 }
@@ -147,11 +149,16 @@ pub(super) fn compare<'a>(terms: &'a OutputTerms, evidence: &RunOutput<'a>) -> D
         }
     }
     divert(terms, evidence, &mut found);
-    found.swaps = terms
-        .lanes
-        .iter()
-        .flat_map(|lane| swaps(lane, &found.firsts))
-        .collect();
+    let swapped = |is_doubtful| {
+        let lanes = terms
+            .lanes
+            .iter()
+            .filter(move |it| it.is_doubtful == is_doubtful);
+        lanes.flat_map(|lane| swaps(lane, &found.firsts))
+    };
+    found.swaps.extend(swapped(false));
+    found.sure_swaps = found.swaps.len() as u64;
+    found.swaps.extend(swapped(true));
     found
 }
 

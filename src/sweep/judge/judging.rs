@@ -26,6 +26,8 @@ use crate::sweep::run::{Ending, Form, known_faults};
 const UNDONE: usize = 100;
 const ABSENTEE: &str = " That start brought back an instance which had left, and may have stored it. \
     If instances always come back, give --try=-instance-leaves. If not, give --deny stuck.";
+const UNSURE_ORDER: &str = "They may have come from several partitions or writers, or through a share group, and \
+    then Kafka keeps no order. Say whether it matters: add ,ordered or ,unordered to this output's --promise.";
 
 /// Why a program is started once more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -272,6 +274,8 @@ impl Judging<'_> {
                 _ => terms.demands.tolerance(kind, Some(name)),
             };
             let is_denied = finding.count > tolerance;
+            let is_unsure = kind == Reordered && found.sure_swaps <= tolerance;
+            let unclear = unclear.or(is_unsure.then_some(UNSURE_ORDER));
             let unclear = unclear.filter(|_| is_denied && kind != Duplicate);
             finding
                 .explanation

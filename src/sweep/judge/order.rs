@@ -10,23 +10,28 @@ use crate::model::records::parts::hash;
 use crate::observe::report::Stored;
 use crate::sweep::run::recording::{RecordedLog, Recording};
 
-/// Records that first appear in this order, by their places among the owed.
-pub(super) type Lane = Vec<usize>;
+/// Records that first appear in this order.
+#[derive(Default)]
+pub(super) struct Lane {
+    /// Among the owed.
+    pub places: Vec<usize>,
+    /// Whether they may have come a way on which Kafka keeps no order.
+    pub is_doubtful: bool,
+}
 
 /// Kafka orders only what one writer sends under one key, and a program only what it has from one partition.
 /// A share group keeps no order at all.
 /// With `is_promised`, the user has said that there is an order, so what has no key takes that of its input.
-/// `None` if it cannot be told whether they have passed a share group. What the writer's process reads does not tell,
-/// since an outbox takes records from one process to another.
+/// What the writer's process reads does not tell a record's way, since an outbox takes it from one process to another.
 pub(super) fn lanes<'a>(
     owed: impl Iterator<Item = (usize, &'a Owed)>,
     is_promised: bool,
     run: &Recording,
     inputs: &Inputs,
-) -> Option<Vec<Lane>> {
+) -> Vec<Lane> {
     let mut owed = owed.peekable();
     let Some((_, first)) = owed.peek() else {
-        return Some(Vec::new());
+        return Vec::new();
     };
     let output = &first.example.partition.topic;
     let homes = homes(run, output);
@@ -42,10 +47,10 @@ pub(super) fn lanes<'a>(
     };
     let passes_a_queue = run.logs.iter().any(is_relayed);
     let mut lanes = BTreeMap::<u64, Lane>::new();
-    let mut doubtful = BTreeSet::new();
     for (place, Owed { example, input, .. }) in owed {
         let input = input.map(|id| &inputs.records[id as usize]);
         let (id, writer) = (&example.partition, example.producer_id());
+        let mut may_be_mixed = false;
         let lane = match (example.raw().key, input) {
             (Some(key), _) if is_promised => hash((&id.topic, key)),
             (Some(key), Some(input)) => hash((&id.topic, key, writer, &input.partition)),
@@ -55,9 +60,7 @@ pub(super) fn lanes<'a>(
                 let has_one_home = |homes: &ByHash<Option<_>>| {
                     matches!(homes.get(&hash(Some(key))), Some(Some(_)))
                 };
-                if !has_one_writer || !homes.as_ref().is_none_or(has_one_home) {
-                    continue;
-                }
+                may_be_mixed = !has_one_writer || !homes.as_ref().is_none_or(has_one_home);
                 hash((&id.topic, key, writer))
             }
             (None, _) if is_promised => hash(input.map(|it| (it.raw().key, &it.partition))),
@@ -70,17 +73,15 @@ pub(super) fn lanes<'a>(
             ),
             None => (has_source(queues), has_source(fetched)),
         };
-        if may_be_queued && !is_promised {
-            if !may_be_fetched {
-                continue;
-            }
-            doubtful.insert(lane);
+        let may_be_queued = may_be_queued && !is_promised;
+        if !may_be_queued || may_be_fetched {
+            let lane = lanes.entry(lane).or_default();
+            lane.places.push(place);
+            lane.is_doubtful |= may_be_queued || may_be_mixed;
         }
-        lanes.entry(lane).or_default().push(place);
     }
-    lanes.retain(|_, lane| lane.len() > 1);
-    let is_clear = !doubtful.iter().any(|it| lanes.contains_key(it));
-    is_clear.then(|| lanes.into_values().collect())
+    lanes.retain(|_, lane| lane.places.len() > 1);
+    lanes.into_values().collect()
 }
 
 /// For each key that the program reads, its partition if it has only one. `None` if it reads only one in all.
@@ -105,7 +106,7 @@ fn homes<'a>(run: &'a Recording, output: &str) -> Option<ByHash<Option<&'a Topic
 /// A record that is not there is in no wrong place.
 pub(super) fn swaps<'a>(lane: &Lane, firsts: &[Option<&'a Stored>]) -> Vec<[&'a Stored; 2]> {
     let mut swaps = Vec::new();
-    let mut records = lane.iter().filter_map(|place| firsts[*place]);
+    let mut records = lane.places.iter().filter_map(|place| firsts[*place]);
     let Some(mut latest) = records.next() else {
         return swaps;
     };

@@ -162,15 +162,7 @@ impl OutputTerms {
             let ordered = terms
                 .work()
                 .filter(|(_, owed)| !terms.holdings.is_counted(owed));
-            let lanes = lanes(ordered, is_promised, clean[0].run, clean[0].inputs);
-            terms.lanes = lanes.ok_or_else(|| {
-                format!(
-                    "the records in {name} may come from a share group, which keeps no order, or from an ordinary \
-                     consumer, which does. Say whether each key's order matters, with --promise '{name}={0},ordered' \
-                     or --promise '{name}={0},unordered', and likewise for each other output with keys",
-                    terms.promise
-                )
-            })?;
+            terms.lanes = lanes(ordered, is_promised, clean[0].run, clean[0].inputs);
         }
         Ok(terms)
     }

@@ -6,7 +6,7 @@ use super::compare::{RunOutput, compare};
 use super::demands::{DENIED_BY_DEFAULT, Demands, Promise};
 use super::inputs::Inputs;
 use super::names::TopicNames;
-use super::order::swaps;
+use super::order::{Lane, swaps};
 use super::output::{CleanOutput, OutputTerms, Unsettled};
 use super::requirements::{require_identities, require_lasting_groups, require_whole};
 use super::story::{answers, cleaned_input, replays};
@@ -246,9 +246,10 @@ impl Terms {
                 .into());
             }
             // The program may spread a key over partitions on purpose, and then has no order.
-            let partitions = |lane: &Vec<usize>| {
+            let partitions = |lane: &Lane| {
                 BTreeSet::from_iter(
-                    lane.iter()
+                    lane.places
+                        .iter()
                         .filter_map(|it| Some(&found.firsts[*it]?.partition)),
                 )
             };

@@ -105,16 +105,48 @@ fn an_output_that_either_kind_of_group_may_feed_needs_a_word_on_its_order() {
     let (traced, untraced) = (["k => apples", "k => pears"], ["k => 1", "k => 2"]);
     for records in [traced, untraced] {
         let clean = twice(|| run("orders", records));
-        assert_unsettled("", &clean, "--promise 'out=exactly-once,ordered'");
         let swapped = run("orders", [records[1], records[0]]);
         let judged = |flags| verdict(&terms(flags, &clean), &swapped);
+        assert_eq!(judged(""), "reordered in out?");
+        assert_eq!(verdict(&terms("", &clean), &clean[0]), "");
         assert_eq!(judged("promise exactly-once,ordered"), "reordered in out");
         assert_eq!(judged("promise exactly-once,unordered"), "");
         // Only a later stage reads in the ordinary way.
-        terms("", &twice(|| run("out", records)));
+        assert_eq!(
+            verdict(&terms("", &twice(|| run("out", records))), &swapped),
+            ""
+        );
     }
-    terms("", &twice(|| run("prices", traced)));
-    terms("", &twice(|| run("orders", ["a => apples", "b => pears"])));
+    assert!(!terms("", &twice(|| run("prices", traced))).outputs[0].is_ordered());
+}
+
+#[test]
+fn untraced_records_that_change_places_are_in_doubt_if_they_may_have_several_sources() {
+    let two_inputs = |run: &mut Recording| {
+        let mut payments = topic("payments", ["k => paid"]);
+        payments.inputs = std::mem::take(&mut payments.records);
+        run.logs.push(payments);
+        run.reads.given.insert(TopicPartition::new("payments", 0));
+    };
+    let two_writers = |run: &mut Recording| run.logs[1].shared.extend([0]);
+    for mix in [two_inputs, two_writers] {
+        let run = |records| {
+            let mut run = run_on(["k => apples", "k => pears"], [topic("out", records)]);
+            mix(&mut run);
+            run
+        };
+        let clean = twice(|| run(["k => 1", "k => 2"]));
+        let swapped = run(["k => 2", "k => 1"]);
+        let judged = |flags| verdict(&terms(flags, &clean), &swapped);
+        assert_eq!(judged(""), "reordered in out?");
+        assert_says(
+            &terms("", &clean),
+            &swapped,
+            &["add ,ordered or ,unordered"],
+        );
+        assert_eq!(judged("promise exactly-once,ordered"), "reordered in out");
+        assert_eq!(judged("promise exactly-once,unordered"), "");
+    }
 }
 
 #[test]
