@@ -26,7 +26,7 @@ use crate::sweep::run::{Ending, Form, known_faults};
 const UNDONE: usize = 100;
 const ABSENTEE: &str = " That start brought back an instance which had left, and may have stored it. \
     If instances always come back, give --try=-instance-leaves. If not, give --deny stuck.";
-const UNSURE_ORDER: &str = "They may have come from several partitions or writers, or through a share group, and \
+const UNSURE_ORDER: &str = "They may have come from several partitions, or through a share group, and \
     then Kafka keeps no order. Say whether it matters: add ,ordered or ,unordered to this output's --promise.";
 
 /// Why a program is started once more.

@@ -57,10 +57,11 @@ pub(super) fn lanes<'a>(
             (Some(key), None) => {
                 let has_one_writer =
                     writer.is_some() || !shared.contains(&(&id.topic, id.partition));
-                let has_one_home = |homes: &ByHash<Option<_>>| {
-                    matches!(homes.get(&hash(Some(key))), Some(Some(_)))
-                };
-                may_be_mixed = !has_one_writer || !homes.as_ref().is_none_or(has_one_home);
+                let home = homes.as_ref().map(|it| it.get(&hash(Some(key))));
+                if !has_one_writer || matches!(home, Some(None)) {
+                    continue;
+                }
+                may_be_mixed = matches!(home, Some(Some(None)));
                 hash((&id.topic, key, writer))
             }
             (None, _) if is_promised => hash(input.map(|it| (it.raw().key, &it.partition))),

@@ -121,32 +121,28 @@ fn an_output_that_either_kind_of_group_may_feed_needs_a_word_on_its_order() {
 }
 
 #[test]
-fn untraced_records_that_change_places_are_in_doubt_if_they_may_have_several_sources() {
-    let two_inputs = |run: &mut Recording| {
+fn untraced_records_that_change_places_are_in_doubt_if_two_inputs_have_their_key() {
+    let run = |records| {
         let mut payments = topic("payments", ["k => paid"]);
         payments.inputs = std::mem::take(&mut payments.records);
-        run.logs.push(payments);
-        run.reads.given.insert(TopicPartition::new("payments", 0));
-    };
-    let two_writers = |run: &mut Recording| run.logs[1].shared.extend([0]);
-    for mix in [two_inputs, two_writers] {
-        let run = |records| {
-            let mut run = run_on(["k => apples", "k => pears"], [topic("out", records)]);
-            mix(&mut run);
-            run
-        };
-        let clean = twice(|| run(["k => 1", "k => 2"]));
-        let swapped = run(["k => 2", "k => 1"]);
-        let judged = |flags| verdict(&terms(flags, &clean), &swapped);
-        assert_eq!(judged(""), "reordered in out?");
-        assert_says(
-            &terms("", &clean),
-            &swapped,
-            &["add ,ordered or ,unordered"],
+        let mut run = run_on(
+            ["k => apples", "k => pears"],
+            [topic("out", records), payments],
         );
-        assert_eq!(judged("promise exactly-once,ordered"), "reordered in out");
-        assert_eq!(judged("promise exactly-once,unordered"), "");
-    }
+        run.reads.given.insert(TopicPartition::new("payments", 0));
+        run
+    };
+    let clean = twice(|| run(["k => 1", "k => 2"]));
+    let swapped = run(["k => 2", "k => 1"]);
+    let judged = |flags| verdict(&terms(flags, &clean), &swapped);
+    assert_eq!(judged(""), "reordered in out?");
+    assert_says(
+        &terms("", &clean),
+        &swapped,
+        &["add ,ordered or ,unordered"],
+    );
+    assert_eq!(judged("promise exactly-once,ordered"), "reordered in out");
+    assert_eq!(judged("promise exactly-once,unordered"), "");
 }
 
 #[test]
